@@ -1,0 +1,199 @@
+package cluster
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/fluxstrap/fluxstrap/lab/loopback"
+	"github.com/fluxstrap/fluxstrap/lab/process"
+)
+
+// lazyGC trades memory for CPU time, which is what limits a test run.
+const lazyGC = "GOGC=300"
+
+// The control plane's programs, which are also the names of their Leases.
+const (
+	controllerManagerName = "kube-controller-manager"
+	schedulerName         = "kube-scheduler"
+)
+
+func (c *Cluster) startAPIServer(ctx context.Context, etcd *Etcd) error {
+	tokens := filepath.Join(c.dir, "tokens.csv")
+	if err := os.WriteFile(tokens, []byte(c.token+",admin,admin,system:masters\n"), 0o600); err != nil {
+		return fmt.Errorf("write the token file: %w", err)
+	}
+	c.Config = &rest.Config{
+		BearerToken:     c.token,
+		TLSClientConfig: rest.TLSClientConfig{CAData: c.cert.PEM},
+		QPS:             -1,
+		// The default handlers log, and controller-runtime's complains if it has no logger.
+		WarningHandler: rest.NoWarnings{},
+	}
+	probe, err := rest.HTTPClientFor(c.Config)
+	if err != nil {
+		return fmt.Errorf("make a client: %w", err)
+	}
+	prepare := func() (process.Spec, error) {
+		ports, err := loopback.FreePorts(1)
+		if err != nil {
+			return process.Spec{}, err
+		}
+		c.Config.Host = "https://" + loopback.Addr(ports[0])
+		return c.spec(c.tools.APIServer, c.apiServerArgs(etcd, ports[0], tokens)), nil
+	}
+	server, err := process.Serve(ctx, prepare, func(ctx context.Context) error {
+		return loopback.Probe(ctx, probe, c.Config.Host+"/readyz")
+	})
+	if err != nil {
+		return err
+	}
+	c.stops = append(c.stops, server.Kill)
+	return nil
+}
+
+func (c *Cluster) apiServerArgs(etcd *Etcd, port int, tokens string) []string {
+	return []string{
+		"--etcd-servers=" + etcd.url,
+		"--etcd-prefix=/" + rand.Text(),
+		// A compaction would also cut the history of the other clusters in this etcd.
+		"--etcd-compaction-interval=0",
+		// Filling a cache for every kind costs more than a short-lived cluster gains from it.
+		"--watch-cache=false",
+		"--bind-address=" + loopback.IP,
+		"--advertise-address=" + loopback.IP,
+		"--secure-port=" + strconv.Itoa(port),
+		"--endpoint-reconciler-type=none",
+		"--service-cluster-ip-range=10.96.0.0/16",
+		"--tls-cert-file=" + c.cert.File,
+		"--tls-private-key-file=" + c.cert.KeyFile,
+		"--token-auth-file=" + tokens,
+		"--authorization-mode=RBAC",
+		"--service-account-issuer=https://kubernetes.default.svc.cluster.local",
+		"--service-account-key-file=" + c.cert.KeyFile,
+		"--service-account-signing-key-file=" + c.cert.KeyFile,
+		// No node-lifecycle controller runs to take the taint off a new node.
+		"--disable-admission-plugins=TaintNodesByCondition",
+		"--kubelet-preferred-address-types=InternalIP",
+		"--allow-privileged",
+		"--profiling=false",
+	}
+}
+
+func (c *Cluster) spec(program string, args []string) process.Spec {
+	return process.Spec{Path: program, Args: args, Env: []string{lazyGC}, Log: filepath.Join(c.dir, filepath.Base(program)+".log")}
+}
+
+// startControllers runs the controller manager and the scheduler, and waits until both hold their Lease.
+func (c *Cluster) startControllers(ctx context.Context, options Options) error {
+	kubeconfig, err := c.writeKubeconfig("control-plane", c.Config.Host, c.token)
+	if err != nil {
+		return err
+	}
+	var started []func() error
+	run := func(program string, args ...string) (*process.Process, error) {
+		p, err := process.Start(c.spec(program, append(args, "--kubeconfig="+kubeconfig, "--secure-port=0",
+			// A starved process must not lose its Lease and exit.
+			"--leader-elect-lease-duration=60s", "--leader-elect-renew-deadline=50s", "--leader-elect-retry-period=5s")))
+		if err != nil {
+			return nil, err
+		}
+		c.stops = append(c.stops, p.Kill)
+		started = append(started, func() error { return c.awaitLease(ctx, p, filepath.Base(program)) })
+		return p, nil
+	}
+	if !options.NoControllerManager {
+		if c.controllerManager, err = run(c.tools.ControllerManager, "--root-ca-file="+c.cert.File, controllersFlag(),
+			"--kube-api-qps=500", "--kube-api-burst=500"); err != nil {
+			return err
+		}
+	}
+	if !options.NoScheduler {
+		if c.scheduler, err = run(c.tools.Scheduler); err != nil {
+			return err
+		}
+	}
+	for _, await := range started {
+		if err := await(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// controllersFlag names the controllers that an install of Flux depends on.
+func controllersFlag() string {
+	return "--controllers=" + strings.Join([]string{
+		"clusterrole-aggregation-controller",
+		"deployment-controller",
+		"garbage-collector-controller",
+		"namespace-controller",
+		"persistentvolumeclaim-protection-controller",
+		"replicaset-controller",
+		"resourcequota-controller",
+		"root-ca-certificate-publisher-controller",
+		"serviceaccount-controller",
+	}, ",")
+}
+
+func (c *Cluster) awaitLease(ctx context.Context, p *process.Process, name string) error {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
+	defer cancel()
+	return p.Await(ctx, func(ctx context.Context) error {
+		return c.Client.Get(ctx, client.ObjectKey{Namespace: metav1.NamespaceSystem, Name: name}, &coordinationv1.Lease{})
+	})
+}
+
+// StopControllerManager kills the controller manager, and ages its Lease so that it has expired at once.
+func (c *Cluster) StopControllerManager(ctx context.Context) error {
+	return c.stopLeader(ctx, c.controllerManager, controllerManagerName)
+}
+
+// StopScheduler kills the scheduler, and ages its Lease so that it has expired at once.
+func (c *Cluster) StopScheduler(ctx context.Context) error {
+	return c.stopLeader(ctx, c.scheduler, schedulerName)
+}
+
+func (c *Cluster) stopLeader(ctx context.Context, p *process.Process, name string) error {
+	if p == nil {
+		return errors.New("this cluster was started without " + name)
+	}
+	p.Kill()
+	renewed := time.Now().Add(-10 * time.Minute).UTC().Format(metav1.RFC3339Micro)
+	patch := fmt.Appendf(nil, `{"spec":{"acquireTime":%q,"renewTime":%[1]q}}`, renewed)
+	leases := c.Clientset.CoordinationV1().Leases(metav1.NamespaceSystem)
+	if _, err := leases.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
+		return fmt.Errorf("age the Lease of %s: %w", name, err)
+	}
+	return nil
+}
+
+// writeKubeconfig writes a kubeconfig with the context "lab", and returns its path.
+func (c *Cluster) writeKubeconfig(name, server, token string) (string, error) {
+	const lab = "lab"
+	path := filepath.Join(c.dir, name+".kubeconfig")
+	err := clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{lab: {Server: server, CertificateAuthorityData: c.cert.PEM}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{lab: {Token: token}},
+		Contexts:       map[string]*clientcmdapi.Context{lab: {Cluster: lab, AuthInfo: lab}},
+		CurrentContext: lab,
+	}, path)
+	if err != nil {
+		return "", fmt.Errorf("write a kubeconfig for %s: %w", name, err)
+	}
+	return path, nil
+}
