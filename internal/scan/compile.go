@@ -1,0 +1,161 @@
+package scan
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/fluxcd/pkg/kustomize"
+	ssautil "github.com/fluxcd/pkg/ssa/utils"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"sigs.k8s.io/kustomize/api/krusty"
+	"sigs.k8s.io/kustomize/api/resource"
+	"sigs.k8s.io/kustomize/api/types"
+)
+
+// compiled is what kustomize makes of a path, before substitution.
+type compiled struct {
+	objects []Object
+	err     error
+	gaps    []string
+}
+
+// shape returns the part of a spec that kustomize sees.
+func shape(s *kustomizev1.KustomizationSpec) *kustomizev1.KustomizationSpec {
+	return &kustomizev1.KustomizationSpec{
+		Path: cleanPath(s.Path), TargetNamespace: s.TargetNamespace, NamePrefix: s.NamePrefix, NameSuffix: s.NameSuffix,
+		Patches: s.Patches, Images: s.Images, Components: s.Components, IgnoreMissingComponents: s.IgnoreMissingComponents,
+		BuildMetadata: s.BuildMetadata,
+	}
+}
+
+// compile builds a spec's path. The error is for failures that are not the repository's.
+func compile(a *artifact, spec *kustomizev1.KustomizationSpec) (out compiled, err error) {
+	spec = shape(spec)
+	if what := a.opaqueAt(spec.Path); what != "" {
+		return compiled{gaps: []string{spec.Path + " is in " + what}}, nil
+	}
+	if !a.hasDir(spec.Path) {
+		return compiled{err: fmt.Errorf("path %s %s", spec.Path, cmp.Or(a.whyAbsent(spec.Path), "is not a folder"))}, nil
+	}
+	e, err := newExport(a)
+	if err != nil {
+		return compiled{}, err
+	}
+	kustomizeLock.Lock()
+	defer kustomizeLock.Unlock()
+	defer func() { err = errors.Join(e.failure, os.RemoveAll(e.root)) }()
+
+	if out.err = e.generate(spec); out.err != nil {
+		return out, nil
+	}
+	out.objects, out.err = e.build(spec.Path)
+	if out.err != nil && e.sealed != "" {
+		e.leaveOut(e.sealed + " is encrypted, and the build needs its content")
+	}
+	if out.err != nil && len(e.gaps) > 0 {
+		// What was left out may be just what the build lacks, so no failure is certain.
+		e.lenient = true
+		out.objects, _ = e.build(spec.Path)
+		out.err = nil
+	}
+	out.gaps = e.gaps
+	return out, nil
+}
+
+// generate has Flux's generator make the kustomization that the build starts from.
+func (e *export) generate(spec *kustomizev1.KustomizationSpec) error {
+	e.reach(spec.Path)
+	manifests := e.reachManifests(spec.Path)
+	for _, component := range spec.Components {
+		e.reach(cleanPath(path.Join(spec.Path, component)))
+	}
+	object, err := asUnstructured(&kustomizev1.Kustomization{Spec: *spec})
+	if err != nil {
+		return err
+	}
+	data, file, _, err := kustomize.NewGenerator(e.root, object).GenerateManifest(e.abs(spec.Path))
+	if err == nil {
+		e.generated[e.rel(file)] = data
+		return nil
+	}
+	for _, name := range manifests {
+		if err := e.checkManifest(name); err != nil {
+			return err
+		}
+	}
+	return fmt.Errorf("%s: %w", e.artifact.origin(cmp.Or(e.kustomizationIn(spec.Path), spec.Path)), e.presentable(err))
+}
+
+func asUnstructured(ks *kustomizev1.Kustomization) (unstructured.Unstructured, error) {
+	object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(ks)
+	if err != nil {
+		return unstructured.Unstructured{}, fmt.Errorf("encode Kustomization %s: %w", ks.Name, err)
+	}
+	return unstructured.Unstructured{Object: object}, nil
+}
+
+func (e *export) build(dir string) (objects []Object, err error) {
+	defer e.globals.restore()
+	defer func() {
+		if err != nil {
+			objects, err = nil, e.explain(dir, err)
+		}
+	}()
+	defer recoverTo(&err)
+	options := &krusty.Options{LoadRestrictions: types.LoadRestrictionsNone, PluginConfig: types.DisabledPluginConfig()}
+	built, err := krusty.MakeKustomizer(options).Run(e, e.abs(dir))
+	if err != nil {
+		return nil, err
+	}
+	for _, res := range built.Resources() {
+		obj, err := e.object(dir, res)
+		if err != nil {
+			return nil, err
+		}
+		if !ssautil.IsKustomization(obj.Unstructured) {
+			objects = append(objects, obj)
+		}
+	}
+	return objects, nil
+}
+
+func (e *export) object(dir string, res *resource.Resource) (Object, error) {
+	origin, err := res.GetOrigin()
+	if err != nil {
+		return Object{}, fmt.Errorf("read the origin of %s: %w", res.CurId(), err)
+	}
+	obj := Object{File: dir}
+	if origin != nil {
+		obj.File = e.artifact.origin(path.Join(dir, filepath.ToSlash(cmp.Or(origin.Path, origin.ConfiguredIn))))
+	}
+	if err := res.SetOrigin(nil); err != nil {
+		return Object{}, fmt.Errorf("%s: %w", obj.File, err)
+	}
+	if obj.Unstructured, err = fromResource(res); err != nil {
+		return Object{}, fmt.Errorf("%s: %w", obj.File, err)
+	}
+	if !ssautil.IsKubernetesObject(obj.Unstructured) {
+		return Object{}, &NotManifestError{File: obj.File, Err: errors.New("an object lacks its apiVersion, kind or name")}
+	}
+	obj.Encrypted = isEncrypted(obj.Unstructured)
+	return obj, nil
+}
+
+func fromResource(res *resource.Resource) (*unstructured.Unstructured, error) {
+	obj := &unstructured.Unstructured{}
+	data, err := res.MarshalJSON()
+	if err == nil {
+		err = utiljson.Unmarshal(data, &obj.Object)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("decode %s %s: %w", res.GetKind(), res.GetName(), err)
+	}
+	return obj, nil
+}

@@ -1,0 +1,82 @@
+package scan
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"path/filepath"
+	"regexp"
+	"strings"
+)
+
+// explain names the file at fault. kustomize stops at the first file that it
+// cannot use, but buries that under a line for each folder above it.
+func (e *export) explain(dir string, err error) error {
+	if notManifest, ok := errors.AsType[*NotManifestError](err); ok {
+		return notManifest
+	}
+	if e.escaped {
+		return fmt.Errorf("build %s: %s or a kustomization above it lists a path outside the repository", dir, e.artifact.origin(e.entered))
+	}
+	if why := e.artifact.whyAbsent(e.last); e.last != "" && why != "" && e.generated[e.last] == nil {
+		if folder, _, inline := strings.Cut(e.last, ": "); inline {
+			// kustomize takes inline YAML that does not parse for a file's name.
+			return fmt.Errorf("build %s: a kustomization in %s holds inline YAML that is not a Kubernetes object", dir, path.Dir(folder))
+		}
+		return fmt.Errorf("build %s: %s %s", dir, e.last, why)
+	}
+	if e.resources[e.last] && e.artifact.hasFile(e.last) {
+		if err := e.checkManifest(e.last); err != nil {
+			return err
+		}
+	}
+	return fmt.Errorf("build %s: %w", dir, e.presentable(err))
+}
+
+// whyAbsent explains a path that is not in the artifact, and returns "" for one that is.
+func (a *artifact) whyAbsent(name string) string {
+	switch {
+	case a.hasFile(name) || a.hasDir(name):
+		return ""
+	case a.tracks(name) || len(a.below(name)) > 0:
+		return "is left out of the artifact by .sourceignore, or by the source's ignore or sparseCheckout"
+	}
+	for _, dir := range a.files.Submodules() {
+		if within(name, dir) {
+			return "is in the submodule " + dir + ", and the source does not set recurseSubmodules"
+		}
+	}
+	return "does not exist"
+}
+
+func (e *export) checkManifest(name string) error {
+	if _, err := parse(e.content(name)); err != nil {
+		return &NotManifestError{File: e.artifact.origin(name), Err: e.presentable(err)}
+	}
+	return nil
+}
+
+// These match the wording of kustomize 5.8 and its YAML parsers.
+var (
+	// detour is the account of having tried a folder as a file, or a file as a folder.
+	detour = regexp.MustCompile(`accumulating resources: accumulation err='(accumulating resources from '[^']*': read [^']*': )?|': must build at directory.*`)
+	// quoted is input between backticks: a plugin's configuration, or a value.
+	quoted = regexp.MustCompile("(?s):? `\n.*\n`| `[^`]*`")
+	// quotation is where input follows to the end. The group is worth keeping.
+	quotation = regexp.MustCompile(`(?s)(?:(invalid map key|unknown anchor|literal sources|env source files: \[[^\]]*\])|` +
+		`[:,]?\s*(?:node contents|(?:from )?\[?patch: "|map\[|in object |\[?apiVersion: )).*`)
+)
+
+// presentable rewords an error without the scratch folder, and without quoted
+// input, which may be a Secret's. So it cannot wrap the original.
+func (e *export) presentable(err error) error {
+	text := quoted.ReplaceAllString(detour.ReplaceAllString(err.Error(), ""), "")
+	text = strings.NewReplacer(e.root+string(filepath.Separator), "", e.root, ".").Replace(text)
+	return errors.New(strings.Join(strings.Fields(quotation.ReplaceAllString(text, "$1")), " "))
+}
+
+func recoverTo(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("kustomize panicked: %v", cause)
+	}
+}

@@ -1,0 +1,170 @@
+// Package scan builds a repository as Flux would: the artifact that
+// source-controller makes of it, the root Kustomization, and every
+// Kustomization that follows from that one.
+//
+// It fetches nothing and decrypts nothing. What it cannot know for that reason
+// it reports as unknown, and never as a failure.
+package scan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// Files is the tree of one commit.
+type Files interface {
+	// Paths lists the regular files, slash-separated.
+	Paths() []string
+	// Read returns the content of one of them.
+	Read(path string) ([]byte, error)
+	// Submodules lists the paths at which submodules are mounted.
+	Submodules() []string
+}
+
+// Ref names an object.
+type Ref struct{ Kind, Namespace, Name string }
+
+// String returns the reference as "Kind namespace/name".
+func (r Ref) String() string { return r.Kind + " " + r.Namespace + "/" + r.Name }
+
+// Options says where a scan starts, and what it may ask.
+type Options struct {
+	// Root is the root Kustomization as written in gotk-sync.yaml or the
+	// cluster. If its own build yields it with another spec, that spec counts.
+	Root *kustomizev1.Kustomization
+	// Source is the root's GitRepository, and is overruled in the same way.
+	Source *sourcev1.GitRepository
+	// Strict makes an unset ${VAR} an error, as it is by default from Flux 2.9.
+	// A feature gate on the built kustomize-controller Deployment overrules it.
+	Strict bool
+	// SameRepo reports whether a URL names the scanned repository. Another
+	// GitRepository with such a URL and the same branch is followed too.
+	SameRepo func(url string) bool
+	// Lookup reads a Secret or ConfigMap in the cluster, once for each. An
+	// error, like a nil Lookup, means that it could not look.
+	Lookup func(ctx context.Context, ref Ref) (data map[string]string, found bool, err error)
+	// RootOnly leaves the children out.
+	RootOnly bool
+}
+
+// Object is an object that a build yields.
+type Object struct {
+	*unstructured.Unstructured
+	// File is the repository path that it came from.
+	File string
+	// Encrypted says that its real content is not known, so it must not be
+	// judged: it is encrypted with SOPS, or uses a variable whose value cannot
+	// be read. Such a variable is left in place as ${VAR}.
+	Encrypted bool
+}
+
+// Build is the outcome for one Kustomization.
+type Build struct {
+	Kustomization *kustomizev1.Kustomization
+	// Objects are as they would be applied, after substitution. There are none if Err is set.
+	Objects []Object
+	// Err is set if it certainly does not build. The text names files by their
+	// repository path, and holds no Secret's value.
+	Err error
+	// Unknown says why it cannot be built offline, or only in part. Objects
+	// may still hold what is known.
+	Unknown string
+	// Missing lists the Secrets and ConfigMaps that it needs for decryption,
+	// substitution or its source, and that neither Git nor the cluster holds.
+	Missing []Ref
+	// Unset lists the names of the variables, used with no default, that
+	// certainly nothing sets, whether or not that is an error.
+	Unset []string
+}
+
+// doubt adds reasons to Unknown, each once.
+func (b *Build) doubt(reasons ...string) {
+	for _, reason := range reasons {
+		switch {
+		case b.Unknown == "":
+			b.Unknown = reason
+		case !strings.Contains(b.Unknown, reason):
+			b.Unknown += "; " + reason
+		}
+	}
+}
+
+// Result holds every build that follows from the root.
+type Result struct {
+	Root Build
+	// Children holds those of every depth, parents first, each once.
+	Children []Build
+}
+
+// Builds returns the root, then the children.
+func (r *Result) Builds() []Build {
+	return slices.Concat([]Build{r.Root}, r.Children)
+}
+
+// NotManifestError is the Err of a build that reaches a YAML file which does
+// not hold Kubernetes objects.
+type NotManifestError struct {
+	File string
+	Err  error
+}
+
+// Error names the file and what is wrong with it.
+func (e *NotManifestError) Error() string {
+	return fmt.Sprintf("%s is not a Kubernetes manifest: %v", e.File, e.Err)
+}
+
+// Unwrap returns the parser's error.
+func (e *NotManifestError) Unwrap() error { return e.Err }
+
+// Run builds the root Kustomization and all that follow from it. What is wrong
+// with the repository is in the Result; the error is for failures of the scan itself.
+func Run(ctx context.Context, files Files, opts Options) (*Result, error) {
+	if opts.Root == nil || opts.Source == nil {
+		return nil, errors.New("scan needs a root Kustomization and its GitRepository")
+	}
+	s := newScanner(files, opts)
+	root, err := s.root(ctx)
+	if err != nil {
+		return nil, err
+	}
+	result := &Result{Root: root}
+	if !opts.RootOnly {
+		if result.Children, err = s.descendants(ctx, root); err != nil {
+			return nil, err
+		}
+	}
+	return result, ctx.Err()
+}
+
+// Folder builds one folder by itself, with no ignore rules and no substitution.
+// It leaves out what a remote base or a submodule would add.
+func Folder(files Files, dir string) ([]Object, error) {
+	whole := newArtifact(files)
+	whole.addSubmodules()
+	out, err := compile(whole, &kustomizev1.KustomizationSpec{Path: dir})
+	switch {
+	case err != nil:
+		return nil, err
+	case out.err == nil && len(out.objects) == 0 && len(out.gaps) > 0:
+		return nil, fmt.Errorf("build %s: %s", dir, strings.Join(out.gaps, "; "))
+	}
+	return out.objects, out.err
+}
+
+// Ignored reports whether source-controller would leave a file out of the
+// source's artifact. The file need not exist yet.
+func Ignored(files Files, source *sourcev1.GitRepository, path string) (bool, error) {
+	a, err := newArtifact(files).filtered(&source.Spec)
+	if err != nil {
+		return false, err
+	}
+	path = cleanPath(path)
+	return a.excludes(path, len(a.below(path)) > 0), nil
+}

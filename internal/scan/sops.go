@@ -1,0 +1,53 @@
+package scan
+
+import (
+	"encoding/base64"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// sopsMarker opens every value that SOPS has encrypted, in any file format.
+const sopsMarker = "ENC[AES256_GCM,"
+
+// isEncrypted is true for an object that SOPS has encrypted, and for a Secret
+// that was generated from such a file.
+func isEncrypted(obj *unstructured.Unstructured) bool {
+	if _, found, _ := unstructured.NestedFieldNoCopy(obj.Object, "sops", "mac"); found {
+		return true
+	}
+	if obj.GetKind() == kindSecret {
+		for _, value := range dataOf(obj) {
+			if strings.Contains(value, sopsMarker) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// needsOutsideKey is true for an object that no age key opens. Whether a key
+// service will let the controller in cannot be told from here.
+func needsOutsideKey(obj *unstructured.Unstructured) bool {
+	sops, encrypted := obj.Object["sops"].(map[string]any)
+	age, _ := sops["age"].([]any)
+	return encrypted && len(age) == 0 && sops["key_groups"] == nil
+}
+
+// dataOf returns the entries of a Secret or ConfigMap as the cluster would serve them.
+func dataOf(obj *unstructured.Unstructured) map[string]string {
+	entries := map[string]string{}
+	for _, field := range []string{"data", "stringData"} {
+		values, _ := obj.Object[field].(map[string]any)
+		for key, value := range values {
+			text, _ := value.(string)
+			if field == "data" && obj.GetKind() == kindSecret {
+				if plain, err := base64.StdEncoding.DecodeString(text); err == nil {
+					text = string(plain)
+				}
+			}
+			entries[key] = text
+		}
+	}
+	return entries
+}

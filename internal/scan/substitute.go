@@ -1,0 +1,190 @@
+package scan
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/fluxcd/pkg/envsubst"
+	"github.com/fluxcd/pkg/kustomize"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/kustomize/api/provider"
+	"sigs.k8s.io/kustomize/api/resource"
+)
+
+const substituteKey = "kustomize.toolkit.fluxcd.io/substitute"
+
+type variable struct {
+	value  string
+	secret bool // it must not reach an error's text
+	hidden bool // it is set, but to what is not known
+}
+
+// A substitution is the postBuild step of one Kustomization.
+type substitution struct {
+	variables map[string]variable
+	open      bool   // there may be more variables than these
+	doubt     string // why, if Missing does not say so
+	strict    bool
+	always    bool
+}
+
+// substitution gathers the variables of b's Kustomization. One that is itself
+// Encrypted may hold placeholders among its own.
+func (s *scanner) substitution(ctx context.Context, b *Build, encrypted bool) substitution {
+	ks := b.Kustomization
+	sub := substitution{
+		variables: map[string]variable{},
+		strict:    s.strict,
+		always:    ks.GetSubstituteStrategy() == kustomizev1.SubstituteStrategyAlways,
+	}
+	for _, from := range ks.Spec.PostBuild.SubstituteFrom {
+		ref := Ref{from.Kind, ks.Namespace, from.Name}
+		if !from.Optional {
+			s.require(ctx, b, ref)
+		}
+		switch h := s.holding(ctx, ref); {
+		case h.doubt != "" || !h.found && (!from.Optional || isPlaceholder(ref.Name)):
+			sub.open, sub.doubt = true, cmp.Or(h.doubt, sub.doubt)
+			for name := range sub.variables { // it may override any of them
+				sub.variables[name] = variable{hidden: true}
+			}
+		case !h.found && s.partial:
+			sub.open, sub.doubt = true, ref.String()+" may come from a part of the repository that is not known"
+		default:
+			maps.Copy(sub.variables, h.data)
+		}
+	}
+	for name, value := range ks.Spec.PostBuild.Substitute {
+		sub.variables[name] = variable{value: value, hidden: encrypted && isPlaceholder(value)}
+	}
+	return sub
+}
+
+// apply substitutes in b's objects. Those that fail stay as they were.
+func (sub substitution) apply(ctx context.Context, b *Build) {
+	if len(sub.variables) == 0 && !sub.open && !sub.always {
+		return // Flux then skips the step, and leaves each ${VAR} as it is
+	}
+	for i, obj := range b.Objects {
+		if obj.GetLabels()[substituteKey] == kustomize.DisabledValue || obj.GetAnnotations()[substituteKey] == kustomize.DisabledValue {
+			continue
+		}
+		// The first goes through in any case, for Flux to check the variables' names.
+		if i > 0 && !mentionsVariable(obj.Object) {
+			continue
+		}
+		if err := sub.applyTo(ctx, b, &b.Objects[i]); err != nil && b.Err == nil {
+			b.Err = fmt.Errorf("%s: substitute variables in %s %s: %w", obj.File, obj.GetKind(), obj.GetName(), err)
+		}
+	}
+	slices.Sort(b.Unset)
+	b.Unset = slices.Compact(b.Unset)
+}
+
+func (sub substitution) applyTo(ctx context.Context, b *Build, obj *Object) (err error) {
+	defer recoverTo(&err)
+	res, err := provider.NewDefaultDepProvider().GetResourceFactory().FromMap(obj.Object)
+	if err != nil {
+		return err
+	}
+	text, err := res.AsYAML()
+	if err != nil {
+		return err
+	}
+	u := sub.usesIn(string(text))
+	if u.unreadable && sub.doubt != "" {
+		b.doubt(sub.doubt)
+	}
+	sealed := obj.Encrypted
+	obj.Encrypted = sealed || u.hidden
+	if !sealed {
+		b.Unset = append(b.Unset, u.unset...)
+		if sub.strict && len(u.unset) > 0 {
+			return fmt.Errorf("nothing sets ${%s}", strings.Join(u.unset, "}, ${"))
+		}
+	}
+	out, err := run(ctx, res, u.values)
+	switch {
+	case err == nil:
+		obj.Unstructured = out
+	case obj.Encrypted || len(sub.variables) == 0 && !sub.always:
+		obj.Encrypted = true // with the real values it may work, or be skipped
+	case u.secret:
+		return errors.New("the result is not a valid object (the parser's words are withheld, as they may quote a Secret)")
+	default:
+		return err
+	}
+	return nil
+}
+
+// uses is what one object makes of the variables.
+type uses struct {
+	values                     map[string]string
+	unset                      []string
+	secret, hidden, unreadable bool
+}
+
+func (sub substitution) usesIn(text string) uses {
+	u := uses{values: map[string]string{}}
+	for name, v := range sub.variables {
+		u.values[name] = v.value
+	}
+	var absent []string
+	// An error here comes again, in Flux's words, from the real substitution.
+	_, _ = envsubst.Eval(text, func(name string) (string, bool) {
+		v, set := sub.variables[name]
+		switch {
+		case v.hidden || !set && sub.open:
+			u.values[name] = "${" + name + "}"
+			u.hidden, u.unreadable = true, u.unreadable || sub.open
+		case !set && !slices.Contains(absent, name):
+			absent = append(absent, name)
+		}
+		u.secret = u.secret || v.secret
+		return v.value, true
+	})
+	for _, name := range absent {
+		// Only envsubst knows which of its operators supply a default.
+		if _, err := envsubst.Eval(text, func(other string) (string, bool) { return "", other != name }); err != nil {
+			u.unset = append(u.unset, name)
+		}
+	}
+	return u
+}
+
+// run hands Flux all variables as inline ones, so that it needs no cluster.
+func run(ctx context.Context, res *resource.Resource, values map[string]string) (*unstructured.Unstructured, error) {
+	ks, err := asUnstructured(&kustomizev1.Kustomization{
+		Spec: kustomizev1.KustomizationSpec{PostBuild: &kustomizev1.PostBuild{Substitute: values}},
+	})
+	if err != nil {
+		return nil, err
+	}
+	if _, err := kustomize.SubstituteVariables(ctx, nil, ks, res, kustomize.SubstituteWithDryRun(true), kustomize.SubstituteWithAlways(true)); err != nil {
+		return nil, err
+	}
+	return fromResource(res)
+}
+
+// mentionsVariable spares most objects two trips through YAML.
+func mentionsVariable(value any) bool {
+	switch value := value.(type) {
+	case string:
+		return strings.Contains(value, "$")
+	case []any:
+		return slices.ContainsFunc(value, mentionsVariable)
+	case map[string]any:
+		for key, item := range value {
+			if mentionsVariable(key) || mentionsVariable(item) {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -1,0 +1,260 @@
+package scan
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	ssautil "github.com/fluxcd/pkg/ssa/utils"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+const (
+	// maxRounds bounds the chain of builds that each wait for a later one's objects.
+	maxRounds = 8
+	// maxBuilds ends a tree that makes up new names for itself without end.
+	maxBuilds = 5000
+)
+
+// A scanner holds the state of one Run.
+type scanner struct {
+	opts    Options
+	source  *sourcev1.GitRepository
+	strict  bool
+	partial bool // some build is not wholly known
+	catalog catalog
+
+	repository *artifact
+	artifacts  map[string]*artifact
+	compiled   map[compileKey]compiled
+	lookups    map[Ref]lookup
+}
+
+type compileKey struct {
+	artifact *artifact
+	shape    string
+}
+
+func newScanner(files Files, opts Options) *scanner {
+	return &scanner{
+		opts:       opts,
+		source:     opts.Source,
+		strict:     opts.Strict,
+		catalog:    catalog{objects: map[Ref]Object{}, answers: map[Ref]Object{}},
+		repository: newArtifact(files),
+		artifacts:  map[string]*artifact{},
+		compiled:   map[compileKey]compiled{},
+		lookups:    map[Ref]lookup{},
+	}
+}
+
+func (s *scanner) sourceRef() Ref {
+	return Ref{sourcev1.GitRepositoryKind, s.source.Namespace, s.source.Name}
+}
+
+func (s *scanner) compile(a *artifact, spec *kustomizev1.KustomizationSpec) (compiled, error) {
+	text, err := json.Marshal(shape(spec))
+	if err != nil {
+		return compiled{}, fmt.Errorf("encode the spec for %s: %w", spec.Path, err)
+	}
+	key := compileKey{a, string(text)}
+	out, cached := s.compiled[key]
+	if !cached {
+		if out, err = compile(a, spec); err != nil {
+			return compiled{}, err
+		}
+		s.compiled[key] = out
+	}
+	return out, nil
+}
+
+// root builds the root with the specs that it gives itself. Only its own
+// objects can meet its needs, since nothing else is applied before it.
+func (s *scanner) root(ctx context.Context) (Build, error) {
+	ks := s.opts.Root
+	a, err := s.checkout(&s.source.Spec)
+	if err != nil {
+		return Build{}, err
+	}
+	first, err := s.compile(a, &ks.Spec)
+	if err == nil && first.err != nil {
+		// An install applies Flux's own folder first, and a patch there may be the cure.
+		first, err = s.compile(a, &kustomizev1.KustomizationSpec{Path: path.Join(ks.Spec.Path, ks.Namespace)})
+	}
+	if err != nil {
+		return Build{}, err
+	}
+	ks = adopt(first.objects, kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind), ks)
+	s.source = adopt(first.objects, sourcev1.GroupVersion.WithKind(sourcev1.GitRepositoryKind), s.source)
+	s.strict = isStrict(first.objects, s.strict)
+	if isPlaceholder(ks.Spec.Path) {
+		ks.Spec.Path = s.opts.Root.Spec.Path
+	}
+	if a, err = s.checkout(&s.source.Spec); err != nil {
+		return Build{}, err
+	}
+	out, err := s.compile(a, &ks.Spec)
+	if err != nil {
+		return Build{}, err
+	}
+	s.partial = len(out.gaps) > 0
+	s.catalog.add(out.objects)
+	b := Build{Kustomization: ks}
+	s.finish(ctx, &b, out, false)
+	b.Kustomization = adopt(b.Objects, kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind), ks)
+	s.source = adopt(b.Objects, sourcev1.GroupVersion.WithKind(sourcev1.GitRepositoryKind), s.source)
+	return b, nil
+}
+
+// adopt returns given as the objects have it, or a copy if they have no usable one.
+func adopt[T any, P interface {
+	*T
+	metav1.Object
+	DeepCopy() *T
+}](objects []Object, kind schema.GroupVersionKind, given P) *T {
+	for _, obj := range objects {
+		if obj.GroupVersionKind().GroupKind() == kind.GroupKind() && obj.GetName() == given.GetName() && obj.GetNamespace() == given.GetNamespace() {
+			if own, err := decode[T](obj.Unstructured); err == nil {
+				return own
+			}
+		}
+	}
+	return given.DeepCopy()
+}
+
+var strictGate = regexp.MustCompile(`\bStrictPostBuildSubstitutions *= *(\w+)`)
+
+// isStrict reads kustomize-controller's feature gate, whose last setting wins.
+func isStrict(objects []Object, strict bool) bool {
+	for _, obj := range objects {
+		if obj.GetKind() != "Deployment" || obj.GetName() != "kustomize-controller" {
+			continue
+		}
+		deployment, err := decode[appsv1.Deployment](obj.Unstructured)
+		if err != nil {
+			continue
+		}
+		for _, c := range deployment.Spec.Template.Spec.Containers {
+			for _, gate := range strictGate.FindAllStringSubmatch(strings.Join(c.Args, " "), -1) {
+				if on, err := strconv.ParseBool(gate[1]); err == nil {
+					strict = on
+				}
+			}
+		}
+	}
+	return strict
+}
+
+// descendants builds the tree below the root. A Kustomization may need a source
+// or variables from any other, and Flux gets there by retrying; so does this,
+// at little cost, as no path is compiled twice.
+func (s *scanner) descendants(ctx context.Context, root Build) ([]Build, error) {
+	s.catalog.settled()
+	for round := 1; ; round++ {
+		builds, err := s.walk(ctx, root)
+		if err != nil {
+			return nil, err
+		}
+		wasPartial := s.partial
+		s.partial = slices.ContainsFunc(builds, func(b Build) bool { return b.Unknown != "" })
+		if s.catalog.settled() && s.partial == wasPartial || round == maxRounds {
+			return builds[1:], nil
+		}
+	}
+}
+
+func (s *scanner) walk(ctx context.Context, root Build) ([]Build, error) {
+	builds := []Build{root}
+	seen := map[Ref]bool{{kustomizev1.KustomizationKind, root.Kustomization.Namespace, root.Kustomization.Name}: true}
+	for i := 0; i < len(builds); i++ {
+		for _, obj := range builds[i].Objects {
+			ref := Ref{obj.GetKind(), obj.GetNamespace(), obj.GetName()}
+			if ref.Kind != kustomizev1.KustomizationKind || obj.GroupVersionKind().Group != kustomizev1.GroupVersion.Group || seen[ref] {
+				continue
+			}
+			if len(builds) == maxBuilds {
+				builds[i].doubt(fmt.Sprintf("Kustomizations beyond the first %d are not followed", maxBuilds))
+				break
+			}
+			seen[ref] = true
+			child, err := s.child(ctx, obj)
+			if err = cmp.Or(err, ctx.Err()); err != nil {
+				return nil, err
+			}
+			builds = append(builds, child)
+		}
+	}
+	return builds, nil
+}
+
+func (s *scanner) child(ctx context.Context, obj Object) (Build, error) {
+	ks, err := decode[kustomizev1.Kustomization](obj.Unstructured)
+	if err != nil {
+		ks = &kustomizev1.Kustomization{ObjectMeta: metav1.ObjectMeta{Namespace: obj.GetNamespace(), Name: obj.GetName()}}
+		return Build{Kustomization: ks, Unknown: "its spec in " + obj.File + " cannot be read"}, nil
+	}
+	b := Build{Kustomization: ks}
+	if ks.Spec.KubeConfig != nil {
+		b.doubt("it applies to another cluster")
+		return b, nil
+	}
+	from := ks.Spec.SourceRef
+	a, err := s.artifactOf(ctx, &b, Ref{from.Kind, cmp.Or(from.Namespace, ks.Namespace), from.Name})
+	if err != nil {
+		return Build{}, err
+	}
+	var out compiled
+	if a != nil {
+		if out, err = s.compile(a, &ks.Spec); err != nil {
+			return Build{}, err
+		}
+	}
+	if out.err != nil && obj.Encrypted {
+		out = compiled{gaps: []string{"its spec in " + obj.File + " holds values that cannot be read"}}
+	}
+	s.finish(ctx, &b, out, obj.Encrypted)
+	return b, nil
+}
+
+// finish does what kustomize-controller does between kustomize and the apply.
+func (s *scanner) finish(ctx context.Context, b *Build, out compiled, encrypted bool) {
+	ks := b.Kustomization
+	b.Err = out.err
+	b.doubt(out.gaps...)
+	for _, obj := range out.objects {
+		obj.Unstructured = obj.DeepCopy() // other builds may share out
+		b.Objects = append(b.Objects, obj)
+	}
+	if d := ks.Spec.Decryption; d != nil {
+		if d.SecretRef != nil {
+			s.require(ctx, b, Ref{kindSecret, ks.Namespace, d.SecretRef.Name})
+		}
+		if i := slices.IndexFunc(b.Objects, func(obj Object) bool { return needsOutsideKey(obj.Unstructured) }); i >= 0 {
+			b.doubt(b.Objects[i].File + " is encrypted with a KMS or PGP key")
+		}
+	}
+	if ks.Spec.PostBuild != nil {
+		s.substitution(ctx, b, encrypted).apply(ctx, b)
+	}
+	if common := ks.Spec.CommonMetadata; common != nil {
+		for _, obj := range b.Objects {
+			ssautil.SetCommonMetadata([]*unstructured.Unstructured{obj.Unstructured}, common.Labels, common.Annotations)
+		}
+	}
+	// Even if it fails: what needs its objects has no fault of its own.
+	s.catalog.add(b.Objects)
+	if b.Err != nil {
+		b.Objects = nil
+	}
+}
