@@ -46,14 +46,19 @@ func testFluxBootstrap(t *testing.T, l *lab.Lab) {
 			return s.Ready && s.RestartCount == 1 && s.LastTerminationState.Terminated.ExitCode == 137
 		})
 	})
-	expectCommitArrives(t, c, repo, "after-restart")
+	check(t, repo.Rename(t.Context(), "renamed"))
+	expectCommitArrives(t, c, repo, "after-restart-and-rename")
+
+	c.CutStorage(true)
+	expectFailure(t, c, requestReconcile(t, c, "kustomize.toolkit.fluxcd.io/v1", "Kustomization"), "failed to download archive")
+	c.CutStorage(false)
 
 	c.CutEgress(true)
-	expectFetchFails(t, c, "host unreachable")
+	expectFailure(t, c, requestFetch(t, c), "host unreachable")
 	c.CutEgress(false)
 
 	check(t, repo.DeleteKey(t.Context(), keys[0].ID))
-	expectFetchFails(t, c, "unable to authenticate")
+	expectFailure(t, c, requestFetch(t, c), "unable to authenticate")
 }
 
 func expectCommitArrives(t *testing.T, c *cluster.Cluster, repo *githost.Repo, name string) {
@@ -68,12 +73,11 @@ func expectCommitArrives(t *testing.T, c *cluster.Cluster, repo *githost.Repo, n
 	})
 }
 
-func expectFetchFails(t *testing.T, c *cluster.Cluster, cause string) {
+func expectFailure(t *testing.T, c *cluster.Cluster, object *unstructured.Unstructured, cause string) {
 	t.Helper()
-	source := requestFetch(t, c)
-	eventually(t, "the fetch fails with "+cause, func() error {
-		check(t, c.Client.Get(t.Context(), client.ObjectKeyFromObject(source), source))
-		if status := fmt.Sprint(source.Object["status"]); !strings.Contains(status, cause) {
+	eventually(t, "the "+object.GetKind()+" fails with "+cause, func() error {
+		check(t, c.Client.Get(t.Context(), client.ObjectKeyFromObject(object), object))
+		if status := fmt.Sprint(object.Object["status"]); !strings.Contains(status, cause) {
 			return fmt.Errorf("status is %s", status)
 		}
 		return nil
@@ -82,12 +86,18 @@ func expectFetchFails(t *testing.T, c *cluster.Cluster, cause string) {
 
 func requestFetch(t *testing.T, c *cluster.Cluster) *unstructured.Unstructured {
 	t.Helper()
-	source := &unstructured.Unstructured{}
-	source.SetAPIVersion("source.toolkit.fluxcd.io/v1")
-	source.SetKind("GitRepository")
-	source.SetNamespace("flux-system")
-	source.SetName("flux-system")
+	return requestReconcile(t, c, "source.toolkit.fluxcd.io/v1", "GitRepository")
+}
+
+// requestReconcile asks for a reconciliation of the root object of a kind, and returns that object.
+func requestReconcile(t *testing.T, c *cluster.Cluster, apiVersion, kind string) *unstructured.Unstructured {
+	t.Helper()
+	object := &unstructured.Unstructured{}
+	object.SetAPIVersion(apiVersion)
+	object.SetKind(kind)
+	object.SetNamespace("flux-system")
+	object.SetName("flux-system")
 	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"reconcile.fluxcd.io/requestedAt":%q}}}`, time.Now().Format(time.RFC3339Nano))
-	check(t, c.Client.Patch(t.Context(), source, client.RawPatch(types.MergePatchType, patch)))
-	return source
+	check(t, c.Client.Patch(t.Context(), object, client.RawPatch(types.MergePatchType, patch)))
+	return object
 }

@@ -72,7 +72,7 @@ func (c *Cluster) apiServerArgs(etcd *Etcd, port int, tokens string) []string {
 		"--etcd-prefix=/" + rand.Text(),
 		// A compaction would also cut the history of the other clusters in this etcd.
 		"--etcd-compaction-interval=0",
-		// Filling a cache for every kind costs more than a short-lived cluster gains from it.
+		// Other clusters keep moving etcd's revision, so a consistent list would wait for the cache to catch up.
 		"--watch-cache=false",
 		"--bind-address=" + loopback.IP,
 		"--advertise-address=" + loopback.IP,

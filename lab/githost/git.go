@@ -46,12 +46,10 @@ func (h *Host) authorizeGit(r *http.Request, repo *Repo, push bool) *refusal {
 	if push {
 		need.access = Write
 	}
-	var refused *refusal
-	visible := repo != nil && h.authorize(c, repo.snapshot(), permission{metadata, Read}) == nil
-	if repo == nil {
-		refused = notFound()
-	} else {
+	refused, visible := notFound(), false
+	if repo != nil {
 		refused = h.authorize(c, repo.snapshot(), need)
+		visible = h.authorize(c, repo.snapshot(), permission{metadata, Read}) == nil
 	}
 	switch {
 	case refused == nil && push && repo.snapshot().archived:

@@ -3,7 +3,6 @@ package process
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -102,9 +101,6 @@ func (p *Process) Terminate(grace time.Duration) {
 	}
 }
 
-// ErrExited is returned by Await for a process that ended before it was ready.
-var ErrExited = errors.New("exited before it was ready")
-
 // Await polls ready until it returns nil, the process ends, or ctx does.
 func (p *Process) Await(ctx context.Context, ready func(context.Context) error) error {
 	name := filepath.Base(p.cmd.Path)
@@ -117,7 +113,7 @@ func (p *Process) Await(ctx context.Context, ready func(context.Context) error) 
 		}
 		select {
 		case <-p.done:
-			return fmt.Errorf("%s %w:\n%s", name, ErrExited, Tail(p.log, 15))
+			return fmt.Errorf("%s exited before it was ready:\n%s", name, Tail(p.log, 15))
 		case <-ctx.Done():
 			return fmt.Errorf("wait for %s: %w (last probe: %w)\n%s", name, ctx.Err(), err, Tail(p.log, 15))
 		case <-time.After(50 * time.Millisecond):
