@@ -1,0 +1,25 @@
+// Command fluxstrap puts Flux CD on a Kubernetes cluster and proves that it works.
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/go-logr/logr"
+	"k8s.io/klog/v2"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/fluxstrap/fluxstrap/internal/report"
+)
+
+func main() {
+	// Only report prints.
+	klog.SetLogger(logr.Discard())
+	ctrllog.SetLogger(logr.Discard())
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // the first signal tidies up; a second one kills
+	os.Exit(run(ctx, os.Args[1:], report.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
+}

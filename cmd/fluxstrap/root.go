@@ -1,0 +1,107 @@
+package main
+
+import (
+	"context"
+	"os"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+
+	"github.com/fluxstrap/fluxstrap/internal/app"
+	"github.com/fluxstrap/fluxstrap/internal/cluster"
+	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/report"
+)
+
+// cli is one invocation: its streams, and the exit code that its command came to.
+type cli struct {
+	streams  report.Streams
+	exitCode int
+}
+
+func run(ctx context.Context, args []string, streams report.Streams) int {
+	c := &cli{streams: streams}
+	root := c.root()
+	root.SetArgs(args)
+	// A command reports its own errors, so what cobra returns is bad usage.
+	if cmd, err := root.ExecuteContextC(ctx); err != nil {
+		output, _ := cmd.Flags().GetString("output")
+		out := report.New(streams, cmd.Name(), config.Run{Output: config.Output(output)})
+		return out.Finish(ctx, config.Errorf("%w (see %s --help)", err, cmd.CommandPath()))
+	}
+	return c.exitCode
+}
+
+func (c *cli) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "fluxstrap",
+		Short: "Put Flux CD on a Kubernetes cluster, and prove that it works",
+		Long: `Put Flux CD on a Kubernetes cluster, and prove that it works.
+
+Flags beat FLUXSTRAP_* variables (--ssh-hostname is FLUXSTRAP_SSH_HOSTNAME), which
+beat the config file. The GitHub token comes from GITHUB_TOKEN.
+
+Exit codes: 0 done, 1 unexpected error, 2 bad usage or config, 3 refused with nothing
+left changed, 4 Flux is not syncing, 6 --exit-code found changes, 130 interrupted.`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetOut(c.streams.Out)
+	root.SetErr(c.streams.Err)
+	root.AddCommand(c.install(), c.preflight(), c.verify(), c.doctor(), c.rotate(), c.uninstall(), c.initialise(), c.version())
+	return root
+}
+
+// command gives cmd the named options and the kubeconfig flags, and has it run use.
+func (c *cli) command(cmd *cobra.Command, options []string, use func(context.Context, *app.App) error) *cobra.Command {
+	config.AddFlags(cmd, append(options, "Target", "Host", "output", "verbose")...)
+	access := addClusterFlags(cmd.Flags())
+	cmd.SetUsageFunc(groupedUsage)
+	if cmd.Args == nil {
+		cmd.Args = cobra.NoArgs
+	}
+
+	cmd.Run = func(cmd *cobra.Command, _ []string) {
+		var file string
+		var found bool
+		if named := cmd.Flags().Lookup("config"); named != nil {
+			file, found = config.Find(named.Value.String())
+		}
+		cfg, err := config.Load(file, cmd.Flags())
+		cfg.Found = found
+		out := report.New(c.streams, cmd.Name(), cfg.Run)
+		for _, warning := range cfg.Warnings {
+			out.Progress(finding.Event{Kind: finding.Noted, Text: warning})
+		}
+		if err == nil {
+			access.Flags.Context = &cfg.Context
+			err = use(cmd.Context(), &app.App{Config: cfg, Access: *access, Out: out})
+		}
+		c.exitCode = out.Finish(cmd.Context(), err)
+	}
+	return cmd
+}
+
+// configured is command, for one that also reads a config file.
+func (c *cli) configured(cmd *cobra.Command, options []string, use func(context.Context, *app.App) error) *cobra.Command {
+	cmd.Flags().StringP("config", "f", "", "config file (default "+config.DefaultFile+", if present)")
+	return c.command(cmd, options, use)
+}
+
+// addClusterFlags adds the kubeconfig flags that the flux CLI has. Context and namespace are options of Config.
+func addClusterFlags(to *pflag.FlagSet) *cluster.Access {
+	access := &cluster.Access{Flags: genericclioptions.NewConfigFlags(false)}
+	access.Flags.Context, access.Flags.Namespace, access.Flags.Timeout = nil, nil, nil
+
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	access.Flags.AddFlags(flags)
+	flags.Float32Var(&access.QPS, "kube-api-qps", 50, "requests per second to the API server")
+	flags.IntVar(&access.Burst, "kube-api-burst", 300, "requests in one burst")
+	flags.BoolVar(&access.NamespaceFromContext, "ns-follows-kube-context", os.Getenv("FLUX_NS_FOLLOWS_KUBE_CONTEXT") != "",
+		"take Flux's namespace from the context")
+	flags.VisitAll(func(f *pflag.Flag) { f.Annotations = map[string][]string{config.GroupAnnotation: {"Kubeconfig"}} })
+	to.AddFlagSet(flags)
+	return access
+}

@@ -1,0 +1,35 @@
+package main
+
+import (
+	"cmp"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/report"
+)
+
+// releaseVersion is set by the linker in a release. Other builds go by the module's version.
+var releaseVersion string
+
+func (c *cli) version() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "version",
+		Short: "Print the version of fluxstrap, and of the Flux that it installs by default",
+		Args:  cobra.NoArgs,
+		Run: func(cmd *cobra.Command, _ []string) {
+			cfg, err := config.Load("", cmd.Flags())
+			out := report.New(c.streams, cmd.Name(), cfg.Run)
+			if err != nil {
+				c.exitCode = out.Finish(cmd.Context(), err)
+				return
+			}
+			build, _ := debug.ReadBuildInfo()
+			out.Version(report.Version{Fluxstrap: cmp.Or(releaseVersion, cmp.Or(build, &debug.BuildInfo{}).Main.Version), Flux: flux.DefaultVersion})
+		},
+	}
+	config.AddFlags(cmd, "output")
+	return cmd
+}

@@ -1,0 +1,175 @@
+package bootstrap
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sourcesecret"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/fluxstrap/fluxstrap/internal/cluster"
+	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/forge"
+	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+)
+
+// ReconcileRepository does all that happens on the forge before the push.
+func (r *run) ReconcileRepository(ctx context.Context) error {
+	cfg, repo := r.Config, r.Target.Repo
+	if r.plan.CreateRepo {
+		if err := r.Forge.Create(ctx, cfg.Personal, cfg.Private == nil || *cfg.Private); err != nil {
+			return refusal(err, finding.RepoAccess.Failf("%s could not be created", repo).
+				Fixf("the token needs Administration: read and write on all of the owner's repositories; if the name is taken, it needs to be granted that one"))
+		}
+		r.Progress.Changef("created %s", repo)
+	}
+	if err := r.register(ctx); err != nil {
+		return err
+	}
+	if private := r.plan.SetPrivate; private != nil {
+		if err := r.Forge.SetPrivate(ctx, *private); err != nil {
+			return fmt.Errorf("changing the visibility of %s: %w", repo, err)
+		}
+		r.Progress.Changef("set private to %t on %s", *private, repo)
+	}
+	for _, grant := range r.plan.Grants {
+		// As with the flux CLI, a team is not worth failing an install for.
+		if err := r.Forge.Grant(ctx, grant); err != nil {
+			r.Progress.Notef("could not give team %s access: %v", grant.Team, err)
+		} else {
+			r.Progress.Changef("gave team %s %s access", grant.Team, grant.Permission)
+		}
+	}
+	return nil
+}
+
+// refusal turns a no from GitHub into a finding. Any other error stays as it is.
+func refusal(err error, f finding.Finding) error {
+	if answer := (&forge.Error{}); errors.As(err, &answer) {
+		return finding.Refuse(f.With(answer.Message))
+	}
+	return fmt.Errorf("%s: %w", f.Summary, err)
+}
+
+// retryFor spaces tries out over about as long as GitHub may take to know a new repository or key.
+func retryFor(ctx context.Context, when error, try func() error) error {
+	backoff := wait.Backoff{Steps: 9, Duration: 125 * time.Millisecond, Factor: 2}
+	return retry.OnError(backoff, func(err error) bool { return ctx.Err() == nil && errors.Is(err, when) }, try)
+}
+
+// register adds the new deploy key, and tries it as the cluster will.
+func (r *run) register(ctx context.Context) error {
+	c := r.plan.Credential
+	if c.Register == nil {
+		return nil
+	}
+	var lagging error
+	if r.plan.CreateRepo {
+		lagging = forge.ErrNotFound
+	}
+	var key forge.Key
+	err := retryFor(ctx, lagging, func() (err error) {
+		// An interrupt must not leave us unsure whether there is a key to remove.
+		ctx, cancel := tidying(ctx)
+		defer cancel()
+		key, err = r.Forge.AddKey(ctx, *c.Register)
+		return err
+	})
+	switch {
+	case errors.Is(err, forge.ErrKeyInUse) && r.Config.PrivateKeyFile != "": // as a machine user's key, it may open the repository anyway
+	case err != nil:
+		return refusal(err, finding.CredentialKeys.Failf("the deploy key could not be added").
+			Fixf("the organisation must allow deploy keys, and the token needs Administration: read and write; or use --auth token"))
+	default:
+		r.registered = &key
+		r.Progress.Changef("added deploy key %s", key.Fingerprint())
+	}
+
+	err = retryFor(ctx, gitrepo.ErrKeyRejected, func() error {
+		return gitrepo.TrySSH(ctx, r.plan.Source.Spec.URL, c.Pair, c.During.Data[sourcesecret.KnownHostsSecretKey])
+	})
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case errors.Is(err, gitrepo.ErrKeyRejected), errors.Is(err, gitrepo.ErrHostKey):
+		return finding.Refuse(finding.CredentialUsable.Failf("the new key does not open %s", r.plan.Source.Spec.URL).With(err.Error()).
+			Fixf("check that --ssh-hostname leads to the same server, or use --auth token"))
+	case err != nil:
+		r.Progress.Notef("the SSH host cannot be reached from here, so the cluster will test the key: %v", err)
+	}
+	return nil
+}
+
+// ReconcileSourceSecret adds the new credential, beside the old if that is of another kind.
+func (r *run) ReconcileSourceSecret(ctx context.Context, _ sourcesecret.Options) error {
+	c := r.plan.Credential
+	if c.During == nil {
+		return nil
+	}
+	r.wroteSecret = true
+	if err := r.writeSecret(ctx, c.Before, c.During); err != nil {
+		return err
+	}
+	r.Progress.Changef("wrote Secret %s", client.ObjectKeyFromObject(c.During))
+	return nil
+}
+
+// writeSecret moves the Secret from one state to the next. Nil is no Secret.
+func (r *run) writeSecret(ctx context.Context, from, to *corev1.Secret) error {
+	owner := client.FieldOwner(cluster.Manager)
+	err := retry.OnError(retry.DefaultBackoff, cluster.Passing, func() error {
+		switch {
+		case from == nil:
+			return r.Kube.Create(ctx, to.DeepCopy(), owner)
+		case to == nil:
+			return client.IgnoreNotFound(r.Kube.Delete(ctx, from))
+		}
+		return r.Kube.Patch(ctx, to.DeepCopy(), client.MergeFrom(from), owner)
+	})
+	if err != nil {
+		return fmt.Errorf("writing Secret %s: %w", cmp.Or(to, from).Name, err)
+	}
+	return nil
+}
+
+// retire removes the old credential. It must follow a fetch that was asked for
+// after the switch: one under way may still be using the old key.
+func (r *run) retire(ctx context.Context) error {
+	c := r.plan.Credential
+	for _, key := range c.Retire {
+		if err := r.Forge.DeleteKey(ctx, key); err != nil {
+			return fmt.Errorf("deleting the old deploy key %q: %w", key.Title, err)
+		}
+		r.Progress.Changef("deleted the old deploy key %s", key.Fingerprint())
+	}
+	if c.After == nil {
+		return nil
+	}
+	return r.writeSecret(ctx, cmp.Or(c.During, c.Before), c.After)
+}
+
+// undo takes the new credential back after a run that came to nothing.
+func (r *run) undo(ctx context.Context) error {
+	ctx, cancel := tidying(ctx)
+	defer cancel()
+	if c := r.plan.Credential; r.wroteSecret {
+		if err := r.writeSecret(ctx, c.During, c.Before); err != nil {
+			return err
+		}
+		r.Progress.Changef("put Secret %s back as it was", c.During.Name)
+	}
+	if r.registered == nil {
+		return nil
+	}
+	if err := r.Forge.DeleteKey(ctx, *r.registered); err != nil {
+		return fmt.Errorf("removing the new deploy key %q again: %w", r.registered.Title, err)
+	}
+	r.Progress.Changef("removed deploy key %s again", r.registered.Fingerprint())
+	return nil
+}

@@ -1,0 +1,166 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/fluxcd/pkg/ssa"
+	ssautils "github.com/fluxcd/pkg/ssa/utils"
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+const (
+	// applyManager starts with "kubectl" because kustomize-controller takes over
+	// the fields of such managers: a field later removed from Git then really goes.
+	applyManager = "kubectl-fluxstrap"
+	// Manager owns what kustomize-controller must leave alone, such as a request to reconcile.
+	Manager = "fluxstrap"
+
+	parallelRequests = 8
+)
+
+// ForEach calls do for each item, a few at a time, and returns the first error.
+func ForEach[T any](items []T, do func(i int, item T) error) error {
+	var group errgroup.Group
+	group.SetLimit(parallelRequests)
+	for i, item := range items {
+		group.Go(func() error { return do(i, item) })
+	}
+	return group.Wait()
+}
+
+// Apply applies objects server-side, in stages: each needs the one before.
+func (c *Client) Apply(ctx context.Context, objects []*unstructured.Unstructured) error {
+	var stages [3][]*unstructured.Unstructured
+	for _, object := range objects {
+		stage := 1
+		if ssautils.IsCRD(object) || ssautils.IsNamespace(object) {
+			stage = 0
+		} else if object.GetKind() == "Deployment" {
+			stage = 2
+		}
+		stages[stage] = append(stages[stage], object)
+	}
+	for i, stage := range stages {
+		if i == 2 {
+			// A controller that starts before its CRDs are served exits.
+			if err := c.awaitEstablished(ctx, stages[0]); err != nil {
+				return err
+			}
+		}
+		if err := ForEach(stage, func(_ int, object *unstructured.Unstructured) error { return c.apply(ctx, object) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Client) apply(ctx context.Context, object *unstructured.Unstructured) error {
+	// Discovery learns of a new CRD a moment after it is established.
+	passing := func(err error) bool { return meta.IsNoMatchError(err) || Passing(err) }
+	err := retry.OnError(wait.Backoff{Steps: 7, Duration: 50 * time.Millisecond, Factor: 2}, passing, func() error {
+		return c.Client.Apply(ctx, client.ApplyConfigurationFromUnstructured(object.DeepCopy()), client.FieldOwner(applyManager), client.ForceOwnership)
+	})
+	if err != nil {
+		return fmt.Errorf("applying %s: %w", ssautils.FmtUnstructured(object), err)
+	}
+	return nil
+}
+
+func (c *Client) awaitEstablished(ctx context.Context, objects []*unstructured.Unstructured) error {
+	crds := slices.DeleteFunc(slices.Clone(objects), func(o *unstructured.Unstructured) bool { return !ssautils.IsCRD(o) })
+	if len(crds) == 0 {
+		return nil
+	}
+	return Until(ctx, c, CRDs(PartOfFlux), func(live []*apiextensionsv1.CustomResourceDefinition) bool {
+		return len(live) >= len(crds) && !slices.ContainsFunc(live, func(crd *apiextensionsv1.CustomResourceDefinition) bool {
+			return !apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established)
+		})
+	})
+}
+
+// Adopt hands the fields that the flux CLI applied over to us, and so to
+// kustomize-controller. Under the CLI's name they would outlive their removal from Git.
+func (c *Client) Adopt(ctx context.Context, object *unstructured.Unstructured) error {
+	return c.rewrite(ctx, object, func(live *unstructured.Unstructured) ([]ssa.JSONPatch, error) {
+		cli := ssa.FieldManager{Name: fluxCLIManager, ExactMatch: true, OperationType: metav1.ManagedFieldsOperationApply}
+		return ssa.PatchReplaceFieldsManagers(live, []ssa.FieldManager{cli}, applyManager)
+	})
+}
+
+// rewrite patches the live object's managedFields, unless someone else wrote in between.
+func (c *Client) rewrite(ctx context.Context, object *unstructured.Unstructured, edit func(*unstructured.Unstructured) ([]ssa.JSONPatch, error)) error {
+	err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		live, err := c.Live(ctx, object)
+		if err != nil || live == nil {
+			return err
+		}
+		patches, err := edit(live)
+		if err != nil || len(patches) == 0 {
+			return err
+		}
+		base := client.MergeFromWithOptions(live.DeepCopy(), client.MergeFromWithOptimisticLock{})
+		live.SetManagedFields(patches[0].Value)
+		return c.Patch(ctx, live, base, client.FieldOwner(Manager))
+	})
+	if err != nil {
+		return fmt.Errorf("updating the field managers of %s: %w", ssautils.FmtUnstructured(object), err)
+	}
+	return nil
+}
+
+// Remove deletes objects. One that is gone already is no error.
+func (c *Client) Remove(ctx context.Context, objects []*unstructured.Unstructured) error {
+	return ForEach(objects, func(_ int, object *unstructured.Unstructured) error {
+		if err := c.Delete(ctx, object, client.PropagationPolicy(metav1.DeletePropagationBackground)); err != nil && !Absent(err) {
+			return fmt.Errorf("deleting %s: %w", ssautils.FmtUnstructured(object), err)
+		}
+		return nil
+	})
+}
+
+// Stop deletes Deployments of one namespace, and waits until their pods are gone.
+func (c *Client) Stop(ctx context.Context, deployments []*unstructured.Unstructured, patience time.Duration) error {
+	if err := c.Remove(ctx, deployments); err != nil || len(deployments) == 0 {
+		return err
+	}
+	var left string
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	err := Until(ctx, c, Selection{Resource: Resource("", "pods"), Namespace: deployments[0].GetNamespace()}, func(pods []*corev1.Pod) bool {
+		left = ""
+		for _, d := range deployments {
+			selector, _, _ := unstructured.NestedStringMap(d.Object, "spec", "selector", "matchLabels")
+			for _, pod := range pods {
+				if len(selector) > 0 && labels.SelectorFromSet(selector).Matches(labels.Set(pod.Labels)) {
+					left = pod.Name
+				}
+			}
+		}
+		return left == ""
+	})
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("pod %s is still there %s after its Deployment was deleted: check its node and kube-controller-manager", left, patience)
+	}
+	return err
+}
+
+// Passing reports whether the same request may well succeed in a moment.
+func Passing(err error) bool {
+	return apierrors.IsServiceUnavailable(err) || apierrors.IsServerTimeout(err) || apierrors.IsTimeout(err) ||
+		apierrors.IsTooManyRequests(err) || apierrors.IsInternalError(err) && Classify(err) == Unanswered
+}

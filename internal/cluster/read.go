@@ -1,0 +1,113 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/tools/pager"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Source is a Flux source of any kind. The kinds agree on every field that says
+// how a fetch went, so one type serves; Kind tells them apart.
+type Source = sourcev1.GitRepository
+
+// Absent reports whether an error says that an object, or its whole kind, does not exist.
+func Absent(err error) bool { return apierrors.IsNotFound(err) || meta.IsNoMatchError(err) }
+
+// Get reads one object. It returns nil, and no error, if there is none.
+func Get[T any, P interface {
+	*T
+	client.Object
+}](ctx context.Context, c *Client, namespace, name string) (P, error) {
+	object := P(new(T))
+	if err := c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, object); Absent(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return object, nil
+}
+
+// Live returns the cluster's copy of an object, or nil.
+func (c *Client) Live(ctx context.Context, object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	live := &unstructured.Unstructured{}
+	live.SetGroupVersionKind(object.GroupVersionKind())
+	if err := c.Get(ctx, client.ObjectKeyFromObject(object), live); Absent(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return live, nil
+}
+
+// Selection names some objects of one resource. An empty namespace means all.
+type Selection struct {
+	Resource  schema.GroupVersionResource
+	Namespace string
+	Labels    string
+}
+
+// List reads a selection into T. A resource that the cluster does not serve has no objects.
+func List[T any](ctx context.Context, c *Client, s Selection) ([]*T, error) {
+	list, err := c.dynamic.Resource(s.Resource).Namespace(s.Namespace).List(ctx, metav1.ListOptions{LabelSelector: s.Labels})
+	if Absent(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	items := make([]*T, len(list.Items))
+	for i := range list.Items {
+		if items[i], err = As[T](&list.Items[i]); err != nil {
+			return nil, err
+		}
+	}
+	return items, nil
+}
+
+// As converts an object to its Go type.
+func As[T any](object *unstructured.Unstructured) (*T, error) {
+	typed := new(T)
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, typed); err != nil {
+		return nil, fmt.Errorf("reading %s %s: %w", object.GetKind(), object.GetName(), err)
+	}
+	return typed, nil
+}
+
+// EachNode calls visit for every node, a page at a time.
+func (c *Client) EachNode(ctx context.Context, visit func(*corev1.Node)) error {
+	return each(ctx, c.typed.CoreV1().Nodes().List, "", visit)
+}
+
+// EachPod calls visit for every pod that has not finished, a page at a time.
+func (c *Client) EachPod(ctx context.Context, visit func(*corev1.Pod)) error {
+	return each(ctx, c.typed.CoreV1().Pods("").List, "status.phase!=Succeeded,status.phase!=Failed", visit)
+}
+
+func each[L, T runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (L, error), fields string, visit func(T)) error {
+	pages := pager.New(func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) { return list(ctx, o) })
+	pages.PageBufferSize = 1 // the next page loads while this one is read, and no more is held
+	return pages.EachListItem(ctx, metav1.ListOptions{FieldSelector: fields}, func(item runtime.Object) error {
+		visit(item.(T))
+		return nil
+	})
+}
+
+// Log returns the last lines that a pod's first container wrote, in its previous run if asked.
+func (c *Client) Log(ctx context.Context, pod *corev1.Pod, previous bool, lines int64) ([]string, error) {
+	options := &corev1.PodLogOptions{Container: pod.Spec.Containers[0].Name, Previous: previous, TailLines: &lines, LimitBytes: new(int64(1 << 20))}
+	log, err := c.typed.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, options).DoRaw(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return strings.FieldsFunc(string(log), func(r rune) bool { return r == '\n' }), nil
+}

@@ -1,0 +1,60 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	fluxmeta "github.com/fluxcd/pkg/apis/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/retry"
+)
+
+// pausedAnnotation tells a suspension by fluxstrap, which the next run lifts, from one by a person, which none does.
+const pausedAnnotation = "fluxstrap/paused"
+
+// Request is one request that a controller reconcile an object now.
+type Request struct {
+	Token string
+	// ResourceVersion is the object's, just after the request was written.
+	ResourceVersion string
+}
+
+// Reconcile asks for a fresh fetch or apply of a Flux object.
+func (c *Client) Reconcile(ctx context.Context, kind string, key types.NamespacedName) (Request, error) {
+	token := time.Now().Format(time.RFC3339Nano)
+	version, err := c.merge(ctx, kind, key, fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}}}`, fluxmeta.ReconcileRequestAnnotation, token))
+	return Request{Token: token, ResourceVersion: version}, err
+}
+
+// Pause suspends a Kustomization, in a way that Paused recognises.
+func (c *Client) Pause(ctx context.Context, key types.NamespacedName) error {
+	_, err := c.merge(ctx, kustomizev1.KustomizationKind, key, `{"metadata":{"annotations":{"`+pausedAnnotation+`":"true"}},"spec":{"suspend":true}}`)
+	return err
+}
+
+// Resume undoes Pause.
+func (c *Client) Resume(ctx context.Context, key types.NamespacedName) error {
+	_, err := c.merge(ctx, kustomizev1.KustomizationKind, key, `{"metadata":{"annotations":{"`+pausedAnnotation+`":null}},"spec":{"suspend":null}}`)
+	return err
+}
+
+// Paused reports whether a run of fluxstrap that did not finish left a Kustomization suspended.
+func Paused(k *kustomizev1.Kustomization) bool { return k.Annotations[pausedAnnotation] != "" }
+
+func (c *Client) merge(ctx context.Context, kind string, key types.NamespacedName, patch string) (resourceVersion string, err error) {
+	resource := c.dynamic.Resource(FluxResource(kind)).Namespace(key.Namespace)
+	err = retry.OnError(retry.DefaultBackoff, Passing, func() error {
+		patched, err := resource.Patch(ctx, key.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{FieldManager: Manager})
+		if err == nil {
+			resourceVersion = patched.GetResourceVersion()
+		}
+		return err
+	})
+	if err != nil {
+		return "", fmt.Errorf("patching %s %s: %w", kind, key, err)
+	}
+	return resourceVersion, nil
+}

@@ -1,0 +1,123 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const maxFileSize = 1 << 20
+
+// readFile sets the options that a file holds, and returns all that is wrong with it.
+func (c *Config) readFile(file string) []error {
+	root, err := parse(file)
+	if err != nil {
+		return []error{err}
+	}
+	var problems []error
+	for i := 0; i < len(root.Content); i += 2 {
+		key, value := root.Content[i], root.Content[i+1]
+		if err := c.readKey(key, value); err != nil {
+			problems = append(problems, fmt.Errorf("%s:%d: %w", file, key.Line, err))
+		}
+	}
+	// A file's paths mean the same wherever the command runs.
+	for _, path := range []*string{&c.CAFile, &c.Manifests} {
+		if *path != "" && !filepath.IsAbs(*path) && !strings.Contains(*path, "://") {
+			*path = filepath.Join(filepath.Dir(file), *path)
+		}
+	}
+	return problems
+}
+
+// parse returns the one mapping that a file holds; an empty file gives an empty one.
+func parse(file string) (*yaml.Node, error) {
+	f, err := os.Open(file)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > maxFileSize {
+		return nil, fmt.Errorf("%s: a config file may be at most 1 MiB", file)
+	}
+
+	root := &yaml.Node{}
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var doc yaml.Node
+		switch err := decoder.Decode(&doc); {
+		case errors.Is(err, io.EOF):
+			return root, checkAliases(file, root)
+		case err != nil:
+			return nil, fmt.Errorf("%s: %w", file, err)
+		case doc.Content[0].Tag == "!!null":
+		case root.Kind != 0:
+			return nil, fmt.Errorf("%s:%d: a config file holds one document, and this is a second", file, doc.Line)
+		case doc.Content[0].Kind != yaml.MappingNode:
+			return nil, fmt.Errorf("%s:%d: expected keys and values, such as `repo: owner/name`", file, doc.Content[0].Line)
+		default:
+			root = doc.Content[0]
+		}
+	}
+}
+
+// checkAliases expands the document once, which is where the YAML library refuses an alias bomb.
+func checkAliases(file string, root *yaml.Node) error {
+	var expanded any
+	var perKey *yaml.TypeError // readKey reports these, with their key
+	if err := root.Decode(&expanded); err != nil && !errors.As(err, &perKey) {
+		return fmt.Errorf("%s: %w", file, err)
+	}
+	return nil
+}
+
+func (c *Config) readKey(key, value *yaml.Node) error {
+	options := Options()
+	i := slices.IndexFunc(options, func(o Option) bool { return o.Key != "" && o.Key == key.Value })
+	if i < 0 {
+		return unknownKey(key.Value, options)
+	}
+	o := options[i]
+	if first, ok := c.origins[o.Flag]; ok {
+		return fmt.Errorf("%s is set twice (first at %s)", o.Key, strings.TrimSuffix(first.place, ": "+o.Key))
+	}
+	decoded := reflect.New(o.Type)
+	if err := value.Decode(decoded.Interface()); err != nil {
+		return fmt.Errorf("%s: expected %s", o.Key, describe(o.Type))
+	}
+	o.field(c).Set(decoded.Elem())
+	c.origins[o.Flag] = origin{fromFile, fmt.Sprintf("%s:%d: %s", c.File, key.Line, o.Key)}
+	return nil
+}
+
+func unknownKey(key string, options []Option) error {
+	var keys []string
+	for _, o := range options {
+		switch {
+		case o.Key != "":
+			keys = append(keys, o.Key)
+		case fold(key) != fold(o.Flag):
+		case o.Flag == "owner", o.Flag == "repository":
+			return fmt.Errorf("unknown key %q; write `repo: owner/name`", key)
+		case o.Flag == "token-auth":
+			return fmt.Errorf("unknown key %q; write `auth: token`", key)
+		default:
+			return fmt.Errorf("%s cannot be set in a file; use --%s or %s", key, o.Flag, o.Variable())
+		}
+	}
+	if fold(key) == "token" {
+		return errors.New("a token does not belong in a file; set GITHUB_TOKEN")
+	}
+	return fmt.Errorf("unknown key %q; did you mean %q?", key, nearest(key, keys))
+}

@@ -1,0 +1,90 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"regexp"
+	"strings"
+)
+
+// GitHubHost is the host that a repository is on unless another is named.
+const GitHubHost = "github.com"
+
+// Repo names a repository.
+type Repo struct {
+	// Host is the HTTPS host, with its port. It is empty for a bare owner/name.
+	Host        string
+	Owner, Name string
+}
+
+var (
+	namePattern = regexp.MustCompile(`^[A-Za-z0-9_.-]*[A-Za-z0-9_-][A-Za-z0-9_.-]*$`)
+	// scpPattern matches git@host:owner/name, but not host:8443/owner/name.
+	scpPattern = regexp.MustCompile(`^((?:[^@/]+@)?[^@/:]+):(/?[^/]+/[^/]+/?)$`)
+)
+
+// ParseRepo reads owner/name, or a URL as a browser, `git remote` or GitHub's Code button gives it.
+func ParseRepo(text string) (Repo, error) {
+	address := strings.TrimSpace(text)
+	first, _, _ := strings.Cut(address, "/")
+	switch scp := scpPattern.FindStringSubmatch(address); {
+	case strings.Contains(address, "://"):
+	case scp != nil:
+		address = "ssh://" + scp[1] + "/" + strings.TrimPrefix(scp[2], "/")
+	case strings.ContainsAny(first, ".:"): // no owner's name holds either
+		address = "https://" + address
+	default:
+		address = "/" + address
+	}
+	u, err := url.Parse(address)
+	if err != nil {
+		// The text may hold a password, so the error does not repeat it.
+		return Repo{}, errors.New("not owner/name or the URL of a repository")
+	}
+
+	parts := strings.Split(strings.Trim(u.Path, "/"), "/")
+	// A URL may go on, as in /tree/main/clusters; a bare name may not.
+	if len(parts) < 2 || len(parts) > 2 && u.Host == "" {
+		return Repo{}, fmt.Errorf("%q is not owner/name or the URL of a repository", strings.TrimPrefix(u.Host+u.Path, "/"))
+	}
+	repo := Repo{Host: strings.ToLower(u.Host), Owner: parts[0], Name: strings.TrimSuffix(parts[1], ".git")}
+	if !namePattern.MatchString(repo.Owner) || !namePattern.MatchString(repo.Name) {
+		return Repo{}, fmt.Errorf("%q holds characters that no repository's name has", repo)
+	}
+	if u.Scheme != "https" && u.Scheme != "http" {
+		repo.Host = HostOnly(repo.Host) // an SSH port says nothing of the HTTPS one
+	}
+	if repo.Host == "www."+GitHubHost || repo.Host == "ssh."+GitHubHost {
+		repo.Host = GitHubHost
+	}
+	return repo, nil
+}
+
+func (r Repo) String() string { return r.Owner + "/" + r.Name }
+
+// IsZero reports whether no repository is named.
+func (r Repo) IsZero() bool { return r.Name == "" }
+
+// SameName compares owner and name as GitHub does.
+func (r Repo) SameName(other Repo) bool { return strings.EqualFold(r.String(), other.String()) }
+
+// HTTPS returns the URL that the flux CLI writes for a token.
+func (r Repo) HTTPS() string { return "https://" + r.Host + "/" + r.String() + ".git" }
+
+// SSH returns the URL that the flux CLI writes for a deploy key.
+func (r Repo) SSH(sshHost string) string { return "ssh://git@" + sshHost + "/" + r.String() }
+
+// BareHost takes the scheme and the closing slash off a host that was pasted as a URL.
+func BareHost(host string) string {
+	host = strings.ToLower(strings.TrimSpace(host))
+	if _, rest, ok := strings.Cut(host, "://"); ok {
+		host = rest
+	}
+	return strings.TrimSuffix(host, "/")
+}
+
+// HostOnly takes the port off host:port.
+func HostOnly(host string) string {
+	return strings.TrimSuffix(host, ":"+(&url.URL{Host: host}).Port())
+}

@@ -1,0 +1,119 @@
+package creds
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sourcesecret"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/facts"
+	"github.com/fluxstrap/fluxstrap/internal/forge"
+)
+
+const (
+	// retiringAnnotation marks a switch that is not finished, and lists the fingerprints of
+	// the keys that it replaces. A killed run's successor could not otherwise know them.
+	retiringAnnotation = "fluxstrap/retiring"
+	// suppliedAnnotation holds the fingerprint of a key that the user supplied, which is never deleted.
+	suppliedAnnotation = "fluxstrap/supplied-key"
+)
+
+// fields returns the entries of a Secret that belong to one kind of credential.
+func fields(auth config.Auth) []string {
+	switch auth {
+	case config.DeployKey:
+		return []string{sourcesecret.PrivateKeySecretKey, sourcesecret.PublicKeySecretKey, sourcesecret.KnownHostsSecretKey}
+	case config.Token:
+		return []string{sourcesecret.PasswordSecretKey, sourcesecret.UsernameSecretKey, sourcesecret.BearerTokenKey}
+	}
+	return nil
+}
+
+// Holds reports whether a Secret, which may be nil, has a credential of the kind.
+func Holds(s *corev1.Secret, auth config.Auth) bool {
+	has := func(key string) bool { return s != nil && len(s.Data[key]) > 0 }
+	switch auth {
+	case config.DeployKey:
+		return has(sourcesecret.PrivateKeySecretKey)
+	case config.Token: // a password alone is a key's passphrase
+		return has(sourcesecret.PasswordSecretKey) && has(sourcesecret.UsernameSecretKey) || has(sourcesecret.BearerTokenKey)
+	case config.GitHubApp:
+		return has("githubAppID")
+	}
+	return false
+}
+
+// AuthOf returns the kind of credential that a source uses.
+func AuthOf(url, secretName, provider string) config.Auth {
+	switch {
+	case provider == "github":
+		return config.GitHubApp
+	case strings.HasPrefix(url, "ssh://"):
+		return config.DeployKey
+	case secretName == "":
+		return config.NoAuth
+	}
+	return config.Token
+}
+
+// Owned returns the keys that are this cluster's to delete: the Secret's own,
+// those that it notes as replaced, and those with the cluster's identity in their title.
+func Owned(keys []forge.Key, owner Owner, c facts.Credential) []forge.Key {
+	var annotations map[string]string
+	if c.Secret.Value != nil {
+		annotations = c.Secret.Value.Annotations
+	}
+	fingerprints := append(strings.Fields(annotations[retiringAnnotation]), fingerprint(c.Key))
+	return slices.DeleteFunc(slices.Clone(keys), func(key forge.Key) bool {
+		return key.Fingerprint() == annotations[suppliedAnnotation] || !owner.Owns(key) && !slices.Contains(fingerprints, key.Fingerprint())
+	})
+}
+
+// Supplied reports whether the Secret holds a key that the user supplied.
+func Supplied(c facts.Credential) bool {
+	return c.Key != nil && c.Secret.Value.Annotations[suppliedAnnotation] == fingerprint(c.Key)
+}
+
+// stage works out the Secret's two states: with the new entries beside the old,
+// so that no fetch fails, and with the old ones gone.
+func (p *Plan) stage(owner Owner, entries map[string][]byte, supplied string) {
+	during := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: owner.Namespace, Name: owner.Secret}}
+	if p.Before != nil {
+		during = p.Before.DeepCopy()
+	}
+	_, unfinished := during.Annotations[retiringAnnotation]
+	if len(entries) == 0 && !unfinished && !p.Switches {
+		return
+	}
+	if during.Data == nil {
+		during.Data = map[string][]byte{}
+	}
+	maps.Copy(during.Data, entries)
+	if supplied != "" {
+		metav1.SetMetaDataAnnotation(&during.ObjectMeta, suppliedAnnotation, supplied)
+	}
+
+	after := during.DeepCopy()
+	delete(after.Annotations, retiringAnnotation)
+	for _, other := range []config.Auth{config.DeployKey, config.Token} {
+		if other != p.Auth && Holds(after, other) {
+			maps.DeleteFunc(after.Data, func(key string, _ []byte) bool { return slices.Contains(fields(other), key) })
+		}
+	}
+	if len(after.Data) < len(during.Data) || len(p.Retire) > 0 || unfinished {
+		noted := strings.Fields(during.Annotations[retiringAnnotation])
+		for _, key := range p.Retire {
+			noted = append(noted, key.Fingerprint())
+		}
+		slices.Sort(noted)
+		metav1.SetMetaDataAnnotation(&during.ObjectMeta, retiringAnnotation, strings.Join(slices.Compact(noted), " "))
+		p.After = after
+	}
+	if len(entries) > 0 || p.Switches && p.Before != nil {
+		p.During = during
+	}
+}

@@ -1,0 +1,167 @@
+package diagnose
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	fluxmeta "github.com/fluxcd/pkg/apis/meta"
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+
+	"github.com/fluxstrap/fluxstrap/internal/cluster"
+	"github.com/fluxstrap/fluxstrap/internal/facts"
+	"github.com/fluxstrap/fluxstrap/internal/flux"
+)
+
+// Ready returns an object's Ready condition, or an Unknown one that says that it has none.
+func Ready(conditions []metav1.Condition) metav1.Condition {
+	return *cmp.Or(meta.FindStatusCondition(conditions, fluxmeta.ReadyCondition),
+		&metav1.Condition{Status: metav1.ConditionUnknown, Message: "its controller has not looked at it yet"})
+}
+
+// answered reports whether a controller has finished our request, or a later one that overwrote it.
+func answered(object metav1.Object, handled string, request cluster.Request) bool {
+	order, err := resourceversion.CompareResourceVersion(object.GetResourceVersion(), request.ResourceVersion)
+	return handled == request.Token ||
+		err == nil && order > 0 && handled == object.GetAnnotations()[fluxmeta.ReconcileRequestAnnotation]
+}
+
+// Revision returns what a source has fetched; empty for nothing.
+func Revision(source *cluster.Source) string {
+	if source == nil || source.Status.Artifact == nil {
+		return ""
+	}
+	return source.Status.Artifact.Revision
+}
+
+// Fetch asks for a fetch, waits until source-controller has made it, and returns the revision.
+// A condition that was true before proves nothing, so only the answer to this request counts.
+func (w *Watcher) Fetch(ctx context.Context, s Sync) (string, error) {
+	request, err := w.kube.Reconcile(ctx, s.SourceKind, s.Source)
+	if err != nil {
+		return "", err
+	}
+	return w.awaitFetch(ctx, s, func(source *cluster.Source) bool {
+		return answered(source, source.Status.LastHandledReconcileAt, request)
+	})
+}
+
+// AwaitFetch asks for nothing, and waits until the source has moved on from the given revisions or has failed.
+func (w *Watcher) AwaitFetch(ctx context.Context, s Sync, stale ...string) (string, error) {
+	return w.awaitFetch(ctx, s, func(source *cluster.Source) bool {
+		return !slices.Contains(stale, Revision(source)) || Ready(source.Status.Conditions).Status == metav1.ConditionFalse
+	})
+}
+
+func (w *Watcher) awaitFetch(ctx context.Context, s Sync, fresh func(*cluster.Source) bool) (revision string, err error) {
+	err = w.Wait(ctx, Hop{Name: "fetch", Actor: flux.Source, Check: func(state State) Status {
+		source := facts.Named(state.Sources, s.Source.Name)
+		if source == nil {
+			return Status{Seen: fmt.Sprintf("there is no %s %s", s.SourceKind, s.Source)}
+		}
+		ready := Ready(source.Status.Conditions)
+		status := Status{Seen: fmt.Sprintf("%s %s says: %s", s.SourceKind, s.Source, ready.Message)}
+		switch {
+		case !fresh(source):
+			status.Seen = "it has not answered; " + status.Seen
+		case ready.Status == metav1.ConditionFalse:
+			status.Causes = SourceCause(source, w.NewCredential)
+		default:
+			revision = Revision(source)
+			status.Done = ready.Status == metav1.ConditionTrue && ready.ObservedGeneration == source.Generation && revision != ""
+		}
+		return status
+	}})
+	return revision, err
+}
+
+// Apply asks for an apply, and waits until kustomize-controller has made it, of the revision or a later one.
+func (w *Watcher) Apply(ctx context.Context, s Sync, revision string) error {
+	request, err := w.kube.Reconcile(ctx, kustomizev1.KustomizationKind, s.Kustomization)
+	if err != nil {
+		return err
+	}
+	return w.Wait(ctx, w.applyHop("apply", s, revision, &request))
+}
+
+// ApplyHop waits for a revision that is new to the Kustomization, which needs no request.
+func (w *Watcher) ApplyHop(name string, s Sync, revision string) Hop {
+	return w.applyHop(name, s, revision, nil)
+}
+
+func (w *Watcher) applyHop(name string, s Sync, revision string, request *cluster.Request) Hop {
+	revisions := map[string]bool{revision: true}
+	check := func(state State) Status {
+		k := facts.Named(state.Kustomizations, s.Kustomization.Name)
+		if k == nil {
+			return Status{Seen: "there is no Kustomization " + s.Kustomization.String()}
+		}
+		// The mirror has shown our revision, so whatever the source has now is that or later.
+		if later := Revision(facts.Named(state.Sources, s.Source.Name)); later != "" {
+			revisions[later] = true
+		}
+		ready, heard := Ready(k.Status.Conditions), request == nil || answered(k, k.Status.LastHandledReconcileAt, *request)
+		status := Status{Seen: fmt.Sprintf("Kustomization %s says: %s", s.Kustomization, progress(k))}
+		switch {
+		case ready.Status == metav1.ConditionUnknown:
+			status.Causes = stuckDownload(k)
+		case !heard:
+			status.Seen = "it has not answered; " + status.Seen
+		case ready.Status == metav1.ConditionTrue:
+			status.Done = revisions[k.Status.LastAppliedRevision] && k.Status.ObservedGeneration == k.Generation
+		case request != nil || revisions[k.Status.LastAttemptedRevision] || ready.Reason == fluxmeta.ArtifactFailedReason:
+			status.Causes = KustomizationCause(k)
+		}
+		return status
+	}
+	// Left alone, a failed Kustomization tries again only after its interval.
+	retry := func(ctx context.Context) error {
+		_, err := w.kube.Reconcile(ctx, kustomizev1.KustomizationKind, s.Kustomization)
+		return err
+	}
+	return Hop{Name: name, Actor: flux.Kustomize, Check: check, Retry: retry}
+}
+
+// progress returns the step that a Kustomization is at, or else its result.
+func progress(k *kustomizev1.Kustomization) string {
+	ready := Ready(k.Status.Conditions)
+	if step := meta.FindStatusCondition(k.Status.Conditions, fluxmeta.ReconcilingCondition); step != nil && ready.Status == metav1.ConditionUnknown {
+		return step.Message
+	}
+	return ready.Message
+}
+
+// Rollout waits until every pod of the controllers is of its Deployment's present template, and ready.
+func (w *Watcher) Rollout(ctx context.Context, controllers []string) error {
+	// The mirror may not have seen the last apply yet.
+	applied, err := cluster.List[appsv1.Deployment](ctx, w.kube, cluster.Selection{
+		Resource: cluster.Resource("apps", "deployments"), Namespace: w.root.Namespace, Labels: cluster.PartOfFlux,
+	})
+	if err != nil {
+		return fmt.Errorf("listing the controllers: %w", err)
+	}
+	return w.Wait(ctx, Hop{Name: "roll out", Actor: flux.Short(controllers), Check: func(state State) Status {
+		var status Status
+		var waiting []string
+		for _, name := range controllers {
+			d, at := facts.Named(state.Deployments, name), facts.Named(applied, name)
+			if d == nil || at != nil && d.Generation < at.Generation || !rolledOut(d) {
+				waiting = append(waiting, name)
+				status.Causes = append(status.Causes, ControllerCause(state, name)...)
+			}
+		}
+		status.Done, status.Seen = waiting == nil, "not ready: "+strings.Join(waiting, ", ")
+		return status
+	}})
+}
+
+func rolledOut(d *appsv1.Deployment) bool {
+	s, want := d.Status, *d.Spec.Replicas
+	return s.ObservedGeneration >= d.Generation && s.UpdatedReplicas == want && s.Replicas == want && s.AvailableReplicas == want
+}

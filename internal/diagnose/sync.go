@@ -1,0 +1,107 @@
+package diagnose
+
+import (
+	"net/url"
+	"regexp"
+	"strings"
+	"time"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	fluxmeta "github.com/fluxcd/pkg/apis/meta"
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/fluxstrap/fluxstrap/internal/cluster"
+	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/finding"
+)
+
+var serverFault = regexp.MustCompile(`status code: (5\d\d|429)|rate limit`)
+
+// SourceCause reads why a fetch failed. It is the one place that matches on source-controller's messages.
+func SourceCause(source *cluster.Source, newCredential bool) []Cause {
+	message := Ready(source.Status.Conditions).Message
+	address, err := url.Parse(source.Spec.URL)
+	if err != nil {
+		address = &url.URL{}
+	}
+	explain := func(patience time.Duration, what, fix string) []Cause {
+		return cause(source.Name+what, patience, finding.SyncFetch.Failf("%s", strings.ReplaceAll(what, "HOST", address.Host)).With(message).Fixf("%s", fix))
+	}
+	const repair = "fluxstrap install gives it one that works"
+	switch {
+	case says(message, "knownhosts:", "no common algorithm for host key"):
+		return explain(atOnce, "the SSH key of HOST is not the one in the cluster's known_hosts",
+			"if the host's key really changed, fluxstrap install takes the new one from the host's /meta or your known_hosts")
+	case says(message, "certificate is valid for"):
+		return explain(briefly, "the cluster reaches a server that is not HOST",
+			"a DNS search domain with a wildcard record is the likely cause: take it out of the nodes' resolv.conf, or lower ndots")
+	case says(message, "x509:"):
+		return explain(atOnce, "the cluster does not trust the certificate of HOST", "store its CA: fluxstrap rotate --ca-file FILE")
+	case says(message, "proxyconnect"):
+		return explain(briefly, "the cluster cannot reach its proxy", "check HTTPS_PROXY on source-controller")
+	case says(message, "no such host", "server misbehaving", ":53: "):
+		return explain(briefly, "the cluster cannot resolve HOST", "check the cluster's DNS, and that policies let Flux's namespace use it")
+	case serverFault.MatchString(message):
+		return explain(untilTimeout, "HOST fails or limits the cluster's requests", "try again once the host has recovered")
+	case says(message, "connection refused", "i/o timeout", "deadline exceeded", "unreachable", "no route to host", "connection reset", "socks connect", "Bad Gateway", "EOF"):
+		return explain(2*briefly, "the cluster cannot connect to HOST", connectFix(address))
+	case says(message, "failed to get secret"):
+		return explain(briefly, "the source's Secret is missing", repair)
+	case says(message, "unable to authenticate", "authentication required", "authorization failed", "repository not found", "Repository not found"):
+		if newCredential {
+			return explain(aWhile, "HOST rejects the cluster's new credential", "check that the organisation allows it, and run again")
+		}
+		return explain(2*quietFor, "HOST rejects the cluster's credential", repair)
+	case says(message, "signature verification", "unable to verify"):
+		return explain(atOnce, "the source does not accept the head's signature", "push a commit that one of the keys in spec.verify has signed")
+	case says(message, "couldn't find remote ref"), meta.IsStatusConditionTrue(source.Status.Conditions, fluxmeta.StalledCondition):
+		return explain(atOnce, "the source cannot fetch what it names", "mend "+source.Kind+" "+source.Name)
+	}
+	return explain(aWhile, "the cluster cannot fetch from HOST", "read source-controller's log")
+}
+
+func connectFix(address *url.URL) string {
+	switch {
+	case address.Scheme != "ssh":
+		return "open the way to it from Flux's namespace, or set HTTPS_PROXY on source-controller"
+	case strings.TrimSuffix(address.Host, ":22") == config.GitHubHost:
+		return "port 22 is often closed: run again with --ssh-hostname ssh.github.com:443"
+	}
+	return "open the SSH port from Flux's namespace, name another with --ssh-hostname, or use HTTPS with --auth token"
+}
+
+// KustomizationCause reads why an apply failed. It is the one place that matches on kustomize-controller's messages.
+func KustomizationCause(k *kustomizev1.Kustomization) []Cause {
+	ready, name := Ready(k.Status.Conditions), k.Namespace+"/"+k.Name
+	failed := finding.SyncApply.Failf("Kustomization %s does not apply", name).With(ready.Message).Fixf("mend what it names, and push")
+	switch {
+	case ready.Reason == fluxmeta.ArtifactFailedReason && says(ready.Message, "failed to download"):
+		return cause(name, briefly, noDownload().With(ready.Message))
+	case ready.Reason == fluxmeta.ArtifactFailedReason && !says(ready.Message, "path not found"):
+		return cause(name, aWhile, finding.SyncArtifact.Failf("Kustomization %s has nothing to apply", name).With(ready.Message).Fixf("look at its source"))
+	case ready.Reason == fluxmeta.DependencyNotReadyReason:
+		return cause(name, untilTimeout, failed.Fixf("look at the Kustomization that it depends on"))
+	case ready.Reason == fluxmeta.HealthCheckCanceledReason:
+		return nil
+	case ready.Reason == fluxmeta.HealthCheckFailedReason:
+		return cause(name, atOnce, finding.SyncHealth.Failf("Kustomization %s waits for an object that is not healthy", name).With(ready.Message).
+			Fixf("mend that object; until then each commit takes the Kustomization's whole timeout"))
+	case says(ready.Message, "failed calling webhook", "connection refused", "etcdserver:", "the object has been modified",
+		"context canceled", "deadline exceeded", "Timeout", "unable to handle the request", "Too many requests"):
+		return cause(name, aWhile, failed)
+	}
+	return cause(name, atOnce, failed)
+}
+
+// stuckDownload sees the failure that kustomize-controller reports only after minutes of retries.
+func stuckDownload(k *kustomizev1.Kustomization) []Cause {
+	if !strings.HasPrefix(progress(k), "Fetching manifests") {
+		return nil
+	}
+	return cause(k.Name+progress(k), aWhile/2, noDownload().With(progress(k)))
+}
+
+func noDownload() finding.Finding {
+	return finding.SyncArtifact.Failf("kustomize-controller cannot download the artifact from source-controller").
+		Fixf("check pod networking and DNS in Flux's namespace, --cluster-domain, and that NO_PROXY covers the cluster's domain")
+}

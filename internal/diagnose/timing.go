@@ -1,0 +1,22 @@
+package diagnose
+
+import "time"
+
+// Timing is how long one hop took.
+type Timing struct {
+	Name    string  `json:"name"`
+	Seconds float64 `json:"seconds"`
+}
+
+// Timings are the hops that succeeded, in order.
+type Timings []Timing
+
+// Time runs a hop, and records it if it succeeds.
+func (t *Timings) Time(name string, hop func() error) error {
+	start := time.Now()
+	if err := hop(); err != nil {
+		return err
+	}
+	*t = append(*t, Timing{name, float64(time.Since(start).Milliseconds()) / 1000})
+	return nil
+}

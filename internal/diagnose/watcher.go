@@ -1,0 +1,144 @@
+// Package diagnose follows a running Flux to the first cause of a fault, and holds the one wait that does so.
+package diagnose
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/fluxstrap/fluxstrap/internal/cluster"
+	"github.com/fluxstrap/fluxstrap/internal/facts"
+	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/flux"
+)
+
+// State is Flux's namespace at one moment. A list that the caller may not read is empty.
+type State struct {
+	Deployments    []*appsv1.Deployment
+	ReplicaSets    []*appsv1.ReplicaSet
+	Pods           []*corev1.Pod
+	Events         []*corev1.Event
+	Sources        []*cluster.Source
+	Kustomizations []*kustomizev1.Kustomization
+
+	// Log returns the last lines that a pod wrote before it crashed.
+	Log func(*corev1.Pod) []string
+	// Autoscaled says that a pod with no node may yet get one.
+	Autoscaled bool
+}
+
+// Watcher keeps a State current, and waits on it.
+type Watcher struct {
+	// Controllers are those whose pods every wait also watches.
+	Controllers []string
+	// NewCredential says that the Git host may need a moment to know the key.
+	NewCredential bool
+
+	kube     *cluster.Client
+	root     *kustomizev1.Kustomization
+	timeout  time.Duration
+	progress finding.Progress
+	changed  cluster.Signal
+	state    func() (State, error)
+}
+
+// Watch starts to follow a root Kustomization, its source and the controllers, until ctx ends.
+func Watch(ctx context.Context, f *facts.Facts, root *kustomizev1.Kustomization) *Watcher {
+	w := &Watcher{
+		Controllers: flux.Core(),
+		kube:        f.Kube, root: root, timeout: f.Config.Timeout, progress: f.Progress, changed: cluster.NewSignal(),
+	}
+	in := func(group, resource, labels string) cluster.Selection {
+		return cluster.Selection{Resource: cluster.Resource(group, resource), Namespace: root.Namespace, Labels: labels}
+	}
+	deployments := Mirror[appsv1.Deployment](ctx, w, in("apps", "deployments", cluster.PartOfFlux))
+	replicaSets := Mirror[appsv1.ReplicaSet](ctx, w, in("apps", "replicasets", ""))
+	pods := Mirror[corev1.Pod](ctx, w, in("", "pods", ""))
+	events := Mirror[corev1.Event](ctx, w, in("", "events", ""))
+	roots := Mirror[kustomizev1.Kustomization](ctx, w, in(kustomizev1.GroupVersion.Group, "kustomizations", ""))
+	sources := Mirror[cluster.Source](ctx, w, cluster.Selection{
+		Resource: cluster.FluxResource(root.Spec.SourceRef.Kind), Namespace: facts.SourceKey(root).Namespace,
+	})
+
+	log := w.crashLogs(ctx)
+	w.state = func() (s State, err error) {
+		var sourcesErr error
+		s.Log, s.Autoscaled = log, f.Cluster.Autoscaler != ""
+		s.Deployments, _ = deployments.Items()
+		s.ReplicaSets, _ = replicaSets.Items()
+		s.Pods, _ = pods.Items()
+		s.Events, _ = events.Items()
+		s.Sources, sourcesErr = sources.Items()
+		s.Kustomizations, err = roots.Items()
+		return s, cmp.Or(err, sourcesErr)
+	}
+	return w
+}
+
+// Mirror watches more objects, whose changes also wake the watcher's waits.
+func Mirror[T any](ctx context.Context, w *Watcher, s cluster.Selection) *cluster.Mirror[T] {
+	return cluster.Watch[T](ctx, w.kube, s, w.changed)
+}
+
+// State returns the present state. The error says why the sync objects may be stale.
+func (w *Watcher) State() (State, error) { return w.state() }
+
+// crashLogs reads each crash's log once.
+func (w *Watcher) crashLogs(ctx context.Context) func(*corev1.Pod) []string {
+	logs := map[string][]string{}
+	return func(pod *corev1.Pod) []string {
+		status := pod.Status.ContainerStatuses[0]
+		crash := fmt.Sprint(pod.UID, status.RestartCount, status.State.Terminated != nil)
+		if _, read := logs[crash]; !read {
+			ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+			defer cancel()
+			var err error
+			if logs[crash], err = w.kube.Log(ctx, pod, status.State.Terminated == nil, 5); err != nil {
+				logs[crash] = []string{"(the log could not be read: " + err.Error() + ")"}
+			}
+		}
+		return logs[crash]
+	}
+}
+
+// Logs returns the end of each controller's log, by pod.
+func (w *Watcher) Logs(ctx context.Context, state State) map[string][]string {
+	logs := map[string][]string{}
+	for _, pod := range state.Pods {
+		if facts.Named(state.Deployments, pod.Labels["app"]) == nil {
+			continue
+		}
+		var err error
+		if logs[pod.Name], err = w.kube.Log(ctx, pod, false, 500); err != nil {
+			logs[pod.Name] = []string{"the log could not be read: " + err.Error()}
+		}
+	}
+	return logs
+}
+
+// Sync names a source and the Kustomization that applies it.
+type Sync struct {
+	SourceKind    string
+	Source        types.NamespacedName
+	Kustomization types.NamespacedName
+}
+
+// SyncOf returns the pair that a Kustomization is part of.
+func SyncOf(k *kustomizev1.Kustomization) Sync {
+	return Sync{k.Spec.SourceRef.Kind, facts.SourceKey(k), types.NamespacedName{Namespace: k.Namespace, Name: k.Name}}
+}
+
+// Rights returns what the waits on a root take. The pods, their events and logs only sharpen a diagnosis.
+func Rights(root *kustomizev1.Kustomization) []cluster.Right {
+	sources := cluster.FluxResource(root.Spec.SourceRef.Kind)
+	return append(
+		cluster.Rights(sources.Group, sources.Resource, facts.SourceKey(root).Namespace, "list", "watch", "patch"),
+		cluster.Rights(kustomizev1.GroupVersion.Group, "kustomizations", root.Namespace, "list", "watch", "patch")...,
+	)
+}

@@ -1,0 +1,233 @@
+package facts
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/fluxstrap/fluxstrap/internal/cluster"
+	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/placement"
+)
+
+// Cluster is what is known of the cluster as a whole.
+type Cluster struct {
+	// Err is why the cluster was not reached. All else is then empty.
+	Err     error
+	Context string
+	Server  cluster.Server
+	// ID is the UID of kube-system, which lasts as long as the cluster.
+	ID Fact[string]
+
+	Capacity   Fact[*placement.Cluster]
+	Priorities []*schedulingv1.PriorityClass
+	// Autoscaler names what may add a node; empty if nothing was seen.
+	Autoscaler   string
+	ControlPlane map[string]Fact[*coordinationv1.Lease]
+
+	Namespace   Fact[*corev1.Namespace]
+	Quotas      Fact[[]*corev1.ResourceQuota]
+	LimitRanges Fact[[]*corev1.LimitRange]
+
+	// Controllers are Flux's Deployments in every namespace.
+	Controllers []*appsv1.Deployment
+	// Parts are the objects of this install's manifests. Beside an error, it holds those that could be read.
+	Parts Fact[[]*unstructured.Unstructured]
+	CRDs  Fact[[]*apiextensionsv1.CustomResourceDefinition]
+	// Objects are all objects of Flux's kinds.
+	Objects Fact[[]*unstructured.Unstructured]
+}
+
+// CRD returns the installed definition of one of Flux's kinds, or nil.
+func (c *Cluster) CRD(name string) *apiextensionsv1.CustomResourceDefinition {
+	i := slices.IndexFunc(c.CRDs.Value, func(crd *apiextensionsv1.CustomResourceDefinition) bool { return crd.Name == name })
+	if i < 0 {
+		return nil
+	}
+	return c.CRDs.Value[i]
+}
+
+func (f *Facts) connect(ctx context.Context, access cluster.Access) bool {
+	c, err := cluster.Connect(access)
+	if err == nil {
+		f.Cluster.Context = c.Context
+		f.Cluster.Server, err = c.Ping(ctx)
+	}
+	if f.Cluster.Err = err; err == nil {
+		f.Kube = c
+	}
+	return err == nil
+}
+
+func (c *Cluster) read(ctx context.Context, kube *cluster.Client, namespace string) {
+	in := func(group, resource string) cluster.Selection {
+		return cluster.Selection{Resource: cluster.Resource(group, resource), Namespace: namespace}
+	}
+	parallel(
+		func() { c.Capacity.Value, c.Autoscaler, c.Capacity.Err = Capacity(ctx, kube) },
+		func() { c.readFlux(ctx, kube) },
+		func() { c.Parts = fact(Parts(ctx, kube, namespace)) },
+		func() { c.Namespace = fact(cluster.Get[corev1.Namespace](ctx, kube, "", namespace)) },
+		func() { c.Quotas = fact(cluster.List[corev1.ResourceQuota](ctx, kube, in("", "resourcequotas"))) },
+		func() { c.LimitRanges = fact(cluster.List[corev1.LimitRange](ctx, kube, in("", "limitranges"))) },
+		func() {
+			system, err := cluster.Get[corev1.Namespace](ctx, kube, "", metav1.NamespaceSystem)
+			c.ID = fact(string(cmp.Or(system, &corev1.Namespace{}).UID), err)
+		},
+		func() { // without these two, the checks that they sharpen go by the defaults
+			classes := cluster.Selection{Resource: cluster.Resource("scheduling.k8s.io", "priorityclasses")}
+			c.Priorities, _ = cluster.List[schedulingv1.PriorityClass](ctx, kube, classes)
+		},
+		func() {
+			everywhere := cluster.Selection{Resource: cluster.Resource("apps", "deployments"), Labels: cluster.PartOfFlux}
+			c.Controllers, _ = cluster.List[appsv1.Deployment](ctx, kube, everywhere)
+		},
+		func() {
+			c.ControlPlane = map[string]Fact[*coordinationv1.Lease]{}
+			for _, name := range []string{"kube-controller-manager", "kube-scheduler"} {
+				c.ControlPlane[name] = fact(cluster.Get[coordinationv1.Lease](ctx, kube, metav1.NamespaceSystem, name))
+			}
+		},
+	)
+}
+
+// readFlux asks for each CRD by name: a Helm chart or a cloud add-on may not label them.
+func (c *Cluster) readFlux(ctx context.Context, kube *cluster.Client) {
+	kinds := flux.Kinds()
+	crds := make([]*apiextensionsv1.CustomResourceDefinition, len(kinds))
+	objects := make([][]*unstructured.Unstructured, len(kinds))
+	listErrs := make([]error, len(kinds))
+	c.CRDs.Err = cluster.ForEach(kinds, func(i int, kind flux.Kind) (err error) {
+		if crds[i], err = cluster.Get[apiextensionsv1.CustomResourceDefinition](ctx, kube, "", kind.CRD()); crds[i] != nil {
+			objects[i], listErrs[i] = cluster.List[unstructured.Unstructured](ctx, kube, cluster.Instances(crds[i]))
+		}
+		return err
+	})
+	c.CRDs.Value = slices.DeleteFunc(crds, func(crd *apiextensionsv1.CustomResourceDefinition) bool { return crd == nil })
+	c.Objects = fact(slices.Concat(objects...), cmp.Or(c.CRDs.Err, cmp.Or(listErrs...)))
+}
+
+// Parts lists the objects that Flux's manifests put in a cluster, by their labels.
+func Parts(ctx context.Context, kube *cluster.Client, namespace string) ([]*unstructured.Unstructured, error) {
+	const rbac = "rbac.authorization.k8s.io"
+	labels := cluster.PartOfFlux + ",app.kubernetes.io/instance=" + namespace
+	selections := []cluster.Selection{
+		{Resource: cluster.Resource("apps", "deployments"), Namespace: namespace, Labels: cluster.PartOfFlux},
+		{Resource: cluster.Resource("", "services"), Namespace: namespace, Labels: cluster.PartOfFlux},
+		{Resource: cluster.Resource("", "serviceaccounts"), Namespace: namespace, Labels: cluster.PartOfFlux},
+		{Resource: cluster.Resource("", "resourcequotas"), Namespace: namespace, Labels: cluster.PartOfFlux},
+		{Resource: cluster.Resource("networking.k8s.io", "networkpolicies"), Namespace: namespace, Labels: cluster.PartOfFlux},
+		{Resource: cluster.Resource(rbac, "clusterroles"), Labels: labels},
+		{Resource: cluster.Resource(rbac, "clusterrolebindings"), Labels: labels},
+		cluster.CRDs(labels),
+	}
+	lists := make([][]*unstructured.Unstructured, len(selections))
+	err := cluster.ForEach(selections, func(i int, s cluster.Selection) (err error) {
+		lists[i], err = cluster.List[unstructured.Unstructured](ctx, kube, s)
+		return err
+	})
+	return slices.Concat(lists...), err
+}
+
+// Capacity reads every node and pod, and notes what may add a node.
+func Capacity(ctx context.Context, kube *cluster.Client) (room *placement.Cluster, autoscaler string, err error) {
+	room = placement.NewCluster()
+	var mu sync.Mutex
+	var nodesErr, podsErr error
+	parallel(func() {
+		nodesErr = kube.EachNode(ctx, func(node *corev1.Node) {
+			mu.Lock()
+			defer mu.Unlock()
+			room.AddNode(node)
+			autoscaler = cmp.Or(autoscaler, madeBy(node))
+		})
+	}, func() {
+		podsErr = kube.EachPod(ctx, func(pod *corev1.Pod) {
+			mu.Lock()
+			defer mu.Unlock()
+			room.AddPod(pod)
+			for _, name := range []string{"cluster-autoscaler", "karpenter"} {
+				if strings.Contains(pod.Name, name) && pod.Status.Phase == corev1.PodRunning {
+					autoscaler = name
+				}
+			}
+		})
+	})
+	// A managed autoscaler runs out of sight, but leaves its status or its API.
+	if status, _ := cluster.Get[corev1.ConfigMap](ctx, kube, metav1.NamespaceSystem, "cluster-autoscaler-status"); status != nil {
+		autoscaler = cmp.Or(autoscaler, "cluster-autoscaler")
+	}
+	pools := cluster.Selection{Resource: cluster.Resource("karpenter.sh", "nodepools")}
+	if found, _ := cluster.List[metav1.PartialObjectMetadata](ctx, kube, pools); len(found) > 0 {
+		autoscaler = cmp.Or(autoscaler, "karpenter")
+	}
+	return room, autoscaler, cmp.Or(nodesErr, podsErr)
+}
+
+func madeBy(node *corev1.Node) string {
+	switch {
+	case node.Labels["karpenter.sh/nodepool"] != "":
+		return "karpenter"
+	case node.Labels["eks.amazonaws.com/compute-type"] == "fargate":
+		return "Fargate"
+	case strings.HasPrefix(node.Name, "gk3-"):
+		return "GKE Autopilot"
+	}
+	return ""
+}
+
+var errNoNode = errors.New("no node is ready")
+
+// AwaitCluster waits until a cluster that was just made answers and has a node
+// that is Ready and past its start-up taints. It returns what was last wrong.
+// It has to poll: there is nothing to watch until the API server is up.
+func AwaitCluster(ctx context.Context, access cluster.Access, patience time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for {
+		kube, err := cluster.Connect(access)
+		if err == nil {
+			_, err = kube.Ping(ctx)
+		}
+		if err == nil {
+			nodes := cluster.Selection{Resource: cluster.Resource("", "nodes")}
+			if err = cluster.Until(ctx, kube, nodes, func(nodes []*corev1.Node) bool { return slices.ContainsFunc(nodes, started) }); err != nil {
+				return errors.Join(errNoNode, err)
+			}
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(time.Second):
+		}
+	}
+}
+
+func started(node *corev1.Node) bool {
+	ready := slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+	// A control-plane node is Ready first, and takes no pod of ours.
+	return ready && !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool {
+		return StartupTaint(t) || t.Key == "node-role.kubernetes.io/control-plane"
+	})
+}
+
+// StartupTaint reports whether a taint is one that a new node sheds by itself.
+func StartupTaint(taint corev1.Taint) bool {
+	return slices.ContainsFunc([]string{"not-ready", "uninitialized", "network-unavailable", "unregistered", "startup"},
+		func(word string) bool { return strings.Contains(taint.Key, word) })
+}

@@ -1,0 +1,91 @@
+package finding
+
+// ID names a check. IDs are public: scripts match on them and --allow takes them.
+type ID string
+
+// The checks. docs/checks.md gives the meaning and the fix of each.
+const (
+	ClusterReachable    ID = "cluster.reachable"
+	ClusterVersion      ID = "cluster.version"
+	ClusterRights       ID = "cluster.rights"
+	ClusterControlPlane ID = "cluster.control-plane"
+	ClusterAdmission    ID = "cluster.admission"
+	ClusterTerminating  ID = "cluster.terminating"
+
+	CapacityFit      ID = "capacity.fit"
+	CapacityEviction ID = "capacity.eviction"
+	CapacityQuota    ID = "capacity.quota"
+	CapacityLimits   ID = "capacity.limits"
+
+	CRDPresent        ID = "crd.present"
+	CRDStoredVersions ID = "crd.stored-versions"
+	CRDInUse          ID = "crd.in-use"
+
+	FluxRelease   ID = "flux.release"
+	FluxVersion   ID = "flux.version"
+	FluxDowngrade ID = "flux.downgrade"
+	FluxProfile   ID = "flux.profile"
+	FluxInstalled ID = "flux.installed"
+	FluxForeign   ID = "flux.foreign"
+	FluxDuplicate ID = "flux.duplicate"
+	FluxHandEdits ID = "flux.hand-edits"
+	FluxDrift     ID = "flux.drift"
+
+	TokenValid  ID = "token.valid"
+	TokenExpiry ID = "token.expiry"
+
+	RepoAccess    ID = "repo.access"
+	RepoPush      ID = "repo.push"
+	RepoProtected ID = "repo.protected"
+	RepoSize      ID = "repo.size"
+
+	CredentialUsable  ID = "credential.usable"
+	CredentialKeys    ID = "credential.keys"
+	CredentialHostKey ID = "credential.host-key"
+	CredentialShared  ID = "credential.shared"
+	CredentialStale   ID = "credential.stale"
+
+	BuildRoot        ID = "build.root"
+	BuildChild       ID = "build.child"
+	BuildKinds       ID = "build.kinds"
+	BuildSchema      ID = "build.schema"
+	BuildControllers ID = "build.controllers"
+	BuildInputs      ID = "build.inputs"
+	BuildAPIVersions ID = "build.api-versions"
+
+	SyncTarget    ID = "sync.target"
+	SyncSuspended ID = "sync.suspended"
+	SyncFollows   ID = "sync.follows"
+	SyncDeleting  ID = "sync.deleting"
+	SyncFetch     ID = "sync.fetch"
+	SyncArtifact  ID = "sync.artifact"
+	SyncApply     ID = "sync.apply"
+	SyncHealth    ID = "sync.health"
+	SyncTree      ID = "sync.tree"
+	SyncTimeout   ID = "sync.timeout"
+
+	ControllerRunning  ID = "controller.running"
+	ControllerCreate   ID = "controller.create"
+	ControllerSchedule ID = "controller.schedule"
+	ControllerImage    ID = "controller.image"
+	ControllerCrash    ID = "controller.crash"
+	ControllerProbe    ID = "controller.probe"
+
+	ProbeSafe ID = "probe.safe"
+
+	UninstallShared ID = "uninstall.shared"
+)
+
+// Waivable returns the checks that --allow takes. The others either never stop
+// a run before its first write, or leave it nothing to go on with.
+func Waivable() []ID {
+	return []ID{
+		ClusterVersion, ClusterRights, ClusterControlPlane, ClusterAdmission, ClusterTerminating,
+		CapacityFit, CapacityEviction, CapacityQuota, CapacityLimits,
+		CRDPresent, CRDStoredVersions, CRDInUse,
+		FluxVersion, FluxDowngrade, FluxForeign, FluxHandEdits,
+		RepoPush, RepoProtected, CredentialKeys, CredentialShared,
+		BuildRoot, BuildKinds, BuildSchema, BuildControllers, BuildInputs, BuildAPIVersions,
+		SyncTarget, SyncSuspended, SyncFollows, SyncDeleting, UninstallShared,
+	}
+}

@@ -1,0 +1,65 @@
+package forge
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/google/go-github/v60/github"
+	"golang.org/x/crypto/ssh"
+)
+
+// Key is a deploy key of the repository.
+type Key struct {
+	ID       int64     `json:"id"`
+	Title    string    `json:"title"`
+	Public   string    `json:"key"`
+	ReadOnly bool      `json:"read_only"`
+	LastUsed time.Time `json:"last_used"`
+}
+
+// Fingerprint identifies the key, whatever comment or spacing its text has.
+func (k Key) Fingerprint() string {
+	public, _, _, _, err := ssh.ParseAuthorizedKey([]byte(k.Public))
+	if err != nil {
+		return k.Public
+	}
+	return ssh.FingerprintSHA256(public)
+}
+
+// Keys lists the deploy keys. A caller who is not an admin gets ErrNotFound.
+func (g *GitHub) Keys(ctx context.Context) ([]Key, error) { return list[Key](ctx, g, g.path("keys")) }
+
+// KeysDisabled reports whether the organisation is known to have deploy keys turned off.
+func (g *GitHub) KeysDisabled(ctx context.Context) bool {
+	org, _, err := get[struct {
+		Enabled *bool `json:"deploy_keys_enabled_for_repositories"`
+	}](ctx, g, "orgs/"+g.repo.Owner)
+	return err == nil && org.Enabled != nil && !*org.Enabled
+}
+
+// AddKey registers a key, and returns it with its ID.
+func (g *GitHub) AddKey(ctx context.Context, key Key) (Key, error) {
+	// Left out, read_only would mean a key that can write.
+	made, _, err := g.api.Repositories.CreateKey(ctx, g.repo.Owner, g.repo.Name,
+		&github.Key{Title: &key.Title, Key: &key.Public, ReadOnly: &key.ReadOnly})
+	if err = classify(err); errors.Is(err, ErrKeyInUse) {
+		// In use here, if an earlier try landed and its answer was lost; or else somewhere else.
+		keys, _ := g.Keys(ctx)
+		if i := slices.IndexFunc(keys, func(k Key) bool { return k.Fingerprint() == key.Fingerprint() }); i >= 0 {
+			return keys[i], nil
+		}
+	}
+	key.ID = made.GetID()
+	return key, err
+}
+
+// DeleteKey removes a key. One that is gone already is no error.
+func (g *GitHub) DeleteKey(ctx context.Context, key Key) error {
+	_, err := g.api.Repositories.DeleteKey(ctx, g.repo.Owner, g.repo.Name, key.ID)
+	if err = classify(err); errors.Is(err, ErrNotFound) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,117 @@
+package gitrepo
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/fluxcd/flux2/v2/pkg/bootstrap"
+	"github.com/fluxcd/pkg/git/signature"
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/object"
+
+	"github.com/fluxstrap/fluxstrap/internal/config"
+)
+
+// Author writes and signs commits as the user asked.
+type Author struct {
+	config config.Commit
+	signer signature.Signer
+}
+
+// NewAuthor loads the signing key, if one is named, so that a wrong passphrase is known before any write.
+func NewAuthor(c config.Commit) (Author, error) {
+	if strings.ContainsAny(c.AuthorName+c.AuthorEmail, "<>\r\n") {
+		return Author{}, config.Errorf("an author's name and address cannot hold <, > or a line break")
+	}
+	signer, err := loadSigner(c)
+	if err != nil {
+		return Author{}, config.Errorf("loading the signing key %s: %w", cmp.Or(c.GPGKeyRing, c.SSHSigningKeyFile), err)
+	}
+	return Author{config: c, signer: signer}, nil
+}
+
+func loadSigner(c config.Commit) (signature.Signer, error) {
+	switch {
+	case c.GPGKeyRing != "":
+		ring, err := bootstrap.LoadEntityListFromPath(c.GPGKeyRing)
+		if err != nil {
+			return nil, err
+		}
+		entity, err := bootstrap.SelectOpenPGPSigningEntity(ring, c.GPGPassphrase.Reveal(), c.GPGKeyID)
+		if err != nil {
+			return nil, err
+		}
+		return signature.NewOpenPGPSigner(entity)
+	case c.SSHSigningKeyFile != "":
+		pem, err := os.ReadFile(c.SSHSigningKeyFile)
+		if err != nil {
+			return nil, err
+		}
+		return signature.NewSSHSigner(pem, []byte(c.SSHSigningPassword))
+	}
+	return nil, nil
+}
+
+// Signs reports whether commits carry a signature.
+func (a Author) Signs() bool { return a.signer != nil }
+
+// TrustedBy reports whether Flux, given these public keys, would accept the author's commits.
+func (a Author) TrustedBy(publicKeys ...string) bool {
+	const payload = "fluxstrap"
+	if !a.Signs() {
+		return false
+	}
+	signed, err := a.signer.Sign(strings.NewReader(payload))
+	if err != nil {
+		return false
+	}
+	verify := signature.VerifyPGPSignature
+	if signature.IsSSHSignature(string(signed)) {
+		verify = signature.VerifySSHSignature
+	}
+	for _, key := range publicKeys {
+		if _, err := verify(string(signed), []byte(payload), key); err == nil {
+			return true
+		}
+	}
+	return false
+}
+
+// Message returns a commit's whole text. The user's subject replaces ours; a body stays.
+func (a Author) Message(subject, body string) string {
+	text := cmp.Or(a.config.Message, subject)
+	for _, paragraph := range []string{body, a.config.Appendix} {
+		if paragraph != "" {
+			text += "\n\n" + paragraph
+		}
+	}
+	return text + "\n"
+}
+
+func (a Author) draft(message string) *object.Commit {
+	who := object.Signature{Name: cmp.Or(a.config.AuthorName, "Flux"), Email: a.config.AuthorEmail, When: time.Now()}
+	return &object.Commit{Author: who, Committer: who, Message: message}
+}
+
+func (a Author) sign(commit *object.Commit) error {
+	if !a.Signs() {
+		return nil
+	}
+	unsigned := &plumbing.MemoryObject{}
+	if err := commit.EncodeWithoutSignature(unsigned); err != nil {
+		return err
+	}
+	payload, err := unsigned.Reader()
+	if err != nil {
+		return err
+	}
+	signed, err := a.signer.Sign(payload)
+	if err != nil {
+		return fmt.Errorf("signing the commit: %w", err)
+	}
+	commit.PGPSignature = string(signed)
+	return nil
+}

@@ -1,0 +1,132 @@
+package gitrepo
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/format/packfile"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
+)
+
+// maxRaces is how often a push may lose to another before we give up.
+const maxRaces = 30
+
+// Rejection is a push that the server turned down, in its own words.
+type Rejection struct {
+	Reason string
+	// Remote holds the lines that Git would show behind "remote:".
+	Remote []string
+}
+
+func (r *Rejection) Error() string { return "the server rejected the push: " + r.Reason }
+
+// Change is a commit to make on whichever head the branch has by then.
+type Change struct {
+	Author  Author
+	Message string
+	// Edits is called again for each new head.
+	Edits func(head *Snapshot) (Edits, error)
+}
+
+// Push commits a change on head and pushes it, and returns the new head. If
+// others pushed first, it does so again on theirs. With nothing to change it pushes nothing.
+func (r *Remote) Push(ctx context.Context, head *Snapshot, change Change) (*Snapshot, error) {
+	for race := range maxRaces {
+		edits, err := change.Edits(head)
+		if err != nil {
+			return nil, err
+		}
+		if edits = head.Changes(edits); len(edits) == 0 {
+			return head, nil
+		}
+		b := builder{store: r.store}
+		next, err := b.commit(head, edits, change.Author.draft(change.Message), change.Author)
+		if err != nil {
+			return nil, fmt.Errorf("making the commit: %w", err)
+		}
+		pushErr := r.send(ctx, head.Branch, head.commit, next.commit, b.made)
+		if pushErr == nil {
+			return next, nil
+		}
+
+		// Only the head can tell a rejection from a lost race, or from a push that landed and whose answer was lost.
+		select {
+		case <-ctx.Done():
+		case <-time.After(rand.N(time.Duration(race+1) * 50 * time.Millisecond)):
+		}
+		current, err := r.Fetch(ctx, head.Branch)
+		switch {
+		case err != nil, current.commit == head.commit:
+			return nil, pushErr
+		case len(current.Changes(edits)) == 0:
+			return current, nil
+		}
+		head = current
+	}
+	return nil, fmt.Errorf("others pushed to %s first, %d times in a row", head.Branch, maxRaces)
+}
+
+// DeleteBranch removes a branch, if it is there.
+func (r *Remote) DeleteBranch(ctx context.Context, branch string) error {
+	head, err := r.Fetch(ctx, branch)
+	if errors.Is(err, ErrNoBranch) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return r.send(ctx, branch, head.commit, plumbing.ZeroHash, nil)
+}
+
+// send moves a branch from one commit to another. The server refuses if it is no longer at the first.
+func (r *Remote) send(ctx context.Context, branch string, from, to plumbing.Hash, objects []plumbing.Hash) error {
+	session, refs, err := advertise(ctx, r, r.client.NewReceivePackSession)
+	if err != nil {
+		return pushError(err)
+	}
+	name := plumbing.NewBranchReferenceName(branch)
+	if refs.References[name.String()] != from {
+		return fmt.Errorf("branch %s has moved", branch)
+	}
+
+	var remote strings.Builder
+	request := packp.NewReferenceUpdateRequestFromCapabilities(refs.Capabilities)
+	request.Commands = []*packp.Command{{Name: name, Old: from, New: to}}
+	request.Progress = &remote
+	if refs.Capabilities.Supports(capability.Sideband64k) {
+		if err := request.Capabilities.Set(capability.Sideband64k); err != nil {
+			return err
+		}
+	}
+	if len(objects) > 0 {
+		var pack bytes.Buffer
+		if _, err := packfile.NewEncoder(&pack, r.store, false).Encode(objects, 0); err != nil {
+			return fmt.Errorf("packing the commit: %w", err)
+		}
+		request.Packfile = io.NopCloser(&pack)
+	}
+
+	status, err := session.ReceivePack(ctx, request)
+	if status != nil && status.Error() != nil {
+		lines := strings.FieldsFunc(remote.String(), func(r rune) bool { return r == '\n' || r == '\r' })
+		return &Rejection{Reason: status.Error().Error(), Remote: lines}
+	}
+	return pushError(err)
+}
+
+func pushError(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case Denied(err):
+		return &Rejection{Reason: err.Error()}
+	}
+	return fmt.Errorf("pushing: %w", err)
+}

@@ -1,0 +1,157 @@
+package gitrepo
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/filemode"
+	"github.com/go-git/go-git/v5/plumbing/object"
+	"github.com/go-git/go-git/v5/storage/memory"
+)
+
+// Edits maps a path to its new content. Nil content removes the file.
+type Edits map[string][]byte
+
+// Paths returns the edited paths, sorted.
+func (e Edits) Paths() []string { return slices.Sorted(maps.Keys(e)) }
+
+// Snapshot is the files of one commit, perhaps with edits laid over them. The zero Snapshot is empty.
+type Snapshot struct {
+	Branch string
+	// Branches are all that the repository had when this was fetched.
+	Branches []string
+
+	store   *memory.Storage
+	commit  plumbing.Hash
+	tree    plumbing.Hash
+	entries map[string]object.TreeEntry // all but folders, by path
+	edits   Edits
+}
+
+func load(store *memory.Storage, branch string, hash plumbing.Hash) (*Snapshot, error) {
+	commit, err := object.GetCommit(store, hash)
+	if err != nil {
+		return nil, fmt.Errorf("reading commit %s: %w", hash, err)
+	}
+	s := &Snapshot{Branch: branch, store: store, commit: hash, tree: commit.TreeHash, entries: map[string]object.TreeEntry{}}
+	return s, s.index("", s.tree)
+}
+
+func (s *Snapshot) index(prefix string, hash plumbing.Hash) error {
+	tree, err := object.GetTree(s.store, hash)
+	if err != nil {
+		return fmt.Errorf("reading folder %q: %w", prefix, err)
+	}
+	for _, entry := range tree.Entries {
+		if entry.Mode != filemode.Dir {
+			s.entries[prefix+entry.Name] = entry
+		} else if err := s.index(prefix+entry.Name+"/", entry.Hash); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Commit returns the commit's hash; empty if the branch does not exist yet.
+func (s *Snapshot) Commit() string {
+	if s.commit.IsZero() {
+		return ""
+	}
+	return s.commit.String()
+}
+
+// With returns the files as they would be after the edits.
+func (s *Snapshot) With(edits Edits) *Snapshot {
+	edited := *s
+	edited.edits = Edits{}
+	maps.Copy(edited.edits, s.edits)
+	maps.Copy(edited.edits, edits)
+	return &edited
+}
+
+// Paths lists the regular files, sorted. Like source-controller, it leaves symbolic links out.
+func (s *Snapshot) Paths() []string {
+	paths := slices.AppendSeq(slices.Collect(maps.Keys(s.entries)), maps.Keys(s.edits))
+	slices.Sort(paths)
+	return slices.DeleteFunc(slices.Compact(paths), func(path string) bool { return !s.Has(path) })
+}
+
+// Under lists the regular files in a folder, at any depth. The root is ".".
+func (s *Snapshot) Under(dir string) []string {
+	return slices.DeleteFunc(s.Paths(), func(path string) bool { return dir != "." && !strings.HasPrefix(path, dir+"/") })
+}
+
+// Submodules lists the paths at which submodules stand.
+func (s *Snapshot) Submodules() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.entries)), func(path string) bool {
+		return s.entries[path].Mode != filemode.Submodule
+	})
+}
+
+// Has reports whether a regular file is at the path.
+func (s *Snapshot) Has(path string) bool {
+	if content, edited := s.edits[path]; edited {
+		return content != nil
+	}
+	mode := s.entries[path].Mode
+	return mode.IsFile() && mode != filemode.Symlink
+}
+
+// Read returns a file's content, or fs.ErrNotExist.
+func (s *Snapshot) Read(path string) ([]byte, error) {
+	if !s.Has(path) {
+		return nil, &fs.PathError{Op: "read", Path: path, Err: fs.ErrNotExist}
+	}
+	if content, edited := s.edits[path]; edited {
+		return content, nil
+	}
+	blob, err := s.store.EncodedObject(plumbing.BlobObject, s.entries[path].Hash)
+	if err != nil {
+		return nil, fmt.Errorf("reading %s: %w", path, err)
+	}
+	reader, err := blob.Reader()
+	if err != nil {
+		return nil, fmt.Errorf("reading %s: %w", path, err)
+	}
+	content, err := io.ReadAll(reader)
+	return content, errors.Join(err, reader.Close())
+}
+
+// Content is Read for callers to whom a missing file is nil. The objects are in memory, so nothing else fails.
+func (s *Snapshot) Content(path string) []byte {
+	content, _ := s.Read(path)
+	return content
+}
+
+// Changes returns those of the edits that would change something.
+func (s *Snapshot) Changes(edits Edits) Edits {
+	changes := maps.Clone(edits)
+	maps.DeleteFunc(changes, func(path string, content []byte) bool {
+		return s.Has(path) == (content != nil) && bytes.Equal(s.Content(path), content)
+	})
+	return changes
+}
+
+// Differences lists the paths, of any kind of entry, at which two commits differ.
+func (s *Snapshot) Differences(other *Snapshot) []string {
+	paths := slices.AppendSeq(slices.Collect(maps.Keys(s.entries)), maps.Keys(other.entries))
+	slices.Sort(paths)
+	return slices.DeleteFunc(slices.Compact(paths), func(path string) bool { return s.entries[path] == other.entries[path] })
+}
+
+// Size returns the bytes that a checkout holds.
+func (s *Snapshot) Size() int64 {
+	var total int64
+	for _, entry := range s.entries {
+		size, _ := s.store.EncodedObjectSize(entry.Hash) // a submodule has none
+		total += size
+	}
+	return total
+}

@@ -1,0 +1,90 @@
+package plan
+
+import (
+	"cmp"
+	"net/url"
+	"strings"
+
+	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sync"
+
+	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/creds"
+	"github.com/fluxstrap/fluxstrap/internal/facts"
+	"github.com/fluxstrap/fluxstrap/internal/render"
+	"github.com/fluxstrap/fluxstrap/internal/sizing"
+)
+
+// Describe returns the config with what is installed filled in: installing from it changes nothing.
+// Only Git is believed on the two files, since the cluster shows them with the user's patches over them.
+func Describe(f *facts.Facts) (*config.Config, error) {
+	cfg, t, namespace := *f.Config, &f.Target, f.Install.Namespace
+	if t.Repo.IsZero() {
+		return &cfg, nil
+	}
+	cfg.Repo, cfg.Branch, cfg.Path = t.Repo.String(), t.Branch, t.Path
+	cfg.Hostname, cfg.Namespace = unless(t.Repo.Host, config.GitHubHost), unless(namespace, "flux-system")
+	if f.Install.Root != nil && f.Cluster.Context != f.Kube.Server {
+		cfg.Context = f.Cluster.Context
+	}
+
+	in, err := ReadInstalled(f, render.Layout{Path: cmp.Or(t.Path, "."), Namespace: namespace})
+	if in.Objects != nil {
+		describeComponents(&cfg, in)
+	}
+	if in.SyncInGit {
+		describeSync(&cfg, in.Sync.Options(namespace), t.Repo)
+	}
+	return &cfg, err
+}
+
+func describeComponents(cfg *config.Config, in Installed) {
+	have, usual := in.Components, render.DefaultComponents(in.Components.Namespace)
+	if !sizing.Named(cfg.Sizing) {
+		if cfg.Profile = (sizing.Choice{Components: have.Components}).Profile(); cfg.Profile == "" {
+			cfg.Controllers = have.Components
+		}
+	}
+	cfg.Size = cmp.Or(cfg.Size, in.Size)
+	cfg.Version = cmp.Or(cfg.Version, have.Version)
+	cfg.Registry = cmp.Or(cfg.Registry, unless(have.Registry, usual.Registry))
+	cfg.ImagePullSecret = cmp.Or(cfg.ImagePullSecret, have.ImagePullSecret)
+	cfg.LogLevel = cmp.Or(cfg.LogLevel, unless(have.LogLevel, usual.LogLevel))
+	cfg.ClusterDomain = cmp.Or(cfg.ClusterDomain, unless(have.ClusterDomain, usual.ClusterDomain))
+	cfg.WatchAllNamespaces = cmp.Or(cfg.WatchAllNamespaces, flag(have.WatchAllNamespaces, true))
+	cfg.NetworkPolicy = cmp.Or(cfg.NetworkPolicy, flag(have.NetworkPolicy, true))
+	if cfg.TolerationKeys == nil {
+		cfg.TolerationKeys = have.TolerationKeys
+	}
+}
+
+func describeSync(cfg *config.Config, have sync.Options, repo config.Repo) {
+	usual := sync.MakeDefaultOptions()
+	// Naming token here would be consent to store one, which is for the user to give.
+	if auth := creds.AuthOf(have.URL, have.Secret, have.Provider); auth == config.DeployKey || auth == config.NoAuth {
+		cfg.Auth = cmp.Or(cfg.Auth, auth)
+	}
+	if u, err := url.Parse(have.URL); err == nil && strings.EqualFold(u.Scheme, "ssh") {
+		cfg.SSHHostname = cmp.Or(cfg.SSHHostname, unless(u.Host, repo.Host))
+	}
+	cfg.Interval = cmp.Or(cfg.Interval, unless(have.Interval, usual.Interval))
+	cfg.SecretName = cmp.Or(cfg.SecretName, unless(have.Secret, usual.Secret))
+	cfg.RecurseSubmodules = cmp.Or(cfg.RecurseSubmodules, flag(have.RecurseSubmodules, false))
+	if cfg.SparseCheckout == nil {
+		cfg.SparseCheckout = have.SparseCheckout
+	}
+}
+
+// unless leaves a value out of the file if it is the usual one.
+func unless[T comparable](value, usual T) (kept T) {
+	if value != usual {
+		kept = value
+	}
+	return kept
+}
+
+func flag(value, usual bool) *bool {
+	if value == usual {
+		return nil
+	}
+	return &value
+}

@@ -1,0 +1,96 @@
+package plan
+
+import (
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/fluxstrap/fluxstrap/internal/cluster"
+	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/facts"
+	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/placement"
+	"github.com/fluxstrap/fluxstrap/internal/render"
+	"github.com/fluxstrap/fluxstrap/internal/sizing"
+)
+
+// Place says where the pods of the plan's choice, or of a smaller one, would land.
+func (p *Plan) Place(f *facts.Facts, choice sizing.Choice) placement.Result {
+	request := placement.Request{Workloads: p.Workloads(f, choice)}
+	gone := slices.Concat(p.Dropped, flux.Without(p.Choice.Components, choice.Components))
+	for _, pod := range f.Install.Pods {
+		if slices.Contains(gone, pod.Labels["app"]) {
+			request.Leaving = append(request.Leaving, client.ObjectKeyFromObject(pod))
+		}
+	}
+	return f.Cluster.Capacity.Value.Place(request)
+}
+
+// Workloads returns the Deployments of a choice. For a smaller choice than the
+// plan's they are derived from the plan's own, which spares a build for each.
+func (p *Plan) Workloads(f *facts.Facts, choice sizing.Choice) []placement.Workload {
+	classes := slices.Concat(typed[schedulingv1.PriorityClass](p.Wanted(), "PriorityClass"), f.Cluster.Priorities)
+	gone := flux.Without(p.Choice.Components, choice.Components)
+	shrinks := choice.Size == config.Small && p.Choice.Size != config.Small
+
+	var workloads []placement.Workload
+	for _, o := range p.Objects {
+		if o.GetKind() != "Deployment" || slices.Contains(gone, o.GetName()) {
+			continue
+		}
+		deployment, err := cluster.As[appsv1.Deployment](o.Unstructured)
+		if err != nil || len(deployment.Spec.Template.Spec.Containers) == 0 {
+			continue // its dry run names the fault
+		}
+		if shrinks {
+			deployment.Spec.Template.Spec.Containers[0].Resources.Requests = corev1.ResourceList{
+				corev1.ResourceCPU:    *resource.NewMilliQuantity(render.SmallMilliCPU, resource.DecimalSI),
+				corev1.ResourceMemory: *resource.NewQuantity(render.SmallMemoryMiB<<20, resource.BinarySI),
+			}
+		}
+		w := placement.Workload{Deployment: deployment, Running: podsOf(deployment, f.Install.Pods), Unchanged: !shrinks && o.keepsPods()}
+		w.Priority, w.Preempts = priority(deployment.Spec.Template.Spec.PriorityClassName, classes)
+		workloads = append(workloads, w)
+	}
+	return workloads
+}
+
+// keepsPods reports whether a Deployment's pod template stays as it is.
+func (o *Object) keepsPods() bool {
+	if o.Live == nil {
+		return false
+	}
+	live, _, _ := unstructured.NestedFieldNoCopy(o.Live.Object, "spec", "template")
+	want, _, _ := unstructured.NestedFieldNoCopy(o.Object, "spec", "template")
+	return o.Action == Keep || !o.rewritten && contains(live, want)
+}
+
+func podsOf(deployment *appsv1.Deployment, pods []*corev1.Pod) []string {
+	selector, err := metav1.LabelSelectorAsSelector(deployment.Spec.Selector)
+	var names []string
+	for _, pod := range pods {
+		if err == nil && selector.Matches(labels.Set(pod.Labels)) && pod.Status.Phase != corev1.PodFailed {
+			names = append(names, pod.Name)
+		}
+	}
+	return names
+}
+
+func priority(class string, classes []*schedulingv1.PriorityClass) (value int32, preempts bool) {
+	for _, c := range classes {
+		if c.Name == class || class == "" && c.GlobalDefault {
+			return c.Value, c.PreemptionPolicy == nil || *c.PreemptionPolicy != corev1.PreemptNever
+		}
+	}
+	if class == "system-cluster-critical" { // built in, for a caller who may not list the classes
+		return 2_000_000_000, true
+	}
+	return 0, true
+}

@@ -1,0 +1,215 @@
+package preflight
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	ssautils "github.com/fluxcd/pkg/ssa/utils"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/fluxstrap/fluxstrap/internal/cluster"
+	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/render"
+	"github.com/fluxstrap/fluxstrap/internal/scan"
+	"github.com/fluxstrap/fluxstrap/internal/sizing"
+)
+
+// Only the root path can fail a run: Flux stalls on it, while a broken child leaves the rest working.
+
+func (s subject) builds() []scan.Build {
+	if s.plan.Scan == nil {
+		return nil
+	}
+	return s.plan.Scan.Builds()
+}
+
+func where(o scan.Object) string { return ssautils.FmtUnstructured(o.Unstructured) + " in " + o.File }
+
+func rootBuild(s subject) finding.List {
+	if s.plan.Scan == nil {
+		return nil
+	}
+	root, path := s.plan.Scan.Root, "./"+strings.TrimPrefix(s.plan.Layout.Path, ".")
+	var stray *scan.NotManifestError
+	switch {
+	case s.plan.Hidden != "":
+		return one(finding.BuildRoot.Failf("an ignore rule or the sparse checkout hides %s from Flux", s.plan.Hidden).
+			Fixf("let %s back in, in .sourceignore, the source's spec.ignore or --sparse-checkout", s.plan.Layout.Dir()))
+	case errors.As(root.Err, &stray):
+		return one(finding.BuildRoot.Failf("%s is not a Kubernetes manifest, and would stall the sync", stray.File).With(stray.Err.Error()).
+			Fixf("list it in .sourceignore, or move it out of %s", path))
+	case root.Err != nil:
+		return one(finding.BuildRoot.Failf("%s does not build", path).With(root.Err.Error()).Fixf("mend what it names, and push"))
+	case root.Unknown != "":
+		return one(finding.BuildRoot.Unknownf("%s cannot be built in full from here: %s", path, root.Unknown))
+	}
+	return one(finding.BuildRoot.Passf("%s builds, to %s", path, finding.Count(len(root.Objects), "object")))
+}
+
+func childBuilds(s subject) (findings finding.List) {
+	if s.plan.Scan == nil {
+		return nil
+	}
+	var unknown []string
+	for _, b := range s.plan.Scan.Children {
+		k := b.Kustomization
+		switch name := k.Namespace + "/" + k.Name; {
+		case b.Err != nil && len(b.Unset) > 0 && s.turnsStrict() && s.works(k.Kind, k.Namespace, k.Name):
+			findings = append(findings, finding.BuildInputs.Failf("the upgrade would break Kustomization %s: from Flux 2.9, a variable that nothing sets is an error", name).
+				With("unset: "+strings.Join(b.Unset, ", ")).Fixf("set each, give it a default as in ${VAR:=}, or escape it as $${VAR}"))
+		case b.Err != nil:
+			findings = append(findings, finding.BuildChild.Warnf("Kustomization %s does not build", name).With(b.Err.Error()).Fixf("mend what it names, and push"))
+		case b.Unknown != "":
+			unknown = append(unknown, name+": "+b.Unknown)
+		}
+	}
+	if unknown != nil {
+		findings = append(findings, finding.BuildChild.Unknownf("%s cannot be built in full from here", finding.Count(len(unknown), "Kustomization")).With(first(5, unknown)...))
+	}
+	return findings
+}
+
+func (s subject) turnsStrict() bool {
+	have := s.plan.Installed.Components
+	return have != nil && !flux.StrictSubstitution(have.Version) && flux.StrictSubstitution(s.plan.Components.Version)
+}
+
+// works reports whether the cluster holds the object already.
+func (s subject) works(kind, namespace, name string) bool {
+	for _, o := range s.Cluster.Objects.Value {
+		if o.GetKind() == kind && o.GetNamespace() == namespace && o.GetName() == name {
+			return true
+		}
+	}
+	return false
+}
+
+func inputs(s subject) (findings finding.List) {
+	for i, b := range s.builds() {
+		status := finding.Warn
+		if i == 0 {
+			status = finding.Fail
+		}
+		for _, ref := range b.Missing {
+			findings = append(findings, finding.BuildInputs.Isf(status, "Kustomization %s needs %s, which neither Git nor the cluster holds", b.Kustomization.Name, ref).
+				Fixf("create it in namespace %s first", ref.Namespace))
+		}
+	}
+	return findings
+}
+
+func controllersNeeded(s subject) finding.List {
+	missing := flux.Without(s.plan.Needs().Components, s.plan.Choice.Components)
+	if len(missing) == 0 {
+		return nil
+	}
+	var orphans []string
+	for o := range s.plan.Built() {
+		if kind, _ := flux.KindOf(o.GroupVersionKind().GroupKind()); slices.Contains(missing, kind.Owner) {
+			orphans = append(orphans, where(o))
+		}
+	}
+	// An install that lacks a controller already is not made worse by a run that leaves it so.
+	status := finding.Warn
+	if sizing.Named(s.Config.Sizing) || s.plan.ByHand() && slices.ContainsFunc(s.plan.Scan.Root.Objects, func(o scan.Object) bool { return slices.Contains(orphans, where(o)) }) {
+		status = finding.Fail
+	}
+	return one(finding.BuildControllers.Isf(status, "the repository holds objects that only %s can serve", strings.Join(missing, " and ")).
+		With(first(5, orphans)...).Fixf("add --components-extra %s, or take a larger --profile", strings.Join(missing, ",")))
+}
+
+// definitions returns the CRDs that the root applies, which Flux does before all else.
+func (s subject) definitions() map[schema.GroupKind]*apiextensionsv1.CustomResourceDefinition {
+	crds := s.plan.CRDs()
+	for _, o := range s.plan.Scan.Root.Objects {
+		if !ssautils.IsCRD(o.Unstructured) || render.Find(s.plan.Wanted(), o.GetKind(), o.GetName()) != nil {
+			continue
+		}
+		if crd, err := cluster.As[apiextensionsv1.CustomResourceDefinition](o.Unstructured); err == nil {
+			crds = append(crds, crd)
+		}
+	}
+	byKind := map[schema.GroupKind]*apiextensionsv1.CustomResourceDefinition{}
+	for _, crd := range crds {
+		byKind[schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind}] = crd
+	}
+	return byKind
+}
+
+func kinds(s subject) (findings finding.List) {
+	if s.plan.Scan == nil {
+		return nil
+	}
+	defined := s.definitions()
+	var early []string
+	for _, a := range s.plan.Answers.Root {
+		gk := a.GroupVersionKind().GroupKind()
+		if _, ours := flux.KindOf(gk); cluster.Classify(a.Err) == cluster.NoSuchKind && defined[gk] == nil && !ours {
+			early = append(early, a.GetAPIVersion()+" "+where(a.Object))
+		}
+	}
+	status := finding.Fail
+	if s.plan.Scan.Root.Unknown != "" { // the part that could not be built may hold the CRD
+		status = finding.Unknown
+	}
+	if early != nil {
+		findings = append(findings, finding.BuildKinds.Isf(status, "the path holds objects of a kind that the cluster does not serve yet, which would stall the whole sync").
+			With(first(5, early)...).Fixf("move them to a Kustomization that has dependsOn on the one that installs their CRD"))
+	}
+	return append(findings, s.apiVersions(defined)...)
+}
+
+// apiVersions finds objects at a version of one of Flux's APIs that this Flux does not serve.
+func (s subject) apiVersions(defined map[schema.GroupKind]*apiextensionsv1.CustomResourceDefinition) finding.List {
+	status := finding.Warn
+	var outdated []string
+	for i, b := range s.builds() {
+		for _, o := range b.Objects {
+			gvk := o.GroupVersionKind()
+			kind, ours := flux.KindOf(gvk.GroupKind())
+			if crd := defined[gvk.GroupKind()]; !ours || crd == nil || apihelpers.HasServedCRDVersion(crd, gvk.Version) {
+				continue
+			}
+			outdated = append(outdated, o.GetAPIVersion()+" "+where(o))
+			if live := s.Cluster.CRD(kind.CRD()); i == 0 || live != nil && apihelpers.HasServedCRDVersion(live, gvk.Version) {
+				status = finding.Fail
+			}
+		}
+	}
+	if outdated == nil {
+		return nil
+	}
+	return one(finding.BuildAPIVersions.Isf(status, "Flux %s no longer serves the API version of %s", s.plan.Components.Version, finding.Count(len(outdated), "object")).
+		With(first(10, outdated)...).Fixf("run `flux migrate -f .` in a clone, and push"))
+}
+
+// schemas checks the root's objects: against a CRD that comes with them, or else by the server's dry run.
+func schemas(s subject) finding.List {
+	if s.plan.Scan == nil {
+		return nil
+	}
+	defined := s.definitions()
+	var rejected []string
+	for _, o := range s.plan.Scan.Root.Objects {
+		if crd := defined[o.GroupVersionKind().GroupKind()]; crd != nil && !o.Encrypted {
+			if err := scan.Validate(o.Unstructured, crd); err != nil {
+				rejected = append(rejected, fmt.Sprintf("%s: %v", where(o), err))
+			}
+		}
+	}
+	for _, a := range s.plan.Answers.Root {
+		if cluster.Classify(a.Err) == cluster.Malformed && defined[a.GroupVersionKind().GroupKind()] == nil {
+			rejected = append(rejected, fmt.Sprintf("%s: %v", where(a.Object), a.Err))
+		}
+	}
+	if rejected == nil {
+		return nil
+	}
+	return one(finding.BuildSchema.Failf("the path holds %s that its schema rejects, which would stall the whole sync", finding.Count(len(rejected), "object")).
+		With(first(5, rejected)...).Fixf("mend the field that is named, and push"))
+}

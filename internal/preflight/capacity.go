@@ -1,0 +1,141 @@
+package preflight
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/fluxstrap/fluxstrap/internal/facts"
+	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/placement"
+	"github.com/fluxstrap/fluxstrap/internal/sizing"
+)
+
+func capacity(s subject) finding.List {
+	room := s.Cluster.Capacity
+	workloads := s.plan.Workloads(s.Facts, s.plan.Choice)
+	switch {
+	case len(workloads) == 0:
+		return nil
+	case room.Err != nil:
+		return one(finding.CapacityFit.Unknownf("could not read the nodes and their pods: %v", room.Err))
+	}
+
+	result := s.plan.Place(s.Facts, s.plan.Choice)
+	// With nothing to change, a pod that waits already is no reason to refuse.
+	status := finding.Warn
+	if s.makesPods() && s.Cluster.Autoscaler == "" {
+		status = finding.Fail
+	}
+	var f finding.Finding
+	switch {
+	case result.Need.Pods == 0:
+		return one(finding.CapacityFit.Passf("every controller has its node"))
+	case result.Verdict == placement.Fits:
+		return one(finding.CapacityFit.Passf("room for %s: %s CPU and %s of memory", finding.Count(int(result.Need.Pods), "pod"), cpu(result.Need.CPU), memory(result.Need.Memory)))
+	case room.Value.Nodes() == 0:
+		f = finding.CapacityFit.Isf(status, "the cluster has no node")
+	case result.Verdict == placement.Depends:
+		f = finding.CapacityFit.Warnf("whether every controller finds room depends on the scheduler's choices")
+	case result.Verdict == placement.Evicts:
+		f = finding.CapacityEviction.Isf(status, "Flux's critical pods would find room only by evicting others")
+	default:
+		f = finding.CapacityFit.Isf(status, "%d of %d controllers would stay Pending", len(result.Pending), len(workloads))
+	}
+
+	lines := make([]string, len(result.Nodes))
+	for i, node := range result.Nodes {
+		lines[i] = nodeLine(node, result.Need)
+	}
+	if f = f.With(first(5, lines)...); len(result.AtRisk) > 0 {
+		f = f.With("at risk of eviction: " + strings.Join(first(8, result.AtRisk), ", "))
+	}
+	if s.Cluster.Autoscaler != "" {
+		f = f.With(s.Cluster.Autoscaler + " may add a node")
+	}
+	return one(f.Fixf("%s", s.capacityFix(result)))
+}
+
+// nodeLine shows a node's barrier, or else the resource that it is shortest of.
+func nodeLine(node placement.NodeFit, need placement.Resources) string {
+	switch {
+	case node.Barrier == placement.Tainted && node.Taint != nil:
+		return fmt.Sprintf("%s  has taint %s", node.Name, node.Taint.ToString())
+	case node.Barrier != "":
+		return fmt.Sprintf("%s  is %s", node.Name, node.Barrier)
+	}
+	type gauge struct {
+		name             string
+		all, taken, need int64
+		format           func(int64) string
+	}
+	shortest := slices.MaxFunc([]gauge{
+		{"cpu", node.Allocatable.CPU, node.Taken.CPU, need.CPU, cpu},
+		{"memory", node.Allocatable.Memory, node.Taken.Memory, need.Memory, memory},
+		{"pods", node.Allocatable.Pods, node.Taken.Pods, need.Pods, func(n int64) string { return fmt.Sprint(n) }},
+	}, func(a, b gauge) int {
+		return int(1000*(a.taken+a.need)/max(a.all, 1) - 1000*(b.taken+b.need)/max(b.all, 1))
+	})
+	g, filled := shortest, int(min(10, (10*shortest.taken+shortest.all/2)/max(shortest.all, 1)))
+	return fmt.Sprintf("%s  %s %s%s %s of %s taken, %s free; Flux needs %s", node.Name, g.name, strings.Repeat("█", filled), strings.Repeat("░", 10-filled),
+		g.format(g.taken), g.format(g.all), g.format(max(0, g.all-g.taken)), g.format(g.need))
+}
+
+func cpu(milli int64) string    { return fmt.Sprintf("%dm", milli) }
+func memory(bytes int64) string { return fmt.Sprintf("%dMi", bytes>>20) }
+
+func (s subject) capacityFix(result placement.Result) string {
+	if slices.ContainsFunc(result.Nodes, func(n placement.NodeFit) bool { return n.Barrier == "" }) {
+		return s.smallerChoices()
+	}
+	for _, node := range result.Nodes {
+		if node.Barrier == placement.Tainted && node.Taint != nil && !facts.StartupTaint(*node.Taint) {
+			return "tolerate the taint with --toleration-keys " + node.Taint.Key + ", or add a node"
+		}
+	}
+	return "add a Linux node that is Ready, open to pods, and matches the controllers' selector; " + waitFix
+}
+
+func (s subject) smallerChoices() string {
+	var choices []string
+	for _, a := range sizing.Alternatives(s.plan.Choice, s.plan.Needs(), func(c sizing.Choice) bool { return s.plan.Fits(s.Facts, c) }) {
+		var total int64
+		for _, w := range s.plan.Workloads(s.Facts, a.Choice) {
+			total += placement.Requests(&w.Deployment.Spec.Template.Spec).CPU * int64(replicas(w))
+		}
+		choices = append(choices, fmt.Sprintf("%s (%s)", a.Flags, cpu(total)))
+	}
+	if choices == nil {
+		return "free some room or add a node: no smaller choice both fits and serves this repository"
+	}
+	return "these fit: " + strings.Join(choices, ", or ") + "; or add a node"
+}
+
+func replicas(w placement.Workload) int32 {
+	if w.Deployment.Spec.Replicas == nil {
+		return 1
+	}
+	return *w.Deployment.Spec.Replicas
+}
+
+// newPods returns the workloads for which the run makes pods.
+func (s subject) newPods() []placement.Workload {
+	return slices.DeleteFunc(s.plan.Workloads(s.Facts, s.plan.Choice), func(w placement.Workload) bool {
+		return w.Unchanged && len(w.Running) >= int(replicas(w))
+	})
+}
+
+// freedPods returns the pods that make way for the new ones.
+func (s subject) freedPods() []*corev1.Pod {
+	var replaced []string
+	for _, w := range s.newPods() {
+		replaced = append(replaced, w.Running...)
+	}
+	dropped := flux.Sorted(s.plan.Dropped)
+	return slices.DeleteFunc(slices.Clone(s.Install.Pods), func(pod *corev1.Pod) bool {
+		return !slices.Contains(replaced, pod.Name) && !slices.Contains(dropped, pod.Labels["app"])
+	})
+}

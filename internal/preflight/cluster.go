@@ -1,0 +1,162 @@
+package preflight
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	ssautils "github.com/fluxcd/pkg/ssa/utils"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/fluxstrap/fluxstrap/internal/cluster"
+	"github.com/fluxstrap/fluxstrap/internal/facts"
+	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/plan"
+)
+
+const waitFix = "if the cluster was made a moment ago, add --wait-for-cluster 5m"
+
+// Reachable checks that the cluster answered, and showed Flux's namespace.
+func Reachable(f *facts.Facts) finding.List { return reachable(subject{Facts: f}) }
+
+func reachable(s subject) finding.List {
+	var network *net.OpError
+	switch err := s.Cluster.Err; {
+	case err == nil && apierrors.IsForbidden(s.Install.Err):
+		return one(finding.ClusterReachable.Failf("you may not read Flux's objects in namespace %s", s.Install.Namespace).
+			With(s.Install.Err.Error()).Fixf("use a context whose user may, or have them bound to a role that can"))
+	case err == nil && s.Install.Err != nil:
+		return one(finding.ClusterReachable.Failf("the cluster does not show Flux's objects").With(s.Install.Err.Error()).Fixf("check the API server, and your login"))
+	case err == nil:
+		return nil
+	case s.Cluster.Context == "":
+		return one(finding.ClusterReachable.Failf("%v", err).Fixf("set KUBECONFIG, or name a cluster with --kubeconfig and --context"))
+	case errors.As(err, &network):
+		return one(finding.ClusterReachable.Failf("context %s cannot be reached", s.Cluster.Context).With(err.Error()).Fixf("check the context and the network; %s", waitFix))
+	default:
+		return one(finding.ClusterReachable.Failf("context %s does not work", s.Cluster.Context).With(err.Error()).Fixf("check its address, certificate and login; %s", waitFix))
+	}
+}
+
+func kubernetesVersion(s subject) finding.List {
+	running, version := s.Cluster.Server.Version, s.plan.Components.Version
+	oldest, newest := flux.KubernetesRange(version)
+	switch minor := flux.Minor(running); {
+	case flux.Older(running, flux.OldestKubernetes):
+		return one(finding.ClusterVersion.Failf("Kubernetes %s is too old for Flux %s", running, version).
+			Fixf("upgrade the cluster to %s or later", flux.OldestKubernetes))
+	case minor < oldest || minor > newest:
+		return one(finding.ClusterVersion.Warnf("Flux %s is tested on Kubernetes 1.%d to 1.%d, and this is %s", version, oldest, newest, running))
+	}
+	return one(finding.ClusterVersion.Passf("Kubernetes %s suits Flux %s", running, version))
+}
+
+func rights(s subject) finding.List {
+	answer := s.plan.Answers.Lacking
+	if answer.Err != nil {
+		return one(finding.ClusterRights.Unknownf("could not ask for your rights: %v", answer.Err))
+	}
+	missing := cluster.Describe(answer.Value)
+	// Binding a role takes the rights that it gives, which no review of one verb shows.
+	if i := slices.IndexFunc(s.plan.Answers.Flux, answered(cluster.NoRights)); i >= 0 && missing == nil && s.plan.ByHand() {
+		refusal, _, _ := strings.Cut(s.plan.Answers.Flux[i].Err.Error(), "\n")
+		missing = []string{refusal}
+	}
+	if missing == nil {
+		return nil
+	}
+	return one(finding.ClusterRights.Isf(s.lacks, "you lack rights that this run uses").With(missing...).
+		Fixf("use a context with these rights; a first install takes cluster-admin, since it binds that role to Flux"))
+}
+
+func answered(kinds ...cluster.Answer) func(plan.Answer) bool {
+	return func(a plan.Answer) bool { return slices.Contains(kinds, cluster.Classify(a.Err)) }
+}
+
+func controlPlane(s subject) (findings finding.List) {
+	status := finding.Warn
+	if s.makesPods() {
+		status = finding.Fail
+	}
+	var hidden []string
+	for _, name := range slices.Sorted(maps.Keys(s.Cluster.ControlPlane)) {
+		lease := s.Cluster.ControlPlane[name].Value
+		if lease == nil || lease.Spec.RenewTime == nil || lease.Spec.LeaseDurationSeconds == nil {
+			hidden = append(hidden, name)
+			continue
+		}
+		// A successor takes a few seconds more to notice, and the server's Date is in whole seconds.
+		silent := s.Cluster.Server.Time.Sub(lease.Spec.RenewTime.Time)
+		if silent > time.Duration(*lease.Spec.LeaseDurationSeconds+5)*time.Second {
+			findings = append(findings, finding.ClusterControlPlane.Isf(status, "%s is not running, so no pod would start: its Lease was last renewed %s ago", name, silent.Round(time.Second)).
+				Fixf("bring the control plane back first"))
+		}
+	}
+	if hidden != nil && s.makesPods() {
+		findings = append(findings, finding.ClusterControlPlane.Unknownf("no Lease shows whether %s is alive", strings.Join(hidden, " or ")))
+	}
+	return findings
+}
+
+func (s subject) makesPods() bool {
+	return slices.ContainsFunc(s.plan.Changed(), func(o *plan.Object) bool { return o.GetKind() == "Deployment" })
+}
+
+func terminating(s subject) (findings finding.List) {
+	const fix = "let the deletion finish: remove the finalizers of what holds it, once you are sure that nothing needs them"
+	holders := func(keep func(kind, namespace string) bool) (names []string) {
+		for _, o := range s.Cluster.Objects.Value {
+			if len(o.GetFinalizers()) > 0 && keep(o.GetKind(), o.GetNamespace()) {
+				names = append(names, fmt.Sprintf("%s has finalizer %s", ssautils.FmtUnstructured(o), o.GetFinalizers()[0]))
+			}
+		}
+		return first(5, names)
+	}
+	if namespace := s.Cluster.Namespace.Value; namespace != nil && namespace.DeletionTimestamp != nil {
+		f := finding.ClusterTerminating.Failf("namespace %s is being deleted", namespace.Name).Fixf(fix)
+		for _, c := range namespace.Status.Conditions {
+			if c.Status == corev1.ConditionTrue {
+				f = f.With(c.Message)
+			}
+		}
+		findings = append(findings, f.With(holders(func(_, in string) bool { return in == namespace.Name })...))
+	}
+	for _, crd := range s.Cluster.CRDs.Value {
+		if crd.DeletionTimestamp != nil {
+			findings = append(findings, finding.ClusterTerminating.Failf("CRD %s is being deleted", crd.Name).
+				With(holders(func(kind, _ string) bool { return kind == crd.Spec.Names.Kind })...).Fixf(fix))
+		}
+	}
+	return findings
+}
+
+func admission(s subject) finding.List {
+	var refusals []string
+	var refused, unasked int
+	for _, a := range s.plan.Answers.Flux {
+		switch cluster.Classify(a.Err) {
+		case cluster.Denied, cluster.Malformed:
+			refused++
+			refusals = append(refusals, fmt.Sprintf("%s: %v", ssautils.FmtUnstructured(a.Unstructured), a.Err))
+		case cluster.Unanswered, cluster.NoSuchKind, cluster.NoRights:
+			unasked++
+		case cluster.Accepted:
+		}
+	}
+	switch asked := len(s.plan.Answers.Flux); {
+	case refused > 0:
+		return one(finding.ClusterAdmission.Failf("the cluster would reject %d of Flux's objects", refused).With(first(2, refusals)...).
+			Fixf("mend or exempt the webhook or policy that is named, or patch the object to meet it"))
+	case unasked > 0 || s.plan.Answers.PodsUnasked:
+		return one(finding.ClusterAdmission.Unknownf("%d of Flux's objects pass a dry run; the rest cannot be tried yet", asked-unasked))
+	case asked > 0:
+		return one(finding.ClusterAdmission.Passf("the cluster accepts Flux's objects in a dry run"))
+	}
+	return nil
+}

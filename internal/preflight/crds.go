@@ -1,0 +1,103 @@
+package preflight
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	ssautils "github.com/fluxcd/pkg/ssa/utils"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/version"
+
+	"github.com/fluxstrap/fluxstrap/internal/cluster"
+	"github.com/fluxstrap/fluxstrap/internal/facts"
+	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/flux"
+)
+
+// absentCRDs returns the kinds that the controllers own or watch and that the cluster does not serve as they need.
+func (s subject) absentCRDs() []flux.Kind {
+	return slices.DeleteFunc(flux.KindsFor(s.plan.Choice.Components), func(kind flux.Kind) bool {
+		crd := s.Cluster.CRD(kind.CRD())
+		return crd != nil && apihelpers.HasServedCRDVersion(crd, cluster.FluxResource(kind.Kind).Version)
+	})
+}
+
+func (s subject) neededBy(kinds []flux.Kind) (lines []string) {
+	for _, kind := range kinds {
+		users := slices.DeleteFunc(append([]string{kind.Owner}, kind.Watchers...), func(c string) bool { return !slices.Contains(s.plan.Choice.Components, c) })
+		lines = append(lines, fmt.Sprintf("%s, needed by %s", kind.CRD(), strings.Join(users, ", ")))
+	}
+	return lines
+}
+
+func crdsPresent(s subject) finding.List {
+	absent := s.absentCRDs()
+	unplanned := slices.DeleteFunc(slices.Clone(absent), func(kind flux.Kind) bool { return facts.Named(s.plan.CRDs(), kind.CRD()) != nil })
+	switch {
+	case len(s.plan.Objects) == 0:
+		return nil
+	case s.Cluster.CRDs.Err != nil:
+		return one(finding.CRDPresent.Unknownf("could not read the CRDs: %v", s.Cluster.CRDs.Err))
+	case len(unplanned) > 0:
+		return one(finding.CRDPresent.Failf("a controller would crash for want of a CRD that neither the cluster nor the manifests hold").
+			With(s.neededBy(unplanned)...).Fixf("put it back in %s, or remove the patch that deletes it", s.plan.Layout.Dir()))
+	case len(s.Cluster.CRDs.Value) == 0:
+		return one(finding.CRDPresent.Passf("none installed yet; the manifests hold all %d that the controllers need", len(absent)))
+	case len(absent) > 0:
+		return one(finding.CRDPresent.Passf("%s will be installed", finding.Count(len(absent), "missing or outdated CRD")).With(s.neededBy(absent)...))
+	}
+	return one(finding.CRDPresent.Passf("all that the controllers own or watch are installed"))
+}
+
+func crdsInstalled(s subject) finding.List {
+	if absent := s.absentCRDs(); s.Cluster.CRDs.Err == nil && len(absent) > 0 {
+		return one(finding.CRDPresent.Failf("a controller cannot start without a CRD that is missing or outdated").With(s.neededBy(absent)...).
+			Fixf("fluxstrap install puts it back and restarts the pod"))
+	}
+	return crdsPresent(s)
+}
+
+// storedVersions minds the case that no migration helps: the version that objects are stored at now is one that the new CRD lacks.
+func storedVersions(s subject) (findings finding.List) {
+	for _, live := range s.plan.Migrate {
+		next := facts.Named(s.plan.CRDs(), live.Name)
+		stored, target := storage(live), storage(next)
+		if _, err := apihelpers.GetSchemaForVersion(next, stored); err == nil {
+			continue
+		}
+		f := finding.CRDStoredVersions.Failf("%s stores its objects as %s, which Flux %s does not know", live.Name, stored, s.plan.Components.Version)
+		if version.CompareKubeAwareVersionStrings(stored, target) > 0 {
+			findings = append(findings, f.Fixf("this is a downgrade: name the version of Flux that installed this CRD, or a later one"))
+		} else {
+			findings = append(findings, f.Fixf("upgrade a minor version at a time, so that each step can migrate the objects"))
+		}
+	}
+	return findings
+}
+
+func storage(crd *apiextensionsv1.CustomResourceDefinition) string {
+	return cluster.Instances(crd).Resource.Version
+}
+
+// crdsInUse guards against the worst of re-runs: a CRD that goes takes its objects with it.
+func crdsInUse(s subject) finding.List {
+	if len(s.plan.Dropped) == 0 {
+		return nil
+	}
+	const fix = "keep the controller, or delete these objects first, while it still runs"
+	if err := s.Cluster.Objects.Err; err != nil {
+		return one(finding.CRDInUse.Failf("cannot tell whether dropping %s would delete objects: %v", flux.Short(s.plan.Dropped), err).Fixf(fix))
+	}
+	var lost []string
+	for _, o := range s.Cluster.Objects.Value {
+		if kind, _ := flux.KindOf(o.GroupVersionKind().GroupKind()); slices.Contains(s.plan.Dropped, kind.Owner) {
+			lost = append(lost, ssautils.FmtUnstructured(o))
+		}
+	}
+	if lost == nil {
+		return nil
+	}
+	return one(finding.CRDInUse.Failf("dropping %s would delete %s", flux.Short(s.plan.Dropped), finding.Count(len(lost), "object")).With(first(10, lost)...).Fixf(fix))
+}

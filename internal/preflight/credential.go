@@ -1,0 +1,188 @@
+package preflight
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sourcesecret"
+	ssautils "github.com/fluxcd/pkg/ssa/utils"
+	"golang.org/x/crypto/ssh"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/creds"
+	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/forge"
+	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+)
+
+const otherAuth = "store a token in the cluster with --auth token, or use --auth none if the repository is public"
+
+func credential(s subject) finding.List {
+	c := s.plan.Credential
+	switch {
+	case c.Auth == "":
+		return nil
+	case s.Config.Auth != "" && s.Config.Auth != c.Auth:
+		return one(finding.CredentialUsable.Failf("a patch makes the source use %s, not %s", c.Auth, s.Config.Auth).Fixf("remove the patch from %s", s.plan.Layout.Dir()))
+	case c.Current.Secret.Err != nil:
+		return one(finding.CredentialUsable.Unknownf("could not read the Git Secret: %v", c.Current.Secret.Err))
+	case c.Auth == config.NoAuth && (s.Repo.Info.Value.Private || s.Repo.Missing && (s.Config.Private == nil || *s.Config.Private)):
+		return one(finding.CredentialUsable.Failf("%s is private, so the cluster cannot read it with no credential", s.Target.Repo).Fixf("use --auth deploy-key or --auth token"))
+	case c.Auth == config.GitHubApp && !creds.Holds(c.Before, config.GitHubApp):
+		return one(finding.CredentialUsable.Failf("the source uses a GitHub App, whose Secret is not in the cluster").
+			Fixf("create it with `flux create secret githubapp`, or move to --auth deploy-key"))
+	case c.StoresToken():
+		return storableToken(s)
+	case c.Register != nil:
+		return deployKeys(s)
+	case c.Current.Test == nil && c.Why == "":
+		return one(finding.CredentialUsable.Passf("the cluster's credential opens the repository"))
+	}
+	return nil
+}
+
+func storableToken(s subject) finding.List {
+	const lasting = "set GITHUB_TOKEN to a personal access token that is meant to stay in the cluster"
+	switch token := s.Repo.Token; {
+	case s.Config.Auth != config.Token && s.plan.Credential.Why != creds.Rotation:
+		return one(finding.CredentialUsable.Failf("the source needs a token (%s), and yours is stored only when you say so", s.plan.Credential.Why).
+			Fixf("add --auth token to store it, or --auth deploy-key to move to a key"))
+	case token.Value == "":
+		return one(finding.CredentialUsable.Isf(s.lacks, "there is no token to store").Fixf(lasting))
+	case token.FromGH():
+		return one(finding.CredentialUsable.Isf(s.lacks, "the GitHub CLI's login opens all that you can, and is never stored in a cluster").Fixf(lasting))
+	case token.ShortLived():
+		return one(finding.CredentialUsable.Isf(s.lacks, "a workflow job's token dies with the job, and the sync would die with it").Fixf(lasting))
+	}
+	return nil
+}
+
+func deployKeys(s subject) finding.List {
+	switch err := s.Repo.Keys.Err; {
+	case s.Repo.KeysDisabled:
+		return one(finding.CredentialKeys.Failf("%s has deploy keys turned off", s.Target.Repo.Owner).Fixf("have an owner turn them on; or %s", otherAuth))
+	case err == nil && s.Repo.Token.ShortLived():
+		return one(finding.CredentialKeys.Passf("the token can see the deploy keys"))
+	case err == nil:
+		return one(finding.CredentialKeys.Passf("the token can see the deploy keys; revoking it will delete the key that it makes"))
+	case s.Repo.Token.Value == "":
+		return nil // the check of the push says so
+	case forge.Denied(err) && s.Repo.Token.ShortLived():
+		return one(finding.CredentialKeys.Isf(s.lacks, "a workflow job's token cannot manage deploy keys").
+			Fixf("give the first run a personal access token with Contents and Administration set to read and write; later runs need none"))
+	case errors.Is(err, forge.ErrNotFound):
+		return one(finding.CredentialKeys.Isf(s.lacks, "the token's user is no admin of %s, so it cannot add a deploy key", s.Target.Repo).Fixf("use an admin's token; or %s", otherAuth))
+	case errors.Is(err, forge.ErrForbidden):
+		return one(finding.CredentialKeys.Isf(s.lacks, "the token may not manage deploy keys").Fixf("give it the permission Administration: read and write; or %s", otherAuth))
+	default:
+		return one(finding.CredentialKeys.Unknownf("could not list the deploy keys: %v", err))
+	}
+}
+
+func hostKey(s subject) finding.List {
+	c := s.plan.Credential
+	hosts := c.Current.HostKeys
+	switch {
+	case c.Auth != config.DeployKey:
+		return nil
+	case hosts.Err != nil && c.Current.Key == nil:
+		return one(finding.CredentialHostKey.Failf("the SSH host's key is not published, not in your known_hosts, and could not be asked for").With(hosts.Err.Error()).
+			Fixf("check --ssh-hostname, add the host to ~/.ssh/known_hosts, or use HTTPS with --auth token"))
+	case !c.NewHostKeys:
+		return nil
+	case c.HostKeyChanged && hosts.Value.Scanned:
+		return one(finding.CredentialHostKey.Failf("%s shows another key than the cluster knows: %s", hosts.Value.Address, ssh.FingerprintSHA256(hosts.Value.Keys[0])).
+			Fixf("confirm that key with the host's admin, add it to ~/.ssh/known_hosts, and run again"))
+	case c.HostKeyChanged:
+		return one(finding.CredentialHostKey.Warnf("the key of %s has changed; the cluster gets the one that the host publishes or that your known_hosts holds", hosts.Value.Address))
+	case hosts.Value.Scanned:
+		return one(finding.CredentialHostKey.Warnf("%s publishes no host key, so the one that it shows is trusted: %s", hosts.Value.Address, ssh.FingerprintSHA256(hosts.Value.Keys[0])).
+			Fixf("compare it with what the host's admin has"))
+	}
+	return nil
+}
+
+// sharedSecret minds the others that use the Secret: with another kind of credential in it, they would stop.
+func sharedSecret(s subject) finding.List {
+	c := s.plan.Credential
+	if c.After == nil || c.Before == nil || !c.Switches {
+		return nil
+	}
+	var users []string
+	for _, o := range s.Cluster.Objects.Value {
+		name, _, _ := unstructured.NestedString(o.Object, "spec", "secretRef", "name")
+		root := o.GetKind() == s.plan.Source.Kind && o.GetName() == s.plan.Source.Name
+		if name == c.Before.Name && o.GetNamespace() == c.Before.Namespace && !root {
+			users = append(users, ssautils.FmtUnstructured(o))
+		}
+	}
+	if users == nil {
+		return nil
+	}
+	return one(finding.CredentialShared.Failf("others use Secret %s, and would lose their credential", c.Before.Name).With(users...).
+		Fixf("give Flux a Secret of its own with --secret-name"))
+}
+
+func rotatable(s subject) finding.List {
+	c := s.plan.Credential
+	switch {
+	case c.Auth != config.DeployKey && c.Auth != config.Token:
+		return one(finding.CredentialUsable.Failf("the source uses no deploy key or token, so there is none to rotate"))
+	case c.Before != nil && c.Before.Labels[flux.OwnerNameLabel] != "":
+		return one(finding.CredentialUsable.Failf("Secret %s comes from Git, so Flux would put the old credential back", c.Before.Name).Fixf("change it in Git"))
+	case c.Auth == config.Token && c.Before != nil && s.CA == nil && string(c.Before.Data[sourcesecret.PasswordSecretKey]) == s.Repo.Token.Value.Reveal():
+		return one(finding.CredentialUsable.Failf("the cluster holds this very token").Fixf("set GITHUB_TOKEN to the new one"))
+	}
+	return nil
+}
+
+// credentialWorks reports on the credential as it is, where credential reports on the planned one.
+func credentialWorks(s subject) finding.List {
+	const fix = "fluxstrap install replaces it"
+	c := s.plan.Credential
+	switch test := c.Current.Test; {
+	case c.Auth == config.NoAuth || c.Auth == "":
+		return nil
+	case c.Current.Secret.Err != nil:
+		return one(finding.CredentialUsable.Unknownf("could not read the Git Secret: %v", c.Current.Secret.Err))
+	case !creds.Holds(c.Before, c.Auth):
+		return one(finding.CredentialUsable.Failf("the source's Secret is missing, or holds no %s", c.Auth).Fixf(fix))
+	case errors.Is(test, gitrepo.ErrHostKey):
+		return one(finding.CredentialHostKey.Failf("%v", test).Fixf("fluxstrap install takes the new one from the host's /meta or your known_hosts"))
+	case errors.Is(test, gitrepo.ErrKeyRejected), gitrepo.Denied(test):
+		return one(finding.CredentialUsable.Failf("%s rejects the cluster's %s", s.Target.Repo.Host, c.Auth).Fixf(fix))
+	case test != nil:
+		return one(finding.CredentialUsable.Unknownf("the cluster's %s could not be tried from here: %v", c.Auth, test))
+	case !c.Current.Expires.IsZero() && time.Until(c.Current.Expires) < 30*24*time.Hour:
+		return one(finding.TokenExpiry.Warnf("the cluster's token expires on %s", c.Current.Expires.Format(time.DateOnly)).Fixf("run fluxstrap rotate with a new one"))
+	}
+	return one(finding.CredentialUsable.Passf("the cluster's %s opens the repository", c.Auth))
+}
+
+// staleKeys lists other keys for this path. A rebuilt cluster leaves one, and so does a live twin: only a person can tell.
+func staleKeys(s subject) finding.List {
+	if s.Repo.Keys.Err != nil {
+		return one(finding.CredentialStale.Unknownf("could not list the deploy keys: %v", s.Repo.Keys.Err))
+	}
+	current := s.plan.Credential.Current
+	others := slices.DeleteFunc(slices.Clone(s.Repo.Keys.Value), func(key forge.Key) bool {
+		inUse := current.Key != nil && key.Fingerprint() == ssh.FingerprintSHA256(current.Key.PublicKey())
+		return inUse || !creds.Serves(key, s.plan.Layout.Path) || current.Secret.Err != nil
+	})
+	if len(others) == 0 {
+		return nil
+	}
+	f := finding.CredentialStale.Warnf("this path has %s that this cluster does not use", finding.Count(len(others), "deploy key"))
+	for _, key := range others {
+		used := "never used"
+		if !key.LastUsed.IsZero() {
+			used = "last used " + key.LastUsed.Format(time.DateOnly)
+		}
+		f = f.With(fmt.Sprintf("%d  %s, %s", key.ID, key.Title, used))
+	}
+	return one(f.Fixf("for each whose cluster is gone: gh repo deploy-key delete ID --repo %s/%s", s.Target.Repo.Host, s.Target.Repo))
+}

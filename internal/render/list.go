@@ -1,0 +1,172 @@
+package render
+
+import (
+	"bytes"
+	"errors"
+	"path"
+	"reflect"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Entry is an item of a list in kustomization.yaml.
+type Entry struct {
+	list string
+	file string
+	// target is the YAML of a patch's selector, if it has one.
+	target string
+}
+
+// Resource is the entry of a file or folder under `resources`.
+func Resource(file string) Entry { return Entry{list: "resources", file: file} }
+
+// Patch is the entry of a file under `patches`.
+func Patch(file string) Entry { return Entry{list: "patches", file: file} }
+
+// lines returns the entry as an item of a block list.
+func (e Entry) lines() []string {
+	quoted, _ := yaml.Marshal(e.file) // text always marshals
+	file := strings.TrimSpace(string(quoted))
+	if e.list == "resources" {
+		return []string{"- " + file}
+	}
+	lines := []string{"- path: " + file}
+	for line := range strings.Lines(e.target) {
+		lines = append(lines, "  "+strings.TrimSuffix(line, "\n"))
+	}
+	return lines
+}
+
+func (e Entry) is(item *yaml.Node) bool {
+	_, file := field(item, "path")
+	if item.Kind == yaml.ScalarNode {
+		file = item
+	}
+	return file != nil && path.Clean(file.Value) == e.file
+}
+
+// In reports whether a kustomization file lists the entry.
+func (e Entry) In(content []byte) bool {
+	k, err := parseKustomization(content, e.list)
+	return err == nil && slices.ContainsFunc(k.items(), e.is)
+}
+
+// AddTo puts the entry at the head of its list, where a patch of ours gives way to the user's.
+func (e Entry) AddTo(content []byte) ([]byte, error) {
+	k, err := parseKustomization(content, e.list)
+	if err != nil || slices.ContainsFunc(k.items(), e.is) {
+		return content, err
+	}
+	added, at, indent := e.lines(), len(k.lines), ""
+	var item yaml.Node
+	if err := yaml.Unmarshal([]byte(strings.Join(added, "\n")), &item); err != nil {
+		return nil, err
+	}
+
+	switch {
+	case k.key == nil:
+		added = slices.Insert(added, 0, e.list+":")
+		k.root.Content = append(k.root.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: e.list}, item.Content[0])
+	case len(k.items()) == 0:
+		at, *k.list = min(k.key.Line, at), *item.Content[0]
+	default:
+		at, indent = min(k.key.Line, at), strings.Repeat(" ", k.list.Column-1)
+		k.list.Content = slices.Insert(k.list.Content, 0, item.Content[0].Content[0])
+	}
+	for i := range added {
+		added[i] = indent + added[i] + k.newline
+	}
+	if at > 0 && !strings.HasSuffix(k.lines[at-1], "\n") {
+		k.lines[at-1] += k.newline
+	}
+	return k.encode(slices.Insert(k.lines, at, added...))
+}
+
+// RemoveFrom takes the entry out, and its list too if that is then empty.
+func (e Entry) RemoveFrom(content []byte) ([]byte, error) {
+	k, err := parseKustomization(content, e.list)
+	if err != nil {
+		return nil, err
+	}
+	i := slices.IndexFunc(k.items(), e.is)
+	if i < 0 {
+		return content, nil
+	}
+	first, last := k.list.Content[i].Line, lastLine(k.list.Content[i])
+	if k.list.Content = slices.Delete(k.list.Content, i, i+1); len(k.list.Content) == 0 && first == k.key.Line+1 {
+		first = k.key.Line
+		k.root.Content = slices.DeleteFunc(k.root.Content, func(n *yaml.Node) bool { return n == k.key || n == k.list })
+	}
+	return k.encode(slices.Delete(k.lines, min(first-1, len(k.lines)), min(last, len(k.lines))))
+}
+
+// kustomization is a user's file, both as nodes and as lines. An edit is made to each.
+type kustomization struct {
+	document, root, key, list *yaml.Node
+	lines                     []string
+	newline                   string
+}
+
+func parseKustomization(content []byte, list string) (*kustomization, error) {
+	k := &kustomization{document: &yaml.Node{}, lines: slices.Collect(strings.Lines(string(content))), newline: "\n"}
+	if bytes.Contains(content, []byte("\r\n")) {
+		k.newline = "\r\n"
+	}
+	if err := yaml.Unmarshal(content, k.document); err != nil {
+		return nil, err
+	}
+	if k.document.IsZero() {
+		k.document = &yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{{Kind: yaml.MappingNode}}}
+	}
+	if k.root = k.document.Content[0]; k.root.Kind != yaml.MappingNode {
+		return nil, errors.New("expected keys and values")
+	}
+	if k.key, k.list = field(k.root, list); k.list != nil && k.list.Kind != yaml.SequenceNode && k.list.Tag != "!!null" {
+		return nil, errors.New(list + " is not a plain list")
+	}
+	return k, nil
+}
+
+func (k *kustomization) items() []*yaml.Node {
+	if k.list == nil {
+		return nil
+	}
+	return k.list.Content
+}
+
+// encode returns the edited lines, which keep every other byte, if they mean
+// the same as the edited nodes. Where they do not, as with a list in [brackets],
+// it writes the nodes, which keeps the comments but not the spacing.
+func (k *kustomization) encode(lines []string) ([]byte, error) {
+	var want, got any
+	if err := k.document.Decode(&want); err != nil {
+		return nil, err
+	}
+	spliced := []byte(strings.Join(lines, ""))
+	if yaml.Unmarshal(spliced, &got) == nil && reflect.DeepEqual(want, got) {
+		return spliced, nil
+	}
+	var out bytes.Buffer
+	encoder := yaml.NewEncoder(&out)
+	encoder.SetIndent(2)
+	err := encoder.Encode(k.document)
+	return out.Bytes(), err
+}
+
+func field(mapping *yaml.Node, name string) (key, value *yaml.Node) {
+	for i := 0; mapping.Kind == yaml.MappingNode && i < len(mapping.Content); i += 2 {
+		if mapping.Content[i].Value == name {
+			return mapping.Content[i], mapping.Content[i+1]
+		}
+	}
+	return nil, nil
+}
+
+func lastLine(node *yaml.Node) int {
+	if len(node.Content) == 0 {
+		return node.Line
+	}
+	return lastLine(node.Content[len(node.Content)-1])
+}

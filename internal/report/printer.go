@@ -1,0 +1,186 @@
+package report
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"unicode"
+
+	"charm.land/lipgloss/v2"
+	"github.com/charmbracelet/x/ansi"
+	"golang.org/x/term"
+
+	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/secret"
+)
+
+// Streams are a process's standard streams.
+type Streams struct {
+	In       io.Reader
+	Out, Err io.Writer
+}
+
+func isTerminal[T any](stream T) bool {
+	file, ok := any(stream).(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+// Printer shows one run.
+type Printer struct {
+	Streams
+	json, verbose bool
+	// live says that one line of progress is written over and over.
+	live bool
+
+	mu      sync.Mutex
+	pending bool // a live line is on the screen
+	result  Result
+}
+
+// New returns a Printer for one run of a command.
+func New(streams Streams, command string, run config.Run) *Printer {
+	return &Printer{
+		Streams: streams, json: run.Output == config.JSON, verbose: run.Verbose,
+		live:   isTerminal(streams.Err) && os.Getenv("NO_COLOR") == "",
+		result: Result{Command: command, Findings: finding.List{}, Changes: []string{}},
+	}
+}
+
+// clean makes text from a cluster, a repository or a server safe to show, on one line.
+func clean(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
+			return ' '
+		}
+		return r
+	}, secret.Redact(strings.TrimRight(ansi.Strip(text), "\r\n")))
+}
+
+func cleanAll(lines []string) []string {
+	var cleaned []string
+	for _, text := range lines {
+		for line := range strings.Lines(secret.Redact(text)) {
+			cleaned = append(cleaned, clean(line))
+		}
+	}
+	return cleaned
+}
+
+// Styles. lipgloss drops them where the stream is no terminal, or NO_COLOR is set.
+func good(text string) string  { return lipgloss.NewStyle().Foreground(lipgloss.Green).Render(text) }
+func risky(text string) string { return lipgloss.NewStyle().Foreground(lipgloss.Yellow).Render(text) }
+func bad(text string) string   { return lipgloss.NewStyle().Foreground(lipgloss.Red).Render(text) }
+func faint(text string) string { return lipgloss.NewStyle().Faint(true).Render(text) }
+func bold(text string) string  { return lipgloss.NewStyle().Bold(true).Render(text) }
+
+// print writes lines of the result, unless the result is JSON.
+func (p *Printer) print(lines ...string) {
+	if !p.json {
+		p.write(p.Out, strings.Join(lines, "\n")+"\n")
+	}
+}
+
+func (p *Printer) write(to io.Writer, text string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.pending {
+		_, _ = io.WriteString(p.Err, "\r"+ansi.EraseEntireLine)
+	}
+	p.pending = false
+	_, _ = lipgloss.Fprint(to, text) // there is nowhere to report a closed stream
+}
+
+// Progress shows an event. It may be called from several goroutines.
+func (p *Printer) Progress(event finding.Event) {
+	text := clean(event.Text)
+	switch {
+	case event.Kind == finding.Noted:
+		p.write(p.Err, risky("!")+" "+text+"\n")
+	case event.Kind == finding.Changed:
+		p.write(p.Err, good("·")+" "+text+"\n")
+	case p.live:
+		p.write(p.Err, faint("… "+ansi.Truncate(text, 70, "")))
+	default:
+		p.write(p.Err, "… "+text+"\n")
+	}
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.pending = p.live && event.Kind == finding.Started; event.Kind == finding.Changed {
+		p.result.Changes = append(p.result.Changes, text)
+	}
+}
+
+// Conclude sets the sentence that a successful run ends with.
+func (p *Printer) Conclude(format string, args ...any) {
+	p.result.Message = clean(fmt.Sprintf(format, args...))
+}
+
+// Finish shows how the run ended, and returns its exit code.
+func (p *Printer) Finish(ctx context.Context, err error) int {
+	r := &p.result
+	r.Outcome, r.ExitCode = outcomeOf(ctx, err)
+	if err != nil && r.Outcome != Interrupted {
+		p.explain(err)
+	}
+	switch {
+	case r.Outcome == Refused && len(r.Changes) == 0:
+		r.Message = "Nothing was changed."
+	case r.Outcome == Refused:
+		r.Message = "Nothing is left changed."
+	case r.Outcome == NotSyncing:
+		r.Message = "Flux is not syncing."
+	case r.Outcome == Interrupted && len(r.Changes) == 0:
+		r.Message = "Interrupted. Nothing was changed."
+	case r.Outcome == Interrupted:
+		r.Message = "Interrupted after: " + strings.Join(r.Changes, "; ") + ". Run the same command again to finish."
+	}
+
+	if p.json {
+		p.write(p.Err, "")
+		p.encode(r)
+	} else if r.Message != "" {
+		p.print("", bold(r.Message))
+	}
+	return r.ExitCode
+}
+
+// encode writes one document to stdout.
+func (p *Printer) encode(document any) {
+	encoder := json.NewEncoder(p.Out)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(document) // our types always encode, and there is nowhere to report a closed stream
+}
+
+// explain shows the findings in an error that are not shown yet, and the errors beside them.
+func (p *Printer) explain(err error) {
+	var findings finding.List
+	var others []error
+	for _, leaf := range leaves(err) {
+		if refusal, ok := errors.AsType[*finding.Refusal](leaf); ok {
+			findings = append(findings, refusal.Findings...)
+		} else if failure, ok := errors.AsType[*finding.NotSyncing](leaf); ok {
+			findings = append(findings, failure.Cause)
+		} else if usage, ok := errors.AsType[*config.Error](leaf); ok {
+			others = append(others, usage.Problems...)
+		} else if !errors.Is(leaf, ErrChanges) && !errors.Is(leaf, ErrDeclined) {
+			others = append(others, leaf)
+		}
+	}
+	p.Findings(slices.DeleteFunc(findings, func(f finding.Finding) bool {
+		return slices.ContainsFunc(p.result.Findings, func(shown finding.Finding) bool { return reflect.DeepEqual(shown, cleanFinding(f)) })
+	}))
+	for _, other := range others {
+		p.result.Errors = append(p.result.Errors, clean(other.Error()))
+		p.write(p.Err, bad("error:")+" "+clean(other.Error())+"\n")
+	}
+}

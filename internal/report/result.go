@@ -1,0 +1,99 @@
+// Package report shows results and progress. No other package prints.
+//
+// Results go to stdout: as text while they come, or as one JSON document at the end. Progress goes to stderr.
+package report
+
+import (
+	"context"
+	"errors"
+
+	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/diagnose"
+	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/verify"
+)
+
+// Result is the JSON document. Its fields are public: they may be added to, never changed.
+type Result struct {
+	Command  string         `json:"command"`
+	Outcome  Outcome        `json:"outcome"`
+	ExitCode int            `json:"exitCode"`
+	Message  string         `json:"message,omitempty"`
+	Errors   []string       `json:"errors,omitempty"`
+	Target   *Target        `json:"target,omitempty"`
+	Findings finding.List   `json:"findings"`
+	Plan     *Plan          `json:"plan,omitempty"`
+	Changes  []string       `json:"changes"`
+	Probe    *verify.Result `json:"probe,omitempty"`
+	Tree     diagnose.Tree  `json:"tree,omitempty"`
+}
+
+// Target is what a run is about.
+type Target struct {
+	Context    string `json:"context,omitempty"`
+	Kubernetes string `json:"kubernetes,omitempty"`
+	Nodes      *int   `json:"nodes,omitempty"`
+	Namespace  string `json:"namespace"`
+	Repository string `json:"repository,omitempty"`
+	Branch     string `json:"branch,omitempty"`
+	Path       string `json:"path,omitempty"`
+	Flux       string `json:"flux,omitempty"`
+}
+
+// Outcome is how a run ended.
+type Outcome string
+
+// The outcomes. Each has its exit code.
+const (
+	Done        Outcome = "done"
+	Unexpected  Outcome = "error"
+	BadUsage    Outcome = "usage"
+	Refused     Outcome = "refused"
+	NotSyncing  Outcome = "not-syncing"
+	Drifted     Outcome = "changes"
+	Interrupted Outcome = "interrupted"
+)
+
+// Errors that end a run with an outcome of their own.
+var (
+	ErrChanges  = errors.New("the plan holds changes")
+	ErrDeclined = errors.New("declined")
+)
+
+// outcomeOf is the one place that turns errors into exit codes.
+func outcomeOf(ctx context.Context, err error) (Outcome, int) {
+	switch {
+	case err == nil:
+		return Done, 0
+	case ctx.Err() != nil:
+		return Interrupted, 130
+	case is[*config.Error](err):
+		return BadUsage, 2
+	case is[*finding.NotSyncing](err):
+		return NotSyncing, 4
+	case errors.Is(err, ErrChanges):
+		return Drifted, 6
+	// A refusal promises that nothing is left changed, which a failed undo beside it would break.
+	case errors.Is(err, ErrDeclined), is[*finding.Refusal](err) && len(leaves(err)) == 1:
+		return Refused, 3
+	}
+	return Unexpected, 1
+}
+
+func is[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
+}
+
+// leaves takes apart what errors.Join put together.
+func leaves(err error) []error {
+	joined, ok := err.(interface{ Unwrap() []error }) //nolint:errorlint // only a join at the top is taken apart
+	if !ok {
+		return []error{err}
+	}
+	var all []error
+	for _, e := range joined.Unwrap() {
+		all = append(all, leaves(e)...)
+	}
+	return all
+}

@@ -1,0 +1,15 @@
+package report
+
+// Version is the result of the version command.
+type Version struct {
+	Fluxstrap string `json:"fluxstrap"`
+	Flux      string `json:"flux"`
+}
+
+// Version shows the versions.
+func (p *Printer) Version(v Version) {
+	if p.json {
+		p.encode(v)
+	}
+	p.print("fluxstrap " + v.Fluxstrap + " (installs Flux " + v.Flux + " by default)")
+}

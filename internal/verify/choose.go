@@ -1,0 +1,171 @@
+package verify
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	ssautils "github.com/fluxcd/pkg/ssa/utils"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+
+	"github.com/fluxstrap/fluxstrap/internal/cluster"
+	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/diagnose"
+	"github.com/fluxstrap/fluxstrap/internal/facts"
+	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/render"
+	"github.com/fluxstrap/fluxstrap/internal/scan"
+)
+
+const passiveFix = "use --probe passive, which pushes nothing and shows only that both controllers are at work"
+
+// choose picks the strongest probe that is safe, and never a weaker one in silence.
+func (p *probe) choose(ctx context.Context) error {
+	named := cmp.Or(p.Config.Probe, config.AutoProbe)
+	switch notGit := "the root reads a source of kind " + p.source.Kind + ", which takes no commit"; {
+	case named == config.PassiveProbe:
+		p.Kind, p.Reason = named, "asked for"
+	case !p.Install.FromGit() && named == config.AutoProbe && !p.Config.NoReconcile:
+		p.Kind, p.Reason = config.PassiveProbe, notGit
+	case !p.Install.FromGit():
+		return refuse(notGit, passiveFix)
+	case p.Repo.Head.Err != nil:
+		return refuse("the probe cannot be pushed, since the repository cannot be read", "mend that; or "+passiveFix)
+	case p.Repo.Token.Value == "":
+		return refuse("pushing the probe takes a token, and none was found", "set GITHUB_TOKEN; or "+passiveFix)
+	case p.Repo.Push != nil:
+		return refuse("the token may not push the probe: "+p.Repo.Push.Error(), "use one with Contents: read and write; or "+passiveFix)
+	default:
+		if err := p.chooseCommitOrBranch(ctx); err != nil {
+			return err
+		}
+	}
+	lacking, err := p.Kube.Lacking(ctx, p.rights())
+	if len(lacking) > 0 && err == nil {
+		return finding.Refuse(finding.ClusterRights.Failf("you lack rights that the %s probe uses", p.Kind).
+			With(cluster.Describe(lacking)...).Fixf("have them bound to you, in Flux's namespace"))
+	}
+	return err
+}
+
+func (p *probe) chooseCommitOrBranch(ctx context.Context) error {
+	// A policy that denies the ConfigMap would stall the root on it.
+	configMap, err := ssautils.ReadObject(strings.NewReader(string(p.manifest())))
+	if err != nil {
+		return err
+	}
+	if _, err := p.Kube.DryRun(ctx, configMap); cluster.Classify(err) == cluster.Denied {
+		return refuse("the cluster would reject the probe's ConfigMap: "+err.Error(), "exempt ConfigMaps labelled "+render.ProbeLabel+"; or "+passiveFix)
+	}
+	if p.Config.Probe == config.BranchProbe {
+		p.Kind, p.Reason = config.BranchProbe, "asked for"
+		return nil
+	}
+
+	harm := Harm(ctx, p.Facts, p.source)
+	if harm == "" {
+		if harm, err = p.wouldNotArrive(ctx); err != nil {
+			return err
+		}
+	}
+	return p.settle(harm, "it takes the path that real commits take")
+}
+
+// settle takes a commit if it does no harm, and else a branch, unless the user insists on a commit.
+func (p *probe) settle(harm, otherwise string) error {
+	switch {
+	case harm == "":
+		p.Kind, p.Reason = config.CommitProbe, otherwise
+	case p.Config.Probe == config.CommitProbe || p.Config.NoReconcile:
+		return finding.Refuse(Unsafe(harm))
+	default:
+		p.Kind, p.Reason = config.BranchProbe, harm
+	}
+	return nil
+}
+
+// Unsafe is the refusal of a commit probe that was asked for.
+func Unsafe(harm string) finding.Finding {
+	return finding.ProbeSafe.Failf("a probe commit is not safe here: %s", harm).Fixf("use --probe branch, which leaves your branch alone")
+}
+
+// Harm says what a commit to the source's branch would break, or why Flux would never see it; empty for nothing.
+func Harm(ctx context.Context, f *facts.Facts, source *sourcev1.GitRepository) string {
+	if !f.Accepts(ctx, source) {
+		return "the source verifies signatures, and a commit that it does not trust would stop the sync"
+	}
+	if pin := render.Pin(source); pin != "" {
+		return "the source follows " + pin + ", so it would never see a commit"
+	}
+	message := f.Author.Message(addSubject, "[skip ci]")
+	for _, rule := range f.Repo.Rules.Value {
+		if !rule.Admits(message, f.Author.Signs()) {
+			return fmt.Sprintf("branch %s is protected (%s)", f.Target.Branch, rule.Type)
+		}
+	}
+	if chart := chartByRevision(ctx, f.Kube, source); chart != "" {
+		return chart + " has reconcileStrategy: Revision, so any commit upgrades its release"
+	}
+	return ""
+}
+
+// chartByRevision looks among the HelmCharts, which stand in the source's own namespace,
+// and among the HelmReleases too where the caller may, since a new one has no chart yet.
+func chartByRevision(ctx context.Context, kube *cluster.Client, source *sourcev1.GitRepository) string {
+	upgrades := func(strategy, kind, namespace, name string) bool {
+		return strategy == sourcev1.ReconcileStrategyRevision && kind == source.Kind && namespace == source.Namespace && name == source.Name
+	}
+	charts, _ := cluster.List[sourcev1.HelmChart](ctx, kube, cluster.Selection{Resource: cluster.FluxResource(sourcev1.HelmChartKind), Namespace: source.Namespace})
+	for _, c := range charts {
+		if upgrades(c.Spec.ReconcileStrategy, c.Spec.SourceRef.Kind, c.Namespace, c.Spec.SourceRef.Name) {
+			return "HelmChart " + c.Name
+		}
+	}
+	releases, _ := cluster.List[helmv2.HelmRelease](ctx, kube, cluster.Selection{Resource: cluster.FluxResource(helmv2.HelmReleaseKind)})
+	for _, r := range releases {
+		if c := r.Spec.Chart; c != nil && upgrades(c.Spec.ReconcileStrategy, c.Spec.SourceRef.Kind, cmp.Or(c.Spec.SourceRef.Namespace, r.Namespace), c.Spec.SourceRef.Name) {
+			return "HelmRelease " + r.Name
+		}
+	}
+	return ""
+}
+
+// wouldNotArrive builds the root with the probe in it, as Flux will.
+func (p *probe) wouldNotArrive(ctx context.Context) (string, error) {
+	if len(p.head.Under(p.layout.Dir())) == 0 {
+		return "Git has no " + p.layout.Dir() + "/ to put the probe in", nil
+	}
+	edits, err := p.addProbe(p.head)
+	if err != nil {
+		return "the probe cannot be listed: " + err.Error(), nil
+	}
+	built, err := scan.Run(ctx, p.head.With(edits), scan.Options{Root: p.root, Source: p.source, SameRepo: p.Target.Is, Lookup: p.Lookup, RootOnly: true})
+	if err != nil {
+		return "", err
+	}
+	i := slices.IndexFunc(built.Root.Objects, func(o scan.Object) bool { return o.GetLabels()[render.ProbeLabel] == p.nonce })
+	switch {
+	case built.Root.Err != nil:
+		return "the path would not build with the probe in it: " + built.Root.Err.Error(), nil
+	case i < 0 || built.Root.Objects[i].GetNamespace() != p.root.Namespace || p.root.Spec.KubeConfig != nil:
+		return "the root's build would not bring a probe in " + p.layout.Dir() + "/ to Flux's namespace", nil
+	}
+	return "", nil
+}
+
+func (p *probe) rights() []cluster.Right {
+	rights, namespace := diagnose.Rights(p.root), p.root.Namespace
+	if p.Kind != config.PassiveProbe {
+		rights = slices.Concat(rights, p.lease().Rights(), cluster.Rights("", "configmaps", namespace, "list", "watch"))
+	}
+	if p.Kind == config.BranchProbe {
+		rights = slices.Concat(rights,
+			cluster.Rights(sourcev1.GroupVersion.Group, "gitrepositories", p.source.Namespace, "create", "delete"),
+			cluster.Rights(kustomizev1.GroupVersion.Group, "kustomizations", namespace, "create", "delete"))
+	}
+	return rights
+}

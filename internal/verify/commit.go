@@ -1,0 +1,151 @@
+package verify
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/fluxstrap/fluxstrap/internal/diagnose"
+	"github.com/fluxstrap/fluxstrap/internal/facts"
+	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+	"github.com/fluxstrap/fluxstrap/internal/render"
+)
+
+const (
+	addSubject    = "Add a probe to verify that Flux syncs"
+	removeSubject = "Remove the probe"
+)
+
+// commit pushes a ConfigMap to the cluster's path, sees it arrive, removes it, and sees it pruned.
+func (p *probe) commit(ctx context.Context) (err error) {
+	var before *gitrepo.Snapshot
+	var added gitrepo.Edits
+	add := p.change(addSubject, func(head *gitrepo.Snapshot) (_ gitrepo.Edits, err error) {
+		before = head
+		added, err = p.addProbe(head)
+		return added, err
+	})
+	remove := p.change(removeSubject, func(head *gitrepo.Snapshot) (gitrepo.Edits, error) { return p.removeProbe(head, before, added) })
+
+	removed := false
+	defer func() {
+		if rejection := (&gitrepo.Rejection{}); !removed && (len(p.Hops) > 0 || !errors.As(err, &rejection)) {
+			err = errors.Join(err, p.abandon(ctx, remove))
+		}
+	}()
+	revision, err := p.send(ctx, "push", add, "the probe")
+	if err != nil {
+		return err
+	}
+	if err := p.Hops.Time("apply", func() error { return p.awaitArrival(ctx, p.sync, revision) }); err != nil {
+		return err
+	}
+	if revision, err = p.send(ctx, "remove", remove, "its removal"); err != nil {
+		return err
+	}
+	removed = true
+	return p.Hops.Time("prune", func() error { return p.awaitPrune(ctx, revision) })
+}
+
+// send pushes a change, and waits until the cluster has fetched it or something later.
+func (p *probe) send(ctx context.Context, hop string, change gitrepo.Change, what string) (revision string, err error) {
+	state, _ := p.watcher.State()
+	stale := []string{diagnose.Revision(facts.Named(state.Sources, p.source.Name))}
+	edits := change.Edits
+	change.Edits = func(parent *gitrepo.Snapshot) (gitrepo.Edits, error) {
+		stale = append(stale, parent.Branch+"@sha1:"+parent.Commit())
+		return edits(parent)
+	}
+
+	err = p.Hops.Time(hop, func() error {
+		head, err := p.Git.Push(ctx, p.head, change)
+		if err == nil {
+			p.head = head
+			p.Progress.Changef("pushed %s as %.7s", what, head.Commit())
+		}
+		return err
+	})
+	if err != nil {
+		return "", err
+	}
+	p.Progress.Startf("waiting for the cluster to fetch it")
+	err = p.Hops.Time("fetch", func() error {
+		if p.Config.NoReconcile {
+			revision, err = p.watcher.AwaitFetch(ctx, p.sync, stale...)
+		} else {
+			revision, err = p.watcher.Fetch(ctx, p.sync)
+		}
+		return err
+	})
+	return revision, err
+}
+
+// addProbe also clears what killed runs left.
+func (p *probe) addProbe(head *gitrepo.Snapshot) (gitrepo.Edits, error) {
+	folder := p.layout.Edit(head)
+	for _, stray := range p.layout.Strays(head, p.name, time.Now()) {
+		folder.Remove(stray)
+	}
+	folder.Write(render.ProbeEntry(p.name), p.manifest())
+	return folder.Edits()
+}
+
+// removeProbe leaves the tree as it was before. Where listing the probe had to
+// reformat the user's kustomization file, that takes the old bytes.
+func (p *probe) removeProbe(head, before *gitrepo.Snapshot, added gitrepo.Edits) (gitrepo.Edits, error) {
+	folder := p.layout.Edit(head)
+	folder.Remove(render.ProbeEntry(p.name))
+	edits, err := folder.Edits()
+	list := render.Kustomization(head, p.layout.Dir())
+	if err == nil && edits[list] != nil && bytes.Equal(head.Content(list), added[list]) && p.layout.Strays(before, p.name, time.Now()) == nil {
+		edits[list] = before.Content(list)
+	}
+	return edits, err
+}
+
+// abandon takes the probe out of Git after a failure or an interrupt. Flux prunes it when it can.
+func (p *probe) abandon(ctx context.Context, remove gitrepo.Change) error {
+	ctx, cancel := tidying(ctx)
+	defer cancel()
+	head, err := p.Git.Fetch(ctx, p.head.Branch) // a push that was cut short may have landed
+	if err == nil {
+		p.head, err = p.Git.Push(ctx, head, remove)
+	}
+	if err != nil {
+		return fmt.Errorf("the probe may still be in Git, and the next verify removes it: %w", err)
+	}
+	if p.head.Commit() != head.Commit() {
+		p.Progress.Changef("pushed its removal as %.7s", p.head.Commit())
+		_, _ = p.Kube.Reconcile(ctx, p.sync.SourceKind, p.sync.Source) // only to spare the interval
+	}
+	return nil
+}
+
+// awaitPrune waits until the root has applied the removal, and the ConfigMap is gone.
+func (p *probe) awaitPrune(ctx context.Context, revision string) error {
+	const prune = "kustomize.toolkit.fluxcd.io/prune"
+	p.Progress.Startf("waiting for the probe to be pruned")
+	left := p.arrived()
+	kept := left != nil && (!p.root.Spec.Prune || left.Labels[prune] == kustomizev1.DisabledValue || left.Annotations[prune] == kustomizev1.DisabledValue)
+
+	hop := p.watcher.ApplyHop("prune the probe", p.sync, revision)
+	applied := hop.Check
+	hop.Check = func(state diagnose.State) diagnose.Status {
+		status := applied(state)
+		status.Done = status.Done && (kept || p.arrived() == nil)
+		return status
+	}
+	if err := p.watcher.Wait(ctx, hop); err != nil || !kept {
+		return err
+	}
+	if err := client.IgnoreNotFound(p.Kube.Delete(ctx, left)); err != nil {
+		return fmt.Errorf("deleting the probe, which Flux is set not to prune: %w", err)
+	}
+	p.Reason += "; pruning is off, so the probe was deleted by hand"
+	return nil
+}

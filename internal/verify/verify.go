@@ -1,0 +1,168 @@
+// Package verify proves that a commit reaches the cluster, without harming the sync that it tests.
+package verify
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/fluxstrap/fluxstrap/internal/cluster"
+	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/diagnose"
+	"github.com/fluxstrap/fluxstrap/internal/facts"
+	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+	"github.com/fluxstrap/fluxstrap/internal/render"
+)
+
+// Result says which probe ran, why, and how long each hop took.
+type Result struct {
+	Kind   config.Probe     `json:"kind"`
+	Reason string           `json:"reason"`
+	Hops   diagnose.Timings `json:"hops"`
+}
+
+// probe is one run's probe of one install.
+type probe struct {
+	*facts.Facts
+	Result
+	root   *kustomizev1.Kustomization
+	source *cluster.Source
+	sync   diagnose.Sync
+	layout render.Layout
+	head   *gitrepo.Snapshot
+	// name is the same for every probe of this cluster, and nonce is this one's alone.
+	name, nonce string
+
+	watcher    *diagnose.Watcher
+	configMaps *cluster.Mirror[corev1.ConfigMap]
+}
+
+func newProbe(f *facts.Facts, head *gitrepo.Snapshot) *probe {
+	root := f.Install.Root
+	return &probe{
+		Facts: f, root: root, source: f.Install.Source, sync: diagnose.SyncOf(root), head: head,
+		layout: render.Layout{Path: render.Path(root), Namespace: root.Namespace},
+		name:   render.ProbeName(root), nonce: "n" + strings.ToLower(rand.Text()),
+	}
+}
+
+// Run probes the install, whose branch was last seen at head. It returns a
+// *finding.Refusal, having changed nothing, if the probe asked for is unsafe or impossible.
+func Run(ctx context.Context, f *facts.Facts, head *gitrepo.Snapshot) (Result, error) {
+	ctx, cancel := context.WithCancel(ctx) // ends the watches
+	defer cancel()
+	p := newProbe(f, head)
+	p.watcher = diagnose.Watch(ctx, f, p.root)
+
+	if err := p.choose(ctx); err != nil {
+		return Result{}, err
+	}
+	if err := p.precheck(ctx); err != nil {
+		return p.Result, err
+	}
+	if p.Kind == config.PassiveProbe {
+		err := p.passive(ctx, &p.Hops)
+		return p.Result, err
+	}
+
+	p.configMaps = diagnose.Mirror[corev1.ConfigMap](ctx, p.watcher, cluster.Selection{
+		Resource: cluster.Resource("", "configmaps"), Namespace: p.root.Namespace, Labels: render.ProbeLabel,
+	})
+	err := f.Kube.Hold(ctx, p.lease(), f.Config.Timeout, f.Progress, func(ctx context.Context, waited bool) error {
+		if waited || p.branchLeft() {
+			if err := p.clearBranch(ctx); err != nil {
+				return err
+			}
+		}
+		if p.Kind == config.CommitProbe {
+			err := p.commit(ctx)
+			if rejection := (&gitrepo.Rejection{}); !errors.As(err, &rejection) || len(p.Hops) > 0 {
+				return err
+			} else if err := p.settle("the host rejects a push to "+p.head.Branch+": "+rejection.Reason, ""); err != nil {
+				return err
+			}
+		}
+		return p.branch(ctx)
+	})
+	return p.Result, err
+}
+
+// Unfinished reports whether a killed run left a probe of this install in Git or in the cluster.
+func Unfinished(f *facts.Facts, head *gitrepo.Snapshot) bool {
+	if f.Install.Root == nil {
+		return false
+	}
+	p := newProbe(f, head)
+	return p.branchLeft() || head.Has(p.layout.File(p.name+".yaml"))
+}
+
+func (p *probe) lease() cluster.Lease {
+	return cluster.Lease{Namespace: p.root.Namespace, Name: "fluxstrap-probe"}
+}
+
+// passive pushes nothing: a fresh fetch, and a fresh apply of that revision by the root.
+func (p *probe) passive(ctx context.Context, hops *diagnose.Timings) error {
+	var revision string
+	p.Progress.Startf("waiting for a fresh fetch")
+	err := hops.Time("fetch", func() (err error) {
+		revision, err = p.watcher.Fetch(ctx, p.sync)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	p.Progress.Startf("waiting for a fresh apply")
+	return hops.Time("apply", func() error { return p.watcher.Apply(ctx, p.sync, revision) })
+}
+
+// arrived returns the probe's ConfigMap, if kustomize-controller has written it.
+func (p *probe) arrived() *corev1.ConfigMap {
+	configMaps, _ := p.configMaps.Items() // the right to watch them was checked; a stale list only delays the wait
+	for _, c := range configMaps {
+		byFlux := slices.ContainsFunc(c.ManagedFields, func(m metav1.ManagedFieldsEntry) bool { return m.Manager == flux.Kustomize })
+		if c.Labels[render.ProbeLabel] == p.nonce && byFlux {
+			return c
+		}
+	}
+	return nil
+}
+
+// awaitArrival waits until a Kustomization has applied the revision, and the probe is in the cluster.
+func (p *probe) awaitArrival(ctx context.Context, s diagnose.Sync, revision string) error {
+	p.Progress.Startf("waiting for the probe to be applied")
+	hop := p.watcher.ApplyHop("apply the probe", s, revision)
+	applied := hop.Check
+	hop.Check = func(state diagnose.State) diagnose.Status {
+		status := applied(state)
+		if status.Done && p.arrived() == nil {
+			return diagnose.Status{Seen: "the probe is not in the cluster, though " + status.Seen}
+		}
+		return status
+	}
+	return p.watcher.Wait(ctx, hop)
+}
+
+func (p *probe) manifest() []byte { return render.Probe(p.name, p.root.Namespace, p.nonce, time.Now()) }
+
+// change is a commit of the probe's. Only these say [skip ci].
+func (p *probe) change(subject string, edits func(*gitrepo.Snapshot) (gitrepo.Edits, error)) gitrepo.Change {
+	return gitrepo.Change{Author: p.Author, Message: p.Author.Message(subject, "[skip ci]"), Edits: edits}
+}
+
+// tidying returns a context for removing the probe, which an interrupt must not cut short.
+func tidying(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
+}
+
+func refuse(why, fix string) error {
+	return finding.Refuse(finding.ProbeSafe.Failf("%s", why).Fixf("%s", fix))
+}
