@@ -108,6 +108,15 @@ func TestRollout(t *testing.T) {
 		{name: "room to surge", nodes: sized(200), pods: old, workloads: a(), want: Fits},
 		{name: "Recreate", nodes: sized(100), pods: old, workloads: a(recreate), want: Fits},
 		{name: "maxSurge 0", nodes: sized(100), pods: old, workloads: a(noSurge), want: Fits},
+		{
+			name: "maxSurge 0 may preempt while the old pod terminates", nodes: sized(200), pods: pods{newPod("b-1", "n0", 100, critical), newPod("p", "n0", 100, 0)},
+			workloads: workloads{newDeployment("b", 100, critical, noSurge, running("b-1"))}, want: Depends, atRisk: "ns/p",
+		},
+		{
+			name: "a second replica may preempt while the first old pod terminates", nodes: sized(400),
+			pods:      pods{newPod("b-1", "n0", 100, critical), newPod("b-2", "n0", 100, critical), newPod("p", "n0", 100, 0)},
+			workloads: workloads{newDeployment("b", 100, critical, replicas(2), running("b-1", "b-2"))}, want: Depends, atRisk: "ns/p",
+		},
 		{name: "unchanged", nodes: sized(50), pods: old, workloads: a(unchanged), want: Fits},
 		{name: "unchanged, with one more replica", nodes: sized(199), pods: old, workloads: a(unchanged, replicas(2)), want: Stuck, pending: "a"},
 		{name: "the old pod is not bound", nodes: sized(100), pods: pods{newPod("a-1", "", 100, 0)}, workloads: a(), want: Fits},

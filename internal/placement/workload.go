@@ -49,8 +49,8 @@ type workload struct {
 	tolerations []corev1.Toleration
 	onePerNode  bool
 
-	replicas, surge, unavailable int
-	recreate                     bool
+	replicas, unavailable int
+	recreate              bool
 
 	missing  int  // pods to place
 	safe     bool // its pods find room at once, wherever the others go
@@ -74,9 +74,8 @@ func newWorkload(in Workload, index int) *workload {
 		recreate:   d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType,
 	}
 	rolling := ptr.Deref(d.Spec.Strategy.RollingUpdate, appsv1.RollingUpdateDeployment{})
-	w.surge = scaled(rolling.MaxSurge, w.replicas, true)
 	w.unavailable = scaled(rolling.MaxUnavailable, w.replicas, false)
-	if w.surge == 0 && w.unavailable == 0 {
+	if w.unavailable == 0 && scaled(rolling.MaxSurge, w.replicas, true) == 0 {
 		w.unavailable = 1 // as the Deployment controller does, to make progress
 	}
 	w.missing = w.replicas
@@ -94,12 +93,11 @@ func scaled(bound *intstr.IntOrString, replicas int, roundUp bool) int {
 // tally counts a workload's bound pods.
 type tally struct{ current, old int }
 
-// waits reports whether the Deployment controller has a new pod waiting for a node.
+// waits reports whether the Deployment controller may have a new pod waiting for
+// a node. maxSurge sets no bound on that: a terminating pod does not count
+// against it, yet holds its room. Only Recreate waits until the old pods are gone.
 func (w *workload) waits(t tally) bool {
-	if w.recreate && t.old > 0 {
-		return false
-	}
-	return t.current < w.replicas && t.current+t.old < w.replicas+w.surge
+	return t.current < w.replicas && (!w.recreate || t.old == 0)
 }
 
 // retires reports whether the Deployment controller may delete an old, or a current, pod.
