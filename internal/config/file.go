@@ -92,6 +92,9 @@ func (c *Config) readKey(key, value *yaml.Node) error {
 	if first, ok := c.origins[o.Flag]; ok {
 		return fmt.Errorf("%s is set twice (first at %s)", o.Key, strings.TrimSuffix(first.place, ": "+o.Key))
 	}
+	if o.Type.Kind() == reflect.Slice {
+		value = asList(value)
+	}
 	decoded := reflect.New(o.Type)
 	if err := value.Decode(decoded.Interface()); err != nil {
 		return fmt.Errorf("%s: expected %s", o.Key, describe(o.Type))
@@ -101,7 +104,23 @@ func (c *Config) readKey(key, value *yaml.Node) error {
 	return nil
 }
 
+// asList reads `a` and `a, b` where a list goes, as the flag and the variable do.
+func asList(value *yaml.Node) *yaml.Node {
+	var text *string
+	if value.Decode(&text) != nil || text == nil {
+		return value
+	}
+	list := &yaml.Node{Kind: yaml.SequenceNode}
+	for item := range strings.SplitSeq(*text, ",") {
+		list.Content = append(list.Content, &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: item})
+	}
+	return list
+}
+
 func unknownKey(key string, options []Option) error {
+	if key == "<<" {
+		return errors.New("a merge with << is not supported; write the keys out")
+	}
 	var keys []string
 	for _, o := range options {
 		switch {
@@ -116,7 +135,7 @@ func unknownKey(key string, options []Option) error {
 			return fmt.Errorf("%s cannot be set in a file; use --%s or %s", key, o.Flag, o.Variable())
 		}
 	}
-	if fold(key) == "token" {
+	if slices.Contains([]string{"token", "githubtoken", "ghtoken"}, fold(key)) {
 		return errors.New("a token does not belong in a file; set GITHUB_TOKEN")
 	}
 	return fmt.Errorf("unknown key %q; did you mean %q?", key, nearest(key, keys))

@@ -19,14 +19,15 @@ type Repo struct {
 }
 
 var (
-	namePattern = regexp.MustCompile(`^[A-Za-z0-9_.-]*[A-Za-z0-9_-][A-Za-z0-9_.-]*$`)
+	namePattern  = regexp.MustCompile(`^[A-Za-z0-9_.-]*[A-Za-z0-9_-][A-Za-z0-9_.-]*$`)
+	clonePattern = regexp.MustCompile(`^(gh repo|git) clone +`)
 	// scpPattern matches git@host:owner/name, but not host:8443/owner/name.
 	scpPattern = regexp.MustCompile(`^((?:[^@/]+@)?[^@/:]+):(/?[^/]+/[^/]+/?)$`)
 )
 
 // ParseRepo reads owner/name, or a URL as a browser, `git remote` or GitHub's Code button gives it.
 func ParseRepo(text string) (Repo, error) {
-	address := strings.TrimSpace(text)
+	address := clonePattern.ReplaceAllString(strings.TrimSpace(text), "")
 	first, _, _ := strings.Cut(address, "/")
 	switch scp := scpPattern.FindStringSubmatch(address); {
 	case strings.Contains(address, "://"):
@@ -38,17 +39,17 @@ func ParseRepo(text string) (Repo, error) {
 		address = "/" + address
 	}
 	u, err := url.Parse(address)
-	if err != nil {
+	if err != nil || u.Scheme != "" && !hostPattern.MatchString(strings.ToLower(u.Host)) {
 		// The text may hold a password, so the error does not repeat it.
 		return Repo{}, errors.New("not owner/name or the URL of a repository")
 	}
 
 	parts := strings.Split(strings.Trim(u.Path, "/"), "/")
-	// A URL may go on, as in /tree/main/clusters; a bare name may not.
-	if len(parts) < 2 || len(parts) > 2 && u.Host == "" {
+	// A URL may go on, as in /tree/main/clusters; a bare name may not, nor may a URL for cloning.
+	if len(parts) < 2 || len(parts) > 2 && (u.Host == "" || strings.HasSuffix(u.Path, ".git")) {
 		return Repo{}, fmt.Errorf("%q is not owner/name or the URL of a repository", strings.TrimPrefix(u.Host+u.Path, "/"))
 	}
-	repo := Repo{Host: strings.ToLower(u.Host), Owner: parts[0], Name: strings.TrimSuffix(parts[1], ".git")}
+	repo := Repo{Host: strings.TrimSuffix(strings.ToLower(u.Host), ":443"), Owner: parts[0], Name: strings.TrimSuffix(parts[1], ".git")}
 	if !namePattern.MatchString(repo.Owner) || !namePattern.MatchString(repo.Name) {
 		return Repo{}, fmt.Errorf("%q holds characters that no repository's name has", repo)
 	}

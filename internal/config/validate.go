@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"path"
 	"reflect"
@@ -51,10 +52,14 @@ func (v *validator) rejectf(flag, format string, args ...any) {
 func (v *validator) value(o Option, field reflect.Value) {
 	switch {
 	case field.Kind() == reflect.Slice:
-		for i := range field.Len() {
-			field.Index(i).SetString(strings.TrimSpace(field.Index(i).String()))
-			v.value(o, field.Index(i))
+		kept := field.Slice(0, 0) // a stray comma names nothing
+		for _, item := range field.Seq2() {
+			item.SetString(strings.TrimSpace(item.String()))
+			if v.value(o, item); item.String() != "" {
+				kept = reflect.Append(kept, item)
+			}
 		}
+		field.Set(kept)
 	case field.CanInt() && field.Int() < 0:
 		v.rejectf(o.Flag, "must not be negative")
 	case o.Choices != nil && field.String() != "":
@@ -83,13 +88,14 @@ func (v *validator) repository() {
 			v.rejectf(h.flag, "%q is not a host or host:port", *h.host)
 		}
 	}
+	v.Hostname = strings.TrimSuffix(v.Hostname, ":443") // as in ParseRepo, since the two are compared
 
 	flag, text := "repo", v.Repo
 	if v.Owner != "" || v.Repository != "" {
 		flag, text = "owner", v.Owner+"/"+v.Repository
 		switch {
 		case v.Owner == "" || v.Repository == "":
-			v.problems = append(v.problems, fmt.Errorf("--owner and --repository go together; or use --repo owner/name"))
+			v.problems = append(v.problems, errors.New("--owner and --repository go together; or use --repo owner/name"))
 			return
 		case v.Repo != "" && v.outranks("repo", "owner"):
 			flag, text = "repo", v.Repo
@@ -101,6 +107,11 @@ func (v *validator) repository() {
 	var err error
 	if v.Source, err = ParseRepo(text); err != nil {
 		v.rejectf(flag, "%v", err)
+		return
+	}
+	// Marshal writes this, and a pasted URL may hold a password.
+	if v.Repo = v.Source.String(); v.Source.Host != "" {
+		v.Repo = "https://" + v.Source.Host + "/" + v.Repo
 	}
 }
 
@@ -156,7 +167,8 @@ func (v *validator) paths() {
 func CleanPath(folder string) (string, error) {
 	clean := path.Clean(strings.TrimLeft(strings.ReplaceAll(strings.TrimSpace(folder), `\`, "/"), "/"))
 	for part := range strings.SplitSeq(clean, "/") {
-		if part == ".." || strings.EqualFold(part, ".git") || strings.ContainsFunc(part, unicode.IsControl) {
+		// A closing colon marks a URL, or a Windows drive that a shell put before /clusters.
+		if part == ".." || strings.HasSuffix(part, ":") || strings.EqualFold(part, ".git") || strings.ContainsFunc(part, unicode.IsControl) {
 			return "", fmt.Errorf("%q is not a folder inside the repository", folder)
 		}
 	}
@@ -165,7 +177,7 @@ func CleanPath(folder string) (string, error) {
 
 // synonyms folds the flux CLI's spellings into ours.
 func (v *validator) synonyms() {
-	if v.TokenAuth != nil && *v.TokenAuth != (v.Auth == Token) && (v.Auth == "" || v.outranks("token-auth", "auth")) {
+	if v.TokenAuth != nil && (v.Auth == "" || *v.TokenAuth != (v.Auth == Token) && v.outranks("token-auth", "auth")) {
 		if v.Auth = DeployKey; *v.TokenAuth {
 			v.Auth = Token
 		}

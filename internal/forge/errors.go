@@ -1,8 +1,10 @@
 package forge
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/google/go-github/v60/github"
@@ -39,10 +41,12 @@ func classify(err error) error {
 		return err
 	}
 	header, status := answer.Response.Header, answer.Response.StatusCode
-	e := &Error{Message: strings.TrimSpace(http.StatusText(status) + ": " + answer.Message), Scopes: scopes(header)}
+	parts := []string{http.StatusText(status), answer.Message}
 	for _, detail := range answer.Errors {
-		e.Message += ": " + detail.Message
+		parts = append(parts, cmp.Or(detail.Message, strings.TrimSpace(detail.Field+" "+detail.Code)))
 	}
+	parts = slices.Compact(slices.DeleteFunc(parts, func(part string) bool { return part == "" }))
+	e := &Error{Message: cmp.Or(strings.Join(parts, ": "), answer.Response.Status), Scopes: scopes(header)}
 	link, needsSSO := strings.CutPrefix(header.Get("X-GitHub-SSO"), "required; url=")
 	switch {
 	case status == http.StatusUnauthorized:
@@ -51,7 +55,7 @@ func classify(err error) error {
 		e.kind, e.SSOLink = ErrSSO, link
 	case status == http.StatusNotFound:
 		e.kind = ErrNotFound
-	case status == http.StatusForbidden && !strings.Contains(e.Message, "rate limit"):
+	case status == http.StatusForbidden && !strings.Contains(strings.ToLower(e.Message), "rate limit"):
 		e.kind = ErrForbidden
 	case strings.Contains(e.Message, "Deploy keys are disabled"):
 		e.kind = ErrKeysDisabled

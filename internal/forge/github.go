@@ -71,7 +71,9 @@ func (g *GitHub) Create(ctx context.Context, personal, private bool) error {
 	// The user's route has no owner: it would put the repository under whoever holds the token.
 	org := g.repo.Owner
 	user, _, err := g.api.Users.Get(ctx, "")
-	switch {
+	switch err = classify(err); {
+	case err != nil && !Denied(err): // an installation token is denied, having no user
+		return err
 	case err == nil && strings.EqualFold(user.GetLogin(), g.repo.Owner):
 		org = ""
 	case personal:

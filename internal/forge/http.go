@@ -1,12 +1,14 @@
 package forge
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/base64"
 	"errors"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
@@ -62,7 +64,9 @@ func pause(least, most time.Duration, attempt int, response *http.Response) time
 }
 
 func retryAfter(response *http.Response) (time.Duration, bool) {
-	if response == nil || response.StatusCode < http.StatusBadRequest {
+	// The last answer within a limit also says that none remain, and is no less final for that.
+	passing := []int{http.StatusForbidden, http.StatusTooManyRequests, http.StatusServiceUnavailable}
+	if response == nil || !slices.Contains(passing, response.StatusCode) {
 		return 0, false
 	}
 	if seconds, err := strconv.Atoi(response.Header.Get("Retry-After")); err == nil {
@@ -83,7 +87,7 @@ func GitHTTP(base *http.Client, host string, token secret.Value) *http.Client {
 
 // withAuth sends the header to one host only. go-github's WithAuthToken would send it wherever a redirect leads.
 func withAuth(base *http.Client, host, header string) *http.Client {
-	return &http.Client{Transport: authTransport{base.Transport, host, secret.Value(header)}}
+	return &http.Client{Transport: authTransport{cmp.Or(base.Transport, http.DefaultTransport), host, secret.Value(header)}}
 }
 
 type authTransport struct {

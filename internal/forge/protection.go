@@ -42,7 +42,10 @@ func (r Rule) Admits(message string, signed bool) bool {
 	case "contains":
 		matches = strings.Contains(message, pattern)
 	default:
-		matches, _ = regexp.MatchString("(?m)"+pattern, message)
+		var err error
+		if matches, err = regexp.MatchString("(?m)"+pattern, message); err != nil {
+			return true // a pattern that Go cannot read is no certain refusal
+		}
 	}
 	return matches != r.Parameters.Negate
 }
@@ -52,23 +55,21 @@ func (r Rule) Admits(message string, signed bool) bool {
 func (g *GitHub) Rules(ctx context.Context, branch string) ([]Rule, error) {
 	branch = url.PathEscape(branch)
 	summary, _, err := get[struct{ Protected bool }](ctx, g, g.path("branches/%s", branch))
-	if errors.Is(err, ErrNotFound) || err == nil && !summary.Protected {
-		return nil, nil
-	} else if err != nil {
+	switch {
+	case errors.Is(err, ErrNotFound): // rulesets also bind the push that makes a branch
+		return g.rulesetRules(ctx, branch, "creation", RuleSignatures, RuleMessage)
+	case err != nil, !summary.Protected:
 		return nil, err
 	}
-	rules, err := g.rulesetRules(ctx, branch)
+	rules, err := g.rulesetRules(ctx, branch, "pull_request", "update", "merge_queue", "required_status_checks",
+		"required_deployments", "workflows", "code_scanning", RuleSignatures, RuleMessage)
 	return append(rules, g.classicRules(ctx, branch, len(rules) == 0)...), err
 }
 
-func (g *GitHub) rulesetRules(ctx context.Context, branch string) ([]Rule, error) {
+func (g *GitHub) rulesetRules(ctx context.Context, branch string, blocking ...string) ([]Rule, error) {
 	all, err := list[Rule](ctx, g, g.path("rules/branches/%s", branch))
 	if err != nil && !Denied(err) { // a free plan answers 403, which means no rules
 		return nil, err
-	}
-	blocking := []string{
-		"pull_request", "update", "merge_queue", "required_status_checks", "required_deployments",
-		"workflows", "code_scanning", RuleSignatures, RuleMessage,
 	}
 	var rules []Rule
 	for _, rule := range all {

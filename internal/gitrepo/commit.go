@@ -41,6 +41,7 @@ func (b *builder) commit(parent *Snapshot, edits Edits, commit *object.Commit, a
 	if err != nil {
 		return nil, err
 	}
+	next.Branches = parent.Branches
 	if changed := parent.Differences(next); !slices.Equal(changed, edits.Paths()) {
 		return nil, fmt.Errorf("the commit would change %v, not the planned %v", changed, edits.Paths())
 	}

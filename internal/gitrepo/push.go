@@ -77,12 +77,20 @@ func (r *Remote) Push(ctx context.Context, head *Snapshot, change Change) (*Snap
 // DeleteBranch removes a branch, if it is there.
 func (r *Remote) DeleteBranch(ctx context.Context, branch string) error {
 	head, err := r.Fetch(ctx, branch)
-	if errors.Is(err, ErrNoBranch) {
+	if gone(head, err) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	return r.send(ctx, branch, head.commit, plumbing.ZeroHash, nil)
+	err = r.send(ctx, branch, head.commit, plumbing.ZeroHash, nil)
+	if err != nil && gone(r.Fetch(ctx, branch)) { // only the answer was lost
+		return nil
+	}
+	return err
+}
+
+func gone(head *Snapshot, err error) bool {
+	return errors.Is(err, ErrNoBranch) || err == nil && head.commit.IsZero()
 }
 
 // send moves a branch from one commit to another. The server refuses if it is no longer at the first.

@@ -85,6 +85,8 @@ func (r *Remote) Fetch(ctx context.Context, branch string) (*Snapshot, error) {
 	}
 	if r.store.HasEncodedObject(head.Hash()) != nil {
 		if err := r.download(ctx, session, refs, head.Hash()); err != nil {
+			// A pack starts with the commit, which would pass for proof that its files are here.
+			delete(r.store.Objects, head.Hash())
 			return nil, fmt.Errorf("fetching %s: %w", r.url, err)
 		}
 	}

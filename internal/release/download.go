@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/fluxstrap/fluxstrap/internal/secret"
 )
 
 const (
@@ -47,7 +49,7 @@ func (s Source) download(ctx context.Context, version string) ([]byte, error) {
 		return nil, fmt.Errorf("downloading Flux %s: %w", version, err)
 	}
 	if !listed(archive, checksums) {
-		return nil, fmt.Errorf("%s does not match the release's checksums", assets+archiveName)
+		return nil, fmt.Errorf("%s does not match the release's checksums", secret.Redact(assets+archiveName))
 	}
 
 	// A cache that cannot be written costs the next run a download, and nothing else.

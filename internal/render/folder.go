@@ -64,7 +64,7 @@ func (f *Folder) Append(entry Entry, objects []*unstructured.Unstructured) {
 // Complete gives the folder a kustomization file if it has none. Like the flux
 // CLI's, it lists the two generated files and whatever else the folder holds.
 func (f *Folder) Complete() {
-	if Kustomization(f.head, f.Dir()) != "" {
+	if f.err != nil || Kustomization(f.files(), f.Dir()) != "" {
 		return
 	}
 	k := kustypes.Kustomization{

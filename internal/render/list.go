@@ -78,9 +78,6 @@ func (e Entry) AddTo(content []byte) ([]byte, error) {
 	for i := range added {
 		added[i] = indent + added[i] + k.newline
 	}
-	if at > 0 && !strings.HasSuffix(k.lines[at-1], "\n") {
-		k.lines[at-1] += k.newline
-	}
 	return k.encode(slices.Insert(k.lines, at, added...))
 }
 
@@ -95,9 +92,13 @@ func (e Entry) RemoveFrom(content []byte) ([]byte, error) {
 		return content, nil
 	}
 	first, last := k.list.Content[i].Line, lastLine(k.list.Content[i])
-	if k.list.Content = slices.Delete(k.list.Content, i, i+1); len(k.list.Content) == 0 && first == k.key.Line+1 {
+	switch k.list.Content = slices.Delete(k.list.Content, i, i+1); {
+	case len(k.list.Content) > 0, k.list.Style == yaml.FlowStyle:
+	case first == k.key.Line+1 && !strings.Contains(k.lines[k.key.Line-1], "#"):
 		first = k.key.Line
 		k.root.Content = slices.DeleteFunc(k.root.Content, func(n *yaml.Node) bool { return n == k.key || n == k.list })
+	default: // the key stays for the sake of its comments
+		*k.list = yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null"}
 	}
 	return k.encode(slices.Delete(k.lines, min(first-1, len(k.lines)), min(last, len(k.lines))))
 }
@@ -106,15 +107,23 @@ func (e Entry) RemoveFrom(content []byte) ([]byte, error) {
 type kustomization struct {
 	document, root, key, list *yaml.Node
 	lines                     []string
-	newline                   string
+	// The lines hold no BOM and each ends in a newline, so that the first and the last can be edited like any other.
+	bom, newline string
+	unterminated bool
 }
 
 func parseKustomization(content []byte, list string) (*kustomization, error) {
-	k := &kustomization{document: &yaml.Node{}, lines: slices.Collect(strings.Lines(string(content))), newline: "\n"}
-	if bytes.Contains(content, []byte("\r\n")) {
+	text := strings.TrimPrefix(string(content), "\ufeff")
+	k := &kustomization{document: &yaml.Node{}, bom: string(content[:len(content)-len(text)]), newline: "\n"}
+	if strings.Contains(text, "\r\n") {
 		k.newline = "\r\n"
 	}
-	if err := yaml.Unmarshal(content, k.document); err != nil {
+	if k.unterminated = text != "" && !strings.HasSuffix(text, "\n"); k.unterminated {
+		text += k.newline
+	}
+	k.lines = slices.Collect(strings.Lines(text))
+	// yaml 3.0 takes the CRLF after a comment for two line breaks, and would write both.
+	if err := yaml.Unmarshal(bytes.ReplaceAll(content, []byte("\r\n"), []byte("\n")), k.document); err != nil {
 		return nil, err
 	}
 	if k.document.IsZero() {
@@ -144,15 +153,23 @@ func (k *kustomization) encode(lines []string) ([]byte, error) {
 	if err := k.document.Decode(&want); err != nil {
 		return nil, err
 	}
-	spliced := []byte(strings.Join(lines, ""))
+	spliced := k.frame(strings.Join(lines, ""))
 	if yaml.Unmarshal(spliced, &got) == nil && reflect.DeepEqual(want, got) {
 		return spliced, nil
 	}
-	var out bytes.Buffer
+	var out strings.Builder
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
 	err := encoder.Encode(k.document)
-	return out.Bytes(), err
+	return k.frame(strings.ReplaceAll(out.String(), "\n", k.newline)), err
+}
+
+// frame gives text the start and the end that the user's file had.
+func (k *kustomization) frame(text string) []byte {
+	if k.unterminated {
+		text = strings.TrimSuffix(text, k.newline)
+	}
+	return []byte(k.bom + text)
 }
 
 func field(mapping *yaml.Node, name string) (key, value *yaml.Node) {

@@ -44,7 +44,7 @@ data:
 
 var (
 	probeFile   = regexp.MustCompile(`^fluxstrap-probe-[0-9a-f]{8}\.yaml$`)
-	probePushed = regexp.MustCompile(`pushed: "(\d+)"`)
+	probePushed = regexp.MustCompile(`pushed: ["'](\d+)`) // a formatter may change the quotes
 )
 
 // Strays returns the probes that killed runs left in Git: this cluster's, and
@@ -53,7 +53,7 @@ func (l Layout) Strays(files *gitrepo.Snapshot, name string, now time.Time) []En
 	var strays []Entry
 	for _, file := range files.Under(l.Dir()) {
 		entry := Resource(path.Base(file))
-		if !probeFile.MatchString(entry.file) {
+		if !probeFile.MatchString(entry.file) || file != l.File(entry.file) {
 			continue
 		}
 		abandoned := false

@@ -1,0 +1,48 @@
+package config
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestParseRepo(t *testing.T) {
+	for host, forms := range map[string][]string{
+		"": {"acme/fleet", " acme/fleet.git\n", "acme/fleet/", "gh repo clone acme/fleet"},
+		"github.com": {
+			"github.com/acme/fleet", "https://github.com/acme/fleet.git", "HTTP://www.GitHub.com/acme/fleet/",
+			"https://github.com/acme/fleet/tree/main/clusters", "https://github.com/acme/fleet?tab=readme#top",
+			"https://github.com:443/acme/fleet", "https://me:hunter2@github.com/acme/fleet", "git@github.com:acme/fleet.git",
+			"ssh://git@ssh.github.com:443/acme/fleet", "git://github.com/acme/fleet", "git clone git@github.com:acme/fleet.git",
+		},
+		"git.example":      {"ssh://git@git.example:2222/acme/fleet", "git.example:acme/fleet"},
+		"git.example:8443": {"git.example:8443/acme/fleet", "https://git.example:8443/acme/fleet"},
+	} {
+		for _, form := range forms {
+			if got, err := ParseRepo(form); err != nil || got != (Repo{host, "acme", "fleet"}) {
+				t.Errorf("%q: got %#v, %v", form, got, err)
+			}
+		}
+	}
+	for _, bad := range []string{
+		"", "fleet", "a/b/c", "a/..", "a b/c", "./a/b", "../a/b", "file:///srv/fleet", "https://github.com/acme",
+		"https://git.example/group/sub/fleet.git", "https://me:hunter2@git.example/acme", "https://me:hunter2@git example/a/b",
+	} {
+		if got, err := ParseRepo(bad); err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q: got %#v, %v", bad, got, err)
+		}
+	}
+}
+
+func TestCleanPath(t *testing.T) {
+	for want, forms := range map[string][]string{
+		"a/b": {"a/b", "./a/b/", "/a//b", `.\a\b`, " a/x/../b "},
+		".":   {".", "./", "/"},
+		"":    {"..", "a/../../b", ".GIT/hooks", "a\nb", `C:\Git\a`, "https://git.example/a/b"},
+	} {
+		for _, form := range forms {
+			if got, err := CleanPath(form); got != want || (err != nil) != (want == "") {
+				t.Errorf("%q: got %q, %v", form, got, err)
+			}
+		}
+	}
+}

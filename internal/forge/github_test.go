@@ -1,0 +1,230 @@
+package forge
+
+import (
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/fluxstrap/fluxstrap/internal/config"
+)
+
+type answer struct {
+	status       int
+	body, header string
+}
+
+func (a answer) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+	if name, value, ok := strings.Cut(a.header, ": "); ok {
+		w.Header().Set(name, value)
+	}
+	w.WriteHeader(a.status)
+	_, _ = io.WriteString(w, a.body)
+}
+
+// routes answers by the path below the repository, and with 404 to all else.
+type routes map[string]string
+
+func (m routes) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	a := answer{status: 404}
+	if body, ok := m[strings.TrimPrefix(r.URL.EscapedPath(), "/api/v3/repos/acme/fleet/")]; ok {
+		a = answer{status: 200, body: body}
+	}
+	a.ServeHTTP(w, r)
+}
+
+func serve(t *testing.T, handler http.HandlerFunc) *GitHub {
+	t.Helper()
+	server := httptest.NewTLSServer(handler)
+	t.Cleanup(server.Close)
+	client, err := NewHTTP(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return New(client, config.Repo{Host: server.Listener.Addr().String(), Owner: "acme", Name: "fleet"}, "token")
+}
+
+// inTurn gives the answers one by one, and then the last for ever.
+func inTurn(t *testing.T, answers ...answer) (*GitHub, *atomic.Int32) {
+	t.Helper()
+	var calls atomic.Int32
+	return serve(t, func(w http.ResponseWriter, r *http.Request) {
+		answers[min(int(calls.Add(1)), len(answers))-1].ServeHTTP(w, r)
+	}), &calls
+}
+
+func TestClassify(t *testing.T) {
+	for _, tt := range []struct {
+		answer  answer
+		kind    error
+		message string
+	}{
+		{answer{401, `{"message":"Bad credentials"}`, "Retry-After: 0"}, ErrBadToken, "Unauthorized: Bad credentials"},
+		{answer{403, "<html>", "X-GitHub-SSO: required; url=link"}, ErrSSO, "Forbidden"},
+		{answer{403, `{"message":"no"}`, ""}, ErrForbidden, "Forbidden: no"},
+		{answer{403, `{"message":"Rate Limit"}`, "Retry-After: 3600"}, nil, "Forbidden: Rate Limit"},
+		{answer{404, `{"message":"Not Found"}`, ""}, ErrNotFound, "Not Found"},
+		{answer{422, `{"errors":[{"message":"Deploy keys are disabled"}]}`, ""}, ErrKeysDisabled, "Unprocessable Entity: Deploy keys are disabled"},
+		{answer{422, `{"errors":[{"field":"name","code":"invalid"}]}`, ""}, nil, "Unprocessable Entity: name invalid"},
+	} {
+		g, calls := inTurn(t, tt.answer)
+		_, err := g.Repository(t.Context())
+		var got *Error
+		if !errors.As(err, &got) || !errors.Is(got.kind, tt.kind) || got.Message != tt.message || calls.Load() != 1 {
+			t.Errorf("%v: got %#v after %d calls", tt.answer, err, calls.Load())
+		}
+	}
+}
+
+func TestPassingFaultsAreRetried(t *testing.T) {
+	for _, fault := range []answer{{403, "", "Retry-After: 0"}, {429, "", "Retry-After: 0"}, {502, "", ""}} {
+		g, calls := inTurn(t, fault, answer{200, `{"default_branch":"trunk"}`, ""})
+		if got, err := g.Repository(t.Context()); err != nil || got.DefaultBranch != "trunk" || calls.Load() != 2 {
+			t.Errorf("%v: got %v after %d calls", fault, err, calls.Load())
+		}
+	}
+	g, calls := inTurn(t, answer{503, "", "Retry-After: 0"})
+	if _, err := g.Repository(t.Context()); fmt.Sprint(err) != "Service Unavailable" || calls.Load() != 5 {
+		t.Errorf("a lasting fault: got %v after %d calls", err, calls.Load())
+	}
+}
+
+func TestKeysAreReadFromEveryPage(t *testing.T) {
+	g := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		map[string]answer{
+			"1": {200, `[{"id":1,"last_used":null}]`, `Link: </keys?page=2>; rel="next"`},
+			"2": {200, `[{"id":2,"read_only":true}]`, ""},
+		}[r.URL.Query().Get("page")].ServeHTTP(w, r)
+	})
+	if got, err := g.Keys(t.Context()); err != nil || !slices.Equal(got, []Key{{ID: 1}, {ID: 2, ReadOnly: true}}) {
+		t.Errorf("got %v, %v", got, err)
+	}
+}
+
+func TestKeyInUseIsOursOnlyIfListed(t *testing.T) {
+	for listed, want := range map[string]error{"ours": nil, "other": ErrKeyInUse} {
+		g, _ := inTurn(t, answer{422, `{"errors":[{"message":"key is already in use"}]}`, ""}, answer{200, `[{"id":7,"key":"` + listed + `"}]`, ""})
+		if key, err := g.AddKey(t.Context(), Key{Public: "ours"}); !errors.Is(err, want) || (key.ID == 7) != (want == nil) {
+			t.Errorf("%s: got %v, %v", listed, key, err)
+		}
+	}
+}
+
+func TestCreateForAUser(t *testing.T) {
+	for user, want := range map[answer]error{
+		{200, `{"login":"ACME"}`, ""}: nil, {200, `{"login":"other"}`, ""}: ErrForbidden, {401, "", ""}: ErrBadToken,
+	} {
+		g, _ := inTurn(t, user, answer{201, "{}", ""})
+		if err := g.Create(t.Context(), true, true); !errors.Is(err, want) {
+			t.Errorf("%v: got %v, want %v", user, err, want)
+		}
+	}
+}
+
+func TestTokenStaysWithItsHost(t *testing.T) {
+	echo := func(w http.ResponseWriter, r *http.Request) {
+		answer{200, fmt.Sprintf(`{"name":%q}`, r.Header.Get("Authorization")), ""}.ServeHTTP(w, r)
+	}
+	for location, want := range map[string]string{"/moved": "Bearer token", "https://" + serve(t, echo).repo.Host: ""} {
+		g := serve(t, func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/moved" {
+				echo(w, r)
+				return
+			}
+			http.Redirect(w, r, location, http.StatusMovedPermanently)
+		})
+		if got, err := g.Repository(t.Context()); err != nil || got.Repo.Name != want {
+			t.Errorf("%s received %q, %v", location, got.Repo.Name, err)
+		}
+	}
+}
+
+func TestFindToken(t *testing.T) {
+	for _, tt := range []struct{ file, github, gh, want string }{
+		{"\ufefffile\r\n", "a", "b", "file"},
+		{"\xff\xfef\x00\r\x00\n\x00", "", "", "f"},
+		{"", "a\n", "b", "a"},
+		{"", "", "b", "b"},
+		{"", "", "", ""},
+		{"Bearer hunter2", "a", "", "error"},
+	} {
+		dir, file := t.TempDir(), ""
+		t.Setenv("PATH", dir)
+		t.Setenv("GITHUB_TOKEN", tt.github)
+		t.Setenv("GH_TOKEN", tt.gh)
+		if tt.file != "" {
+			file = filepath.Join(dir, "token")
+			if err := os.WriteFile(file, []byte(tt.file), 0o600); err != nil {
+				t.Fatal(err)
+			}
+		}
+		token, err := FindToken(t.Context(), file, "git.example")
+		got := token.Value.Reveal()
+		if err != nil && !strings.Contains(err.Error(), "hunter2") {
+			got = "error"
+		}
+		if got != tt.want {
+			t.Errorf("%+v: got %q, %v", tt, got, err)
+		}
+	}
+}
+
+func TestRules(t *testing.T) {
+	const (
+		branch, ruleset, classic = "branches/a%2Fb", "rules/branches/a%2Fb", "branches/a%2Fb/protection"
+		protected                = `{"protected":true}`
+		never, always            = `{"current_user_can_bypass":"never"}`, `{"current_user_can_bypass":"always"}`
+		listed                   = `[{"type":"brand_new","parameters":{"x":1}},{"type":"deletion"},{"type":"creation"},{"type":"pull_request"}]`
+	)
+	for name, tt := range map[string]struct {
+		routes routes
+		want   string // ! marks a binding rule
+	}{
+		"unprotected":    {routes{branch: "{}"}, ""},
+		"ruleset":        {routes{branch: protected, ruleset: listed, "rulesets/0": never}, "pull_request!"},
+		"bypass":         {routes{branch: protected, ruleset: listed, "rulesets/0": always, classic: "{}"}, ""},
+		"unknown bypass": {routes{branch: protected, ruleset: listed}, "pull_request"},
+		"new branch":     {routes{ruleset: listed, "rulesets/0": never}, "creation!"},
+		"no repository":  {routes{}, ""},
+		"classic":        {routes{branch: protected, classic: `{"enforce_admins":{"enabled":true},"required_pull_request_reviews":{}}`}, "pull_request!"},
+		"admins pass":    {routes{branch: protected, classic: `{"required_pull_request_reviews":{}}`}, ""},
+		"not an admin":   {routes{branch: protected}, "branch protection"},
+	} {
+		rules, err := serve(t, tt.routes.ServeHTTP).Rules(t.Context(), "a/b")
+		var got strings.Builder
+		for _, rule := range rules {
+			got.WriteString(rule.Type + map[bool]string{true: "!"}[rule.Binding])
+		}
+		if err != nil || got.String() != tt.want {
+			t.Errorf("%s: got %q, %v", name, &got, err)
+		}
+	}
+}
+
+func TestMessageRules(t *testing.T) {
+	for _, tt := range []struct {
+		operator, pattern string
+		negate, want      bool
+	}{
+		{"starts_with", "fix:", false, true},
+		{"starts_with", "feat:", false, false},
+		{"ends_with", "OPS-1", false, true},
+		{"contains", "OPS", true, false},
+		{"regex", `^OPS-\d+$`, false, true},
+		{"regex", `^(?!wip)`, false, true},
+	} {
+		rule := Rule{Type: RuleMessage}
+		rule.Parameters.Operator, rule.Parameters.Pattern, rule.Parameters.Negate = tt.operator, tt.pattern, tt.negate
+		if got := rule.Admits("fix: sync\n\nOPS-1\n", false); got != tt.want {
+			t.Errorf("%+v: got %t", tt, got)
+		}
+	}
+}
