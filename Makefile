@@ -7,10 +7,10 @@ build: ## bin/fluxstrap
 
 test: ## unit tests, then the end-to-end tests on the lab
 	go test ./...
-	cd lab && go test -p 1 -timeout 60m -parallel 4 ./...
+	cd lab && go test -count 1 -p 1 -timeout 60m -parallel 4 ./...
 
 test-long: ## the large matrices
-	cd lab && go test -timeout 180m -parallel 4 ./e2e -long
+	cd lab && LAB_LONG=1 go test -count 1 -p 1 -timeout 180m -parallel 4 ./scheduler ./e2e
 
 demo: build ## refuse, install, verify and rescue on a small node
 	cd lab && go run ./cmd/demo ../bin/fluxstrap
@@ -18,10 +18,11 @@ demo: build ## refuse, install, verify and rescue on a small node
 lab: build ## a cluster and a Git host to try bin/fluxstrap on
 	cd lab && go run ./cmd/lab
 
-lint:
+lint: ## go vet and golangci-lint, on both modules
 	go vet ./...
-	golangci-lint run
-	cd lab && go vet ./... && golangci-lint run --config ../.golangci.yaml
+	cd lab && go vet ./...
+	bin=$$(cd lab && go run ./cmd/conda golangci-lint 2.12.2) && \
+		"$$bin/golangci-lint" run && cd lab && "$$bin/golangci-lint" run --config ../.golangci.yaml
 
 bench:
-	cd lab && go test -timeout 60m ./e2e -run '^$$' -bench . -benchtime 5x
+	cd lab && go test -timeout 60m -p 1 -run '^$$' -bench . -benchtime 5x ./e2e ./scale

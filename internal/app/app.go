@@ -51,7 +51,7 @@ func (a *App) showTarget(f *facts.Facts, version string) {
 		t.Repository, t.Branch = f.Target.Repo.String(), f.Target.Branch
 	}
 	if f.Target.Path != "" {
-		t.Path = cmp.Or(render.TargetPath(f.Target.Path), "./")
+		t.Path = render.Dotted(f.Target.Path)
 	}
 	if d := facts.Named(f.Install.Deployments, flux.Kustomize); d != nil {
 		t.Flux = cmp.Or(t.Flux, d.Labels[manifestgen.VersionLabelKey])

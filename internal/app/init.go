@@ -11,6 +11,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
+	"github.com/fluxstrap/fluxstrap/internal/secret"
 )
 
 // Init writes a commented config from the flags, and from the running install if there is one.
@@ -33,6 +34,10 @@ func (a *App) Init(ctx context.Context, file string) error {
 		a.progress().Notef("the repository could not be read, so the config leaves the controllers as they are installed: %v", f.Repo.Head.Err)
 	}
 
+	if secret.Redact(cfg.Manifests) != cfg.Manifests {
+		cfg.Manifests = ""
+		a.progress().Notef("the mirror's URL holds a password, so it is left out; keep it in FLUXSTRAP_MANIFESTS")
+	}
 	// A config's paths are relative to its own folder.
 	for _, path := range []*string{&cfg.CAFile, &cfg.Manifests} {
 		if *path != "" && filepath.Dir(file) != "." && !strings.Contains(*path, "://") {

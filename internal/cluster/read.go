@@ -95,7 +95,8 @@ func (c *Client) EachPod(ctx context.Context, visit func(*corev1.Pod)) error {
 
 func each[L, T runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (L, error), fields string, visit func(T)) error {
 	pages := pager.New(func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) { return list(ctx, o) })
-	pages.PageBufferSize = 1 // the next page loads while this one is read, and no more is held
+	pages.PageSize = 250     // a decoded page is several times its size, and the garbage collector doubles that
+	pages.PageBufferSize = 0 // the next page loads while this one is read, and no more is held
 	return pages.EachListItem(ctx, metav1.ListOptions{FieldSelector: fields}, func(item runtime.Object) error {
 		visit(item.(T))
 		return nil

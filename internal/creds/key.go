@@ -18,6 +18,7 @@ import (
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
+	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
 )
 
@@ -87,9 +88,9 @@ func (o Owner) suffix() string {
 }
 
 // Title names a key for a cluster that follows a path.
-func (o Owner) Title(path string) string {
-	return fmt.Sprintf("%s%.100s%s", titlePrefix, "./"+strings.TrimPrefix(path, "."), o.suffix())
-}
+func (o Owner) Title(path string) string { return titleFor(path) + o.suffix() }
+
+func titleFor(path string) string { return fmt.Sprintf("%s%.100s", titlePrefix, render.Dotted(path)) }
 
 // Owns reports whether the key was made for this cluster's Secret.
 func (o Owner) Owns(key forge.Key) bool {
@@ -98,7 +99,6 @@ func (o Owner) Owns(key forge.Key) bool {
 
 // Serves reports whether a key's title, ours or the flux CLI's, says that its cluster follows the path.
 func Serves(key forge.Key, path string) bool {
-	folder := "./" + strings.TrimPrefix(path, ".")
-	return strings.HasPrefix(key.Title, titlePrefix+folder+" (") || strings.HasSuffix(key.Title, "-"+folder) ||
+	return strings.HasPrefix(key.Title, titleFor(path)+" (") || strings.HasSuffix(key.Title, "-"+render.Dotted(path)) ||
 		path == "." && strings.HasPrefix(key.Title, "flux-system-") && !strings.Contains(key.Title, "-./")
 }

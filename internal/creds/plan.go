@@ -103,6 +103,9 @@ func Decide(r Request) (Plan, error) {
 }
 
 func (p *Plan) decideToken(r Request, entries map[string][]byte) {
+	if r.CA != nil && (p.Before == nil || !bytes.Equal(r.CA, p.Before.Data[sourcesecret.CACrtSecretKey])) {
+		entries[sourcesecret.CACrtSecretKey] = r.CA
+	}
 	switch {
 	case !Holds(p.Before, config.Token):
 		p.Why = "the cluster has none"
@@ -115,9 +118,7 @@ func (p *Plan) decideToken(r Request, entries map[string][]byte) {
 	}
 	entries[sourcesecret.UsernameSecretKey] = []byte("git") // as the flux CLI has it; GitHub ignores the name
 	entries[sourcesecret.PasswordSecretKey] = []byte(r.Token.Reveal())
-	if r.CA != nil {
-		entries[sourcesecret.CACrtSecretKey] = r.CA
-	}
+	entries[sourcesecret.BearerTokenKey] = nil
 }
 
 func (p *Plan) decideKey(r Request, entries map[string][]byte) error {
@@ -153,7 +154,9 @@ func (p *Plan) decideKey(r Request, entries map[string][]byte) error {
 	}
 	title := r.Owner.Title(r.Path)
 	if r.Key.PrivateKeyFile != "" {
-		if p.Why == "" && fingerprint(pair) == fingerprint(r.Current.Key) {
+		// What the user's own key may do is for them to change: we could only by deleting it.
+		if fingerprint(pair) == fingerprint(r.Current.Key) && (listed != nil || r.Current.Test == nil) {
+			p.Why = ""
 			return nil
 		}
 		p.Why, title = "from "+r.Key.PrivateKeyFile, "Flux, supplied by its owner"

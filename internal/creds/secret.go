@@ -86,13 +86,15 @@ func (p *Plan) stage(owner Owner, entries map[string][]byte, supplied string) {
 		during = p.Before.DeepCopy()
 	}
 	_, unfinished := during.Annotations[retiringAnnotation]
-	if len(entries) == 0 && !unfinished && !p.Switches {
+	changes := len(entries) > 0 || supplied != "" && supplied != during.Annotations[suppliedAnnotation]
+	if !changes && !unfinished && !p.Switches {
 		return
 	}
 	if during.Data == nil {
 		during.Data = map[string][]byte{}
 	}
 	maps.Copy(during.Data, entries)
+	maps.DeleteFunc(during.Data, func(_ string, value []byte) bool { return value == nil })
 	if supplied != "" {
 		metav1.SetMetaDataAnnotation(&during.ObjectMeta, suppliedAnnotation, supplied)
 	}
@@ -113,7 +115,7 @@ func (p *Plan) stage(owner Owner, entries map[string][]byte, supplied string) {
 		metav1.SetMetaDataAnnotation(&during.ObjectMeta, retiringAnnotation, strings.Join(slices.Compact(noted), " "))
 		p.After = after
 	}
-	if len(entries) > 0 || p.Switches && p.Before != nil {
+	if changes || p.Switches && p.Before != nil {
 		p.During = during
 	}
 }

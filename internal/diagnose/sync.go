@@ -36,7 +36,7 @@ func SourceCause(source *cluster.Source, newCredential bool) []Cause {
 		return explain(briefly, "the cluster reaches a server that is not HOST",
 			"a DNS search domain with a wildcard record is the likely cause: take it out of the nodes' resolv.conf, or lower ndots")
 	case says(message, "x509:"):
-		return explain(atOnce, "the cluster does not trust the certificate of HOST", "store its CA: fluxstrap rotate --ca-file FILE")
+		return explain(atOnce, "the cluster does not trust the certificate of HOST", "store its CA: fluxstrap install --ca-file FILE")
 	case says(message, "proxyconnect"):
 		return explain(briefly, "the cluster cannot reach its proxy", "check HTTPS_PROXY on source-controller")
 	case says(message, "no such host", "server misbehaving", ":53: "):

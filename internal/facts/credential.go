@@ -1,6 +1,7 @@
 package facts
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -68,6 +69,7 @@ func (f *Facts) Credential(ctx context.Context, name, gitURL string) Credential 
 		}
 	}
 	identity, password := data[sourcesecret.PrivateKeySecretKey], data[sourcesecret.PasswordSecretKey]
+	token := cmp.Or(secret.Value(data[sourcesecret.BearerTokenKey]), secret.Value(password))
 	var locked *ssh.PassphraseMissingError
 	var err error
 	if c.Key, err = ssh.ParsePrivateKey(identity); errors.As(err, &locked) {
@@ -81,8 +83,8 @@ func (f *Facts) Credential(ctx context.Context, name, gitURL string) Credential 
 		if c.Key != nil {
 			c.Test = gitrepo.TrySSH(ctx, gitURL, c.Key, data[sourcesecret.KnownHostsSecretKey])
 		}
-	case password != nil:
-		repo, token := f.Target.Repo, secret.Value(password)
+	case token != "":
+		repo := f.Target.Repo
 		if c.Test = gitrepo.Open(forge.GitHTTP(f.HTTP, repo.Host, token), repo.HTTPS(), f.Progress).CanRead(ctx); c.Test == nil {
 			info, _ := forge.New(f.HTTP, repo, token).Repository(ctx) // only for the date
 			c.Expires = info.Expires

@@ -34,7 +34,7 @@ func rootBuild(s subject) finding.List {
 	if s.plan.Scan == nil {
 		return nil
 	}
-	root, path := s.plan.Scan.Root, "./"+strings.TrimPrefix(s.plan.Layout.Path, ".")
+	root, path := s.plan.Scan.Root, render.Dotted(s.plan.Layout.Path)
 	var stray *scan.NotManifestError
 	switch {
 	case s.plan.Hidden != "":

@@ -134,7 +134,9 @@ func rotatable(s subject) finding.List {
 		return one(finding.CredentialUsable.Failf("the source uses no deploy key or token, so there is none to rotate"))
 	case c.Before != nil && c.Before.Labels[flux.OwnerNameLabel] != "":
 		return one(finding.CredentialUsable.Failf("Secret %s comes from Git, so Flux would put the old credential back", c.Before.Name).Fixf("change it in Git"))
-	case c.Auth == config.Token && c.Before != nil && s.CA == nil && string(c.Before.Data[sourcesecret.PasswordSecretKey]) == s.Repo.Token.Value.Reveal():
+	case c.Why == "" && c.Current.Secret.Err == nil:
+		return one(finding.CredentialUsable.Failf("the cluster holds this very key").Fixf("name a new one with --private-key-file, or leave the flag out"))
+	case c.Auth == config.Token && c.Before != nil && string(c.Before.Data[sourcesecret.PasswordSecretKey]) == s.Repo.Token.Value.Reveal():
 		return one(finding.CredentialUsable.Failf("the cluster holds this very token").Fixf("set GITHUB_TOKEN to the new one"))
 	}
 	return nil

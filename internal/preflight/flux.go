@@ -94,7 +94,7 @@ func target(s subject) finding.List {
 	root := s.Install.Root
 	if s.plan.Repoints {
 		f := finding.SyncTarget.Failf("the cluster follows something else").
-			With("now:   "+s.followed(), fmt.Sprintf("asked: %s %s %s", s.Target.Repo, s.Target.Branch, cmp.Or(render.TargetPath(s.plan.Layout.Path), "./")))
+			With("now:   "+s.followed(), fmt.Sprintf("asked: %s %s %s", s.Target.Repo, s.Target.Branch, render.Dotted(s.plan.Layout.Path)))
 		if len(s.plan.Pruned) > 0 {
 			f = f.With("Flux would delete:").With(first(15, s.plan.Pruned)...)
 		}
@@ -120,7 +120,7 @@ func (s subject) followed() string {
 		text = source.Kind + " " + source.Spec.URL
 	}
 	if s.Install.Root != nil {
-		text += " " + cmp.Or(render.TargetPath(render.Path(s.Install.Root)), "./")
+		text += " " + render.Dotted(render.Path(s.Install.Root))
 	}
 	return text
 }

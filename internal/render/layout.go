@@ -3,6 +3,7 @@ package render
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -60,3 +61,6 @@ func Find(objects []*unstructured.Unstructured, kind, name string) *unstructured
 	}
 	return objects[i]
 }
+
+// Dotted writes a path of the repository as Flux shows it: ./a/b, and ./ for the root.
+func Dotted(path string) string { return cmp.Or(TargetPath(path), "./") }

@@ -127,7 +127,7 @@ func (p *pod) spec(ctx context.Context, healthPort, storagePort int) (process.Sp
 	}
 
 	env, args := p.command()
-	// The lab's values come last, and so win. The pod's own arguments beat only the tuning.
+	// The lab's values come last, and so win. The pod's own arguments and variables beat only the tuning.
 	args = append([]string{"--requeue-dependency=2s"}, args...)
 	args = append(args, "--health-addr="+loopback.Addr(healthPort), "--metrics-addr=0")
 	if p.servesArtifacts() {
@@ -135,7 +135,8 @@ func (p *pod) spec(ctx context.Context, healthPort, storagePort int) (process.Sp
 	} else {
 		args = append([]string{"--http-retry=1"}, args...)
 	}
-	env = append(env, lazyGC, "KUBECONFIG="+kubeconfig, "HOME="+home, "TMPDIR="+home, "TUF_ROOT="+filepath.Join(home, "tuf"), "NO_PROXY=", "no_proxy=")
+	env = append([]string{lazyGC}, env...)
+	env = append(env, "KUBECONFIG="+kubeconfig, "HOME="+home, "TMPDIR="+home, "TUF_ROOT="+filepath.Join(home, "tuf"), "NO_PROXY=", "no_proxy=")
 	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"} {
 		env = append(env, name+"="+p.kubelet.egress.URL())
 	}

@@ -142,6 +142,7 @@ func controllersFlag() string {
 		"deployment-controller",
 		"garbage-collector-controller",
 		"namespace-controller",
+		"persistentvolume-binder-controller",
 		"persistentvolumeclaim-protection-controller",
 		"replicaset-controller",
 		"resourcequota-controller",

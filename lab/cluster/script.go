@@ -20,6 +20,9 @@ type Script struct {
 // ImagePullBackOff is a pod whose image cannot be pulled.
 func ImagePullBackOff() Script { return Script{pullError: "not found"} }
 
+// ImagePullTimeout is a pod whose registry did not answer, which may pass.
+func ImagePullTimeout() Script { return Script{pullError: "i/o timeout"} }
+
 // OOMKilled is a pod in a crash loop for lack of memory.
 func OOMKilled() Script { return Script{exitReason: "OOMKilled", exitCode: 137} }
 

@@ -55,6 +55,7 @@ func (h *Host) api() http.Handler {
 		{http.MethodGet, "/branches/{branch...}", permission{contents, Read}, getBranch},
 		{http.MethodGet, "/branches/{branch}/protection", permission{administration, Read}, getProtection},
 		{http.MethodGet, "/rules/branches/{branch...}", permission{metadata, Read}, listRules},
+		{http.MethodGet, "/rulesets/{ruleset}", permission{metadata, Read}, getRuleset},
 	} {
 		for _, base := range []string{"/repos/{owner}/{repo}", "/repositories/{id}"} {
 			mux.Handle(route.method+" "+base+route.path, h.handle(onRepo(route.need, route.serve)))

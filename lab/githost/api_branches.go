@@ -94,3 +94,11 @@ func listRules(c *call) error {
 	sendPage(c, rules)
 	return nil
 }
+
+// getRuleset answers for any ruleset: the lab's have no bypass list.
+func getRuleset(c *call) error {
+	c.send(http.StatusOK, struct {
+		Bypass string `json:"current_user_can_bypass"`
+	}{"never"})
+	return nil
+}

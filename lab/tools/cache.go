@@ -18,6 +18,15 @@ type Cache struct {
 	Progress io.Writer
 }
 
+// UserCache returns the lab's folder in the user's cache.
+func UserCache(progress io.Writer) (Cache, error) {
+	base, err := os.UserCacheDir()
+	if err != nil {
+		return Cache{}, fmt.Errorf("find the cache folder: %w", err)
+	}
+	return Cache{Dir: filepath.Join(base, "fluxstrap-lab"), Progress: progress}, nil
+}
+
 // Entry returns the folder named key, after calling fill on it if no run has done so yet.
 // The key must change whenever the content would.
 func (c Cache) Entry(ctx context.Context, key, doing string, fill func(dir string) error) (string, error) {

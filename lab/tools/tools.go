@@ -3,9 +3,7 @@ package tools
 
 import (
 	"context"
-	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 )
 
@@ -31,11 +29,11 @@ type Set struct {
 
 // Ensure returns the programs, fetching and building those that are not in the cache.
 func Ensure(ctx context.Context, progress io.Writer) (*Set, error) {
-	base, err := os.UserCacheDir()
+	cache, err := UserCache(progress)
 	if err != nil {
-		return nil, fmt.Errorf("find the cache folder: %w", err)
+		return nil, err
 	}
-	s := &Set{Cache: Cache{Dir: filepath.Join(base, "fluxstrap-lab"), Progress: progress}}
+	s := &Set{Cache: cache}
 	if err := s.install(ctx); err != nil {
 		return nil, err
 	}

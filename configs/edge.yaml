@@ -1,0 +1,5 @@
+# One small box: two controllers with lowered requests.
+repo: acme/fleet
+path: clusters/edge
+profile: minimal
+size: small
