@@ -2,6 +2,7 @@ package placement
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -109,7 +110,8 @@ func (p *problem) judge() (verdict Verdict, pending []string) {
 }
 
 func (p *problem) atRisk() []string {
-	var victims []pod
+	// Every pod of the cluster may be at risk, so only the names are kept.
+	byPriority := map[int32][]string{}
 	for _, s := range p.sites {
 		var strongest *workload
 		later := s.withoutOld()
@@ -119,13 +121,14 @@ func (p *problem) atRisk() []string {
 			}
 		}
 		if strongest != nil {
-			victims = append(victims, p.victims(s, strongest)...)
+			for _, v := range p.victims(s, strongest) {
+				byPriority[v.priority] = append(byPriority[v.priority], v.namespace.Value()+"/"+v.name)
+			}
 		}
 	}
-	slices.SortStableFunc(victims, func(a, b pod) int { return cmp.Compare(a.priority, b.priority) })
 	var names []string
-	for _, v := range victims {
-		names = append(names, v.namespace.Value()+"/"+v.name)
+	for _, priority := range slices.Sorted(maps.Keys(byPriority)) {
+		names = append(names, byPriority[priority]...)
 	}
 	return names
 }
