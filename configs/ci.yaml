@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=fluxstrap.schema.json
 # All that a CI job needs, beside a token in GITHUB_TOKEN:
 #   fluxstrap install -f configs/ci.yaml
 repo: acme/fleet

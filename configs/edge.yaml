@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=fluxstrap.schema.json
 # One small box: two controllers with lowered requests.
 repo: acme/fleet
 path: clusters/edge

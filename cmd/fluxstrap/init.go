@@ -18,8 +18,9 @@ func (c *cli) initialise() *cobra.Command {
 		Example: "  fluxstrap init\n  fluxstrap init edge.yaml --repo acme/fleet --path clusters/edge --profile minimal",
 		Args:    cobra.MaximumNArgs(1),
 	}
-	options := []string{"Sizing", "version", "manifests", "Components", "Sync", "Credential", "Key", "Creation", "Proof"}
+	layout := cmd.Flags().Bool("layout", false, "also write a starter repository into this folder, ordered by dependsOn")
+	options := []string{"Sizing", "version", "manifests", "Components", "Sync", "auth", "token-auth", "Key", "Creation", "Proof"}
 	return c.command(cmd, options, func(ctx context.Context, a *app.App) error {
-		return a.Init(ctx, cmp.Or(cmd.Flags().Arg(0), config.DefaultFile))
+		return a.Init(ctx, cmp.Or(cmd.Flags().Arg(0), config.DefaultFile), *layout)
 	})
 }

@@ -10,15 +10,15 @@ import (
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/facts"
+	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
+	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
 )
 
 // Init writes a commented config from the flags, and from the running install if there is one.
-func (a *App) Init(ctx context.Context, file string) error {
-	if _, err := os.Lstat(file); !errors.Is(err, fs.ErrNotExist) {
-		return config.Errorf("%s exists; remove it, or name another file", file)
-	}
+// With layout it writes a starter repository too.
+func (a *App) Init(ctx context.Context, file string, layout bool) error {
 	f, err := a.gather(ctx, facts.Request{SyncOnly: true, Fallback: facts.Origin()})
 	if err != nil {
 		return err
@@ -46,13 +46,38 @@ func (a *App) Init(ctx context.Context, file string) error {
 			}
 		}
 	}
-	text, err := cfg.Marshal()
-	if err != nil {
+	files := gitrepo.Edits{}
+	if layout {
+		if cfg.Path == "" || cfg.Path == "." {
+			return config.Errorf("--layout needs a folder for the cluster: add --path clusters/NAME")
+		}
+		files = render.Layout{Path: cfg.Path, Namespace: f.Install.Namespace}.Starter()
+	}
+	if files[file], err = cfg.Marshal(); err != nil {
 		return err
 	}
-	if err := os.WriteFile(file, text, 0o644); err != nil {
+	if err := a.writeNew(files, filepath.Join(filepath.Dir(file), config.SchemaFile)); err != nil {
 		return err
 	}
-	a.Out.Conclude("Wrote %s. See what it would do with: fluxstrap install -f %s --dry-run", file, file)
+	a.Out.Conclude("See what it would do with: fluxstrap install -f %s --dry-run", file)
+	return nil
+}
+
+// writeNew writes all the files, or none if one exists. The schema is nobody's to edit, and is written over.
+func (a *App) writeNew(files gitrepo.Edits, schemaFile string) (err error) {
+	for _, file := range files.Paths() {
+		if _, err := os.Lstat(file); !errors.Is(err, fs.ErrNotExist) {
+			return config.Errorf("%s exists, and init overwrites nothing", file)
+		}
+	}
+	if files[schemaFile], err = config.Schema(); err != nil {
+		return err
+	}
+	for _, file := range files.Paths() {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o755), os.WriteFile(file, files[file], 0o644)); err != nil {
+			return err
+		}
+		a.progress().Changef("wrote %s", file)
+	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	fluxbootstrap "github.com/fluxcd/flux2/v2/pkg/bootstrap"
@@ -49,7 +50,10 @@ func Run(ctx context.Context, f *facts.Facts, p *plan.Plan) (Result, error) {
 
 	switch {
 	case err == nil:
-		err = errors.Join(r.removeDropped(ctx), r.retire(ctx))
+		// The webhook's Secret, among the dropped, is what says which hook is ours.
+		if err = errors.Join(r.retire(ctx), f.Forge.ChangeHooks(ctx, p.Webhook.HookChanges, f.Progress)); err == nil {
+			err = r.removeDropped(ctx)
+		}
 	case !r.committed:
 		err = errors.Join(err, r.undo(ctx))
 	case r.revision != "" && len(p.Edits) == 0 && !p.Credential.Switches:
@@ -112,10 +116,7 @@ func (r byFlux) ReconcileComponents(ctx context.Context, _ string, _ install.Opt
 	if err := r.migrate(ctx); err != nil {
 		return err
 	}
-	if err := r.adopt(ctx, r.plan.Changed()); err != nil {
-		return err
-	}
-	return r.apply(ctx, "the image pull Secret", func(o *plan.Object) bool { return o == r.plan.PullSecret })
+	return r.adopt(ctx, r.plan.Changed())
 }
 
 func (r byFlux) ReconcileSyncConfig(ctx context.Context, _ sync.Options) error {
@@ -123,6 +124,9 @@ func (r byFlux) ReconcileSyncConfig(ctx context.Context, _ sync.Options) error {
 		return err
 	}
 	if err := r.freeRoom(ctx); err != nil {
+		return err
+	}
+	if err := r.apply(ctx, "what Git does not hold", func(o *plan.Object) bool { return slices.Contains(r.plan.Inputs, o) }); err != nil {
 		return err
 	}
 	// The old address or credential may be the very thing that keeps Flux from seeing the commit.

@@ -12,6 +12,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/diagnose"
 	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/plan"
 )
 
 // ReportGitRepoHealth waits for a fetch that was asked for after all our writes.
@@ -85,7 +86,7 @@ func (r *run) ReportComponentsHealth(ctx context.Context, _ install.Options, _ t
 func (r *run) controllers() []string {
 	var names []string
 	for _, w := range r.plan.Workloads(r.Facts, r.plan.Choice) {
-		if replicas := w.Deployment.Spec.Replicas; replicas == nil || *replicas > 0 {
+		if plan.Replicas(w) > 0 {
 			names = append(names, w.Deployment.Name)
 		}
 	}

@@ -107,7 +107,7 @@ func (r *run) freeRoom(ctx context.Context) error {
 		return err
 	}
 	r.Progress.Changef("removed %s", flux.Short(r.plan.Dropped))
-	return nil
+	return r.Kube.ClearFinalizers(ctx, r.plan.Forget)
 }
 
 // removeDropped deletes what Flux has not pruned. The ServiceAccounts go last: the next run knows an unfinished removal by them.

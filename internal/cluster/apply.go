@@ -18,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -128,6 +129,20 @@ func (c *Client) Remove(ctx context.Context, objects []*unstructured.Unstructure
 	return ForEach(objects, func(_ int, object *unstructured.Unstructured) error {
 		if err := c.Delete(ctx, object, client.PropagationPolicy(metav1.DeletePropagationBackground)); err != nil && !Absent(err) {
 			return fmt.Errorf("deleting %s: %w", ssautils.FmtUnstructured(object), err)
+		}
+		return nil
+	})
+}
+
+// ClearFinalizers lets objects go without their controller.
+func (c *Client) ClearFinalizers(ctx context.Context, objects []*unstructured.Unstructured) error {
+	return ForEach(objects, func(_ int, o *unstructured.Unstructured) error {
+		if len(o.GetFinalizers()) == 0 {
+			return nil
+		}
+		err := c.Patch(ctx, o, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`)))
+		if client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("clearing the finalizers of %s: %w", ssautils.FmtUnstructured(o), err)
 		}
 		return nil
 	})

@@ -12,19 +12,27 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/fluxstrap/fluxstrap/internal/flux"
 )
 
 const fluxCLIManager = "flux"
 
 // DryRun asks the server whether it would accept an object. It also returns
 // the fields that the flux CLI set and the object no longer holds: Adopt lets those go.
-func (c *Client) DryRun(ctx context.Context, object *unstructured.Unstructured) (leftovers []string, err error) {
-	result := object.DeepCopy()
-	err = c.Client.Apply(ctx, client.ApplyConfigurationFromUnstructured(result), client.FieldOwner(applyManager), client.ForceOwnership, client.DryRunAll)
+//
+// Where kustomize-controller manages the live object, it asks in that name: under
+// another, a field that the object no longer holds would stay, and might clash with a new one.
+func (c *Client) DryRun(ctx context.Context, object, live *unstructured.Unstructured) (leftovers []string, err error) {
+	result, manager := object.DeepCopy(), applyManager
+	if live != nil && !fieldsOf(live, flux.Kustomize).Empty() {
+		manager = flux.Kustomize
+	}
+	err = c.Client.Apply(ctx, client.ApplyConfigurationFromUnstructured(result), client.FieldOwner(manager), client.ForceOwnership, client.DryRunAll)
 	if err != nil {
 		return nil, err
 	}
-	for path := range fieldsOf(result, fluxCLIManager).Difference(fieldsOf(result, applyManager)).Leaves().All() {
+	for path := range fieldsOf(result, fluxCLIManager).Difference(fieldsOf(result, manager)).Leaves().All() {
 		leftovers = append(leftovers, path.String())
 	}
 	return leftovers, nil
@@ -55,6 +63,8 @@ const (
 	NoRights
 	// Malformed is an object that its schema rejects.
 	Malformed
+	// Immutable is a change that only a new object could have, which Flux makes if it is told to force.
+	Immutable
 	// Denied is admission: a policy or a webhook, also one that fails closed.
 	Denied
 )
@@ -74,7 +84,9 @@ func Classify(err error) Answer {
 		return Denied
 	case apierrors.IsForbidden(err) && says(" cannot ", "attempting to grant RBAC permissions"):
 		return NoRights
-	case says("failed to create typed patch object"), apierrors.IsInvalid(err) && !says("immutable", "storedVersions", "Forbidden: updates to"):
+	case says("immutable", "Forbidden: updates to", "can not be less than"):
+		return Immutable
+	case says("failed to create typed patch object"), apierrors.IsInvalid(err) && !says("storedVersions"):
 		return Malformed
 	}
 	return Unanswered

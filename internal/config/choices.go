@@ -18,6 +18,17 @@ type Size string
 const (
 	Small       Size = "small"
 	DefaultSize Size = "default"
+	Large       Size = "large"
+)
+
+// Platform names a kind of cluster with rules of its own for pods.
+type Platform string
+
+// The platforms.
+const (
+	NoPlatform Platform = "none"
+	OpenShift  Platform = "openshift"
+	Fargate    Platform = "fargate"
 )
 
 // Auth names the kind of credential that the cluster holds.

@@ -28,6 +28,7 @@ type Config struct {
 	Proof      `yaml:",inline"`
 	Checks     `yaml:",inline"`
 	Run        `yaml:",inline"`
+	Features   `yaml:",inline"`
 
 	// Source is the parsed repository; zero if none was named.
 	Source Repo `yaml:"-"`
@@ -62,7 +63,8 @@ type Host struct {
 // Sizing says which controllers run, and with what requests.
 type Sizing struct {
 	Profile     Profile  `flag:"profile" yaml:"profile" choices:"auto,minimal,standard,full" help:"set of controllers (default auto)"`
-	Size        Size     `flag:"size" yaml:"size" choices:"small,default" help:"resource requests of the controllers"`
+	Size        Size     `flag:"size" yaml:"size" choices:"small,default,large" help:"resources of the controllers: lowered requests, upstream's, or raised limits and concurrency"`
+	Platform    Platform `flag:"platform" yaml:"platform" choices:"none,openshift,fargate" help:"platform to patch the pods for (default: detected on a first install)"`
 	Controllers []string `flag:"components" yaml:"components" choices:"controllers" help:"exact list of controllers, in place of a profile"`
 	Extra       []string `flag:"components-extra" yaml:"componentsExtra" choices:"controllers" help:"controllers to add to the profile or list"`
 }
@@ -96,8 +98,9 @@ type Sync struct {
 
 // Credential says how the cluster authenticates to the repository.
 type Credential struct {
-	Auth      Auth  `flag:"auth" yaml:"auth" choices:"deploy-key,token,none" help:"how the cluster reads the repository (default deploy-key)"`
-	TokenAuth *bool `flag:"token-auth" yaml:"-" help:"the same as --auth token"`
+	Auth       Auth   `flag:"auth" yaml:"auth" choices:"deploy-key,token,none" help:"how the cluster reads the repository (default deploy-key)"`
+	TokenAuth  *bool  `flag:"token-auth" yaml:"-" help:"the same as --auth token"`
+	AgeKeyFile string `flag:"sops-age-key-file" yaml:"-" help:"store the age key in this file, for Flux to decrypt SOPS files with"`
 }
 
 // Key describes the deploy key, when one is made.

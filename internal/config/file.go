@@ -23,19 +23,24 @@ func (c *Config) readFile(file string) []error {
 		return []error{err}
 	}
 	var problems []error
-	for i := 0; i < len(root.Content); i += 2 {
-		key, value := root.Content[i], root.Content[i+1]
-		if err := c.readKey(key, value); err != nil {
+	features := keysOf(reflect.TypeFor[Features]())
+	for key, value := range pairs(root) {
+		if i := slices.Index(names(features), key.Value); i >= 0 {
+			problems = append(problems, c.readFeature(features[i], key, value)...)
+		} else if err := c.readKey(key, value); err != nil {
 			problems = append(problems, fmt.Errorf("%s:%d: %w", file, key.Line, err))
 		}
 	}
-	// A file's paths mean the same wherever the command runs.
-	for _, path := range []*string{&c.CAFile, &c.Manifests} {
-		if *path != "" && !filepath.IsAbs(*path) && !strings.Contains(*path, "://") {
-			*path = filepath.Join(filepath.Dir(file), *path)
-		}
-	}
+	c.CAFile, c.Manifests = c.Resolve(c.CAFile), c.Resolve(c.Manifests)
 	return problems
+}
+
+// Resolve makes a path in the config file mean the same wherever the command runs.
+func (c *Config) Resolve(path string) string {
+	if path == "" || filepath.IsAbs(path) || strings.Contains(path, "://") {
+		return path
+	}
+	return filepath.Join(filepath.Dir(c.File), path)
 }
 
 // parse returns the one mapping that a file holds; an empty file gives an empty one.
@@ -121,12 +126,9 @@ func unknownKey(key string, options []Option) error {
 	if key == "<<" {
 		return errors.New("a merge with << is not supported; write the keys out")
 	}
-	var keys []string
 	for _, o := range options {
 		switch {
-		case o.Key != "":
-			keys = append(keys, o.Key)
-		case fold(key) != fold(o.Flag):
+		case o.Key != "", fold(key) != fold(o.Flag):
 		case o.Flag == "owner", o.Flag == "repository":
 			return fmt.Errorf("unknown key %q; write `repo: owner/name`", key)
 		case o.Flag == "token-auth":
@@ -138,5 +140,5 @@ func unknownKey(key string, options []Option) error {
 	if slices.Contains([]string{"token", "githubtoken", "ghtoken"}, fold(key)) {
 		return errors.New("a token does not belong in a file; set GITHUB_TOKEN")
 	}
-	return fmt.Errorf("unknown key %q; did you mean %q?", key, nearest(key, keys))
+	return fmt.Errorf("unknown key %q; did you mean %q?", key, nearest(key, names(keysOf(reflect.TypeFor[Config]()))))
 }

@@ -127,6 +127,10 @@ func describe(t reflect.Type) string {
 		return "a whole number"
 	case t.Kind() == reflect.Slice:
 		return "a list such as [a, b]"
+	case t.Kind() == reflect.Struct:
+		return "the keys " + strings.Join(names(keysOf(t)), ", ")
+	case t.Kind() == reflect.Map:
+		return "keys and values"
 	}
 	return "text"
 }

@@ -41,6 +41,7 @@ func (c *Config) validate() []error {
 	v.paths()
 	v.synonyms()
 	v.combinations()
+	v.features()
 	return v.problems
 }
 
@@ -125,18 +126,13 @@ func (v *validator) outranks(a, b string) bool {
 }
 
 func (v *validator) names() {
-	check := func(flag, value string, test func(string) []string) {
-		if complaints := test(value); value != "" && len(complaints) > 0 {
-			v.rejectf(flag, "%q: %s", value, complaints[0])
-		}
-	}
-	check("namespace", v.Namespace, validation.IsDNS1123Label)
-	check("secret-name", v.SecretName, validation.IsDNS1123Subdomain)
-	check("image-pull-secret", v.ImagePullSecret, validation.IsDNS1123Subdomain)
+	v.name("namespace", v.Namespace, validation.IsDNS1123Label)
+	v.name("secret-name", v.SecretName, validation.IsDNS1123Subdomain)
+	v.name("image-pull-secret", v.ImagePullSecret, validation.IsDNS1123Subdomain)
 	v.ClusterDomain = strings.TrimSuffix(v.ClusterDomain, ".")
-	check("cluster-domain", v.ClusterDomain, validation.IsDNS1123Subdomain)
+	v.name("cluster-domain", v.ClusterDomain, validation.IsDNS1123Subdomain)
 	for _, key := range v.TolerationKeys {
-		check("toleration-keys", key, validation.IsQualifiedName)
+		v.name("toleration-keys", key, validation.IsQualifiedName)
 	}
 
 	if v.Registry = strings.TrimSuffix(v.Registry, "/"); v.Registry != "" && !registryPattern.MatchString(v.Registry) {

@@ -13,23 +13,22 @@ import (
 // comes with its help; the main ones that are not come commented out.
 func (c *Config) Marshal() ([]byte, error) {
 	examples := []string{"repo: owner/name", "path: clusters/name", "profile: auto", "auth: deploy-key"}
-	text := []byte("# Run with: fluxstrap install -f FILE\n# An option that is left out keeps what is installed.\n")
-	for _, o := range Options() {
-		help := o.Help
-		if o.Choices != nil && o.Type.Kind() == reflect.String {
-			help += "; " + oneOf(o)
+	text := []byte("# yaml-language-server: $schema=" + SchemaFile + "\n# Run with: fluxstrap install -f FILE\n")
+	for _, k := range keysOf(reflect.TypeFor[Config]()) {
+		help := k.help
+		if k.choices != nil && k.Type.Kind() == reflect.String {
+			help += "; one of " + strings.Join(k.choices, ", ")
 		}
-		example := slices.IndexFunc(examples, func(e string) bool { return strings.HasPrefix(e, o.Key+":") })
-		switch field := o.field(c); {
-		case o.Key == "":
+		example := slices.IndexFunc(examples, func(e string) bool { return strings.HasPrefix(e, k.name+":") })
+		switch field := reflect.ValueOf(*c).FieldByIndex(k.Index); {
 		case !field.IsZero():
 			var value yaml.Node
 			if err := value.Encode(field.Interface()); err != nil {
-				return nil, fmt.Errorf("writing %s: %w", o.Key, err)
+				return nil, fmt.Errorf("writing %s: %w", k.name, err)
 			}
-			entry, err := yaml.Marshal(&yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{{Kind: yaml.ScalarNode, Value: o.Key}, &value}})
+			entry, err := yaml.Marshal(&yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{{Kind: yaml.ScalarNode, Value: k.name}, &value}})
 			if err != nil {
-				return nil, fmt.Errorf("writing %s: %w", o.Key, err)
+				return nil, fmt.Errorf("writing %s: %w", k.name, err)
 			}
 			text = fmt.Appendf(text, "\n# %s\n%s", help, entry)
 		case example >= 0:

@@ -119,10 +119,8 @@ func scheduleCause(s State, name string, pod *corev1.Pod) []Cause {
 
 func imageCause(s State, name string, pod *corev1.Pod, image string, waiting corev1.ContainerStateWaiting) []Cause {
 	message := waiting.Message
-	for _, e := range s.Events { // once it backs off, only an event still has the registry's answer
-		if e.InvolvedObject.UID == pod.UID && strings.HasPrefix(e.Message, "Failed to pull image") {
-			message = e.Message
-		}
+	if e := lastEvent(s, pod, "Failed to pull image"); e != nil { // once it backs off, only an event still has the registry's answer
+		message = e.Message
 	}
 	patience := aWhile
 	if waiting.Reason == "InvalidImageName" || says(message, "not found", "manifest unknown", "unauthorized", "denied", "Forbidden") {
@@ -175,13 +173,15 @@ func probeCause(s State, name string, pod *corev1.Pod) []Cause {
 		Fixf("a NetworkPolicy likely keeps the kubelet out: allow the nodes' addresses, or run again with --network-policy=false"))
 }
 
-func lastEvent(s State, pod *corev1.Pod, reasons ...string) *corev1.Event {
-	for _, e := range slices.Backward(s.Events) { // an event's name ends in its time
-		if e.InvolvedObject.UID == pod.UID && slices.Contains(reasons, e.Reason) {
-			return e
+// lastEvent returns the pod's newest event that starts with one of the reasons or messages, or nil.
+func lastEvent(s State, pod *corev1.Pod, starts ...string) (last *corev1.Event) {
+	for _, e := range s.Events {
+		matches := slices.ContainsFunc(starts, func(start string) bool { return e.Reason == start || strings.HasPrefix(e.Message, start) })
+		if matches && e.InvolvedObject.UID == pod.UID && (last == nil || !e.LastTimestamp.Before(&last.LastTimestamp)) {
+			last = e
 		}
 	}
-	return nil
+	return last
 }
 
 func says(message string, phrases ...string) bool {

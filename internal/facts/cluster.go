@@ -12,12 +12,15 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fluxstrap/fluxstrap/internal/cluster"
+	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/placement"
 )
@@ -33,9 +36,14 @@ type Cluster struct {
 
 	Capacity   Fact[*placement.Cluster]
 	Priorities []*schedulingv1.PriorityClass
+	Runtimes   []*nodev1.RuntimeClass
 	// Autoscaler names what may add a node; empty if nothing was seen.
-	Autoscaler   string
-	ControlPlane map[string]Fact[*coordinationv1.Lease]
+	Autoscaler string
+	// Domain and Platform are empty unless they were seen.
+	Domain         string
+	Platform       config.Platform
+	StorageClasses Fact[[]*storagev1.StorageClass]
+	ControlPlane   map[string]Fact[*coordinationv1.Lease]
 
 	Namespace   Fact[*corev1.Namespace]
 	Quotas      Fact[[]*corev1.ResourceQuota]
@@ -76,7 +84,15 @@ func (c *Cluster) read(ctx context.Context, kube *cluster.Client, namespace stri
 		return cluster.Selection{Resource: cluster.Resource(group, resource), Namespace: namespace}
 	}
 	parallel(
-		func() { c.Capacity.Value, c.Autoscaler, c.Capacity.Err = Capacity(ctx, kube) },
+		func() {
+			c.Capacity.Value, c.Autoscaler, c.Capacity.Err = Capacity(ctx, kube)
+			c.Platform = platform(ctx, kube, c.Autoscaler)
+		},
+		func() { c.Domain = domain(ctx, kube) },
+		func() {
+			classes := cluster.Selection{Resource: cluster.Resource("storage.k8s.io", "storageclasses")}
+			c.StorageClasses = fact(cluster.List[storagev1.StorageClass](ctx, kube, classes))
+		},
 		func() { c.readFlux(ctx, kube) },
 		func() { c.Parts = fact(Parts(ctx, kube, namespace)) },
 		func() { c.Namespace = fact(cluster.Get[corev1.Namespace](ctx, kube, "", namespace)) },
@@ -86,9 +102,12 @@ func (c *Cluster) read(ctx context.Context, kube *cluster.Client, namespace stri
 			system, err := cluster.Get[corev1.Namespace](ctx, kube, "", metav1.NamespaceSystem)
 			c.ID = fact(string(cmp.Or(system, &corev1.Namespace{}).UID), err)
 		},
-		func() { // without these two, the checks that they sharpen go by the defaults
+		func() { // without these three, the checks that they sharpen go by the defaults
 			classes := cluster.Selection{Resource: cluster.Resource("scheduling.k8s.io", "priorityclasses")}
 			c.Priorities, _ = cluster.List[schedulingv1.PriorityClass](ctx, kube, classes)
+		},
+		func() {
+			c.Runtimes, _ = cluster.List[nodev1.RuntimeClass](ctx, kube, cluster.Selection{Resource: cluster.Resource("node.k8s.io", "runtimeclasses")})
 		},
 		func() {
 			everywhere := cluster.Selection{Resource: cluster.Resource("apps", "deployments"), Labels: cluster.PartOfFlux}
@@ -128,6 +147,7 @@ func Parts(ctx context.Context, kube *cluster.Client, namespace string) ([]*unst
 		{Resource: cluster.Resource("", "services"), Namespace: namespace, Labels: cluster.PartOfFlux},
 		{Resource: cluster.Resource("", "serviceaccounts"), Namespace: namespace, Labels: cluster.PartOfFlux},
 		{Resource: cluster.Resource("", "resourcequotas"), Namespace: namespace, Labels: cluster.PartOfFlux},
+		{Resource: cluster.Resource("", "persistentvolumeclaims"), Namespace: namespace, Labels: labels},
 		{Resource: cluster.Resource("networking.k8s.io", "networkpolicies"), Namespace: namespace, Labels: cluster.PartOfFlux},
 		{Resource: cluster.Resource(rbac, "clusterroles"), Labels: labels},
 		{Resource: cluster.Resource(rbac, "clusterrolebindings"), Labels: labels},
@@ -181,7 +201,7 @@ func madeBy(node *corev1.Node) string {
 	case node.Labels["karpenter.sh/nodepool"] != "":
 		return "karpenter"
 	case node.Labels["eks.amazonaws.com/compute-type"] == "fargate":
-		return "Fargate"
+		return fargate
 	case strings.HasPrefix(node.Name, "gk3-"):
 		return "GKE Autopilot"
 	}

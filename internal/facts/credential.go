@@ -122,8 +122,14 @@ func (f *Facts) hostKeys(ctx context.Context, address string) (HostKeys, error) 
 	return HostKeys{Address: address, Keys: []ssh.PublicKey{key}, Scanned: true}, nil
 }
 
+// Assume has Lookup answer as it will once the plan has written the object.
+func (f *Facts) Assume(ref scan.Ref, data map[string]string) { f.assumed[ref] = data }
+
 // Lookup reads a Secret or ConfigMap that a build or a source refers to.
 func (f *Facts) Lookup(ctx context.Context, ref scan.Ref) (data map[string]string, found bool, err error) {
+	if data, planned := f.assumed[ref]; planned {
+		return data, true, nil
+	}
 	if f.Kube == nil {
 		return nil, false, f.Cluster.Err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/forge"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/release"
+	"github.com/fluxstrap/fluxstrap/internal/scan"
 )
 
 // Fact is a value, or the reason why it could not be read.
@@ -47,6 +48,8 @@ type Facts struct {
 	Cluster Cluster
 	Install Install
 	Repo    Repository
+
+	assumed map[scan.Ref]map[string]string
 }
 
 // Request says what to gather.
@@ -64,7 +67,7 @@ type Request struct {
 
 // Gather reads the facts. Its error is only for a bad option, such as an unreadable file.
 func Gather(ctx context.Context, r Request) (*Facts, error) {
-	f := &Facts{Config: r.Config}
+	f := &Facts{Config: r.Config, assumed: map[scan.Ref]map[string]string{}}
 	if err := f.open(r.Progress); err != nil {
 		return nil, err
 	}

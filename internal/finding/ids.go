@@ -11,25 +11,28 @@ const (
 	ClusterControlPlane ID = "cluster.control-plane"
 	ClusterAdmission    ID = "cluster.admission"
 	ClusterTerminating  ID = "cluster.terminating"
+	ClusterPlatform     ID = "cluster.platform"
 
 	CapacityFit      ID = "capacity.fit"
 	CapacityEviction ID = "capacity.eviction"
 	CapacityQuota    ID = "capacity.quota"
 	CapacityLimits   ID = "capacity.limits"
+	CapacityStorage  ID = "capacity.storage"
 
 	CRDPresent        ID = "crd.present"
 	CRDStoredVersions ID = "crd.stored-versions"
 	CRDInUse          ID = "crd.in-use"
 
-	FluxRelease   ID = "flux.release"
-	FluxVersion   ID = "flux.version"
-	FluxDowngrade ID = "flux.downgrade"
-	FluxProfile   ID = "flux.profile"
-	FluxInstalled ID = "flux.installed"
-	FluxForeign   ID = "flux.foreign"
-	FluxDuplicate ID = "flux.duplicate"
-	FluxHandEdits ID = "flux.hand-edits"
-	FluxDrift     ID = "flux.drift"
+	FluxRelease    ID = "flux.release"
+	FluxVersion    ID = "flux.version"
+	FluxDowngrade  ID = "flux.downgrade"
+	FluxProfile    ID = "flux.profile"
+	FluxInstalled  ID = "flux.installed"
+	FluxForeign    ID = "flux.foreign"
+	FluxDuplicate  ID = "flux.duplicate"
+	FluxHandEdits  ID = "flux.hand-edits"
+	FluxDrift      ID = "flux.drift"
+	FluxShardInUse ID = "flux.shard-in-use"
 
 	TokenValid  ID = "token.valid"
 	TokenExpiry ID = "token.expiry"
@@ -38,6 +41,9 @@ const (
 	RepoPush      ID = "repo.push"
 	RepoProtected ID = "repo.protected"
 	RepoSize      ID = "repo.size"
+	RepoWebhook   ID = "repo.webhook"
+
+	InputVariable ID = "input.variable"
 
 	CredentialUsable  ID = "credential.usable"
 	CredentialKeys    ID = "credential.keys"
@@ -52,6 +58,8 @@ const (
 	BuildControllers ID = "build.controllers"
 	BuildInputs      ID = "build.inputs"
 	BuildAPIVersions ID = "build.api-versions"
+	BuildPatches     ID = "build.patches"
+	BuildDecryption  ID = "build.decryption"
 
 	SyncTarget    ID = "sync.target"
 	SyncSuspended ID = "sync.suspended"
@@ -81,11 +89,11 @@ const (
 func Waivable() []ID {
 	return []ID{
 		ClusterVersion, ClusterRights, ClusterControlPlane, ClusterAdmission, ClusterTerminating,
-		CapacityFit, CapacityEviction, CapacityQuota, CapacityLimits,
+		CapacityFit, CapacityEviction, CapacityQuota, CapacityLimits, CapacityStorage,
 		CRDPresent, CRDStoredVersions, CRDInUse,
-		FluxVersion, FluxDowngrade, FluxForeign, FluxHandEdits,
-		RepoPush, RepoProtected, CredentialKeys, CredentialShared,
-		BuildRoot, BuildKinds, BuildSchema, BuildControllers, BuildInputs, BuildAPIVersions,
+		FluxVersion, FluxDowngrade, FluxForeign, FluxHandEdits, FluxShardInUse,
+		RepoPush, RepoProtected, RepoWebhook, CredentialKeys, CredentialShared,
+		BuildRoot, BuildKinds, BuildSchema, BuildControllers, BuildInputs, BuildAPIVersions, BuildPatches, BuildDecryption,
 		SyncTarget, SyncSuspended, SyncFollows, SyncDeleting, UninstallShared,
 	}
 }

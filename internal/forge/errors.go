@@ -18,6 +18,7 @@ var (
 	ErrNotFound     = errors.New("not found")
 	ErrKeysDisabled = errors.New("deploy keys are disabled")
 	ErrKeyInUse     = errors.New("key is in use")
+	errHookExists   = errors.New("hook exists")
 )
 
 // Error is a refusal by GitHub, in its own words.
@@ -61,6 +62,8 @@ func classify(err error) error {
 		e.kind = ErrKeysDisabled
 	case strings.Contains(e.Message, "key is already in use"):
 		e.kind = ErrKeyInUse
+	case strings.Contains(e.Message, "Hook already exists"):
+		e.kind = errHookExists
 	}
 	return e
 }

@@ -52,33 +52,34 @@ func (p *Plan) Ask(ctx context.Context, f *facts.Facts, rights []cluster.Right) 
 	}
 
 	changed := p.Changed()
-	for _, o := range changed {
-		p.Answers.Flux = append(p.Answers.Flux, Answer{Object: scan.Object{Unstructured: o.Unstructured}})
-	}
-	p.Answers.Flux = append(p.Answers.Flux, p.pods(changed)...)
-	_ = cluster.ForEach(p.Answers.Flux, func(i int, a Answer) error {
-		leftovers, err := f.Kube.DryRun(ctx, a.Unstructured)
-		if p.Answers.Flux[i].Err = err; i < len(changed) {
-			changed[i].Leftovers = leftovers
-		}
+	changed = append(changed, p.pods(changed)...)
+	p.Answers.Flux = make([]Answer, len(changed))
+	_ = cluster.ForEach(changed, func(i int, o *Object) error {
+		p.Answers.Flux[i].Unstructured = o.Unstructured
+		o.Leftovers, p.Answers.Flux[i].Err = f.Kube.DryRun(ctx, o.Unstructured, o.Live)
 		return nil
 	})
 
 	p.Answers.Root = p.untried(f)
 	_ = cluster.ForEach(p.Answers.Root, func(i int, a Answer) error {
-		_, p.Answers.Root[i].Err = f.Kube.DryRun(ctx, a.Unstructured)
+		_, err := f.Kube.DryRun(ctx, a.Unstructured, nil)
+		if cluster.Classify(err) == cluster.Malformed { // it may only clash with fields that Flux would remove
+			live, _ := f.Kube.Live(ctx, a.Unstructured)
+			_, err = f.Kube.DryRun(ctx, a.Unstructured, live)
+		}
+		p.Answers.Root[i].Err = err
 		return nil
 	})
 }
 
 // pods returns a pod of each changed Deployment for which admission would give a true answer.
-func (p *Plan) pods(changed []*Object) []Answer {
+func (p *Plan) pods(changed []*Object) []*Object {
 	missing := func(kind, name string) bool {
 		return slices.ContainsFunc(changed, func(o *Object) bool {
 			return o.Action == Create && o.GetKind() == kind && (name == "" || o.GetName() == name)
 		})
 	}
-	var pods []Answer
+	var pods []*Object
 	for _, o := range changed {
 		for _, d := range typed[appsv1.Deployment]([]*unstructured.Unstructured{o.Unstructured}, "Deployment") {
 			template := d.Spec.Template
@@ -89,7 +90,7 @@ func (p *Plan) pods(changed []*Object) []Answer {
 			template.Name, template.Namespace = d.Name, d.Namespace
 			pod := &corev1.Pod{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}, ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 			if fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(pod); err == nil {
-				pods = append(pods, Answer{Object: scan.Object{Unstructured: &unstructured.Unstructured{Object: fields}}})
+				pods = append(pods, &Object{Unstructured: &unstructured.Unstructured{Object: fields}})
 			}
 		}
 	}
@@ -130,7 +131,7 @@ func (p *Plan) Rights() []cluster.Right {
 		rights = append(rights, cluster.Rights("", "secrets", namespace, "create", "patch")...)
 	}
 	for _, o := range p.Changed() {
-		if p.ByHand() || o == p.PullSecret || o == p.SourceObject() {
+		if p.ByHand() || slices.Contains(p.Inputs, o) || o == p.SourceObject() {
 			rights = append(rights, cluster.RightsOn(o.Unstructured, "create", "patch")...)
 		}
 	}

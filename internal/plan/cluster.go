@@ -2,12 +2,10 @@ package plan
 
 import (
 	"context"
-	"encoding/base64"
 	"slices"
 	"strings"
 
 	"github.com/fluxcd/cli-utils/pkg/object"
-	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sourcesecret"
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
@@ -32,7 +30,7 @@ func (p *Plan) planCluster(ctx context.Context, f *facts.Facts) {
 		p.Pause = len(p.Edits) > 0 || p.Repoints || cluster.Paused(root)
 	}
 	p.planRemovals(f)
-	p.planPullSecret(ctx, f)
+	p.removeInputs(ctx, f)
 
 	for _, crd := range p.CRDs() {
 		if live := f.Cluster.CRD(crd.Name); live != nil && dropsVersion(live, crd) {
@@ -96,22 +94,11 @@ func (p *Plan) planRemovals(f *facts.Facts) {
 			p.Remove = append(p.Remove, part)
 		}
 	}
-}
-
-func (p *Plan) planPullSecret(ctx context.Context, f *facts.Facts) {
-	user, password, given := strings.Cut(f.Config.RegistryCreds.Reveal(), ":")
-	if !given {
-		return
+	for _, o := range f.Cluster.Objects.Value {
+		if kind, _ := flux.KindOf(o.GroupVersionKind().GroupKind()); ours(o) && slices.Contains(p.Dropped, kind.Owner) {
+			p.Forget = append(p.Forget, o)
+		}
 	}
-	login, _ := sourcesecret.GenerateDockerConfigJson(p.Components.Registry, user, password) // it only marshals text
-	p.PullSecret = &Object{Unstructured: &unstructured.Unstructured{Object: map[string]any{
-		"apiVersion": "v1",
-		"kind":       "Secret",
-		"metadata":   map[string]any{"namespace": p.Layout.Namespace, "name": p.Components.ImagePullSecret},
-		"type":       string(corev1.SecretTypeDockerConfigJson),
-		"data":       map[string]any{corev1.DockerConfigJsonKey: base64.StdEncoding.EncodeToString(login)},
-	}}}
-	p.PullSecret.compare(ctx, f)
 }
 
 // CRDs returns the definitions among the plan's objects.

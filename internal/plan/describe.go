@@ -28,7 +28,7 @@ func Describe(f *facts.Facts) (*config.Config, error) {
 	}
 
 	in, err := ReadInstalled(f, render.Layout{Path: cmp.Or(t.Path, "."), Namespace: namespace})
-	if in.Objects != nil {
+	if cfg.Features = in.Features; in.Objects != nil {
 		describeComponents(&cfg, in)
 	}
 	if in.SyncInGit {
@@ -45,6 +45,7 @@ func describeComponents(cfg *config.Config, in Installed) {
 		}
 	}
 	cfg.Size = cmp.Or(cfg.Size, in.Size)
+	cfg.Platform = cmp.Or(cfg.Platform, unless(in.Platform, config.NoPlatform))
 	cfg.Version = cmp.Or(cfg.Version, have.Version)
 	cfg.Registry = cmp.Or(cfg.Registry, unless(have.Registry, usual.Registry))
 	cfg.ImagePullSecret = cmp.Or(cfg.ImagePullSecret, have.ImagePullSecret)

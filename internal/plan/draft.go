@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -37,18 +38,19 @@ func (p *Plan) draft(ctx context.Context, f *facts.Facts) error {
 	}
 	p.Components = render.WithComponents(p.Components, cfg.Components)
 	p.Components.Version, p.Components.Components = cmp.Or(version, p.Components.Version), choice.Components
+	p.detect(f)
 	p.Repoints = f.Repo.Head.Err == nil && repoints(f)
 
 	if p.Findings.Err() != nil || !p.supported() || p.blindToPatches(f) {
 		return p.observe(ctx, f)
 	}
-	if err := p.planSync(f); err != nil {
+	if err := errors.Join(p.planSync(f), p.planSetup(f), p.planInputs(ctx, f)); err != nil {
 		return err
 	}
 	if duplicate, err := p.findDuplicate(ctx, f); duplicate || err != nil {
 		return err
 	}
-	if err := p.write(ctx, f, choice); err != nil || p.Objects == nil {
+	if err := p.writeConfigured(ctx, f, choice); err != nil || p.Objects == nil {
 		return err
 	}
 	if installed == nil && !sizing.Named(cfg.Sizing) {
@@ -109,9 +111,8 @@ func (p *Plan) write(ctx context.Context, f *facts.Facts, choice sizing.Choice) 
 	if err := p.writeSync(folder); err != nil {
 		return err
 	}
-	if choice.Size != p.Installed.Size {
-		folder.SetSize(choice.Size)
-	}
+	p.Setup.Size = choice.Size
+	folder.Configure(p.Setup, f.Config.File != "")
 
 	if err := p.build(ctx, f, folder); err != nil || p.Scan == nil || p.Scan.Root.Err != nil || p.appliesItself() {
 		return err

@@ -7,7 +7,6 @@ import (
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/install"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/render"
@@ -20,7 +19,8 @@ type Installed struct {
 	Components *install.Options
 	// Objects are those of gotk-components.yaml; nil if Components is not from Git.
 	Objects []*unstructured.Unstructured
-	Size    config.Size
+	// Recorded is what fluxstrap's own files say of themselves.
+	render.Recorded
 
 	Sync      render.Sync
 	SyncInGit bool
@@ -29,7 +29,8 @@ type Installed struct {
 // ReadInstalled finds the install at a place in Git, or in the cluster.
 func ReadInstalled(f *facts.Facts, layout render.Layout) (Installed, error) {
 	head, namespace := f.Repo.Head.Value, layout.Namespace
-	in := Installed{Size: layout.Size(head)}
+	recorded, recordErr := layout.Recorded(head)
+	in := Installed{Recorded: recorded}
 
 	objects, componentsErr := render.Objects(head, layout.File(render.ComponentsFile))
 	if in.Components = render.ReadComponents(objects, namespace); in.Components != nil {
@@ -45,7 +46,7 @@ func ReadInstalled(f *facts.Facts, layout render.Layout) (Installed, error) {
 	in.SyncInGit = in.Sync.Source != nil && in.Sync.Root != nil
 	live := render.FromCluster(facts.Named(f.Install.GitRepositories, namespace), facts.Named(f.Install.Kustomizations, namespace))
 	in.Sync.Source, in.Sync.Root = cmp.Or(in.Sync.Source, live.Source), cmp.Or(in.Sync.Root, live.Root)
-	return in, cmp.Or(componentsErr, syncErr)
+	return in, cmp.Or(componentsErr, syncErr, recordErr)
 }
 
 // InGit reports whether the path holds an install, or part of one.

@@ -39,7 +39,7 @@ type Object struct {
 	// Leftovers are fields that the flux CLI set, that Git no longer has, and that go with this change.
 	Leftovers []string
 
-	// rewritten says that its generated form changes, if only by losing a field.
+	// rewritten says that the commit changes it, if only by losing a field.
 	rewritten bool
 }
 
@@ -63,7 +63,10 @@ func (p *Plan) take(f *facts.Facts, built []scan.Object) {
 
 // compare reads the live copies that are still unknown, and sets each object's action.
 func (p *Plan) compare(ctx context.Context, f *facts.Facts) {
-	before, after := p.generated(p.Head), p.generated(p.Head.With(p.Edits))
+	var before, after []*unstructured.Unstructured
+	if p.Installed.InGit() && len(p.Edits) > 0 {
+		before, after = p.folder(p.Head), p.folder(p.Head.With(p.Edits))
+	}
 	_ = cluster.ForEach(p.Objects, func(_ int, o *Object) error {
 		old := render.Find(before, o.GetKind(), o.GetName())
 		o.rewritten = old != nil && !reflect.DeepEqual(old, render.Find(after, o.GetKind(), o.GetName()))
@@ -72,16 +75,13 @@ func (p *Plan) compare(ctx context.Context, f *facts.Facts) {
 	})
 }
 
-// generated parses those of the two generated files that the plan writes.
-func (p *Plan) generated(files *gitrepo.Snapshot) []*unstructured.Unstructured {
-	var all []*unstructured.Unstructured
-	for _, name := range []string{render.ComponentsFile, render.SyncFile} {
-		if file := p.Layout.File(name); p.Edits[file] != nil {
-			objects, _ := render.Objects(files, file) // ReadInstalled has reported a file that does not parse
-			all = append(all, objects...)
-		}
+// folder builds Flux's folder by itself. One that does not build shows no change here, and is reported with the root.
+func (p *Plan) folder(files *gitrepo.Snapshot) (objects []*unstructured.Unstructured) {
+	built, _ := scan.Folder(files, p.Layout.Dir())
+	for _, o := range built {
+		objects = append(objects, o.Unstructured)
 	}
-	return all
+	return objects
 }
 
 func (o *Object) compare(ctx context.Context, f *facts.Facts) {

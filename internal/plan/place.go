@@ -1,10 +1,12 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -42,13 +44,14 @@ func (p *Plan) Workloads(f *facts.Facts, choice sizing.Choice) []placement.Workl
 
 	var workloads []placement.Workload
 	for _, o := range p.Objects {
-		if o.GetKind() != "Deployment" || slices.Contains(gone, o.GetName()) {
+		if o.GetKind() != "Deployment" || slices.Contains(gone, o.GetLabels()[flux.ComponentLabel]) {
 			continue
 		}
 		deployment, err := cluster.As[appsv1.Deployment](o.Unstructured)
 		if err != nil || len(deployment.Spec.Template.Spec.Containers) == 0 {
 			continue // its dry run names the fault
 		}
+		admit(&deployment.Spec.Template.Spec, f.Cluster.Runtimes)
 		if shrinks {
 			deployment.Spec.Template.Spec.Containers[0].Resources.Requests = corev1.ResourceList{
 				corev1.ResourceCPU:    *resource.NewMilliQuantity(render.SmallMilliCPU, resource.DecimalSI),
@@ -60,6 +63,18 @@ func (p *Plan) Workloads(f *facts.Facts, choice sizing.Choice) []placement.Workl
 		workloads = append(workloads, w)
 	}
 	return workloads
+}
+
+// admit adds what admission gives a pod for its RuntimeClass.
+func admit(pod *corev1.PodSpec, classes []*nodev1.RuntimeClass) {
+	class := facts.Named(classes, *cmp.Or(pod.RuntimeClassName, new("")))
+	if class != nil && class.Overhead != nil {
+		pod.Overhead = class.Overhead.PodFixed
+	}
+	if class != nil && class.Scheduling != nil {
+		pod.NodeSelector = labels.Merge(pod.NodeSelector, class.Scheduling.NodeSelector)
+		pod.Tolerations = append(pod.Tolerations, class.Scheduling.Tolerations...)
+	}
 }
 
 // keepsPods reports whether a Deployment's pod template stays as it is.

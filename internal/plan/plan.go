@@ -16,6 +16,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/creds"
 	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
@@ -53,6 +54,7 @@ type Plan struct {
 	Components install.Options
 	Sync       sync.Options
 	Choice     sizing.Choice
+	Setup      render.Setup
 	Source     *sourcev1.GitRepository
 	Root       *kustomizev1.Kustomization
 
@@ -61,6 +63,7 @@ type Plan struct {
 	SetPrivate *bool
 	Grants     []forge.Grant
 	Credential creds.Plan
+	Webhook    Webhook
 
 	// In Git. Scan is the repository as it will be; nil if it could not be read.
 	Head    *gitrepo.Snapshot
@@ -69,15 +72,19 @@ type Plan struct {
 	Scan    *scan.Result
 	// Hidden is a file of Flux's own that its source would leave out.
 	Hidden string
+	Locked []Locked
 
 	// In the cluster.
 	Objects []*Object
-	// PullSecret is not in Git, so it is always applied by hand.
-	PullSecret *Object
-	Migrate    []*apiextensionsv1.CustomResourceDefinition
+	// Inputs are not in Git, so they are always applied by hand. Variables are those that they were filled from.
+	Inputs    []*Object
+	Variables []string
+	Migrate   []*apiextensionsv1.CustomResourceDefinition
 	// Dropped are the controllers that go, and Remove the objects that go.
 	Dropped []string
 	Remove  []*unstructured.Unstructured
+	// Forget are objects of our own making that a dropped controller would have to finalize.
+	Forget  []*unstructured.Unstructured
 	Restart []*corev1.Pod
 	// Repoints says that the cluster follows something else now. Pruned is what Flux would then, or anyway, delete.
 	Repoints bool
@@ -96,7 +103,11 @@ func Make(ctx context.Context, f *facts.Facts) (*Plan, error) {
 	if err := p.draft(ctx, f); err != nil {
 		return nil, err
 	}
+	p.findLocked(ctx, f)
 	p.planForge(f)
+	if cfg := f.Config; cfg.File != "" {
+		p.Webhook = PlanWebhook(ctx, f, cmp.Or(cfg.Webhook, &config.Webhook{}).URL)
+	}
 	if err := p.planCredential(ctx, f, false); err != nil {
 		return nil, err
 	}
@@ -111,6 +122,7 @@ func Observe(ctx context.Context, f *facts.Facts) (*Plan, error) {
 	if err := p.observe(ctx, f); err != nil {
 		return nil, err
 	}
+	p.findLocked(ctx, f)
 	return p, p.planCredential(ctx, f, false)
 }
 
@@ -143,13 +155,13 @@ func (p *Plan) note(f finding.Finding) { p.Findings = append(p.Findings, f) }
 
 // Empty reports whether the run has nothing to write.
 func (p *Plan) Empty() bool {
-	return !p.CreateRepo && !p.Pause && p.SetPrivate == nil && p.Credential.Empty() &&
+	return !p.CreateRepo && !p.Pause && p.SetPrivate == nil && p.Webhook.Add == nil && len(p.Webhook.Remove) == 0 && p.Credential.Empty() &&
 		len(p.Grants)+len(p.Edits)+len(p.Changed())+len(p.Migrate)+len(p.Remove)+len(p.Restart) == 0
 }
 
 // Changed returns the objects that would be created or updated.
 func (p *Plan) Changed() []*Object {
-	return slices.DeleteFunc(append(slices.Clone(p.Objects), p.PullSecret), func(o *Object) bool { return o == nil || o.Action == Keep })
+	return slices.DeleteFunc(slices.Concat(p.Objects, p.Inputs), func(o *Object) bool { return o.Action == Keep })
 }
 
 // ByHand reports whether fluxstrap applies Flux's objects itself. A running Flux would undo what is applied ahead of Git.

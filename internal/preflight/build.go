@@ -116,7 +116,7 @@ func controllersNeeded(s subject) finding.List {
 	}
 	// An install that lacks a controller already is not made worse by a run that leaves it so.
 	status := finding.Warn
-	if sizing.Named(s.Config.Sizing) || s.plan.ByHand() && slices.ContainsFunc(s.plan.Scan.Root.Objects, func(o scan.Object) bool { return slices.Contains(orphans, where(o)) }) {
+	if sizing.Named(s.Config.Sizing) || !s.plan.Empty() && slices.ContainsFunc(s.plan.Scan.Root.Objects, func(o scan.Object) bool { return slices.Contains(orphans, where(o)) }) {
 		status = finding.Fail
 	}
 	return one(finding.BuildControllers.Isf(status, "the repository holds objects that only %s can serve", strings.Join(missing, " and ")).

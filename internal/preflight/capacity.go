@@ -11,6 +11,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/placement"
+	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/sizing"
 )
 
@@ -102,11 +103,7 @@ func (s subject) capacityFix(result placement.Result) string {
 func (s subject) smallerChoices() string {
 	var choices []string
 	for _, a := range sizing.Alternatives(s.plan.Choice, s.plan.Needs(), func(c sizing.Choice) bool { return s.plan.Fits(s.Facts, c) }) {
-		var total int64
-		for _, w := range s.plan.Workloads(s.Facts, a.Choice) {
-			total += placement.Requests(&w.Deployment.Spec.Template.Spec).CPU * int64(replicas(w))
-		}
-		choices = append(choices, fmt.Sprintf("%s (%s)", a.Flags, cpu(total)))
+		choices = append(choices, fmt.Sprintf("%s (%s)", a.Flags, cpu(s.plan.Requests(s.Facts, a.Choice).CPU)))
 	}
 	if choices == nil {
 		return "free some room or add a node: no smaller choice both fits and serves this repository"
@@ -114,17 +111,10 @@ func (s subject) smallerChoices() string {
 	return "these fit: " + strings.Join(choices, ", or ") + "; or add a node"
 }
 
-func replicas(w placement.Workload) int32 {
-	if w.Deployment.Spec.Replicas == nil {
-		return 1
-	}
-	return *w.Deployment.Spec.Replicas
-}
-
 // newPods returns the workloads for which the run makes pods.
 func (s subject) newPods() []placement.Workload {
 	return slices.DeleteFunc(s.plan.Workloads(s.Facts, s.plan.Choice), func(w placement.Workload) bool {
-		return w.Unchanged && len(w.Running) >= int(replicas(w))
+		return w.Unchanged && len(w.Running) >= int(plan.Replicas(w))
 	})
 }
 

@@ -141,7 +141,7 @@ func admission(s subject) finding.List {
 	var refused, unasked int
 	for _, a := range s.plan.Answers.Flux {
 		switch cluster.Classify(a.Err) {
-		case cluster.Denied, cluster.Malformed:
+		case cluster.Denied, cluster.Malformed, cluster.Immutable:
 			refused++
 			refusals = append(refusals, fmt.Sprintf("%s: %v", ssautils.FmtUnstructured(a.Unstructured), a.Err))
 		case cluster.Unanswered, cluster.NoSuchKind, cluster.NoRights:
@@ -152,7 +152,7 @@ func admission(s subject) finding.List {
 	switch asked := len(s.plan.Answers.Flux); {
 	case refused > 0:
 		return one(finding.ClusterAdmission.Failf("the cluster would reject %d of Flux's objects", refused).With(first(2, refusals)...).
-			Fixf("mend or exempt the webhook or policy that is named, or patch the object to meet it"))
+			Fixf("mend or exempt the webhook or policy that is named, or patch the object to meet it; what is immutable must be deleted first"))
 	case unasked > 0 || s.plan.Answers.PodsUnasked:
 		return one(finding.ClusterAdmission.Unknownf("%d of Flux's objects pass a dry run; the rest cannot be tried yet", asked-unasked))
 	case asked > 0:

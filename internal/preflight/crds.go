@@ -92,7 +92,7 @@ func crdsInUse(s subject) finding.List {
 	}
 	var lost []string
 	for _, o := range s.Cluster.Objects.Value {
-		if kind, _ := flux.KindOf(o.GroupVersionKind().GroupKind()); slices.Contains(s.plan.Dropped, kind.Owner) {
+		if kind, _ := flux.KindOf(o.GroupVersionKind().GroupKind()); slices.Contains(s.plan.Dropped, kind.Owner) && !slices.Contains(s.plan.Forget, o) {
 			lost = append(lost, ssautils.FmtUnstructured(o))
 		}
 	}

@@ -34,8 +34,8 @@ func Install(f *facts.Facts, p *plan.Plan, dryRun bool) finding.List {
 		reachable, inCluster(kubernetesVersion, rights, controlPlane, terminating, admission),
 		repository, inRepository(tokenExpiry, push, protection, repositorySize, credential, hostKey, sharedSecret),
 		planned, fluxVersion, inCluster(foreign, suspended, target, follows, deleting),
-		inRepository(rootBuild, childBuilds, inputs, controllersNeeded, kinds, schemas),
-		inCluster(crdsPresent, storedVersions, crdsInUse, capacity, quotas, limitRanges),
+		patchesMatch, featureLimits, inRepository(webhook, rootBuild, childBuilds, inputs, locked, controllersNeeded, kinds, schemas),
+		inCluster(crdsPresent, storedVersions, crdsInUse, shardsInUse, capacity, largeFits, quotas, limitRanges, storage),
 	)
 }
 
@@ -63,7 +63,7 @@ func Doctor(f *facts.Facts, p *plan.Plan) finding.List {
 	return subject{f, p, finding.Unknown}.run(
 		reachable, inCluster(kubernetesVersion, controlPlane, terminating, installed, suspended, deleting, crdsInstalled, capacity, drift),
 		optional(repository), inRepository(tokenExpiry, repositorySize, credentialWorks, staleKeys),
-		inRepository(rootBuild, childBuilds, inputs, controllersNeeded),
+		inRepository(rootBuild, childBuilds, inputs, locked, controllersNeeded),
 	)
 }
 

@@ -11,6 +11,7 @@ import (
 	helpers "k8s.io/component-helpers/resource"
 
 	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/plan"
 )
 
 // quotas adds up what the namespace would hold once the rollout is over.
@@ -24,7 +25,7 @@ func quotas(s subject) (findings finding.List) {
 		for _, name := range slices.Sorted(maps.Keys(quota.Spec.Hard)) {
 			var growth resource.Quantity
 			for _, w := range s.newPods() {
-				for range replicas(w) {
+				for range plan.Replicas(w) {
 					growth.Add(charge(quota, name, w.Deployment.Spec.Template.Spec))
 				}
 			}

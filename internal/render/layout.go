@@ -19,7 +19,6 @@ import (
 const (
 	ComponentsFile = "gotk-components.yaml"
 	SyncFile       = "gotk-sync.yaml"
-	SizeFile       = "fluxstrap-size.yaml"
 	// What a person had edited into SyncFile moves to these two when it is written again. They are that person's.
 	KeptPatchFile   = "sync-patch.yaml"
 	KeptObjectsFile = "sync-objects.yaml"

@@ -29,7 +29,7 @@ func Patch(file string) Entry { return Entry{list: "patches", file: file} }
 func (e Entry) lines() []string {
 	quoted, _ := yaml.Marshal(e.file) // text always marshals
 	file := strings.TrimSpace(string(quoted))
-	if e.list == "resources" {
+	if e.list != "patches" {
 		return []string{"- " + file}
 	}
 	lines := []string{"- path: " + file}

@@ -148,13 +148,14 @@ func TestSizeComesAndGoes(t *testing.T) {
 	layout := Layout{".", "ns"}
 	start := new(gitrepo.Snapshot).With(gitrepo.Edits{"ns/kustomization.yml": []byte("resources: [a]  # theirs\n")})
 	files := start
-	for _, size := range []config.Size{config.Small, config.Small, config.DefaultSize} {
+	for _, size := range []config.Size{config.Small, config.Small, config.Large, config.Small, config.DefaultSize} {
 		folder := layout.Edit(files)
 		folder.Complete()
-		folder.SetSize(size)
+		folder.Configure(Setup{Size: size}, false)
 		edits, err := folder.Edits()
 		check(t, err)
-		if files = files.With(edits); layout.Size(files) != size {
+		files = files.With(edits)
+		if recorded, err := layout.Recorded(files); err != nil || recorded.Size != size {
 			t.Errorf("not %s after %q", size, edits)
 		}
 	}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/fluxstrap/fluxstrap/internal/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+	"github.com/fluxstrap/fluxstrap/internal/flux"
 )
 
 // The requests of --size small.
@@ -14,36 +14,31 @@ const (
 	SmallMemoryMiB = 64
 )
 
-// Size returns the size that Git describes.
-func (l Layout) Size(files *gitrepo.Snapshot) config.Size {
-	if files.Has(l.File(SizeFile)) && Patch(SizeFile).In(files.Content(Kustomization(files, l.Dir()))) {
-		return config.Small
-	}
-	return config.DefaultSize
+// LargeMemoryGiB is the memory limit of --size large.
+const LargeMemoryGiB = 2
+
+func smallPatch(file string) Entry {
+	entry := Patch(file)
+	entry.target = "target:\n  kind: Deployment\n  labelSelector: " + cluster.PartOfFlux
+	return entry
 }
 
-// SetSize writes or removes the patch of a size. It selects by label, so it
-// still builds after the flux CLI has added or dropped a controller.
-func (f *Folder) SetSize(size config.Size) {
-	entry := Patch(SizeFile)
-	if size != config.Small {
-		f.Remove(entry)
-		return
+func (s Setup) size() part {
+	p := part{name: "size"}
+	switch s.Size {
+	case config.Small:
+		requests := config.Resources{CPU: fmt.Sprint(SmallMilliCPU, "m"), Memory: fmt.Sprint(SmallMemoryMiB, "Mi")}
+		p.from.Size, p.patches = s.Size, []config.Patch{containerPatch(controllers(), "resources: {requests: %s}", requests)}
+	case config.Large: // the values of Flux's guide to vertical scaling
+		busy := controllers(flux.Source, flux.Kustomize, flux.Helm)
+		p.from.Size, p.patches = s.Size, []config.Patch{
+			containerPatch(busy, "resources: {limits: %s}", config.Resources{CPU: "2", Memory: fmt.Sprint(LargeMemoryGiB, "Gi")}),
+			args(controllers(flux.Source, flux.Helm), "--concurrent=10"),
+			args(controllers(flux.Kustomize), "--concurrent=20"),
+			args(busy, "--requeue-dependency=5s"),
+			podPatch(controllers(flux.Kustomize), "{spec: {volumes: [{name: temp, emptyDir: {medium: Memory}}]}}"),
+			args(controllers(flux.Source), "--helm-cache-max-size=10", "--helm-cache-ttl=60m", "--helm-cache-purge-interval=5m"),
+		}
 	}
-	entry.target = "target:\n  kind: Deployment\n  labelSelector: " + cluster.PartOfFlux
-	f.Write(entry, fmt.Appendf(nil, `# Written by fluxstrap for --size small. Remove it with --size default.
-apiVersion: apps/v1
-kind: Deployment
-metadata:
-  name: every-controller
-spec:
-  template:
-    spec:
-      containers:
-        - name: manager
-          resources:
-            requests:
-              cpu: %dm
-              memory: %dMi
-`, SmallMilliCPU, SmallMemoryMiB))
+	return p
 }

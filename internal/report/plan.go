@@ -13,6 +13,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/creds"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/forge"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
@@ -25,6 +26,7 @@ type Plan struct {
 	Components []string    `json:"components,omitempty"`
 	Size       config.Size `json:"size,omitempty"`
 	Auth       config.Auth `json:"auth,omitempty"`
+	Variables  []string    `json:"variables,omitempty"`
 	Git        []Change    `json:"git"`
 	Forge      []Change    `json:"forge"`
 	Cluster    []Change    `json:"cluster"`
@@ -86,6 +88,8 @@ func (p *Printer) Plan(pl *plan.Plan, dryRun bool) {
 		view.Forge = append(view.Forge, change("grant", grant.Permission+" to team "+grant.Team))
 	}
 	view.addCredential(pl.Credential)
+	view.addHooks(pl.Webhook.HookChanges)
+	view.Variables = slices.Compact(slices.Sorted(slices.Values(pl.Variables)))
 
 	for _, crd := range pl.Migrate {
 		view.Cluster = append(view.Cluster, change("migrate", "the stored "+crd.Name))
@@ -129,12 +133,22 @@ func (view *Plan) addCredential(c creds.Plan) {
 	}
 }
 
+func (view *Plan) addHooks(hooks forge.HookChanges) {
+	if hooks.Add != nil {
+		view.Forge = append(view.Forge, change("create", "a webhook to "+hooks.Add.Config.URL))
+	}
+	for _, hook := range hooks.Remove {
+		view.Forge = append(view.Forge, change("delete", "the webhook to "+hook.Config.URL))
+	}
+}
+
 // Teardown shows what an uninstall removes.
 func (p *Printer) Teardown(pl *teardown.Plan, dryRun bool) {
 	view := newPlan("uninstall", pl.Head, pl.Edits, false)
 	for _, key := range pl.Keys {
 		view.Forge = append(view.Forge, change("delete", fmt.Sprintf("deploy key %q", key.Title)))
 	}
+	view.addHooks(pl.Hooks)
 	for _, o := range pl.Objects {
 		view.Cluster = append(view.Cluster, change("forget", ssautils.FmtUnstructured(o)))
 	}
@@ -154,7 +168,9 @@ func (p *Printer) show(view *Plan, title string, full bool) {
 	if p.result.Plan = view; len(view.Git)+len(view.Forge)+len(view.Cluster) == 0 {
 		return
 	}
-	p.print("", bold(title))
+	if p.print("", bold(title)); view.Variables != nil {
+		p.print(row(" ", "Reads", strings.Join(view.Variables, ", ")))
+	}
 	for _, section := range []struct {
 		label   string
 		changes []Change

@@ -10,6 +10,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/diagnose"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/verify"
 )
 
@@ -26,6 +27,8 @@ type Result struct {
 	Changes  []string       `json:"changes"`
 	Probe    *verify.Result `json:"probe,omitempty"`
 	Tree     diagnose.Tree  `json:"tree,omitempty"`
+	Profiles []plan.Offer   `json:"profiles,omitempty"`
+	Images   []plan.Image   `json:"images,omitempty"`
 }
 
 // Target is what a run is about.

@@ -48,8 +48,8 @@ func (c Choice) String() string {
 	if profile := c.Profile(); profile != "" {
 		text = fmt.Sprintf("%s (%s)", profile, text)
 	}
-	if c.Size == config.Small {
-		text += ", size small"
+	if c.Size == config.Small || c.Size == config.Large {
+		text += ", size " + string(c.Size)
 	}
 	return text
 }

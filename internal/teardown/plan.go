@@ -33,6 +33,7 @@ type Plan struct {
 	// Parts are Flux's own objects. Objects, of Flux's kinds, go with their CRDs.
 	Parts, Objects []*unstructured.Unstructured
 	Keys           []forge.Key
+	Hooks          forge.HookChanges
 	Secret         *corev1.Secret
 	Namespace      *corev1.Namespace
 	Head           *gitrepo.Snapshot
@@ -43,7 +44,7 @@ type Plan struct {
 
 // Empty reports whether nothing is left to remove.
 func (p *Plan) Empty() bool {
-	return len(p.Parts)+len(p.Keys)+len(p.Edits) == 0 && p.Secret == nil && p.Namespace == nil
+	return len(p.Parts)+len(p.Keys)+len(p.Hooks.Remove)+len(p.Edits) == 0 && p.Secret == nil && p.Namespace == nil
 }
 
 // Make works out what would go. It writes nothing.
@@ -67,6 +68,7 @@ func Make(ctx context.Context, f *facts.Facts, options Options) (*Plan, error) {
 		p.note(finding.ClusterRights.Failf("you lack rights that an uninstall uses").With(cluster.Describe(lacking)...).Fixf("use a context with cluster-admin"))
 	}
 	p.planCredential(ctx, f)
+	p.Hooks = plan.PlanWebhook(ctx, f, "").HookChanges
 	if options.Files {
 		return p, p.planFiles(f)
 	}

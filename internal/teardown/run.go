@@ -8,7 +8,6 @@ import (
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/fluxstrap/fluxstrap/internal/cluster"
@@ -93,16 +92,7 @@ func clearFinalizers(ctx context.Context, kube *cluster.Client, definition *unst
 	if err != nil {
 		return fmt.Errorf("listing %s: %w", crd.Name, err)
 	}
-	return cluster.ForEach(objects, func(_ int, o *unstructured.Unstructured) error {
-		if len(o.GetFinalizers()) == 0 {
-			return nil
-		}
-		err := kube.Patch(ctx, o, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`)))
-		if client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("clearing the finalizers of %s: %w", ssautils.FmtUnstructured(o), err)
-		}
-		return nil
-	})
+	return kube.ClearFinalizers(ctx, objects)
 }
 
 func (p *Plan) removeRest(ctx context.Context, f *facts.Facts) error {
@@ -110,6 +100,9 @@ func (p *Plan) removeRest(ctx context.Context, f *facts.Facts) error {
 }
 
 func (p *Plan) removeCredential(ctx context.Context, f *facts.Facts) error {
+	if err := f.Forge.ChangeHooks(ctx, p.Hooks, f.Progress); err != nil {
+		return err
+	}
 	for _, key := range p.Keys {
 		if err := f.Forge.DeleteKey(ctx, key); err != nil {
 			return fmt.Errorf("deleting deploy key %q: %w", key.Title, err)

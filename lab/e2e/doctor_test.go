@@ -39,7 +39,7 @@ func TestBeyondTheRoot(t *testing.T) {
 			w.check(w.cluster.Client.Status().Patch(w.Context(), helmRelease("web").object(), patch))
 		}
 		const rest = `"reason":"InstallFailed","message":"chart hook failed","observedGeneration":1,"lastTransitionTime":"2026-01-01T00:00:00Z"}`
-		w.run("verify", "--probe", "passive", "--all", "--timeout", "3s").named("sync.timeout", "flux-system/web")
+		w.run("verify", "--probe", "passive", "--all", "--timeout", "10s").named("sync.timeout", "flux-system/web")
 		status(`{"type":"Ready","status":"False",` + rest + `,{"type":"Stalled","status":"True",` + rest)
 		w.run("verify", "--probe", "passive", "--all").early("sync.tree", "HelmRelease flux-system/web", "chart hook failed")
 		status(`{"type":"Ready","status":"True",` + rest)

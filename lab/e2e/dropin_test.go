@@ -23,7 +23,9 @@ func flagsIn(pattern, text string) []string {
 
 func TestEveryFlagOfFluxBootstrapIsOurs(t *testing.T) {
 	t.Parallel()
-	output := func(program string, args ...string) string { return string(must(exec.Command(program, args...).Output())(t)) }
+	output := func(program string, args ...string) string {
+		return string(must(exec.Command(program, args...).Output())(t))
+	}
 	const inHelp = `(?m)^\s+((?:-\w, )?--[\w-]+)`
 	ours := flagsIn(inHelp, output(binary, "install", "--help"))
 	theirs := flagsIn(inHelp, output(shared.Tools.Flux, "bootstrap", "github", "--help"))
@@ -41,7 +43,7 @@ func TestEveryFlagOfFluxBootstrapIsOurs(t *testing.T) {
 		t.Fatalf("found only %v", theirs)
 	}
 	for _, flag := range theirs {
-		if !slices.Contains(ours, flag) {
+		if !slices.ContainsFunc(ours, func(our string) bool { return strings.HasSuffix(our, flag) }) { // ours may add a short form
 			t.Errorf("install lacks %s", flag)
 		}
 	}
@@ -85,7 +87,7 @@ func TestTheFlagsThatLeaveNoTraceInGit(t *testing.T) {
 	signing, _ := w.sshKey("signing")
 	flags := []string{
 		twoControllers, "--sparse-checkout", path, "--ssh-signing-key-file", signing, "--commit-message", "chore: GitOps", "--commit-message-appendix", "Ticket: OPS-1",
-		"--ssh-key-algorithm", "rsa", "--ssh-rsa-bits", "3072", "--read-write-key", "--ssh-hostkey-algos", "rsa-sha2-512", "--team", "ops",
+		"--ssh-key-algorithm", "rsa", "--ssh-rsa-bits", "3072", "--read-write-key", "--ssh-hostkey-algos", "ssh-ed25519", "--team", "ops",
 		"--image-pull-secret", "pull", "--registry-creds", "robot:hunter2", "--kube-api-qps", "100", "--timeout", "2m", "--verbose",
 	}
 	r := w.run(w.bootstrapArgs("install", flags)...).probed("commit").says("FLUXSTRAP_REGISTRY_CREDS")

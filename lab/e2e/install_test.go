@@ -49,8 +49,8 @@ func TestInstallOnASmallNode(t *testing.T) {
 	w.step("the flux CLI changes nothing after us", func(w *world) { w.sameAfterFluxCLI(twoControllers) })
 	w.step("verify names a controller that is stopped", func(w *world) {
 		w.check(w.cluster.Freeze("kustomize-controller"))
-		w.run("verify", "--timeout", "3s").named("sync.timeout", "kustomize-controller did not apply the probe", "last seen")
-		w.run("verify", "--probe", "passive", "--timeout", "3s").named("sync.timeout", "kustomize-controller did not apply")
+		w.run("verify", "--timeout", "8s").named("sync.timeout", "kustomize-controller did not apply the probe", "last seen")
+		w.run("verify", "--probe", "passive", "--timeout", "8s").named("sync.timeout", "kustomize-controller did not apply")
 		w.tidy()
 		w.check(w.cluster.Thaw("kustomize-controller"))
 		w.sync()
@@ -69,7 +69,9 @@ func (w *world) sameAfterFluxCLI(args ...string) {
 
 func TestInstallWithAToken(t *testing.T) {
 	w := newWorld(t)
-	holds := func(w *world, key string) bool { return w.get(secret(fluxNS)).Object["data"].(map[string]any)[key] != nil }
+	holds := func(w *world, key string) bool {
+		return w.get(secret(fluxNS)).Object["data"].(map[string]any)[key] != nil
+	}
 	w.step("the token is stored, and no key is made", func(w *world) {
 		w.install("--profile", "minimal", "--token-auth").probed("commit")
 		w.expect(len(w.keys()) == 0 && w.field(source(fluxNS), "spec.url") == w.repo.HTTPSURL(), "HTTPS, and no key")

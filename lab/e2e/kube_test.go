@@ -20,14 +20,18 @@ import (
 // ref names an object of the cluster.
 type ref struct{ apiVersion, kind, namespace, name string }
 
-func source(name string) ref { return ref{"source.toolkit.fluxcd.io/v1", "GitRepository", fluxNS, name} }
+func source(name string) ref {
+	return ref{"source.toolkit.fluxcd.io/v1", "GitRepository", fluxNS, name}
+}
 func kustomization(name string) ref {
 	return ref{"kustomize.toolkit.fluxcd.io/v1", "Kustomization", fluxNS, name}
 }
 func controller(name string) ref { return ref{"apps/v1", "Deployment", fluxNS, name} }
 func secret(name string) ref     { return ref{"v1", "Secret", fluxNS, name} }
 func workload(name string) ref   { return ref{"v1", "ConfigMap", "default", name} }
-func crd(name string) ref        { return ref{"apiextensions.k8s.io/v1", "CustomResourceDefinition", "", name} }
+func crd(name string) ref {
+	return ref{"apiextensions.k8s.io/v1", "CustomResourceDefinition", "", name}
+}
 
 func (r ref) object() *unstructured.Unstructured {
 	o := &unstructured.Unstructured{}
@@ -70,7 +74,7 @@ func (w *world) apply(manifests string) {
 
 func (w *world) patch(r ref, merge string) {
 	w.Helper()
-	w.check(w.cluster.Client.Patch(w.Context(), r.object(), client.RawPatch(types.MergePatchType, []byte(merge)), client.FieldOwner("kubectl-patch")))
+	w.check(w.cluster.Client.Patch(w.Context(), r.object(), client.RawPatch(types.MergePatchType, []byte(merge)), client.FieldOwner("lab-patch")))
 }
 
 // remove deletes an object, and waits until it is gone.
@@ -142,7 +146,9 @@ func (w *world) sync() {
 	w.Helper()
 	w.request(source(fluxNS))
 	head := w.head()
-	w.await("the head to be applied", func() bool { return strings.HasSuffix(w.field(kustomization(fluxNS), "status.lastAppliedRevision"), head) })
+	w.await("the head to be applied", func() bool {
+		return strings.HasSuffix(w.field(kustomization(fluxNS), "status.lastAppliedRevision"), head)
+	})
 }
 
 // syncs proves, without fluxstrap, that a user's commit reaches the cluster.
@@ -186,4 +192,6 @@ func (w *world) expireLeases() {
 }
 
 // cpu returns what a controller requests.
-func (w *world) cpu(name string) string { return new(w.container(name).Resources.Requests).Cpu().String() }
+func (w *world) cpu(name string) string {
+	return new(w.container(name).Resources.Requests).Cpu().String()
+}

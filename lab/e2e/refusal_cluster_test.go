@@ -84,6 +84,11 @@ func TestRefusalsForLackOfRoom(t *testing.T) {
 		w.nodes(cluster.Node{Name: "a", Labels: map[string]string{"pool": "flux"}})
 		w.passes()
 	})
+	w.try("the overhead of a RuntimeClass", func(w *world) {
+		w.nodes(busy("a", "750m", ""))
+		w.apply(manifest(ref{"node.k8s.io/v1", "RuntimeClass", "", "sandbox"}, "handler: sandbox\noverhead: {podFixed: {cpu: 100m}}"))
+		w.withFiles(patched("Deployment", ".*", set("/spec/template/spec/runtimeClassName", `"sandbox"`))).minimal().refused("capacity.fit", "needs 350m")
+	})
 	w.try("an autoscaler may add a node", func(w *world) {
 		node := busy("a", "990m", "")
 		node.Labels = map[string]string{"karpenter.sh/nodepool": "default"}

@@ -123,7 +123,7 @@ func TestHandEditsAndUpgrades(t *testing.T) {
 	})
 	w.step("stored versions are migrated first", func(w *world) {
 		w.storeAtOldVersion("buckets", "Bucket", "{interval: 1h, bucketName: b, endpoint: 127.0.0.1, suspend: true}")
-		old := manifest(ref{"source.toolkit.fluxcd.io/v1beta2", "Bucket", fluxNS, "old"}, "spec: {interval: 1h, bucketName: b, endpoint: 127.0.0.1, suspend: true}")
+		old := manifest(ref{"source.toolkit.fluxcd.io/v1beta2", "Bucket", fluxNS, "in-git"}, "spec: {interval: 1h, bucketName: b, endpoint: 127.0.0.1, suspend: true}")
 		w.commit(files{"apps/bucket.yaml": old})
 		w.run("install", "--version", labrelease.Next).refused("build.api-versions", "apps/bucket.yaml", "flux migrate -f")
 		w.commit(nil, "apps/bucket.yaml")

@@ -66,6 +66,7 @@ func TestPodsThatDoNotStart(t *testing.T) {
 	})
 	w.step("one failed pull is ridden out", func(w *world) {
 		w.cluster.ScriptPods("helm-controller", cluster.ImagePullTimeout())
+		w.remove(controller("helm-controller")) // with the events of the steps before
 		w.healsOnceNamed("cannot pull", func() { w.cluster.UnscriptPods("helm-controller") }, "install").ok()
 	})
 	w.step("a policy on pods: refused where it can be asked, and else named", func(w *world) {
@@ -83,9 +84,9 @@ func TestPodsThatDoNotStart(t *testing.T) {
 	w.step("a control plane that dies while we wait", func(w *world) {
 		w.commit(fluxKustomization(""))
 		w.check(w.cluster.StopScheduler(w.Context()))
-		w.run("install", "--log-level", "error", "--allow", "cluster.control-plane", "--timeout", "8s").named("cluster.control-plane", "kube-scheduler")
+		w.run("install", "--log-level", "error", "--allow", "cluster.control-plane").early("cluster.control-plane", "kube-scheduler")
 		w.check(w.cluster.StopControllerManager(w.Context()))
-		w.run("install", "--log-level", "info", "--allow", "cluster.control-plane", "--timeout", "4s").named("cluster.control-plane", "kube-controller-manager")
+		w.run("install", "--log-level", "info", "--allow", "cluster.control-plane").early("cluster.control-plane", "kube-controller-manager")
 	})
 }
 
@@ -103,9 +104,11 @@ func (w *world) healsOnceNamed(cause string, heal func(), args ...string) *resul
 
 func TestANetworkThatDoesNotCarry(t *testing.T) {
 	w := newWorld(t)
+	usual := strings.Replace(w.host.SSHHostname, "127.0.0.1", "localhost", 1)
+	w = w.with("FLUXSTRAP_SSH_HOSTNAME=" + usual)
 	w.step("the cluster cannot reach SSH, and the other way in works", func(w *world) {
 		w.cluster.CutEgress(true)
-		w.minimal().early("sync.fetch", "cannot connect to "+w.host.SSHHostname, "--ssh-hostname", "--auth token")
+		w.minimal().early("sync.fetch", "cannot connect to "+usual, "--ssh-hostname", "--auth token")
 		w.run("install", "--auth", "token", "--verify=false").ok()
 		w.cluster.CutEgress(false)
 		w.expect(len(w.keys()) == 0, "the unused key to go")
@@ -116,10 +119,8 @@ func TestANetworkThatDoesNotCarry(t *testing.T) {
 		w.with("ALL_PROXY="+nowhere.URL()).run("install", "--auth", "deploy-key", "--verify=false").ok().says("the cluster will test the key")
 	})
 	w.step("another SSH address is a change that the next run carries", func(w *world) {
-		other := strings.Replace(w.host.SSHHostname, "127.0.0.1", "localhost", 1)
-		w.run("install", "--ssh-hostname", other, "--verify=false").ok()
-		w.expect(strings.Contains(w.field(source(fluxNS), "spec.url"), other) && len(w.keys()) == 1, "the new address, and one key")
-		w.run("install", "--verify=false").ok()
+		w.run("install", "--ssh-hostname", w.host.SSHHostname, "--verify=false").ok()
+		w.expect(w.field(source(fluxNS), "spec.url") == w.repo.SSHURL() && len(w.keys()) == 1, "the new address, and one key")
 	})
 	w.step("what only a real network says", func(w *world) {
 		w.failsWith("dial tcp: lookup git.example.com on 10.96.0.10:53: no such host").named("sync.fetch", "cannot resolve", "DNS")

@@ -51,6 +51,10 @@ func (h *Host) api() http.Handler {
 		{http.MethodPost, "/keys", permission{administration, Write}, createKey},
 		{http.MethodGet, "/keys/{key}", permission{administration, Read}, getKey},
 		{http.MethodDelete, "/keys/{key}", permission{administration, Write}, deleteKey},
+		// On GitHub these have a permission of their own, which also only an admin can hold.
+		{http.MethodGet, "/hooks", permission{administration, Read}, listHooks},
+		{http.MethodPost, "/hooks", permission{administration, Write}, createHook},
+		{http.MethodDelete, "/hooks/{hook}", permission{administration, Write}, deleteHook},
 		{http.MethodGet, "/branches", permission{contents, Read}, listBranches},
 		{http.MethodGet, "/branches/{branch...}", permission{contents, Read}, getBranch},
 		{http.MethodGet, "/branches/{branch}/protection", permission{administration, Read}, getProtection},

@@ -81,10 +81,10 @@ func (c Change) importStream(branch, parent string) string {
 		fmt.Fprintf(&stream, "from %s\n", parent)
 	}
 	for _, path := range c.Delete {
-		fmt.Fprintf(&stream, "D %q\n", strings.TrimSuffix(path, "/"))
+		fmt.Fprintf(&stream, "D %s\n", strings.TrimSuffix(path, "/"))
 	}
 	for path, content := range c.Files {
-		fmt.Fprintf(&stream, "M 100644 inline %q\ndata %d\n%s\n", path, len(content), content)
+		fmt.Fprintf(&stream, "M 100644 inline %s\ndata %d\n%s\n", path, len(content), content)
 	}
 	return stream.String() + "\nget-mark :1\n"
 }

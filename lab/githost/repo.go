@@ -35,6 +35,7 @@ type Repo struct {
 	protections map[string]Protection
 	teams       map[string]string
 	keyTokens   map[int64]string
+	hooks       []Hook
 }
 
 // repoState mirrors Gitea's settings of a repository, which change only through this package.

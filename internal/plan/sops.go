@@ -1,0 +1,142 @@
+package plan
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"filippo.io/age"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/facts"
+	"github.com/fluxstrap/fluxstrap/internal/scan"
+)
+
+// planAgeKey adds the key to each Secret by which a Kustomization in Flux's namespace decrypts. No key is ever taken out.
+func (p *Plan) planAgeKey(ctx context.Context, f *facts.Facts) error {
+	names := []string{p.Setup.SOPS.SecretName}
+	for _, b := range p.Scan.Builds() {
+		if d := b.Kustomization.Spec.Decryption; d != nil && d.SecretRef != nil && b.Kustomization.Namespace == p.Layout.Namespace && names[0] == "" {
+			names = append(names, d.SecretRef.Name)
+		}
+	}
+	p.Setup.AgeSecret = cmp.Or(cmp.Or(names...), "sops-age")
+	names[0] = p.Setup.AgeSecret
+	slices.Sort(names)
+
+	ref := scan.Ref{Kind: "Secret", Namespace: p.Layout.Namespace, Name: p.Setup.AgeSecret}
+	stored, _, _ := f.Lookup(ctx, ref)
+	keys, err := p.readAgeKeys(f.Config, len(stored) > 0)
+	if err != nil {
+		return err
+	}
+	for _, ref.Name = range slices.Compact(names) {
+		data, _, _ := f.Lookup(ctx, ref)
+		held, added := recipients(data), map[string]string{}
+		for _, key := range keys {
+			if recipient := key.Recipient().String(); !slices.Contains(held, recipient) {
+				added[recipient+".agekey"] = key.String() + "\n"
+			}
+		}
+		if len(added) > 0 {
+			maps.Copy(added, data)
+			p.addInput(ctx, f, ref, added, false)
+		}
+	}
+	return nil
+}
+
+func (p *Plan) readAgeKeys(cfg *config.Config, stored bool) ([]*age.X25519Identity, error) {
+	from := cmp.Or(cfg.AgeKeyFile, p.Setup.SOPS.AgeKeyVariable, "SOPS_AGE_KEY")
+	var text []byte
+	if cfg.AgeKeyFile != "" {
+		var err error
+		if text, err = os.ReadFile(from); err != nil {
+			return nil, config.Errorf("%s: %w", cfg.Origin("sops-age-key-file"), err)
+		}
+	} else if value, set := p.variable(from, stored); set {
+		text = []byte(value)
+	} else {
+		return nil, nil
+	}
+	keys := ageKeys(text)
+	if keys == nil {
+		return nil, config.Errorf("%s holds no age key, which starts with AGE-SECRET-KEY-1", from)
+	}
+	return keys, nil
+}
+
+// ageKeys returns none for a text that does not parse; the parser's error could quote it.
+func ageKeys(text []byte) (keys []*age.X25519Identity) {
+	identities, _ := age.ParseIdentities(bytes.NewReader(text))
+	for _, identity := range identities {
+		if key, ok := identity.(*age.X25519Identity); ok {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+func recipients(secret map[string]string) (all []string) {
+	for name, text := range secret {
+		for _, key := range ageKeys([]byte(text)) {
+			if strings.HasSuffix(name, ".agekey") {
+				all = append(all, key.Recipient().String())
+			}
+		}
+	}
+	return all
+}
+
+// Locked is an encrypted object that its Kustomization cannot open.
+type Locked struct {
+	scan.Object
+	Root bool
+	// Recipients are the age keys that would open it; nil if the Kustomization decrypts nothing at all.
+	Recipients []string
+}
+
+// findLocked judges only what is certain: files that have age recipients and no other, under a Secret that can be read.
+func (p *Plan) findLocked(ctx context.Context, f *facts.Facts) {
+	if p.Scan == nil {
+		return
+	}
+	for i, b := range p.Scan.Builds() {
+		decryption, held, known := b.Kustomization.Spec.Decryption, []string(nil), false
+		if decryption != nil && decryption.SecretRef != nil {
+			var data map[string]string
+			data, known, _ = f.Lookup(ctx, scan.Ref{Kind: "Secret", Namespace: b.Kustomization.Namespace, Name: decryption.SecretRef.Name})
+			held = recipients(data)
+		}
+		for _, o := range b.Objects {
+			sops, encrypted, _ := unstructured.NestedMap(o.Object, "sops")
+			wanted := onlyAgeRecipients(sops)
+			switch {
+			case encrypted && decryption == nil && o.GetKind() == "Secret":
+				p.Locked = append(p.Locked, Locked{Object: o, Root: i == 0})
+			case known && wanted != nil && !slices.ContainsFunc(wanted, func(r string) bool { return slices.Contains(held, r) }):
+				p.Locked = append(p.Locked, Locked{Object: o, Root: i == 0, Recipients: wanted})
+			}
+		}
+	}
+}
+
+func onlyAgeRecipients(sops map[string]any) (all []string) {
+	for method, value := range sops {
+		entries, _ := value.([]any)
+		for _, entry := range entries {
+			fields, _ := entry.(map[string]any)
+			recipient, _ := fields["recipient"].(string)
+			if method != "age" || !strings.HasPrefix(recipient, "age1") || strings.HasPrefix(recipient, "age1pq1") {
+				return nil
+			}
+			all = append(all, recipient)
+		}
+	}
+	return all
+}

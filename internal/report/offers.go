@@ -1,0 +1,55 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/plan"
+	"github.com/fluxstrap/fluxstrap/internal/sizing"
+)
+
+const abilities = `minimal   Git, OCI and bucket sources, applied with kustomize; no HelmReleases, alerts or webhooks
+standard  adds HelmReleases, alerts and webhooks; no image updates
+full      adds image scanning, and commits that update image tags
+
+small     requests 25m of CPU a controller, and may be slower on a busy node
+large     requests the same as default, with limits of 2 CPU and 2Gi, and more work at once`
+
+// Profiles shows the offers side by side. Needs is nil if no repository was read.
+func (p *Printer) Profiles(offers []plan.Offer, needs *sizing.Needs) {
+	p.result.Profiles = offers
+	text := "PROFILE\tSIZE\tPODS\tCPU\tMEMORY\tOF FREE CPU\tOF FREE MEMORY\tFITS\tLACKS\n"
+	for _, o := range offers {
+		room := "?\t?\t?"
+		if r := o.Room; r != nil {
+			room = fmt.Sprintf("%d%%\t%d%%\t%s", r.CPUPercent, r.MemoryPercent, r.Verdict)
+		}
+		text += fmt.Sprintf("%s\t%s\t%d\t%dm\t%dMi\t%s\t%s\n", o.Profile, o.Size, o.Pods, o.MilliCPU, o.MemoryBytes>>20, room, cmp.Or(flux.Short(o.Lacks), "-"))
+	}
+	var table strings.Builder
+	columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
+	_, _ = columns.Write([]byte(text)) // into memory
+	_ = columns.Flush()
+	p.print("", table.String(), abilities)
+
+	switch {
+	case needs == nil:
+		p.Conclude("No repository was read, so what it needs is not known.")
+	case needs.Partial:
+		p.Conclude("The repository needs %s, and perhaps more: part of it could not be built.", flux.Short(needs.Components))
+	default:
+		p.Conclude("The repository needs %s.", flux.Short(needs.Components))
+	}
+}
+
+// Images lists images a line each, for a script. With a mirror, a line is the source and the destination.
+func (p *Printer) Images(images []plan.Image) {
+	for _, image := range images {
+		image.Name, image.Upstream = clean(image.Name), clean(image.Upstream)
+		p.result.Images = append(p.result.Images, image)
+		p.print(strings.TrimSpace(image.Upstream + " " + image.Name))
+	}
+}
