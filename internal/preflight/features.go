@@ -22,8 +22,8 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/render"
 )
 
-// storage checks the claims among Flux's objects, the user's own too.
-func storage(s subject) (findings finding.List) {
+// storageClasses checks the claims among Flux's objects, the user's own too.
+func storageClasses(s subject) (findings finding.List) {
 	classes := s.Cluster.StorageClasses
 	for _, o := range s.plan.Changed() {
 		class, named, _ := unstructured.NestedString(o.Object, "spec", "storageClassName")

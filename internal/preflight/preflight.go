@@ -35,7 +35,7 @@ func Install(f *facts.Facts, p *plan.Plan, dryRun bool) finding.List {
 		repository, inRepository(tokenExpiry, push, protection, repositorySize, credential, hostKey, sharedSecret),
 		planned, fluxVersion, inCluster(foreign, suspended, target, follows, deleting),
 		patchesMatch, featureLimits, inRepository(webhook, rootBuild, childBuilds, inputs, locked, controllersNeeded, kinds, schemas),
-		inCluster(crdsPresent, storedVersions, crdsInUse, shardsInUse, capacity, largeFits, quotas, limitRanges, storage),
+		inCluster(crdsPresent, storedVersions, crdsInUse, shardsInUse, capacity, largeFits, quotas, limitRanges, storageClasses),
 	)
 }
 

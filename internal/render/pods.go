@@ -182,9 +182,16 @@ func (s Setup) platform() part {
 		}
 		p.patches = []config.Patch{
 			podPatch(controllers(), "{spec: {securityContext: null, containers: [{name: manager, securityContext: {runAsUser: 65534, seccompProfile: null}}]}}"),
-			{Target: config.Selector{Kind: "Namespace", LabelSelector: cluster.PartOfFlux}, Patch: manifest(
-				"{apiVersion: v1, kind: Namespace, metadata: {name: any, labels: {pod-security.kubernetes.io/warn: null, pod-security.kubernetes.io/warn-version: null}}}")},
+			dropNamespaceLabel("warn"), dropNamespaceLabel("warn-version"),
 		}
 	}
 	return p
+}
+
+// dropNamespaceLabel adds the label before it removes it, in case the user's own patch has removed it already.
+func dropNamespaceLabel(name string) config.Patch {
+	return config.Patch{
+		Target: config.Selector{Kind: "Namespace", LabelSelector: cluster.PartOfFlux},
+		Patch:  manifest("[{op: add, path: %[1]s, value: any}, {op: remove, path: %[1]s}]", "/metadata/labels/pod-security.kubernetes.io~1"+name),
+	}
 }

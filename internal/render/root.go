@@ -52,7 +52,7 @@ func (s Setup) sync() part {
 		Wait          bool   `json:"wait,omitempty"`
 	}{duration(r.ApplyInterval), duration(r.RetryInterval), duration(r.Timeout), r.Prune, r.Wait}
 	if p.patches = []config.Patch{s.rootPatch("%s", spec)}; len(r.Ignore) > 0 {
-		p.patches = append(p.patches, s.sourcePatch("{ignore: %s}", strings.Join(r.Ignore, "\n")+"\n"))
+		p.patches = append(p.patches, s.sourcePatch("{ignore: %s}", strings.Join(r.Ignore, "\n")))
 	}
 	return p
 }

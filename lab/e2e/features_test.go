@@ -150,7 +150,7 @@ sync: {wait: true, prune: false, applyInterval: 1h, ignore: ["*.md"]}
 		w.configured(config, keyFile(ours), "--all").probed("commit", "deleted by hand")
 		w.expect(w.secretValue(secret("root"), "value")+w.secretValue(secret("sealed"), "value") == "onetwo" && w.get(secret("sops-age")) == nil, "both Secrets in clear")
 		w.expect(w.field(workload("web"), "data.region") == "eu" && w.secretValue(ref{"v1", "Secret", "shop", "login"}, "password") == "eu", "the variable's value")
-		w.expect(w.field(source(fluxNS), "spec.ignore") == "*.md\n" && w.field(kustomization(fluxNS), "spec.wait") == "true", "the sync options")
+		w.expect(w.field(source(fluxNS), "spec.ignore") == "*.md" && w.field(kustomization(fluxNS), "spec.wait") == "true", "the sync options")
 	})
 	w.step("a second age key is added beside the first", func(w *world) {
 		w.configured(config, keyFile(theirs), "--verify=false").ok()
@@ -205,7 +205,7 @@ func TestPreflightSeesTheOptions(t *testing.T) {
 		w.configured("storage: {size: 1Gi, class: slow}", "--dry-run").ok().plans("create", "PersistentVolumeClaim")
 	})
 	w.try("a patch that matches nothing, or does not apply", func(w *world) {
-		const patch = "profile: minimal\npatches:\n  - target: {name: %s}\n    patch: '[{op: replace, path: %s, value: 1}]'\n"
+		const patch = "profile: minimal\npatches:\n  - target: {name: %s}\n    patch: '[{\"op\": \"replace\", \"path\": %q, \"value\": 1}]'\n"
 		w.configured(fmt.Sprintf(patch, "helm-controller", "/spec/replicas")).refused("build.patches", "config.yaml:3")
 		w.configured(fmt.Sprintf(patch, "kustomize-controller", "/nothing/here")).refused("build.root", "/nothing/here")
 		w.configured("profile: minimal\ncontrollers: {helm-controller: {concurrency: 2}}").refused("build.patches", "helm-controller")

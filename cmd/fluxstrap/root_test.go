@@ -1,0 +1,45 @@
+package main
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/fluxstrap/fluxstrap/internal/report"
+)
+
+// What needs no cluster. The rest is in lab/e2e.
+func TestCommandLine(t *testing.T) {
+	t.Chdir(t.TempDir())
+	t.Setenv("KUBECONFIG", "none")
+	t.Setenv("KUBERNETES_SERVICE_HOST", "")
+	if err := os.WriteFile("bad.yaml", []byte("profil: minimal\nsize: tiny\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for line, want := range map[string]struct {
+		code int
+		says []string
+	}{
+		"version":                     {0, []string{"fluxstrap", "v2.9.5"}},
+		"version -o JSON":             {0, []string{`"flux": "v2.9.5"`}},
+		"completion bash":             {0, []string{"bash completion"}},
+		"__complete install --size s": {0, []string{"small"}},
+		"install --help":              {0, []string{"What to install:", "--profile", "Examples:"}},
+		"instal":                      {2, []string{"install"}},
+		"install -o json --nope":      {2, []string{`"exitCode": 2`, "--nope"}},
+		"install --exit-code":         {2, []string{"--dry-run"}},
+		"install -f missing.yaml":     {2, []string{"missing.yaml"}},
+		"install -f bad.yaml":         {2, []string{`bad.yaml:1: unknown key "profil"; did you mean "profile"?`, "bad.yaml:2", "small"}},
+		"install --allow capacity":    {2, []string{"capacity.fit"}},
+		"verify":                      {3, []string{"no kubeconfig"}},
+		"init new.yaml --size small":  {0, []string{"wrote new.yaml"}},
+	} {
+		var out strings.Builder
+		code := run(t.Context(), strings.Fields(line), report.Streams{In: strings.NewReader(""), Out: &out, Err: &out})
+		for _, phrase := range want.says {
+			if code != want.code || !strings.Contains(out.String(), phrase) {
+				t.Errorf("%s: want exit %d and %q, got %d:\n%s", line, want.code, phrase, code, &out)
+			}
+		}
+	}
+}
