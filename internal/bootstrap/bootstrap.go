@@ -73,6 +73,8 @@ type run struct {
 
 	registered  *forge.Key
 	wroteSecret bool
+	// lasting says that something was changed on the forge which undo does not take back.
+	lasting bool
 	// committed is the point of no return: before it a failed run is undone, after it the next run finishes it.
 	committed bool
 	revision  string

@@ -27,6 +27,7 @@ func (r *run) ReconcileRepository(ctx context.Context) error {
 			return refusal(err, finding.RepoAccess.Failf("%s could not be created", repo).
 				Fixf("the token needs Administration: read and write on all of the owner's repositories; if the name is taken, it needs to be granted that one"))
 		}
+		r.lasting = true
 		r.Progress.Changef("created %s", repo)
 	}
 	if err := r.register(ctx); err != nil {
@@ -36,6 +37,7 @@ func (r *run) ReconcileRepository(ctx context.Context) error {
 		if err := r.Forge.SetPrivate(ctx, *private); err != nil {
 			return fmt.Errorf("changing the visibility of %s: %w", repo, err)
 		}
+		r.lasting = true
 		r.Progress.Changef("set private to %t on %s", *private, repo)
 	}
 	for _, grant := range r.plan.Grants {
@@ -43,6 +45,7 @@ func (r *run) ReconcileRepository(ctx context.Context) error {
 		if err := r.Forge.Grant(ctx, grant); err != nil {
 			r.Progress.Notef("could not give team %s access: %v", grant.Team, err)
 		} else {
+			r.lasting = true
 			r.Progress.Changef("gave team %s %s access", grant.Team, grant.Permission)
 		}
 	}
@@ -164,12 +167,14 @@ func (r *run) undo(ctx context.Context) error {
 		}
 		r.Progress.Changef("put Secret %s back as it was", c.During.Name)
 	}
-	if r.registered == nil {
-		return nil
+	if key := r.registered; key != nil {
+		if err := r.Forge.DeleteKey(ctx, *key); err != nil {
+			return fmt.Errorf("removing the new deploy key %q again: %w", key.Title, err)
+		}
+		r.Progress.Changef("removed deploy key %s again", key.Fingerprint())
 	}
-	if err := r.Forge.DeleteKey(ctx, *r.registered); err != nil {
-		return fmt.Errorf("removing the new deploy key %q again: %w", r.registered.Title, err)
+	if r.lasting { // so this is no refusal, which leaves nothing changed
+		return fmt.Errorf("%s stays as this run made it", r.Target.Repo)
 	}
-	r.Progress.Changef("removed deploy key %s again", r.registered.Fingerprint())
 	return nil
 }

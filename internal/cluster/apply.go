@@ -22,6 +22,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/fluxstrap/fluxstrap/internal/flux"
 )
 
 const (
@@ -33,6 +35,23 @@ const (
 
 	parallelRequests = 8
 )
+
+// Succeed makes object the next form of live. If kustomize-controller applied that one, object
+// takes its labels and is applied in its name. Under another, a field that Git no longer has would
+// stay, and it may be the very field that stops the controller.
+func Succeed(object, live *unstructured.Unstructured) {
+	if live != nil && !fieldsOf(live, flux.Kustomize).Empty() {
+		owner := live.GetLabels()
+		object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{flux.OwnerNameLabel: owner[flux.OwnerNameLabel], flux.OwnerNamespaceLabel: owner[flux.OwnerNamespaceLabel]}))
+	}
+}
+
+func managerFor(object *unstructured.Unstructured) string {
+	if object.GetLabels()[flux.OwnerNameLabel] != "" {
+		return flux.Kustomize
+	}
+	return applyManager
+}
 
 // ForEach calls do for each item, a few at a time, and returns the first error.
 func ForEach[T any](items []T, do func(i int, item T) error) error {
@@ -74,7 +93,7 @@ func (c *Client) apply(ctx context.Context, object *unstructured.Unstructured) e
 	// Discovery learns of a new CRD a moment after it is established.
 	passing := func(err error) bool { return meta.IsNoMatchError(err) || Passing(err) }
 	err := retry.OnError(wait.Backoff{Steps: 7, Duration: 50 * time.Millisecond, Factor: 2}, passing, func() error {
-		return c.Client.Apply(ctx, client.ApplyConfigurationFromUnstructured(object.DeepCopy()), client.FieldOwner(applyManager), client.ForceOwnership)
+		return c.Client.Apply(ctx, client.ApplyConfigurationFromUnstructured(object.DeepCopy()), client.FieldOwner(managerFor(object)), client.ForceOwnership)
 	})
 	if err != nil {
 		return fmt.Errorf("applying %s: %w", ssautils.FmtUnstructured(object), err)
@@ -99,7 +118,7 @@ func (c *Client) awaitEstablished(ctx context.Context, objects []*unstructured.U
 func (c *Client) Adopt(ctx context.Context, object *unstructured.Unstructured) error {
 	return c.rewrite(ctx, object, func(live *unstructured.Unstructured) ([]ssa.JSONPatch, error) {
 		cli := ssa.FieldManager{Name: fluxCLIManager, ExactMatch: true, OperationType: metav1.ManagedFieldsOperationApply}
-		return ssa.PatchReplaceFieldsManagers(live, []ssa.FieldManager{cli}, applyManager)
+		return ssa.PatchReplaceFieldsManagers(live, []ssa.FieldManager{cli}, managerFor(object))
 	})
 }
 

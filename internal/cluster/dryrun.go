@@ -12,22 +12,14 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
-
-	"github.com/fluxstrap/fluxstrap/internal/flux"
 )
 
 const fluxCLIManager = "flux"
 
 // DryRun asks the server whether it would accept an object. It also returns
 // the fields that the flux CLI set and the object no longer holds: Adopt lets those go.
-//
-// Where kustomize-controller manages the live object, it asks in that name: under
-// another, a field that the object no longer holds would stay, and might clash with a new one.
-func (c *Client) DryRun(ctx context.Context, object, live *unstructured.Unstructured) (leftovers []string, err error) {
-	result, manager := object.DeepCopy(), applyManager
-	if live != nil && !fieldsOf(live, flux.Kustomize).Empty() {
-		manager = flux.Kustomize
-	}
+func (c *Client) DryRun(ctx context.Context, object *unstructured.Unstructured) (leftovers []string, err error) {
+	result, manager := object.DeepCopy(), managerFor(object)
 	err = c.Client.Apply(ctx, client.ApplyConfigurationFromUnstructured(result), client.FieldOwner(manager), client.ForceOwnership, client.DryRunAll)
 	if err != nil {
 		return nil, err

@@ -91,7 +91,7 @@ func Waivable() []ID {
 		ClusterVersion, ClusterRights, ClusterControlPlane, ClusterAdmission, ClusterTerminating,
 		CapacityFit, CapacityEviction, CapacityQuota, CapacityLimits, CapacityStorage,
 		CRDPresent, CRDStoredVersions, CRDInUse,
-		FluxVersion, FluxDowngrade, FluxForeign, FluxHandEdits, FluxShardInUse,
+		FluxDowngrade, FluxForeign, FluxHandEdits, FluxShardInUse,
 		RepoPush, RepoProtected, RepoWebhook, CredentialKeys, CredentialShared,
 		BuildRoot, BuildKinds, BuildSchema, BuildControllers, BuildInputs, BuildAPIVersions, BuildPatches, BuildDecryption,
 		SyncTarget, SyncSuspended, SyncFollows, SyncDeleting, UninstallShared,

@@ -56,16 +56,17 @@ func (p *Plan) Ask(ctx context.Context, f *facts.Facts, rights []cluster.Right) 
 	p.Answers.Flux = make([]Answer, len(changed))
 	_ = cluster.ForEach(changed, func(i int, o *Object) error {
 		p.Answers.Flux[i].Unstructured = o.Unstructured
-		o.Leftovers, p.Answers.Flux[i].Err = f.Kube.DryRun(ctx, o.Unstructured, o.Live)
+		o.Leftovers, p.Answers.Flux[i].Err = f.Kube.DryRun(ctx, o.Unstructured)
 		return nil
 	})
 
 	p.Answers.Root = p.untried(f)
 	_ = cluster.ForEach(p.Answers.Root, func(i int, a Answer) error {
-		_, err := f.Kube.DryRun(ctx, a.Unstructured, nil)
+		_, err := f.Kube.DryRun(ctx, a.Unstructured)
 		if cluster.Classify(err) == cluster.Malformed { // it may only clash with fields that Flux would remove
 			live, _ := f.Kube.Live(ctx, a.Unstructured)
-			_, err = f.Kube.DryRun(ctx, a.Unstructured, live)
+			cluster.Succeed(a.Unstructured, live)
+			_, err = f.Kube.DryRun(ctx, a.Unstructured)
 		}
 		p.Answers.Root[i].Err = err
 		return nil

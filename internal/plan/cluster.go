@@ -7,6 +7,7 @@ import (
 
 	"github.com/fluxcd/cli-utils/pkg/object"
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -21,10 +22,16 @@ import (
 
 // planCluster works out what changes in the cluster, and who applies it.
 func (p *Plan) planCluster(ctx context.Context, f *facts.Facts) {
-	if p.Edits == nil || len(p.Objects) == 0 { // nothing was drafted
+	if !p.Drafted() {
 		return
 	}
 	p.compare(ctx, f)
+	// A field that Git no longer has shows as no difference, and may be what keeps a controller down.
+	for _, o := range p.Objects {
+		if d := facts.Named(f.Install.Deployments, o.GetName()); o.GetKind() == "Deployment" && o.Action == Keep && !leftAlone(o.Live) && down(d) && *d.Spec.Replicas > 0 {
+			o.Action = Change
+		}
+	}
 	p.Kind = p.kind(f)
 	if root := facts.Named(f.Install.Kustomizations, p.Layout.Namespace); root != nil && p.ByHand() {
 		p.Pause = len(p.Edits) > 0 || p.Repoints || cluster.Paused(root)
@@ -58,7 +65,7 @@ func (p *Plan) kind(f *facts.Facts) Kind {
 		return Repair
 	}
 	for _, name := range flux.Core() {
-		if d := facts.Named(f.Install.Deployments, name); d == nil || d.Status.AvailableReplicas == 0 {
+		if d := facts.Named(f.Install.Deployments, name); d == nil || down(d) {
 			return Repair
 		}
 	}
@@ -70,6 +77,8 @@ func (p *Plan) kind(f *facts.Facts) Kind {
 	}
 	return Update
 }
+
+func down(d *appsv1.Deployment) bool { return d != nil && d.Status.AvailableReplicas == 0 }
 
 // planRemovals lists the objects of the controllers that go. Flux prunes only what
 // it has applied, which leaves out all that `flux install` put there.

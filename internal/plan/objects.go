@@ -71,6 +71,7 @@ func (p *Plan) compare(ctx context.Context, f *facts.Facts) {
 		old := render.Find(before, o.GetKind(), o.GetName())
 		o.rewritten = old != nil && !reflect.DeepEqual(old, render.Find(after, o.GetKind(), o.GetName()))
 		o.compare(ctx, f)
+		cluster.Succeed(o.Unstructured, o.Live)
 		return nil
 	})
 }

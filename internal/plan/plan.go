@@ -153,6 +153,9 @@ func start(f *facts.Facts) *Plan {
 
 func (p *Plan) note(f finding.Finding) { p.Findings = append(p.Findings, f) }
 
+// Drafted reports whether planning got as far as Flux's files and objects.
+func (p *Plan) Drafted() bool { return p.Edits != nil && len(p.Objects) > 0 }
+
 // Empty reports whether the run has nothing to write.
 func (p *Plan) Empty() bool {
 	return !p.CreateRepo && !p.Pause && p.SetPrivate == nil && p.Webhook.Add == nil && len(p.Webhook.Remove) == 0 && p.Credential.Empty() &&

@@ -117,7 +117,7 @@ func shardsInUse(s subject) (findings finding.List) {
 				orphans = append(orphans, ssautils.FmtUnstructured(o))
 			}
 		}
-		if orphans != nil && s.plan.Edits != nil {
+		if orphans != nil && s.plan.Drafted() {
 			findings = append(findings, finding.FluxShardInUse.Failf("shard %s still has %s, which no controller would reconcile", shard, finding.Count(len(orphans), "object")).
 				With(first(10, orphans)...).Fixf("take the label %s off them first, or move them to another shard", flux.ShardLabel))
 		}

@@ -30,13 +30,17 @@ func Install(f *facts.Facts, p *plan.Plan, dryRun bool) finding.List {
 	if dryRun {
 		s.lacks = finding.Unknown
 	}
-	return s.run(
+	findings := all(
 		reachable, inCluster(kubernetesVersion, rights, controlPlane, terminating, admission),
 		repository, inRepository(tokenExpiry, push, protection, repositorySize, credential, hostKey, sharedSecret),
 		planned, fluxVersion, inCluster(foreign, suspended, target, follows, deleting),
 		patchesMatch, featureLimits, inRepository(webhook, rootBuild, childBuilds, inputs, locked, controllersNeeded, kinds, schemas),
 		inCluster(crdsPresent, storedVersions, crdsInUse, shardsInUse, capacity, largeFits, quotas, limitRanges, storageClasses),
-	)
+	)(s)
+	if f.Repo.Head.Err == nil && !p.Drafted() { // a waiver would leave a run with no plan to carry out
+		return findings
+	}
+	return findings.Waive(f.Config.Allow)
 }
 
 // Rotate checks only what a new credential takes: a leaked key must go, whatever else is wrong.

@@ -8,7 +8,10 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 )
 
-// The requests of --size small.
+// The requests of --size small, which are a floor. They come from BenchmarkControllers in lab/e2e,
+// whose results are in docs/performance.md. The busier controller, kustomize, takes about half a CPU
+// second per commit, so 25m covers three commits a minute. Each holds under 30 MiB of its own beside
+// the pages of its program; a request below that use would make it the first pod that a node evicts.
 const (
 	SmallMilliCPU  = 25
 	SmallMemoryMiB = 64

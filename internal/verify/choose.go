@@ -58,7 +58,7 @@ func (p *probe) chooseCommitOrBranch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := p.Kube.DryRun(ctx, configMap, nil); cluster.Classify(err) == cluster.Denied {
+	if _, err := p.Kube.DryRun(ctx, configMap); cluster.Classify(err) == cluster.Denied {
 		return refuse("the cluster would reject the probe's ConfigMap: "+err.Error(), "exempt ConfigMaps labelled "+render.ProbeLabel+"; or "+passiveFix)
 	}
 	if p.Config.Probe == config.BranchProbe {

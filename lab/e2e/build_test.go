@@ -9,9 +9,9 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-)
 
-const sopsBlock = "sops: {mac: 'ENC[AES256_GCM,data:x,type:str]', version: 3.9.0, age: [{recipient: age1x, enc: x}]}"
+	"filippo.io/age"
+)
 
 // Preflight reads each repository as Flux would. None is installed, so they share a cluster.
 func TestRepositoriesAsPeopleKeepThem(t *testing.T) {
@@ -29,6 +29,9 @@ func TestRepositoriesAsPeopleKeepThem(t *testing.T) {
 		w.minimal().refused("build.root", path+"/values.yaml", ".sourceignore")
 		w.commit(files{".sourceignore": "values.yaml\n"})
 		w.passes()
+	})
+	w.try("a waiver does not carry a run that has no plan", func(w *world) {
+		w.withFiles(files{folder + "gotk-sync.yaml": "{"}).minimal("--allow", "build.root").refused("build.root", "gotk-sync.yaml")
 	})
 	w.try("a custom resource before its CRD", func(w *world) {
 		w = w.withFiles(files{path + "/widget.yaml": manifest(widget(), ""), path + "/crds.yaml": child("crds", "crds"), "crds/widget.yaml": widgetCRD()})
@@ -85,13 +88,15 @@ func TestRepositoriesAsPeopleKeepThem(t *testing.T) {
 		w.minimal("--version", "2.9.5").refused("build.root", "zone")
 	})
 	w.try("SOPS: in Flux's folder, on other kinds, and with no key", func(w *world) {
+		key := must(age.GenerateX25519Identity())(w)
+		sopsBlock := "sops: {mac: 'ENC[AES256_GCM,data:x,type:str]', version: 3.9.0, age: [{recipient: " + key.Recipient().String() + ", enc: x}]}"
 		own := patched("Kustomization", fluxNS, set("/spec/decryption", `{"provider": "sops", "secretRef": {"name": "sops-age"}}`))
 		own[folder+"kustomization.yaml"] = strings.Replace(own[folder+"kustomization.yaml"], "resources:\n", "resources:\n  - vars.yaml\n", 1)
 		own[folder+"vars.yaml"] = manifest(secret("vars"), "stringData: {a: 'ENC[AES256_GCM,data:x,type:str]'}\n"+sopsBlock)
 		own[path+"/app.yaml"] = manifest(workload("app"), "data: 'ENC[AES256_GCM,data:x,type:str]'\n"+sopsBlock)
 		w = w.withFiles(own)
 		w.minimal().refused("build.inputs", "sops-age")
-		w.apply(manifest(namespace(fluxNS), "") + manifest(secret("sops-age"), ""))
+		w.apply(manifest(namespace(fluxNS), "") + manifest(secret("sops-age"), "stringData: {age.agekey: "+key.String()+"}"))
 		r := w.minimal("--dry-run").ok()
 		r.want(!slices.ContainsFunc(r.Plan.Cluster, func(c change) bool { return strings.Contains(c.Subject, "/vars") }), "the encrypted Secret to be left to Flux")
 	})

@@ -50,15 +50,12 @@ func (l *life) install() {
 	l.damaged = false
 }
 
-// fluxCLI may time out on a damaged cluster: it mends little.
+// fluxCLI may fail: it mends little, and gives up on a passing fault. The cluster then counts as damaged.
 func (l *life) fluxCLI() {
 	args := []string{pick(l.random, twoControllers, imageControllers), fmt.Sprint("--token-auth=", l.auth == "token")}
 	l.Log("flux bootstrap", args)
-	if l.damaged {
-		l.fluxBootstrap(append(args, "--timeout=8s")...)
-	} else {
-		l.fluxBootstrap(args...).ok()
-	}
+	r := l.fluxBootstrap(append(args, "--timeout=20s")...)
+	l.damaged = l.damaged || r.code != 0
 }
 
 func (l *life) rotate() {

@@ -67,6 +67,13 @@ func TestOneRunMendsIt(t *testing.T) {
 		w.run("install", "--dry-run", "--exit-code").exits(6)
 		mend(w)
 	})
+	w.step("a patch that stopped source-controller, and is reverted in Git", func(w *world) {
+		w.commit(patched("Deployment", "source-controller", set("/spec/template/spec/nodeSelector/pool", `"none"`)))
+		w.request(source(fluxNS))
+		w.await("the patch to take", func() bool { d := w.deployment("source-controller"); return len(d.Spec.Template.Spec.NodeSelector) == 2 && d.Status.AvailableReplicas == 0 })
+		w.commit(fluxKustomization(""))
+		mend(w).plans("update", "source-controller")
+	})
 	w.step("a revoked key", func(w *world) {
 		w.revokeKeys()
 		w.run("doctor").named("credential.usable", "rejects")

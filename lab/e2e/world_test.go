@@ -107,6 +107,9 @@ func (w *world) as(user, rbac string) *world {
 // environment holds nothing of the user's own: no kubeconfig, no token, and no gh on the PATH.
 func (w *world) environment() []string {
 	own := []string{"HOME=" + w.home, "TMPDIR=" + w.home, "PATH=" + filepath.Join(w.home, "bin")}
+	if _, isTest := w.TB.(*testing.T); isTest {
+		own = append(own, "GOGC=800") // several hundred runs share two cores; a benchmark gets no such help
+	}
 	return slices.Concat(own, lab.Env(w.cluster, w.host), w.env)
 }
 
