@@ -27,6 +27,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
+// requestTimeout is a little over the API server's own limit, so it ends only a request that was lost on the way.
+const requestTimeout = 70 * time.Second
+
 // Access says how to reach a cluster.
 type Access struct {
 	Flags *genericclioptions.ConfigFlags
@@ -46,6 +49,8 @@ type Client struct {
 	http    *http.Client
 	typed   kubernetes.Interface
 	dynamic dynamic.Interface
+	// watches is the one client whose requests have no time limit.
+	watches dynamic.Interface
 }
 
 // Connect reads the kubeconfig. It sends nothing yet.
@@ -61,12 +66,16 @@ func Connect(access Access) (*Client, error) {
 	if c.http, err = rest.HTTPClientFor(config); err != nil {
 		return nil, err
 	}
-	protobuf := rest.CopyConfig(config) // far cheaper than JSON on a long list of pods
-	protobuf.ContentType = runtime.ContentTypeProtobuf
-	if c.typed, err = kubernetes.NewForConfigAndClient(protobuf, c.http); err != nil {
+	if c.watches, err = dynamic.NewForConfigAndClient(config, c.http); err != nil {
 		return nil, err
 	}
-	if c.dynamic, err = dynamic.NewForConfigAndClient(config, c.http); err != nil {
+	bounded := &http.Client{Transport: c.http.Transport, Timeout: requestTimeout}
+	protobuf := rest.CopyConfig(config) // far cheaper than JSON on a long list of pods
+	protobuf.ContentType = runtime.ContentTypeProtobuf
+	if c.typed, err = kubernetes.NewForConfigAndClient(protobuf, bounded); err != nil {
+		return nil, err
+	}
+	if c.dynamic, err = dynamic.NewForConfigAndClient(config, bounded); err != nil {
 		return nil, err
 	}
 	scheme := runtime.NewScheme()
@@ -74,7 +83,7 @@ func Connect(access Access) (*Client, error) {
 	if err := builder.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
-	c.Client, err = client.New(config, client.Options{Scheme: scheme, HTTPClient: c.http})
+	c.Client, err = client.New(config, client.Options{Scheme: scheme, HTTPClient: bounded})
 	return c, err
 }
 

@@ -46,7 +46,7 @@ func Watch[T any](ctx context.Context, c *Client, s Selection, changed Signal) *
 	m := &Mirror[T]{changed: changed, settled: make(chan struct{}), items: map[string]*T{}}
 	m.settle = sync.OnceFunc(func() { close(m.settled) })
 
-	resource := c.dynamic.Resource(s.Resource).Namespace(s.Namespace)
+	resource := c.watches.Resource(s.Resource).Namespace(s.Namespace)
 	reflector := cache.NewReflector(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
 			o.LabelSelector, o.ResourceVersion = s.Labels, "" // never older than our own last write

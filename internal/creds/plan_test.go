@@ -61,7 +61,7 @@ func TestDecide(t *testing.T) {
 		change func(*Request)
 		want   string
 	}{
-		"a key that works stays": {func(*Request) {}, ""},
+		"a key that works stays":                            {func(*Request) {}, ""},
 		"so does one that cannot be tried, if it is listed": {func(r *Request) { r.Current.Test = errors.New("no route") }, ""},
 		"or if the list cannot be read": {func(r *Request) {
 			r.Current.Test, r.Keys = errors.New("no route"), facts.Fact[[]forge.Key]{Err: forge.ErrNotFound}
@@ -78,13 +78,17 @@ func TestDecide(t *testing.T) {
 		}, key + ", retire 2"},
 		"automation needs a write key": {func(r *Request) { r.MustWrite = true }, "register readOnly=false, " + key + ", " + key + ", retire 1"},
 		"unless the user says no":      {func(r *Request) { r.MustWrite, r.Key.ReadWriteKey = true, new(false) }, ""},
-		"a token joins the key, and then stands alone": {func(r *Request) { r.Auth, r.Token = config.Token, "t" },
-			key + "+password+username, password+username, retire 1"},
+		"a token joins the key, and then stands alone": {
+			func(r *Request) { r.Auth, r.Token = config.Token, "t" },
+			key + "+password+username, password+username, retire 1",
+		},
 		"a supplied key is noted as such": {func(r *Request) { r.Key.PrivateKeyFile = file }, key},
 		"and is never deleted": {func(r *Request) {
 			r.Rotate, r.Current.Secret.Value.Annotations = true, map[string]string{suppliedAnnotation: fingerprint(ours)}
 		}, "register readOnly=true, " + key},
-		"a Secret that cannot be read is not written": {func(r *Request) { r.Current = facts.Credential{Secret: facts.Fact[*corev1.Secret]{Err: errors.New("no")}} }, ""},
+		"a Secret that cannot be read is not written": {func(r *Request) {
+			r.Current = facts.Credential{Secret: facts.Fact[*corev1.Secret]{Err: errors.New("no")}}
+		}, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			secret := &corev1.Secret{Data: map[string][]byte{"identity": []byte(ours.Private), "identity.pub": ours.Public(), "known_hosts": hosts.KnownHosts()}}
@@ -105,8 +109,14 @@ func TestServes(t *testing.T) {
 		title, path string
 		want        bool
 	}{
-		{Owner{}.Title("a/b"), "a/b", true}, {Owner{}.Title("a/b"), "a", false}, {Owner{}.Title(long), long, true}, {Owner{}.Title(".a"), "a", false},
-		{"flux-system-main-flux-system-./a", "a", true}, {"flux-system-main-flux-system", ".", true}, {"flux-system-main-flux-system-./a", ".", false}, {"backup", ".", false},
+		{Owner{}.Title("a/b"), "a/b", true},
+		{Owner{}.Title("a/b"), "a", false},
+		{Owner{}.Title(long), long, true},
+		{Owner{}.Title(".a"), "a", false},
+		{"flux-system-main-flux-system-./a", "a", true},
+		{"flux-system-main-flux-system", ".", true},
+		{"flux-system-main-flux-system-./a", ".", false},
+		{"backup", ".", false},
 	} {
 		if Serves(forge.Key{Title: c.title}, c.path) != c.want {
 			t.Errorf("%q serves %q: want %t", c.title, c.path, c.want)

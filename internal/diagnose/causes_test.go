@@ -72,3 +72,16 @@ func TestTree(t *testing.T) {
 		}
 	}
 }
+
+func TestALaterRequestAnswersOurs(t *testing.T) {
+	answered := answers(cluster.Request{Token: "ours", ResourceVersion: "10"})
+	for _, c := range []struct {
+		version, requested, handled string
+		want                        bool
+	}{{"9", "earlier", "earlier", false}, {"11", "later", "earlier", false}, {"12", "latest", "later", true}} {
+		object := &metav1.ObjectMeta{ResourceVersion: c.version, Annotations: map[string]string{fluxmeta.ReconcileRequestAnnotation: c.requested}}
+		if answered(object, c.handled) != c.want {
+			t.Errorf("%+v", c)
+		}
+	}
+}

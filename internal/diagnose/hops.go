@@ -25,11 +25,16 @@ func Ready(conditions []metav1.Condition) metav1.Condition {
 		&metav1.Condition{Status: metav1.ConditionUnknown, Message: "its controller has not looked at it yet"})
 }
 
-// answered reports whether a controller has finished our request, or a later one that overwrote it.
-func answered(object metav1.Object, handled string, request cluster.Request) bool {
-	order, err := resourceversion.CompareResourceVersion(object.GetResourceVersion(), request.ResourceVersion)
-	return handled == request.Token ||
-		err == nil && order > 0 && handled == object.GetAnnotations()[fluxmeta.ReconcileRequestAnnotation]
+// answers returns a test of whether a controller has finished our request, or a later one that overwrote it.
+// It remembers those that it has seen: under a busy webhook, the newest is never the one just finished.
+func answers(request cluster.Request) func(object metav1.Object, handled string) bool {
+	tokens := map[string]bool{request.Token: true}
+	return func(object metav1.Object, handled string) bool {
+		if order, err := resourceversion.CompareResourceVersion(object.GetResourceVersion(), request.ResourceVersion); err == nil && order > 0 {
+			tokens[object.GetAnnotations()[fluxmeta.ReconcileRequestAnnotation]] = true
+		}
+		return handled != "" && tokens[handled]
+	}
 }
 
 // Revision returns what a source has fetched; empty for nothing.
@@ -47,9 +52,8 @@ func (w *Watcher) Fetch(ctx context.Context, s Sync) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return w.awaitFetch(ctx, s, func(source *cluster.Source) bool {
-		return answered(source, source.Status.LastHandledReconcileAt, request)
-	})
+	answered := answers(request)
+	return w.awaitFetch(ctx, s, func(source *cluster.Source) bool { return answered(source, source.Status.LastHandledReconcileAt) })
 }
 
 // AwaitFetch asks for nothing, and waits until the source has moved on from the given revisions or has failed.
@@ -87,7 +91,7 @@ func (w *Watcher) Apply(ctx context.Context, s Sync, revision string) error {
 	if err != nil {
 		return err
 	}
-	return w.Wait(ctx, w.applyHop("apply", s, revision, &request))
+	return w.Wait(ctx, w.applyHop("apply", s, revision, answers(request)))
 }
 
 // ApplyHop waits for a revision that is new to the Kustomization, which needs no request.
@@ -95,7 +99,7 @@ func (w *Watcher) ApplyHop(name string, s Sync, revision string) Hop {
 	return w.applyHop(name, s, revision, nil)
 }
 
-func (w *Watcher) applyHop(name string, s Sync, revision string, request *cluster.Request) Hop {
+func (w *Watcher) applyHop(name string, s Sync, revision string, answered func(metav1.Object, string) bool) Hop {
 	revisions := map[string]bool{revision: true}
 	check := func(state State) Status {
 		k := facts.Named(state.Kustomizations, s.Kustomization.Name)
@@ -106,7 +110,7 @@ func (w *Watcher) applyHop(name string, s Sync, revision string, request *cluste
 		if later := Revision(facts.Named(state.Sources, s.Source.Name)); later != "" {
 			revisions[later] = true
 		}
-		ready, heard := Ready(k.Status.Conditions), request == nil || answered(k, k.Status.LastHandledReconcileAt, *request)
+		ready, heard := Ready(k.Status.Conditions), answered == nil || answered(k, k.Status.LastHandledReconcileAt)
 		status := Status{Seen: fmt.Sprintf("Kustomization %s says: %s", s.Kustomization, progress(k))}
 		switch {
 		case ready.Status == metav1.ConditionUnknown:
@@ -115,7 +119,7 @@ func (w *Watcher) applyHop(name string, s Sync, revision string, request *cluste
 			status.Seen = "it has not answered; " + status.Seen
 		case ready.Status == metav1.ConditionTrue:
 			status.Done = revisions[k.Status.LastAppliedRevision] && k.Status.ObservedGeneration == k.Generation
-		case request != nil || revisions[k.Status.LastAttemptedRevision] || ready.Reason == fluxmeta.ArtifactFailedReason:
+		case answered != nil || revisions[k.Status.LastAttemptedRevision] || ready.Reason == fluxmeta.ArtifactFailedReason:
 			status.Causes = KustomizationCause(k)
 		}
 		return status

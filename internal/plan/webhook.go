@@ -19,9 +19,9 @@ type Webhook struct {
 	Err error
 }
 
-// PlanWebhook registers the cluster's Receiver at the address, or with none takes it off.
+// WebhookAt registers the cluster's Receiver at the address, or with none takes it off.
 // This cluster's hooks are known by their path, which comes from its own token.
-func PlanWebhook(ctx context.Context, f *facts.Facts, address string) (w Webhook) {
+func WebhookAt(ctx context.Context, f *facts.Facts, address string) (w Webhook) {
 	data, _, _ := f.Lookup(ctx, scan.Ref{Kind: "Secret", Namespace: f.Install.Namespace, Name: render.WebhookName})
 	if data["token"] == "" || f.Repo.Head.Err != nil {
 		return w

@@ -17,8 +17,8 @@ func TestExitCodes(t *testing.T) {
 	failure := finding.CapacityFit.Failf("full")
 	for err, want := range map[error]int{
 		nil: 0, errors.New("x"): 1, config.Errorf("x"): 2, finding.Refuse(failure): 3, ErrDeclined: 3, ErrChanges: 6,
-		fmt.Errorf("waiting: %w", &finding.NotSyncing{Cause: failure}):        4,
-		errors.Join(finding.Refuse(failure), nil):                             3,
+		fmt.Errorf("waiting: %w", &finding.NotSyncing{Cause: failure}):             4,
+		errors.Join(finding.Refuse(failure), nil):                                  3,
 		errors.Join(finding.Refuse(failure), errors.New("the key is still there")): 1,
 	} {
 		if _, got := outcomeOf(t.Context(), err); got != want {

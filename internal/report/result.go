@@ -90,7 +90,7 @@ func is[E error](err error) bool {
 
 // leaves takes apart what errors.Join put together.
 func leaves(err error) []error {
-	joined, ok := err.(interface{ Unwrap() []error }) //nolint:errorlint // only a join at the top is taken apart
+	joined, ok := err.(interface{ Unwrap() []error })
 	if !ok {
 		return []error{err}
 	}

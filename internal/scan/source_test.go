@@ -13,8 +13,10 @@ func TestSources(t *testing.T) {
 			object("source.extensions.fluxcd.io/v1beta1", "ArtifactGenerator", "split",
 				"spec: {sources: [{alias: git, kind: GitRepository, name: flux-system}], artifacts: [{name: bundle, copy: ["+copies+"]}]}")}
 	}
-	withSubmodule := repo{"cluster/x.yaml": flux("apps", "./apps") + flux("deep", "./vendor/base"), "vendor": gitlink,
-		"apps/kustomization.yaml": "resources: [a.yaml, ../vendor/base]", "apps/a.yaml": app}
+	withSubmodule := repo{
+		"cluster/x.yaml": flux("apps", "./apps") + flux("deep", "./vendor/base"), "vendor": gitlink,
+		"apps/kustomization.yaml": "resources: [a.yaml, ../vendor/base]", "apps/a.yaml": app,
+	}
 	runScenarios(t, []scenario{{
 		name:  "the same repository and branch under another name",
 		files: viaGit("url: 'https://git.test/acme/fleet', ref: {name: refs/heads/main}, secretRef: {name: flux-system}"),

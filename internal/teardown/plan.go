@@ -68,7 +68,7 @@ func Make(ctx context.Context, f *facts.Facts, options Options) (*Plan, error) {
 		p.note(finding.ClusterRights.Failf("you lack rights that an uninstall uses").With(cluster.Describe(lacking)...).Fixf("use a context with cluster-admin"))
 	}
 	p.planCredential(ctx, f)
-	p.Hooks = plan.PlanWebhook(ctx, f, "").HookChanges
+	p.Hooks = plan.WebhookAt(ctx, f, "").HookChanges
 	if options.Files {
 		return p, p.planFiles(f)
 	}

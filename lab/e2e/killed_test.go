@@ -29,10 +29,10 @@ func (w *world) finished(keys int) {
 	w.syncs()
 }
 
-// A first install makes about 40 writes: the Lease, the key, the push, 22 objects, the Secret, the sync objects, and the probe.
+// A first install makes 36 writes: the Lease, the key, the push, 22 objects, the Secret, the sync objects, and the probe.
 func TestAFirstInstallKilledAtAnyWrite(t *testing.T) {
 	t.Parallel()
-	const beyondTheLast = 46
+	const beyondTheLast = 37
 	for _, nth := range scaled([]int{2, 12}, upTo(beyondTheLast)) {
 		t.Run(fmt.Sprint(nth), func(t *testing.T) {
 			w := newWorld(t)

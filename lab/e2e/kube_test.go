@@ -23,6 +23,7 @@ type ref struct{ apiVersion, kind, namespace, name string }
 func source(name string) ref {
 	return ref{"source.toolkit.fluxcd.io/v1", "GitRepository", fluxNS, name}
 }
+
 func kustomization(name string) ref {
 	return ref{"kustomize.toolkit.fluxcd.io/v1", "Kustomization", fluxNS, name}
 }

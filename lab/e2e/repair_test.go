@@ -70,7 +70,10 @@ func TestOneRunMendsIt(t *testing.T) {
 	w.step("a patch that stopped source-controller, and is reverted in Git", func(w *world) {
 		w.commit(patched("Deployment", "source-controller", set("/spec/template/spec/nodeSelector/pool", `"none"`)))
 		w.request(source(fluxNS))
-		w.await("the patch to take", func() bool { d := w.deployment("source-controller"); return len(d.Spec.Template.Spec.NodeSelector) == 2 && d.Status.AvailableReplicas == 0 })
+		w.await("the patch to take", func() bool {
+			d := w.deployment("source-controller")
+			return len(d.Spec.Template.Spec.NodeSelector) == 2 && d.Status.AvailableReplicas == 0
+		})
 		w.commit(fluxKustomization(""))
 		mend(w).plans("update", "source-controller")
 	})

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"slices"
@@ -133,7 +134,8 @@ func (w *world) signalAt(cmd *exec.Cmd, signal os.Signal, matches func(n int, wr
 	var sent atomic.Bool
 	process := make(chan *os.Process, 1)
 	hook := func(write traffic.Request) {
-		if matches(int(writes.Add(1)), write) && !sent.Swap(true) {
+		renewal := write.Method == http.MethodPut && strings.Contains(write.Path, "/leases/") // these come by the clock
+		if !renewal && matches(int(writes.Add(1)), write) && !sent.Swap(true) {
 			_ = (<-process).Signal(signal) // it may have ended by itself
 		}
 	}

@@ -2,6 +2,8 @@
 package traffic
 
 import (
+	"bytes"
+	"io"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -81,6 +83,13 @@ func Handler(r *Recorder, isWrite func(*http.Request) bool, server http.Handler)
 		r.requests = append(r.requests, entry)
 		middleware := r.middleware
 		r.mu.Unlock()
+
+		// Over HTTP/2, a proxy and a client wait for each other if the server refuses a request that is half sent.
+		body, err := io.ReadAll(req.Body)
+		if err != nil {
+			return
+		}
+		req.Body = io.NopCloser(bytes.NewReader(body))
 
 		next := server
 		if middleware != nil {
