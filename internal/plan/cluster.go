@@ -28,7 +28,7 @@ func (p *Plan) planCluster(ctx context.Context, f *facts.Facts) {
 	p.compare(ctx, f)
 	// A field that Git no longer has shows as no difference, and may be what keeps a controller down.
 	for _, o := range p.Objects {
-		if d := facts.Named(f.Install.Deployments, o.GetName()); o.GetKind() == "Deployment" && o.Action == Keep && !leftAlone(o.Live) && down(d) && *d.Spec.Replicas > 0 {
+		if d := facts.Named(f.Install.Deployments, o.GetName()); o.GetKind() == "Deployment" && o.Action == Keep && !leftAlone(o.Live) && Down(d) && *d.Spec.Replicas > 0 {
 			o.Action = Change
 		}
 	}
@@ -65,7 +65,7 @@ func (p *Plan) kind(f *facts.Facts) Kind {
 		return Repair
 	}
 	for _, name := range flux.Core() {
-		if d := facts.Named(f.Install.Deployments, name); d == nil || down(d) {
+		if d := facts.Named(f.Install.Deployments, name); d == nil || Down(d) {
 			return Repair
 		}
 	}
@@ -78,7 +78,10 @@ func (p *Plan) kind(f *facts.Facts) Kind {
 	return Update
 }
 
-func down(d *appsv1.Deployment) bool { return d != nil && d.Status.AvailableReplicas == 0 }
+// Down reports whether a Deployment has no working pod. The status of one that was just scaled to zero still counts its pod.
+func Down(d *appsv1.Deployment) bool {
+	return d != nil && (d.Status.AvailableReplicas == 0 || *d.Spec.Replicas == 0)
+}
 
 // planRemovals lists the objects of the controllers that go. Flux prunes only what
 // it has applied, which leaves out all that `flux install` put there.

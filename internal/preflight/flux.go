@@ -142,7 +142,7 @@ func follows(s subject) finding.List {
 
 // deleting finds deletions that only the lack of a controller holds back.
 func deleting(s subject) (findings finding.List) {
-	if d := facts.Named(s.Install.Deployments, flux.Kustomize); d != nil && d.Status.AvailableReplicas > 0 {
+	if d := facts.Named(s.Install.Deployments, flux.Kustomize); d != nil && !plan.Down(d) {
 		return nil
 	}
 	for _, o := range s.Cluster.Objects.Value {
