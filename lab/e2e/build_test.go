@@ -45,13 +45,13 @@ func TestRepositoriesAsPeopleKeepThem(t *testing.T) {
 	})
 	w.try("objects that the profile cannot serve, at any depth", func(w *world) {
 		w = w.withFiles(apps(child("deep", "deep")))
-		w.commit(files{"deep/web.yaml": release("web"), "deep/images.yaml": imageAutomation()})
+		w.commit(files{"deep/web.yaml": webRelease(), "deep/images.yaml": imageAutomation()})
 		w.minimal().refused("build.controllers", "helm-controller", "deep/web.yaml")
 		auto(w, "image-reflector-controller").plans("create", "read-write deploy key").finds("pass", "flux.profile", "the repository needs image-automation")
 	})
 	w.try("a Flux object that no build lists", func(w *world) {
 		w = w.withFiles(apps(configMap("web")))
-		w.commit(files{"apps/kustomization.yaml": "resources: [app.yaml]\n", "apps/unused.yaml": release("web")})
+		w.commit(files{"apps/kustomization.yaml": "resources: [app.yaml]\n", "apps/unused.yaml": webRelease()})
 		w.passes()
 		w.install("--profile", "full", "--dry-run").ok().plans("create", "read-only deploy key")
 	})

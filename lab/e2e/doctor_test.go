@@ -33,10 +33,10 @@ func TestBeyondTheRoot(t *testing.T) {
 	})
 	w.step("--all waits for HelmReleases too", func(w *world) {
 		// The lab runs no helm-controller, so the test writes its status.
-		w.apply(release("web"))
+		w.apply(webRelease())
 		status := func(conditions string) {
 			patch := client.RawPatch("application/merge-patch+json", []byte(`{"status":{"conditions":[`+conditions+`]}}`))
-			w.check(w.cluster.Client.Status().Patch(w.Context(), helmRelease("web").object(), patch))
+			w.check(w.cluster.Client.Status().Patch(w.Context(), helmRelease().object(), patch))
 		}
 		const rest = `"reason":"InstallFailed","message":"chart hook failed","observedGeneration":1,"lastTransitionTime":"2026-01-01T00:00:00Z"}`
 		w.run("verify", "--probe", "passive", "--all", "--timeout", "10s").named("sync.timeout", "flux-system/web")

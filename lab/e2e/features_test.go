@@ -216,7 +216,7 @@ func TestPreflightSeesTheOptions(t *testing.T) {
 		w.withToken(githost.Grant{Scopes: []string{"repo"}, Role: githost.Writer}).configured(webhook+"auth: token").refused("repo.webhook", "Webhooks")
 	})
 	w.try("profiles", func(w *world) {
-		w = w.withFiles(files{path + "/web.yaml": release("web")})
+		w = w.withFiles(files{path + "/web.yaml": webRelease()})
 		out := strings.Join(strings.Fields(w.text(w.target("profiles")...).ok().wroteNothing().stdout), " ")
 		w.expect(containsAll(out, []string{"minimal small 2 50m 128Mi 5% 9% yes helm", "full default 6 550m 384Mi 55% 26% yes -", "standard large 4 350m 256Mi 35% 18% no", "needs source, kustomize, helm."}), "the table, but saw %s", out)
 	})

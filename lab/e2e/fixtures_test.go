@@ -29,12 +29,12 @@ func child(name, dir string, more ...string) string {
 	return manifest(kustomization(name), "spec:\n  "+strings.Join(spec, "\n  "))
 }
 
-func helmRelease(name string) ref {
-	return ref{"helm.toolkit.fluxcd.io/v2", "HelmRelease", fluxNS, name}
+func helmRelease() ref {
+	return ref{"helm.toolkit.fluxcd.io/v2", "HelmRelease", fluxNS, "web"}
 }
 
-func release(name string) string {
-	return manifest(helmRelease(name), "spec: {interval: 1h, chart: {spec: {chart: web, sourceRef: {kind: HelmRepository, name: charts}}}}")
+func webRelease() string {
+	return manifest(helmRelease(), "spec: {interval: 1h, chart: {spec: {chart: web, sourceRef: {kind: HelmRepository, name: charts}}}}")
 }
 
 func imageAutomation() string {

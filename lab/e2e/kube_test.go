@@ -133,13 +133,12 @@ func (w *world) awaitReady(r ref, want string) {
 	w.await(r.name+" to have Ready "+want, func() bool { status, _ := w.condition(r, "Ready"); return status == want })
 }
 
-// request asks for a reconciliation, as a webhook would, and returns its token.
-func (w *world) request(r ref) string {
+// request asks for a reconciliation, as a webhook would.
+func (w *world) request(r ref) {
 	w.Helper()
 	token := time.Now().Format(time.RFC3339Nano)
 	w.check(w.cluster.Client.Patch(w.Context(), r.object(),
 		client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{"reconcile.fluxcd.io/requestedAt":%q}}}`, token))))
-	return token
 }
 
 // sync has Flux apply the branch's head.

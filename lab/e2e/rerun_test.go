@@ -60,9 +60,9 @@ func TestAdoptingWhatTheFluxCLIInstalled(t *testing.T) {
 		w.expect(len(w.deployment("source-controller").Spec.Template.Spec.Tolerations) == 0, "no toleration")
 	})
 	w.step("a smaller profile is refused while its objects exist, and shrinks once they are gone", func(w *world) {
-		w.apply(release("web"))
+		w.apply(webRelease())
 		w.run("install", "--profile", "minimal").refused("crd.in-use", "HelmRelease/flux-system/web")
-		w.remove(helmRelease("web"))
+		w.remove(helmRelease())
 		w.run("install", "--profile", "minimal", "--verify=false").ok().plans("delete", "helmreleases")
 		w.await("the CRD to go", func() bool { return w.get(crd("helmreleases.helm.toolkit.fluxcd.io")) == nil })
 		w.expect(w.get(controller("helm-controller")) == nil && w.uid(workload("app")) == app, "no helm-controller, and the same workload")

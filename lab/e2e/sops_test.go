@@ -7,7 +7,6 @@ import (
 	"crypto/sha512"
 	"encoding/base64"
 	"fmt"
-	"io"
 	"strings"
 
 	"filippo.io/age"
@@ -30,7 +29,7 @@ func (w *world) encrypted(r ref, value string, recipient *age.X25519Recipient) s
 	var wrapped strings.Builder
 	armoured := armor.NewWriter(&wrapped)
 	encrypting := must(age.Encrypt(armoured, recipient))(w)
-	must(io.WriteString(encrypting, string(dataKey)))(w)
+	must(encrypting.Write(dataKey))(w)
 	w.check(encrypting.Close())
 	w.check(armoured.Close())
 
