@@ -35,6 +35,8 @@ type Config struct {
 	// File is the config file that was read, and Found says that nobody named it.
 	File  string `yaml:"-"`
 	Found bool   `yaml:"-"`
+	// HasFeatures says that the file decides the Features. An empty one, as a failed download leaves, turns nothing off.
+	HasFeatures bool `yaml:"-"`
 	// Warnings are about how an option was given, not about its value.
 	Warnings []string `yaml:"-"`
 

@@ -23,6 +23,7 @@ func (c *Config) readFile(file string) []error {
 		return []error{err}
 	}
 	var problems []error
+	c.HasFeatures = len(root.Content) > 0
 	features := keysOf(reflect.TypeFor[Features]())
 	for key, value := range pairs(root) {
 		if i := slices.Index(names(features), key.Value); i >= 0 {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/fluxstrap/fluxstrap/internal/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/facts"
+	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 )
 
@@ -121,6 +122,10 @@ func (w *Watcher) applyHop(name string, s Sync, revision string, answered func(m
 			status.Done = revisions[k.Status.LastAppliedRevision] && k.Status.ObservedGeneration == k.Generation
 		case answered != nil || revisions[k.Status.LastAttemptedRevision] || ready.Reason == fluxmeta.ArtifactFailedReason:
 			status.Causes = KustomizationCause(k)
+		}
+		// No download can work while source-controller is being replaced, and if that goes wrong its pod says why.
+		if d := facts.Named(state.Deployments, flux.Source); d != nil && !rolledOut(d) {
+			status.Causes = slices.DeleteFunc(status.Causes, func(c Cause) bool { return c.ID == finding.SyncArtifact })
 		}
 		return status
 	}

@@ -112,7 +112,7 @@ func (p *Plan) write(ctx context.Context, f *facts.Facts, choice sizing.Choice) 
 		return err
 	}
 	p.Setup.Size = choice.Size
-	folder.Configure(p.Setup, f.Config.File != "")
+	folder.Configure(p.Setup, f.Config.HasFeatures)
 
 	if err := p.build(ctx, f, folder); err != nil || p.Scan == nil || p.Scan.Root.Err != nil || p.appliesItself() {
 		return err

@@ -175,7 +175,7 @@ func ours(o *unstructured.Unstructured) bool {
 
 // removeInputs lists the inputs of features that are turned off. The age key is none of them: it may be the only copy.
 func (p *Plan) removeInputs(ctx context.Context, f *facts.Facts) {
-	if f.Config.File == "" {
+	if !f.Config.HasFeatures {
 		return
 	}
 	wanted := inputsOf(p.Setup.Features, p.Layout.Namespace)

@@ -105,7 +105,7 @@ func Make(ctx context.Context, f *facts.Facts) (*Plan, error) {
 	}
 	p.findLocked(ctx, f)
 	p.planForge(f)
-	if cfg := f.Config; cfg.File != "" {
+	if cfg := f.Config; cfg.HasFeatures {
 		p.Webhook = WebhookAt(ctx, f, cmp.Or(cfg.Webhook, &config.Webhook{}).URL)
 	}
 	if err := p.planCredential(ctx, f, false); err != nil {

@@ -33,7 +33,7 @@ func (p *Plan) detect(f *facts.Facts) {
 // planSetup settles the features: a config file's, or with none those that Git records.
 func (p *Plan) planSetup(f *facts.Facts) error {
 	cfg, s := f.Config, &p.Setup
-	if s.Features = cfg.Features; cfg.File == "" {
+	if s.Features = cfg.Features; !cfg.HasFeatures {
 		s.Features = p.Installed.Features
 	}
 	if cfg.AgeKeyFile != "" {
@@ -64,7 +64,7 @@ func (p *Plan) planSetup(f *facts.Facts) error {
 // writeConfigured is write for the first time in a run. The age key goes under the name that the
 // repository uses, so with SOPS it takes a build without our own decryption first.
 func (p *Plan) writeConfigured(ctx context.Context, f *facts.Facts, choice sizing.Choice) error {
-	if sops := p.Setup.SOPS; sops != nil && (f.Config.File != "" || f.Config.AgeKeyFile != "") {
+	if sops := p.Setup.SOPS; sops != nil && (f.Config.HasFeatures || f.Config.AgeKeyFile != "") {
 		root := p.Root
 		p.Setup.SOPS = nil
 		if err := p.write(ctx, f, choice); err != nil || p.Objects == nil {

@@ -80,9 +80,9 @@ func TestFromEdgeToProductionAndBack(t *testing.T) {
 		w.expect(w.field(ref{"notification.toolkit.fluxcd.io/v1beta3", "Provider", fluxNS, "fluxstrap-commit-status"}, "spec.address")+".git" == w.repo.HTTPSURL(), "the status Provider")
 		w.expect(w.field(ref{"notification.toolkit.fluxcd.io/v1beta3", "Alert", fluxNS, "fluxstrap-alerts"}, "spec.eventSeverity") == "error", "the Alert")
 	})
-	w.step("again, with no variables, with no config, and with the config that init writes, nothing changes", func(w *world) {
+	w.step("again, with no variables, with an empty config, and with the config that init writes, nothing changes", func(w *world) {
 		w.install("-f", production).unchanged()
-		w.run("install", "--dry-run", "--exit-code").ok()
+		w.run("install", "-f", w.write("empty.yaml", ""), "--dry-run", "--exit-code").ok()
 		w.run("init", "described.yaml").ok()
 		w.run("install", "-f", "described.yaml", "--dry-run", "--exit-code").ok()
 	})
