@@ -123,7 +123,8 @@ func (c *Cluster) startControllers(ctx context.Context, options Options) error {
 		}
 	}
 	if !options.NoScheduler {
-		if c.scheduler, err = run(c.tools.Scheduler); err != nil {
+		// Under load the scheduler can miss that a preemption's victim has gone, and by default looks again only after five minutes.
+		if c.scheduler, err = run(c.tools.Scheduler, "--pod-max-in-unschedulable-pods-duration=5s"); err != nil {
 			return err
 		}
 	}
