@@ -113,7 +113,7 @@ func terminating(s subject) (findings finding.List) {
 	holders := func(keep func(kind, namespace string) bool) (names []string) {
 		for _, o := range s.Cluster.Objects.Value {
 			if len(o.GetFinalizers()) > 0 && keep(o.GetKind(), o.GetNamespace()) {
-				names = append(names, fmt.Sprintf("%s has finalizer %s", ssautils.FmtUnstructured(o), o.GetFinalizers()[0]))
+				names = append(names, fmt.Sprintf("%s is held by %s", ssautils.FmtUnstructured(o), strings.Join(o.GetFinalizers(), ", ")))
 			}
 		}
 		return first(5, names)

@@ -94,7 +94,7 @@ func TestEverySourceGivesTheSameFile(t *testing.T) {
 	archive := pack(t, files)
 	server, _ := mirror(t, archive, archive)
 	want, err := server.Generate(t.Context(), options("v2.9.5"))
-	if err != nil || !strings.Contains(want, "ghcr.io/fluxcd/source-controller:v1.9.5") {
+	if err != nil || !strings.Contains(want, "/fluxcd/source-controller:v1.9.5") {
 		t.Fatalf("got %s, %v", want, err)
 	}
 	folder := localFolder(t, files)

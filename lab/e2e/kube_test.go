@@ -141,13 +141,20 @@ func (w *world) request(r ref) {
 		client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{"reconcile.fluxcd.io/requestedAt":%q}}}`, token))))
 }
 
-// sync has Flux apply the branch's head.
+// sync has Flux apply the branch's head, and waits for any controller that this restarts.
 func (w *world) sync() {
 	w.Helper()
 	w.request(source(fluxNS))
 	head := w.head()
 	w.await("the head to be applied", func() bool {
 		return strings.HasSuffix(w.field(kustomization(fluxNS), "status.lastAppliedRevision"), head)
+	})
+	w.await("the controllers to roll out", func() bool {
+		var list appsv1.DeploymentList
+		w.check(w.cluster.Client.List(w.Context(), &list, client.InNamespace(fluxNS)))
+		return !slices.ContainsFunc(list.Items, func(d appsv1.Deployment) bool {
+			return d.Status.ObservedGeneration < d.Generation || d.Status.UpdatedReplicas != d.Status.Replicas || d.Status.AvailableReplicas != *d.Spec.Replicas
+		})
 	})
 }
 
