@@ -123,8 +123,9 @@ func (c *Cluster) startControllers(ctx context.Context, options Options) error {
 		}
 	}
 	if !options.NoScheduler {
-		// Under load the scheduler can miss that a preemption's victim has gone, and by default looks again only after five minutes.
-		if c.scheduler, err = run(c.tools.Scheduler, "--pod-max-in-unschedulable-pods-duration=5s"); err != nil {
+		// While it preempts in the background, the scheduler of 1.34 holds the pod back. If the victim is gone before
+		// that ends, as here, where pods stop at once, no event is left to let the pod go, and it is never tried again.
+		if c.scheduler, err = run(c.tools.Scheduler, "--feature-gates=SchedulerAsyncPreemption=false"); err != nil {
 			return err
 		}
 	}

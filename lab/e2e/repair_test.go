@@ -139,10 +139,10 @@ func TestOneRunMendsIt(t *testing.T) {
 	})
 	w.step("a CRD or the namespace stuck in deletion", func(w *world) {
 		held := ref{"source.toolkit.fluxcd.io/v1", "Bucket", fluxNS, "held"}
+		w.stop("kustomize-controller")
+		w.stop("source-controller") // which would write its own finalizer over ours
 		w.apply(manifest(held, "spec: {interval: 1h, bucketName: b, endpoint: 127.0.0.1, suspend: true}"))
 		w.patch(held, `{"metadata":{"finalizers":["example.com/hold"]}}`)
-		w.stop("source-controller")
-		w.stop("kustomize-controller")
 		w.check(w.cluster.Client.Delete(w.Context(), crd("buckets.source.toolkit.fluxcd.io").object()))
 		w.run("install").refused("cluster.terminating", "buckets", "Bucket/flux-system/held", "example.com/hold")
 		w.check(w.cluster.Client.Delete(w.Context(), namespace(fluxNS).object()))
