@@ -58,6 +58,7 @@ type Output string
 
 // The forms. An unset output is Text.
 const (
-	Text Output = "text"
-	JSON Output = "json"
+	Text  Output = "text"
+	JSON  Output = "json"
+	JUnit Output = "junit"
 )

@@ -157,6 +157,6 @@ type Run struct {
 	Verify  *bool         `flag:"verify" yaml:"verify" help:"prove a change with a probe commit (default true)"`
 	Timeout time.Duration `flag:"timeout" yaml:"timeout" help:"limit on each wait (default 5m)"`
 	Yes     bool          `flag:"yes" short:"y" yaml:"-" help:"answer yes to every question"`
-	Output  Output        `flag:"output" short:"o" yaml:"-" choices:"text,json" help:"form of the result (default text)"`
+	Output  Output        `flag:"output" short:"o" yaml:"-" choices:"text,json,junit" help:"form of the result (default text)"`
 	Verbose bool          `flag:"verbose" yaml:"-" help:"show every finding and object, and the whole diff"`
 }

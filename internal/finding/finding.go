@@ -1,4 +1,4 @@
-// Package finding defines what a check or a diagnosis says, and the two errors
+// Package finding defines what a check or a diagnosis says, and the errors
 // that carry findings to an exit code.
 package finding
 
@@ -104,6 +104,14 @@ func (r *Refusal) Error() string {
 type NotSyncing struct{ Cause Finding }
 
 func (n *NotSyncing) Error() string { return n.Cause.Summary }
+
+// Waiting is the error of a run that cannot go on until a person has done something.
+type Waiting struct {
+	// For completes "Waiting for".
+	For string
+}
+
+func (w *Waiting) Error() string { return "waiting for " + w.For }
 
 // Count writes a number with its noun: "1 node", "3 nodes".
 func Count(n int, noun string) string {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
@@ -21,19 +20,16 @@ large     requests the same as default, with limits of 2 CPU and 2Gi, and more w
 // Profiles shows the offers side by side. Needs is nil if no repository was read.
 func (p *Printer) Profiles(offers []plan.Offer, needs *sizing.Needs) {
 	p.result.Profiles = offers
-	text := "PROFILE\tSIZE\tPODS\tCPU\tMEMORY\tOF FREE CPU\tOF FREE MEMORY\tFITS\tLACKS\n"
+	rows := [][]string{{"PROFILE", "SIZE", "PODS", "CPU", "MEMORY", "OF FREE CPU", "OF FREE MEMORY", "FITS", "LACKS"}}
 	for _, o := range offers {
-		room := "?\t?\t?"
+		row := []string{string(o.Profile), string(o.Size), fmt.Sprint(o.Pods), fmt.Sprintf("%dm", o.MilliCPU), fmt.Sprintf("%dMi", o.MemoryBytes>>20)}
+		room := []string{"?", "?", "?"}
 		if r := o.Room; r != nil {
-			room = fmt.Sprintf("%d%%\t%d%%\t%s", r.CPUPercent, r.MemoryPercent, r.Verdict)
+			room = []string{fmt.Sprintf("%d%%", r.CPUPercent), fmt.Sprintf("%d%%", r.MemoryPercent), r.Verdict}
 		}
-		text += fmt.Sprintf("%s\t%s\t%d\t%dm\t%dMi\t%s\t%s\n", o.Profile, o.Size, o.Pods, o.MilliCPU, o.MemoryBytes>>20, room, cmp.Or(flux.Short(o.Lacks), "-"))
+		rows = append(rows, append(append(row, room...), cmp.Or(flux.Short(o.Lacks), "-")))
 	}
-	var table strings.Builder
-	columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
-	_, _ = columns.Write([]byte(text)) // into memory
-	_ = columns.Flush()
-	p.print("", table.String(), abilities)
+	p.print("", columns(rows), "", abilities)
 
 	switch {
 	case needs == nil:

@@ -164,6 +164,15 @@ func (p *Printer) Teardown(pl *teardown.Plan, dryRun bool) {
 	p.show(view, "Plan: uninstall; what Flux has applied stays", dryRun)
 }
 
+type section struct {
+	label   string
+	changes []Change
+}
+
+func (view *Plan) sections() []section {
+	return []section{{"Git", view.Git}, {"Git host", view.Forge}, {"Cluster", view.Cluster}}
+}
+
 func (p *Printer) show(view *Plan, title string, full bool) {
 	if p.result.Plan = view; len(view.Git)+len(view.Forge)+len(view.Cluster) == 0 {
 		return
@@ -171,10 +180,7 @@ func (p *Printer) show(view *Plan, title string, full bool) {
 	if p.print("", bold(title)); view.Variables != nil {
 		p.print(row(" ", "Reads", strings.Join(view.Variables, ", ")))
 	}
-	for _, section := range []struct {
-		label   string
-		changes []Change
-	}{{"Git", view.Git}, {"GitHub", view.Forge}, {"Cluster", view.Cluster}} {
+	for _, section := range view.sections() {
 		for i, line := range lines(section.changes, full || p.verbose) {
 			if i > 0 {
 				section.label = ""

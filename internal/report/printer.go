@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -36,21 +37,26 @@ func isTerminal[T any](stream T) bool {
 // Printer shows one run.
 type Printer struct {
 	Streams
-	json, verbose bool
+	output  config.Output
+	verbose bool
 	// live says that one line of progress is written over and over.
 	live bool
 
 	mu      sync.Mutex
 	pending bool // a live line is on the screen
 	result  Result
+
+	// fleet is the Printer that a Member shows through, and held what it has yet to show.
+	fleet *Printer
+	held  strings.Builder
 }
 
 // New returns a Printer for one run of a command.
 func New(streams Streams, command string, run config.Run) *Printer {
 	return &Printer{
-		Streams: streams, json: run.Output == config.JSON, verbose: run.Verbose,
+		Streams: streams, output: cmp.Or(run.Output, config.Text), verbose: run.Verbose,
 		live:   isTerminal(streams.Err) && os.Getenv("NO_COLOR") == "",
-		result: Result{Command: command, Findings: finding.List{}, Changes: []string{}},
+		result: newResult(command),
 	}
 }
 
@@ -81,10 +87,14 @@ func bad(text string) string   { return lipgloss.NewStyle().Foreground(lipgloss.
 func faint(text string) string { return lipgloss.NewStyle().Faint(true).Render(text) }
 func bold(text string) string  { return lipgloss.NewStyle().Bold(true).Render(text) }
 
-// print writes lines of the result, unless the result is JSON.
+// print writes lines of the result, unless the result is one document.
 func (p *Printer) print(lines ...string) {
-	if !p.json {
-		p.write(p.Out, strings.Join(lines, "\n")+"\n")
+	switch text := strings.Join(lines, "\n") + "\n"; {
+	case p.output != config.Text:
+	case p.fleet != nil:
+		p.held.WriteString(text)
+	default:
+		p.write(p.Out, text)
 	}
 }
 
@@ -101,10 +111,20 @@ func (p *Printer) write(to io.Writer, text string) {
 // Progress shows an event. It may be called from several goroutines.
 func (p *Printer) Progress(event finding.Event) {
 	text := clean(event.Text)
+	if p.announce(event.Kind, text); event.Kind == finding.Changed {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.result.Changes = append(p.result.Changes, text)
+	}
+}
+
+func (p *Printer) announce(kind finding.EventKind, text string) {
 	switch {
-	case event.Kind == finding.Noted:
+	case p.fleet != nil:
+		p.fleet.announce(kind, p.result.Cluster+": "+text)
+	case kind == finding.Noted:
 		p.write(p.Err, risky("!")+" "+text+"\n")
-	case event.Kind == finding.Changed:
+	case kind == finding.Changed:
 		p.write(p.Err, good("·")+" "+text+"\n")
 	case p.live:
 		p.write(p.Err, faint("… "+ansi.Truncate(text, 70, "")))
@@ -114,8 +134,23 @@ func (p *Printer) Progress(event finding.Event) {
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.pending = p.live && event.Kind == finding.Started; event.Kind == finding.Changed {
-		p.result.Changes = append(p.result.Changes, text)
+	p.pending = p.live && kind == finding.Started
+}
+
+// Anew forgets the findings of a plan that is about to be made again.
+func (p *Printer) Anew() { p.result.Findings = finding.List{} }
+
+// PullRequest notes where the run's commit waits.
+func (p *Printer) PullRequest(request PullRequest) {
+	request.URL = clean(request.URL)
+	p.result.PullRequest = &request
+}
+
+// PublicKey shows a key for a person to register, on a line of its own to copy from.
+func (p *Printer) PublicKey(key, instruction string) {
+	p.result.PublicKey = clean(key)
+	if p.print(bold(clean(instruction)), "", p.result.PublicKey); p.output != config.Text || p.fleet != nil {
+		p.announce(finding.Noted, clean(instruction+" "+key)) // a run that waits has shown no result yet
 	}
 }
 
@@ -127,8 +162,25 @@ func (p *Printer) Conclude(format string, args ...any) {
 // Finish shows how the run ended, and returns its exit code.
 func (p *Printer) Finish(ctx context.Context, err error) int {
 	r := &p.result
+	if errors.Is(err, ErrMembers) {
+		p.sumUp()
+	} else {
+		p.settle(ctx, err)
+	}
+	if p.output == config.JSON {
+		p.write(p.Err, "")
+		p.encode(r)
+	} else if r.Message != "" {
+		p.print("", bold(r.Message))
+	}
+	return r.ExitCode
+}
+
+// settle sets the outcome and the closing sentence.
+func (p *Printer) settle(ctx context.Context, err error) {
+	r := &p.result
 	r.Outcome, r.ExitCode = outcomeOf(ctx, err)
-	if err != nil && r.Outcome != Interrupted {
+	if err != nil && !slices.Contains([]Outcome{Interrupted, Waiting, Skipped}, r.Outcome) {
 		p.explain(err)
 	}
 	switch {
@@ -138,19 +190,16 @@ func (p *Printer) Finish(ctx context.Context, err error) int {
 		r.Message = "Nothing is left changed."
 	case r.Outcome == NotSyncing:
 		r.Message = "Flux is not syncing."
+	case r.Outcome == Waiting:
+		waiting, _ := errors.AsType[*finding.Waiting](err)
+		r.Message = "Waiting for " + clean(waiting.For) + " (then run the same command again)."
+	case r.Outcome == Skipped:
+		r.Message = clean(err.Error())
 	case r.Outcome == Interrupted && len(r.Changes) == 0:
 		r.Message = "Interrupted. Nothing was changed."
 	case r.Outcome == Interrupted:
 		r.Message = "Interrupted after: " + strings.Join(r.Changes, "; ") + ". Run the same command again to finish."
 	}
-
-	if p.json {
-		p.write(p.Err, "")
-		p.encode(r)
-	} else if r.Message != "" {
-		p.print("", bold(r.Message))
-	}
-	return r.ExitCode
 }
 
 // encode writes one document to stdout.
@@ -181,6 +230,6 @@ func (p *Printer) explain(err error) {
 	}))
 	for _, other := range others {
 		p.result.Errors = append(p.result.Errors, clean(other.Error()))
-		p.write(p.Err, bad("error:")+" "+clean(other.Error())+"\n")
+		cmp.Or(p.fleet, p).write(p.Err, bad("error:")+" "+strings.TrimPrefix(p.result.Cluster+": ", ": ")+clean(other.Error())+"\n")
 	}
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // Interactive reports whether a person can be asked. There is no prompt without a terminal.
-func (p *Printer) Interactive() bool { return isTerminal(p.In) && isTerminal(p.Err) }
+func (p *Printer) Interactive() bool { return p.fleet == nil && isTerminal(p.In) && isTerminal(p.Err) }
 
 // Ask returns a person's answer, or the suggestion if they only press Enter.
 func (p *Printer) Ask(ctx context.Context, question, suggestion string) (string, error) {

@@ -29,6 +29,26 @@ type Result struct {
 	Tree     diagnose.Tree  `json:"tree,omitempty"`
 	Profiles []plan.Offer   `json:"profiles,omitempty"`
 	Images   []plan.Image   `json:"images,omitempty"`
+
+	// PullRequest and PublicKey are what a person is to merge or to register.
+	PullRequest *PullRequest `json:"pullRequest,omitempty"`
+	PublicKey   string       `json:"publicKey,omitempty"`
+
+	// Clusters holds a Result for each cluster of a fleet, with its name and wave.
+	Clusters []*Result `json:"clusters,omitempty"`
+	Cluster  string    `json:"cluster,omitempty"`
+	Wave     int       `json:"wave,omitempty"`
+}
+
+func newResult(command string) Result {
+	return Result{Command: command, Findings: finding.List{}, Changes: []string{}}
+}
+
+// PullRequest is where a run's commit waits. A host with no API gives it no number or URL.
+type PullRequest struct {
+	Number int    `json:"number,omitempty"`
+	URL    string `json:"url,omitempty"`
+	Branch string `json:"branch"`
 }
 
 // Target is what a run is about.
@@ -53,7 +73,9 @@ const (
 	BadUsage    Outcome = "usage"
 	Refused     Outcome = "refused"
 	NotSyncing  Outcome = "not-syncing"
+	Waiting     Outcome = "waiting"
 	Drifted     Outcome = "changes"
+	Skipped     Outcome = "skipped"
 	Interrupted Outcome = "interrupted"
 )
 
@@ -74,6 +96,10 @@ func outcomeOf(ctx context.Context, err error) (Outcome, int) {
 		return BadUsage, 2
 	case is[*finding.NotSyncing](err):
 		return NotSyncing, 4
+	case is[*finding.Waiting](err):
+		return Waiting, 5
+	case errors.Is(err, ErrSkipped):
+		return Skipped, 0
 	case errors.Is(err, ErrChanges):
 		return Drifted, 6
 	// A refusal promises that nothing is left changed, which a failed undo beside it would break.

@@ -1,5 +1,7 @@
 package report
 
+import "github.com/fluxstrap/fluxstrap/internal/config"
+
 // Version is the result of the version command.
 type Version struct {
 	Fluxstrap string `json:"fluxstrap"`
@@ -8,7 +10,7 @@ type Version struct {
 
 // Version shows the versions.
 func (p *Printer) Version(v Version) {
-	if p.json {
+	if p.output == config.JSON {
 		p.encode(v)
 	}
 	p.print("fluxstrap " + v.Fluxstrap + " (installs Flux " + v.Flux + " by default)")
