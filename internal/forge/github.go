@@ -1,14 +1,14 @@
-// Package forge speaks to GitHub's API about one repository.
 package forge
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
-	"time"
 
 	"github.com/google/go-github/v60/github"
 
@@ -18,40 +18,40 @@ import (
 
 // GitHub is a repository on github.com or GitHub Enterprise.
 type GitHub struct {
-	api  *github.Client
+	http *http.Client
 	repo config.Repo
 }
 
+var _ Forge = (*GitHub)(nil)
+
 // New returns a client for the repository. With no token it sees what anyone sees.
 func New(base *http.Client, repo config.Repo, token secret.Value) *GitHub {
-	api := &url.URL{Scheme: "https", Host: repo.Host, Path: "/api/v3/"}
-	if repo.Host == config.GitHubHost || strings.HasSuffix(repo.Host, ".ghe.com") {
-		api.Host, api.Path = "api."+repo.Host, "/"
-	}
-	if token != "" {
-		base = withAuth(base, api.Host, "Bearer "+token.Reveal())
-	}
-	client := github.NewClient(base)
-	client.BaseURL = api
-	return &GitHub{api: client, repo: repo}
+	return NewGitHubAs(base, repo, Fixed(token))
 }
 
-// Repository is what GitHub says of a repository, and of the token that asked.
-type Repository struct {
-	ID int64
-	// Repo is the present name, which after a rename is not the one asked for.
-	Repo          config.Repo
-	DefaultBranch string
-	Private       bool
-	Archived      bool
-	InOrg         bool
-	// Expires is when the token does; zero for never.
-	Expires time.Time
+// NewGitHubAs is New with a token that may change.
+func NewGitHubAs(base *http.Client, repo config.Repo, credentials Credentials) *GitHub {
+	return &GitHub{http: apiHTTP(base, apiURL(repo.Host).Host, credentials), repo: repo}
+}
+
+func apiURL(host string) *url.URL {
+	if host == config.GitHubHost || strings.HasSuffix(host, ".ghe.com") {
+		return &url.URL{Scheme: "https", Host: "api." + host, Path: "/"}
+	}
+	return &url.URL{Scheme: "https", Host: host, Path: "/api/v3/"}
+}
+
+// api returns a client for one call. One that is kept remembers a spent
+// rate limit, and then fails calls that the transport would have held back until its end.
+func (g *GitHub) api() *github.Client {
+	client := github.NewClient(g.http)
+	client.BaseURL = apiURL(g.repo.Host)
+	return client
 }
 
 // Repository reads the repository.
 func (g *GitHub) Repository(ctx context.Context) (Repository, error) {
-	r, response, err := g.api.Repositories.Get(ctx, g.repo.Owner, g.repo.Name)
+	r, response, err := g.api().Repositories.Get(ctx, g.repo.Owner, g.repo.Name)
 	if err != nil {
 		return Repository{}, classify(err)
 	}
@@ -70,31 +70,28 @@ func (g *GitHub) Repository(ctx context.Context) (Repository, error) {
 func (g *GitHub) Create(ctx context.Context, personal, private bool) error {
 	// The user's route has no owner: it would put the repository under whoever holds the token.
 	org := g.repo.Owner
-	user, _, err := g.api.Users.Get(ctx, "")
+	user, _, err := g.api().Users.Get(ctx, "")
 	switch err = classify(err); {
 	case err != nil && !Denied(err): // an installation token is denied, having no user
 		return err
 	case err == nil && strings.EqualFold(user.GetLogin(), g.repo.Owner):
 		org = ""
 	case personal:
-		return &Error{Message: fmt.Sprintf("the token is not %s's, so it cannot create that user's repository", g.repo.Owner), kind: ErrForbidden}
+		return notTheUser(g.repo.Owner)
 	}
-	_, _, err = g.api.Repositories.Create(ctx, org, &github.Repository{Name: &g.repo.Name, Private: &private})
-	return classify(err)
+	_, _, err = g.api().Repositories.Create(ctx, org, &github.Repository{Name: &g.repo.Name, Private: &private})
+	return created(ctx, g, private, classify(err))
 }
 
 // SetPrivate changes who can see the repository.
 func (g *GitHub) SetPrivate(ctx context.Context, private bool) error {
-	_, _, err := g.api.Repositories.Edit(ctx, g.repo.Owner, g.repo.Name, &github.Repository{Private: &private})
+	_, _, err := g.api().Repositories.Edit(ctx, g.repo.Owner, g.repo.Name, &github.Repository{Private: &private})
 	return classify(err)
 }
 
-// Grant is a team's access to the repository.
-type Grant struct{ Team, Permission string }
-
 // Permission returns the highest permission that a team holds; empty for none.
 func (g *GitHub) Permission(ctx context.Context, team string) (string, error) {
-	r, _, err := g.api.Teams.IsTeamRepoBySlug(ctx, g.repo.Owner, url.PathEscape(team), g.repo.Owner, g.repo.Name)
+	r, _, err := g.api().Teams.IsTeamRepoBySlug(ctx, g.repo.Owner, url.PathEscape(team), g.repo.Owner, g.repo.Name)
 	if err = classify(err); err != nil && !errors.Is(err, ErrNotFound) {
 		return "", err
 	}
@@ -108,14 +105,14 @@ func (g *GitHub) Permission(ctx context.Context, team string) (string, error) {
 
 // Grant gives a team access.
 func (g *GitHub) Grant(ctx context.Context, grant Grant) error {
-	_, err := g.api.Teams.AddTeamRepoBySlug(ctx, g.repo.Owner, url.PathEscape(grant.Team), g.repo.Owner, g.repo.Name,
+	_, err := g.api().Teams.AddTeamRepoBySlug(ctx, g.repo.Owner, url.PathEscape(grant.Team), g.repo.Owner, g.repo.Name,
 		&github.TeamAddTeamRepoOptions{Permission: grant.Permission})
 	return classify(err)
 }
 
 // HostKeys returns the SSH host keys that the host publishes. Enterprise servers may publish none.
 func (g *GitHub) HostKeys(ctx context.Context) ([]string, error) {
-	meta, _, err := g.api.Meta.Get(ctx)
+	meta, _, err := g.api().Meta.Get(ctx)
 	if err != nil {
 		return nil, classify(err)
 	}
@@ -128,21 +125,25 @@ func (g *GitHub) path(format string, args ...any) string {
 
 // get decodes into our own types, where go-github v60's lack a field or fail on a newer answer.
 func get[T any](ctx context.Context, g *GitHub, path string) (value T, nextPage int, err error) {
-	request, err := g.api.NewRequest(http.MethodGet, path, nil)
+	api := g.api()
+	request, err := api.NewRequest(http.MethodGet, path, nil)
 	if err != nil {
 		return value, 0, err
 	}
-	response, err := g.api.Do(ctx, request, &value)
+	response, err := api.Do(ctx, request, &value)
 	if err != nil {
 		return value, 0, classify(err)
 	}
 	return value, response.NextPage, nil
 }
 
-func list[T any](ctx context.Context, g *GitHub, path string) ([]T, error) {
+func list[T any](ctx context.Context, g *GitHub, path string, filter url.Values) ([]T, error) {
 	var all []T
+	query := url.Values{"per_page": {"100"}}
+	maps.Copy(query, filter)
 	for page := 1; page != 0; {
-		items, next, err := get[[]T](ctx, g, fmt.Sprintf("%s?per_page=100&page=%d", path, page))
+		query.Set("page", strconv.Itoa(page))
+		items, next, err := get[[]T](ctx, g, path+"?"+query.Encode())
 		if err != nil {
 			return nil, err
 		}

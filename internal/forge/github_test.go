@@ -70,7 +70,7 @@ func TestClassify(t *testing.T) {
 		{answer{401, `{"message":"Bad credentials"}`, "Retry-After: 0"}, ErrBadToken, "Unauthorized: Bad credentials"},
 		{answer{403, "<html>", "X-GitHub-SSO: required; url=link"}, ErrSSO, "Forbidden"},
 		{answer{403, `{"message":"no"}`, ""}, ErrForbidden, "Forbidden: no"},
-		{answer{403, `{"message":"Rate Limit"}`, "Retry-After: 3600"}, nil, "Forbidden: Rate Limit"},
+		{answer{403, `{"message":"GitHub Actions is not permitted to create or approve pull requests."}`, ""}, ErrPullsBlocked, "Forbidden: GitHub Actions is not permitted to create or approve pull requests."},
 		{answer{404, `{"message":"Not Found"}`, ""}, ErrNotFound, "Not Found"},
 		{answer{422, `{"errors":[{"message":"Deploy keys are disabled"}]}`, ""}, ErrKeysDisabled, "Unprocessable Entity: Deploy keys are disabled"},
 		{answer{422, `{"errors":[{"field":"name","code":"invalid"}]}`, ""}, nil, "Unprocessable Entity: name invalid"},

@@ -1,30 +1,35 @@
 package forge
 
 import (
-	"cmp"
+	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/base64"
 	"errors"
+	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/hashicorp/go-retryablehttp"
-
-	"github.com/fluxstrap/fluxstrap/internal/secret"
 )
 
-// longestPause is the longest Retry-After that is waited out; a longer one is reported.
-const longestPause = 90 * time.Second
+const (
+	// longestPause is the longest Retry-After that is waited out; a longer one is reported.
+	longestPause = 90 * time.Second
+	// untoldPause is what GitHub asks for after a secondary rate limit that names no time.
+	untoldPause = time.Minute
+	// longestSilence is how long a server may send nothing. An answer as a whole has no limit, since a fetch can be long.
+	longestSilence = time.Minute
+)
 
 // NewHTTP returns a client with no credentials that trusts ca beside the
 // system's roots, obeys the proxy variables, and rides out passing faults.
 func NewHTTP(ca []byte) (*http.Client, error) {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.ResponseHeaderTimeout = time.Minute
+	transport.ResponseHeaderTimeout = longestSilence
 	if ca != nil {
 		roots, err := x509.SystemCertPool()
 		if err != nil {
@@ -36,8 +41,8 @@ func NewHTTP(ca []byte) (*http.Client, error) {
 		transport.TLSClientConfig = &tls.Config{RootCAs: roots}
 	}
 	return &http.Client{Transport: &retryablehttp.RoundTripper{Client: &retryablehttp.Client{
-		// Redirects go back to the outer client, so that withAuth sees each new host.
-		HTTPClient:   &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
+		// Redirects go back to the outer client, so that onlyTo sees each new host.
+		HTTPClient:   &http.Client{Transport: impatient(transport, longestSilence), CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
 		RetryMax:     4,
 		RetryWaitMin: 100 * time.Millisecond,
 		RetryWaitMax: 5 * time.Second,
@@ -50,6 +55,7 @@ func NewHTTP(ca []byte) (*http.Client, error) {
 // GitHub reports a rate limit as 403 as well as 429, which retryablehttp does not expect.
 func shouldRetry(ctx context.Context, response *http.Response, err error) (bool, error) {
 	if wait, ok := retryAfter(response); ok {
+		response.Header.Set("Retry-After", strconv.Itoa(int(wait.Seconds()))) // for pause, by when the body is gone
 		return wait <= longestPause, nil
 	}
 	retry, _ := retryablehttp.DefaultRetryPolicy(ctx, response, err)
@@ -69,37 +75,65 @@ func retryAfter(response *http.Response) (time.Duration, bool) {
 	if response == nil || !slices.Contains(passing, response.StatusCode) {
 		return 0, false
 	}
-	if seconds, err := strconv.Atoi(response.Header.Get("Retry-After")); err == nil {
+	header := response.Header
+	if seconds, err := strconv.ParseInt(header.Get("Retry-After"), 10, 32); err == nil {
 		return time.Duration(seconds) * time.Second, true
 	}
-	reset, err := strconv.ParseInt(response.Header.Get("X-RateLimit-Reset"), 10, 64)
-	return time.Until(time.Unix(reset, 0)) + time.Second, err == nil && response.Header.Get("X-RateLimit-Remaining") == "0"
-}
-
-// GitHTTP returns a client that presents a token for Git over HTTPS to one host.
-func GitHTTP(base *http.Client, host string, token secret.Value) *http.Client {
-	if token == "" {
-		return base
+	now, err := http.ParseTime(header.Get("Date")) // the server's times go by the server's clock
+	if err != nil {
+		now = time.Now()
 	}
-	// A personal token works under any user name, an installation token only under this one.
-	return withAuth(base, host, "Basic "+base64.StdEncoding.EncodeToString([]byte("x-access-token:"+token.Reveal())))
-}
-
-// withAuth sends the header to one host only. go-github's WithAuthToken would send it wherever a redirect leads.
-func withAuth(base *http.Client, host, header string) *http.Client {
-	return &http.Client{Transport: authTransport{cmp.Or(base.Transport, http.DefaultTransport), host, secret.Value(header)}}
-}
-
-type authTransport struct {
-	next   http.RoundTripper
-	host   string
-	header secret.Value
-}
-
-func (t authTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	if request.URL.Scheme == "https" && request.URL.Host == t.host {
-		request = request.Clone(request.Context())
-		request.Header.Set("Authorization", t.header.Reveal())
+	if then, err := http.ParseTime(header.Get("Retry-After")); err == nil {
+		return then.Sub(now), true
 	}
-	return t.next.RoundTrip(request)
+	if reset, err := strconv.ParseInt(header.Get("X-RateLimit-Reset"), 10, 64); err == nil && header.Get("X-RateLimit-Remaining") == "0" {
+		return time.Unix(reset, 0).Sub(now) + time.Second, true
+	}
+	return untoldPause, bytes.Contains(peek(response), []byte("secondary rate limit"))
+}
+
+// peek returns the start of the body, and leaves it to be read again.
+func peek(response *http.Response) []byte {
+	start, _ := io.ReadAll(io.LimitReader(response.Body, 1024))
+	response.Body = struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(bytes.NewReader(start), response.Body), response.Body}
+	return start
+}
+
+// impatient gives up on a body of which nothing arrives for as long as limit.
+func impatient(next http.RoundTripper, limit time.Duration) http.RoundTripper {
+	return roundTripper(func(request *http.Request) (*http.Response, error) {
+		ctx, cancel := context.WithCancelCause(request.Context())
+		response, err := next.RoundTrip(request.WithContext(ctx))
+		if err != nil {
+			cancel(nil)
+			return nil, err
+		}
+		stalled := fmt.Errorf("%s stopped in the middle of its answer, and sent nothing for %s", request.URL.Host, limit)
+		response.Body = watchedBody{response.Body, limit, stalled, cancel}
+		return response, nil
+	})
+}
+
+type watchedBody struct {
+	io.ReadCloser
+	limit   time.Duration
+	stalled error
+	cancel  context.CancelCauseFunc
+}
+
+func (b watchedBody) Read(p []byte) (int, error) {
+	timer := time.AfterFunc(b.limit, func() { b.cancel(b.stalled) })
+	n, err := b.ReadCloser.Read(p)
+	if !timer.Stop() && err != nil && err != io.EOF {
+		err = b.stalled
+	}
+	return n, err
+}
+
+func (b watchedBody) Close() error {
+	defer b.cancel(nil)
+	return b.ReadCloser.Close()
 }

@@ -29,7 +29,9 @@ func (k Key) Fingerprint() string {
 }
 
 // Keys lists the deploy keys. A caller who is not an admin gets ErrNotFound.
-func (g *GitHub) Keys(ctx context.Context) ([]Key, error) { return list[Key](ctx, g, g.path("keys")) }
+func (g *GitHub) Keys(ctx context.Context) ([]Key, error) {
+	return list[Key](ctx, g, g.path("keys"), nil)
+}
 
 // KeysDisabled reports whether the organisation is known to have deploy keys turned off.
 func (g *GitHub) KeysDisabled(ctx context.Context) bool {
@@ -42,24 +44,26 @@ func (g *GitHub) KeysDisabled(ctx context.Context) bool {
 // AddKey registers a key, and returns it with its ID.
 func (g *GitHub) AddKey(ctx context.Context, key Key) (Key, error) {
 	// Left out, read_only would mean a key that can write.
-	made, _, err := g.api.Repositories.CreateKey(ctx, g.repo.Owner, g.repo.Name,
+	made, _, err := g.api().Repositories.CreateKey(ctx, g.repo.Owner, g.repo.Name,
 		&github.Key{Title: &key.Title, Key: &key.Public, ReadOnly: &key.ReadOnly})
 	if err = classify(err); errors.Is(err, ErrKeyInUse) {
-		// In use here, if an earlier try landed and its answer was lost; or else somewhere else.
-		keys, _ := g.Keys(ctx)
-		if i := slices.IndexFunc(keys, func(k Key) bool { return k.Fingerprint() == key.Fingerprint() }); i >= 0 {
-			return keys[i], nil
-		}
+		return inUse(ctx, g, key, err)
 	}
 	key.ID = made.GetID()
 	return key, err
 }
 
+// inUse returns the key if it is in use here, as when an earlier try landed and its answer was lost; or else the refusal.
+func inUse(ctx context.Context, f DeployKeys, key Key, refusal error) (Key, error) {
+	keys, _ := f.Keys(ctx)
+	if i := slices.IndexFunc(keys, func(k Key) bool { return k.Fingerprint() == key.Fingerprint() }); i >= 0 {
+		return keys[i], nil
+	}
+	return key, refusal
+}
+
 // DeleteKey removes a key. One that is gone already is no error.
 func (g *GitHub) DeleteKey(ctx context.Context, key Key) error {
-	_, err := g.api.Repositories.DeleteKey(ctx, g.repo.Owner, g.repo.Name, key.ID)
-	if err = classify(err); errors.Is(err, ErrNotFound) {
-		return nil
-	}
-	return err
+	_, err := g.api().Repositories.DeleteKey(ctx, g.repo.Owner, g.repo.Name, key.ID)
+	return unlessGone(classify(err))
 }

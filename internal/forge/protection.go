@@ -67,7 +67,7 @@ func (g *GitHub) Rules(ctx context.Context, branch string) ([]Rule, error) {
 }
 
 func (g *GitHub) rulesetRules(ctx context.Context, branch string, blocking ...string) ([]Rule, error) {
-	all, err := list[Rule](ctx, g, g.path("rules/branches/%s", branch))
+	all, err := list[Rule](ctx, g, g.path("rules/branches/%s", branch), nil)
 	if err != nil && !Denied(err) { // a free plan answers 403, which means no rules
 		return nil, err
 	}
@@ -123,5 +123,5 @@ func (r Rule) Remedy() string {
 	case RuleMessage:
 		return "give a --commit-message that meets the rule: " + r.Parameters.Operator + " " + r.Parameters.Pattern
 	}
-	return "use a token whose user may bypass the rule, or lift it for this run"
+	return "add --pull-request to propose the change instead; or use a token whose user may bypass the rule"
 }
