@@ -22,11 +22,7 @@ func (c *Config) Marshal() ([]byte, error) {
 		example := slices.IndexFunc(examples, func(e string) bool { return strings.HasPrefix(e, k.name+":") })
 		switch field := reflect.ValueOf(*c).FieldByIndex(k.Index); {
 		case !field.IsZero():
-			var value yaml.Node
-			if err := value.Encode(field.Interface()); err != nil {
-				return nil, fmt.Errorf("writing %s: %w", k.name, err)
-			}
-			entry, err := yaml.Marshal(&yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{{Kind: yaml.ScalarNode, Value: k.name}, &value}})
+			entry, err := marshalEntry(k.name, field.Interface())
 			if err != nil {
 				return nil, fmt.Errorf("writing %s: %w", k.name, err)
 			}
@@ -36,4 +32,23 @@ func (c *Config) Marshal() ([]byte, error) {
 		}
 	}
 	return text, nil
+}
+
+func marshalEntry(name string, value any) ([]byte, error) {
+	var node yaml.Node
+	if err := node.Encode(value); err != nil {
+		return nil, err
+	}
+	quoteSpaced(&node)
+	return yaml.Marshal(&yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{{Kind: yaml.ScalarNode, Value: name}, &node}})
+}
+
+// quoteSpaced quotes text that is written as `|+`, which would take in the blank line before the next option.
+func quoteSpaced(node *yaml.Node) {
+	if node.Value == "\n" || strings.HasSuffix(node.Value, "\n\n") {
+		node.Style = yaml.DoubleQuotedStyle
+	}
+	for _, child := range node.Content {
+		quoteSpaced(child)
+	}
 }

@@ -63,7 +63,8 @@ func (s Source) download(ctx context.Context, version string) ([]byte, error) {
 func listed(archive, checksums []byte) bool {
 	want := []string{fmt.Sprintf("%x", sha256.Sum256(archive)), archiveName}
 	for line := range strings.Lines(string(checksums)) {
-		if slices.Equal(strings.Fields(line), want) {
+		// On Windows, sha256sum puts a star before the name.
+		if slices.Equal(strings.Fields(strings.Replace(line, " *", " ", 1)), want) {
 			return true
 		}
 	}

@@ -2,7 +2,9 @@ package render
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
+	"io"
 	"path"
 	"reflect"
 	"slices"
@@ -40,11 +42,11 @@ func (e Entry) lines() []string {
 }
 
 func (e Entry) is(item *yaml.Node) bool {
-	_, file := field(item, "path")
-	if item.Kind == yaml.ScalarNode {
-		file = item
+	item = cmp.Or(item.Alias, item)
+	if _, file := field(item, "path"); file != nil {
+		item = cmp.Or(file.Alias, file)
 	}
-	return file != nil && path.Clean(file.Value) == e.file
+	return item.Kind == yaml.ScalarNode && path.Clean(item.Value) == e.file
 }
 
 // In reports whether a kustomization file lists the entry.
@@ -100,13 +102,18 @@ func (e Entry) RemoveFrom(content []byte) ([]byte, error) {
 	default: // the key stays for the sake of its comments
 		*k.list = yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null"}
 	}
-	return k.encode(slices.Delete(k.lines, min(first-1, len(k.lines)), min(last, len(k.lines))))
+	if content, err = k.encode(slices.Delete(k.lines, min(first-1, len(k.lines)), min(last, len(k.lines)))); err != nil {
+		return nil, err
+	}
+	return e.RemoveFrom(content) // it may be listed twice
 }
 
 // kustomization is a user's file, both as nodes and as lines. An edit is made to each.
 type kustomization struct {
 	document, root, key, list *yaml.Node
 	lines                     []string
+	// rest reads what follows the first document, which kustomize ignores.
+	rest *yaml.Decoder
 	// The lines hold no BOM and each ends in a newline, so that the first and the last can be edited like any other.
 	bom, newline string
 	unterminated bool
@@ -123,7 +130,8 @@ func parseKustomization(content []byte, list string) (*kustomization, error) {
 	}
 	k.lines = slices.Collect(strings.Lines(text))
 	// yaml 3.0 takes the CRLF after a comment for two line breaks, and would write both.
-	if err := yaml.Unmarshal(bytes.ReplaceAll(content, []byte("\r\n"), []byte("\n")), k.document); err != nil {
+	k.rest = yaml.NewDecoder(bytes.NewReader(bytes.ReplaceAll(content, []byte("\r\n"), []byte("\n"))))
+	if err := k.rest.Decode(k.document); err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
 	if k.document.IsZero() {
@@ -132,7 +140,12 @@ func parseKustomization(content []byte, list string) (*kustomization, error) {
 	if k.root = k.document.Content[0]; k.root.Kind != yaml.MappingNode {
 		return nil, errors.New("expected keys and values")
 	}
-	if k.key, k.list = field(k.root, list); k.list != nil && k.list.Kind != yaml.SequenceNode && k.list.Tag != "!!null" {
+	k.key, k.list = field(k.root, list)
+	// A list of ours would hide one that comes by a merge, and Flux would prune what that holds.
+	if merge, _ := field(k.root, "<<"); merge != nil && k.key == nil {
+		return nil, errors.New(list + " may come from a merge with <<; write the keys out")
+	}
+	if k.list != nil && (k.list.Anchor != "" || k.list.Kind != yaml.SequenceNode && k.list.Tag != "!!null") {
 		return nil, errors.New(list + " is not a plain list")
 	}
 	return k, nil
@@ -149,19 +162,39 @@ func (k *kustomization) items() []*yaml.Node {
 // the same as the edited nodes. Where they do not, as with a list in [brackets],
 // it writes the nodes, which keeps the comments but not the spacing.
 func (k *kustomization) encode(lines []string) ([]byte, error) {
-	var want, got any
+	var want any
 	if err := k.document.Decode(&want); err != nil {
 		return nil, err
 	}
-	spliced := k.frame(strings.Join(lines, ""))
-	if yaml.Unmarshal(spliced, &got) == nil && reflect.DeepEqual(want, got) {
+	same := func(text []byte) bool {
+		var got any
+		return yaml.Unmarshal(text, &got) == nil && (reflect.DeepEqual(want, got) || got == nil && len(k.root.Content) == 0)
+	}
+	if spliced := k.frame(strings.Join(lines, "")); same(spliced) {
 		return spliced, nil
 	}
+	text, err := k.rewrite()
+	if whole := []byte(k.bom + text); err == nil && same(whole) {
+		return whole, nil
+	}
+	return nil, cmp.Or(err, errors.New("it cannot be edited without changing what else it says; write its lists with one `- item` on each line"))
+}
+
+func (k *kustomization) rewrite() (string, error) {
 	var out strings.Builder
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
-	err := encoder.Encode(k.document)
-	return k.frame(strings.ReplaceAll(out.String(), "\n", k.newline)), err
+	for document := k.document; ; {
+		if err := encoder.Encode(document); err != nil {
+			return "", err
+		}
+		document = &yaml.Node{}
+		if err := k.rest.Decode(document); errors.Is(err, io.EOF) {
+			return strings.ReplaceAll(out.String(), "\n", k.newline), nil
+		} else if err != nil {
+			return "", err
+		}
+	}
 }
 
 // frame gives text the start and the end that the user's file had.
@@ -172,9 +205,10 @@ func (k *kustomization) frame(text string) []byte {
 	return []byte(k.bom + text)
 }
 
+// field finds a key as kustomize does, in any case.
 func field(mapping *yaml.Node, name string) (key, value *yaml.Node) {
 	for i := 0; mapping.Kind == yaml.MappingNode && i < len(mapping.Content); i += 2 {
-		if mapping.Content[i].Value == name {
+		if key := mapping.Content[i]; strings.EqualFold(cmp.Or(key.Alias, key).Value, name) {
 			return mapping.Content[i], mapping.Content[i+1]
 		}
 	}

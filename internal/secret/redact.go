@@ -1,18 +1,33 @@
 package secret
 
-import "regexp"
+import (
+	"regexp"
+	"strings"
+)
 
 var (
-	// Installation tokens hold a JWT, so dots and dashes belong to a token.
-	token       = regexp.MustCompile(`\b(gh[pousr]_|github_pat_)[A-Za-z0-9._-]{20,}|AGE-SECRET-KEY-[A-Z0-9-]+|/hook/[0-9a-f]{64}`)
-	privateKey  = regexp.MustCompile(`(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----|$)`)
-	urlPassword = regexp.MustCompile(`(://[^/\s:@]*:)[^/\s]+@`)
+	// No pattern asks for a word's start: in a log line, a credential may follow \n or %3D.
+	token = regexp.MustCompile(strings.Join([]string{
+		`(gh[pousr]_|github_pat_|glpat-)[\w.-]{20,}`, // installation tokens hold a JWT, so dots and dashes belong to a token
+		`eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*`,         // a JWT: an App's, or a ServiceAccount's
+		`AGE-SECRET-KEY-[A-Z0-9-]+`,
+		`/hook/[0-9a-f]{64}`,
+	}, "|"))
+	// Whoever has a chat's webhook address can post to it.
+	chatAddress = regexp.MustCompile(`(hooks\.slack\.com|discord(?:app)?\.com/api/webhooks|webhook\.office\.com|logic\.azure\.com(?::443)?|chat\.googleapis\.com)/[^\s"']+`)
+	// YAML may fold a line at any space.
+	privateKey  = regexp.MustCompile(`(?s)-----BEGIN\s[A-Z\s]*PRIVATE\s+KEY[A-Z\s]*-----.*?(-----END\s[A-Z\s]*PRIVATE\s+KEY[A-Z\s]*-----|$)`)
+	urlPassword = regexp.MustCompile(`(://[^/\s:]*:)[^/\s]+@`)
+	// Many hosts take a token in place of the user, whose name is never this long.
+	urlToken = regexp.MustCompile(`(://)[\w%=-]{26,}((?::\*\*\*|:)?@)`)
 )
 
 // Redact masks what looks like a credential in text that others wrote, such as
 // a log line or a server's message.
 func Redact(text string) string {
 	text = privateKey.ReplaceAllString(text, Mask)
-	text = token.ReplaceAllString(text, Mask)
-	return urlPassword.ReplaceAllString(text, "${1}"+Mask+"@")
+	text = urlPassword.ReplaceAllString(text, "${1}"+Mask+"@")
+	text = urlToken.ReplaceAllString(text, "${1}"+Mask+"${2}")
+	text = chatAddress.ReplaceAllString(text, "${1}/"+Mask)
+	return token.ReplaceAllString(text, Mask)
 }
