@@ -37,6 +37,16 @@ func Components() []string {
 // Core returns the controllers without which nothing syncs.
 func Core() []string { return []string{Source, Kustomize} }
 
+// ControllerOf returns the controller that a Deployment runs, which for a shard is its name's start; empty for none.
+func ControllerOf(deployment string) string {
+	for _, controller := range Components() {
+		if strings.HasPrefix(deployment+"-", controller+"-") {
+			return controller
+		}
+	}
+	return ""
+}
+
 // Kind is a custom resource that a controller serves.
 type Kind struct {
 	schema.GroupKind

@@ -34,3 +34,11 @@ func TestKindsForIncludesWatchedKinds(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 }
+
+func TestControllerOf(t *testing.T) {
+	for deployment, want := range map[string]string{Kustomize: Kustomize, Helm + "-tenants": Helm, "source-controllers": "", "source": "", "": ""} {
+		if got := ControllerOf(deployment); got != want {
+			t.Errorf("%q: got %q", deployment, got)
+		}
+	}
+}

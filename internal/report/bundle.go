@@ -3,6 +3,7 @@ package report
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"errors"
 	"maps"
@@ -16,6 +17,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/fluxstrap/fluxstrap/internal/diagnose"
+	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
 )
 
@@ -36,7 +38,7 @@ func (p *Printer) Bundle(file string, state diagnose.State, logs map[string][]st
 	add("sources.yaml", state.Sources)
 	add("kustomizations.yaml", state.Kustomizations)
 	for pod, lines := range logs {
-		files["logs/"+pod+".log"] = strings.Join(lines, "\n") + "\n"
+		files["logs/"+pod+".log"] = writtenBy(pod, strings.Join(lines, "\n")) + "\n"
 	}
 
 	var archive bytes.Buffer
@@ -63,6 +65,9 @@ func redacted(state diagnose.State) diagnose.State {
 		d.Spec.Template.Annotations = nil
 		maskEnvironment(&d.Spec.Template.Spec)
 	}
+	for _, event := range state.Events {
+		event.Message = writtenBy(cmp.Or(event.ReportingController, event.Source.Component), event.Message)
+	}
 	for _, pod := range state.Pods {
 		maskEnvironment(&pod.Spec)
 	}
@@ -77,6 +82,14 @@ func redacted(state diagnose.State) diagnose.State {
 		}
 	}
 	return state
+}
+
+// writtenBy masks the addresses in what notification-controller writes: when a post fails, it names the chat's webhook.
+func writtenBy(controller, text string) string {
+	if flux.ControllerOf(controller) == flux.Notification {
+		return secret.RedactPaths(text)
+	}
+	return text
 }
 
 // bare copies objects without their annotations, of which kubectl's repeats the whole object.
@@ -94,6 +107,7 @@ func bare[T interface {
 }
 
 func maskEnvironment(pod *corev1.PodSpec) {
+	pod.EphemeralContainers = nil // someone's debugging
 	for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {
 		for i := range container.Env {
 			if container.Env[i].Value != "" {

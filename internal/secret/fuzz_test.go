@@ -1,8 +1,11 @@
 package secret
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
+
+	"sigs.k8s.io/yaml"
 )
 
 // FuzzRedact holds that each kind of credential is masked, whatever stands before and after it.
@@ -29,6 +32,31 @@ func FuzzRedact(f *testing.F) {
 		// With none of the marks of a credential, text stays as it is.
 		if !strings.ContainsAny(before, "_-/.") && Redact(before) != before {
 			t.Errorf("%q became %q", before, Redact(before))
+		}
+	})
+}
+
+// FuzzRedactManifests holds that no value of a Secret shows, however YAML or JSON spells it.
+func FuzzRedactManifests(f *testing.F) {
+	const planted = "hunter2"
+	f.Add("", "", "name")
+	f.Add("a\n\n---\nb: ", "\n", "data")
+	f.Add("long "+strings.Repeat("word ", 30), " # c", "- a")
+	f.Fuzz(func(t *testing.T, before, after, key string) {
+		if strings.Contains(key, planted) {
+			return
+		}
+		value := before + planted + after
+		object := map[string]any{"kind": "Secret", "metadata": map[string]string{"name": "shown"}, "stringData": map[string]string{key: value}}
+		generator := map[string]any{"resources": []string{"shown"}, "secretGenerator": []any{map[string]any{"literals": []string{key + "=" + value}}}}
+		indented := func(v any) ([]byte, error) { return json.MarshalIndent(v, "", "  ") }
+		for _, document := range []any{object, generator, map[string]any{"kind": "List", "items": []any{object}}} {
+			for _, marshal := range []func(any) ([]byte, error){yaml.Marshal, json.Marshal, indented} {
+				text, err := marshal(document)
+				if got := RedactManifests(string(text)); err == nil && (strings.Contains(got, planted) || !strings.Contains(got, "shown")) {
+					t.Errorf("%q became %q", text, got)
+				}
+			}
 		}
 	})
 }

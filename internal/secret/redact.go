@@ -20,6 +20,7 @@ var (
 	urlPassword = regexp.MustCompile(`(://[^/\s:]*:)[^/\s]+@`)
 	// Many hosts take a token in place of the user, whose name is never this long.
 	urlToken = regexp.MustCompile(`(://)[\w%=-]{26,}((?::\*\*\*|:)?@)`)
+	urlPath  = regexp.MustCompile(`(://[^/?\s"']+)[/?][^\s"']+`)
 )
 
 // Redact masks what looks like a credential in text that others wrote, such as
@@ -31,3 +32,6 @@ func Redact(text string) string {
 	text = chatAddress.ReplaceAllString(text, "${1}/"+Mask)
 	return token.ReplaceAllString(text, Mask)
 }
+
+// RedactPaths leaves only the host of each URL, for text in which an address may itself be the secret.
+func RedactPaths(text string) string { return urlPath.ReplaceAllString(text, "${1}/"+Mask) }

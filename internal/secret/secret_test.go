@@ -32,3 +32,23 @@ func TestRedact(t *testing.T) {
 		}
 	}
 }
+
+func TestRedactPaths(t *testing.T) {
+	if got, want := RedactPaths(`Post "https://chat.example:8443/a/b?c=d": EOF`), `Post "https://chat.example:8443/***": EOF`; got != want {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestRedactManifests(t *testing.T) {
+	for _, tt := range [][2]string{
+		{"kind: Secret # ours\ndata:\n  a: b\n\n# old: c\n  d: |\n    e\ntype: Opaque\n", "kind: Secret # ours\ndata: ***\ntype: Opaque\n"},
+		{"{kind: Secret, stringData: {a: b}}\n---\nkind: ConfigMap\ndata: {a: b}", "{kind: Secret, stringData: ***\n---\nkind: ConfigMap\ndata: {a: b}"},
+		{"{\n \"data\": {\n  \"a\": \"b\"\n },\n \"kind\": \"Secret\"\n}", "{\n \"data\": ***\n },\n \"kind\": \"Secret\"\n}"},
+		{"secretGenerator:\r\n- literals:\r\n  - a=b\r\n  name: c\r\nresources:\r\n- d\r\n", "secretGenerator:\r\n- literals: ***\n  name: c\r\nresources:\r\n- d\r\n"},
+		{"patches:\n- patch: |\n    kind: Secret\n    metadata: {}\n    stringData:\n      a: b\n- path: c\n", "patches:\n- patch: |\n    kind: Secret\n    metadata: {}\n    stringData: ***\n- path: c\n"},
+	} {
+		if got := RedactManifests(tt[0]); got != tt[1] {
+			t.Errorf("got %q, want %q", got, tt[1])
+		}
+	}
+}

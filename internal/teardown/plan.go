@@ -113,10 +113,13 @@ func (p *Plan) planFiles(f *facts.Facts) (err error) {
 			others = append(others, key.Title)
 		}
 	}
-	if others != nil {
+	switch {
+	case others != nil:
 		p.note(finding.UninstallShared.Failf("another cluster may follow this path, and would delete its own Flux with the files").With(others...).
 			Fixf("keep the files; or, if that cluster is gone, delete its deploy key first"))
-	} else {
+	case f.Repo.Keys.Err != nil:
+		p.note(finding.UninstallShared.Warnf("the deploy keys cannot be listed, so no other cluster on this path can be seen from here; it would delete its own Flux"))
+	default:
 		p.note(finding.UninstallShared.Warnf("a cluster that follows this path by token cannot be seen from here, and would delete its own Flux"))
 	}
 	return nil

@@ -36,9 +36,9 @@ func (p *Plan) stopControllers(ctx context.Context, f *facts.Facts) error {
 		}
 	}
 	f.Progress.Startf("stopping the controllers")
-	// An apply that is under way could bring the others back, so kustomize-controller goes first.
+	// An apply that is under way could bring the others back, so kustomize-controller and its shards go first.
 	first := p.parts(func(o *unstructured.Unstructured) bool {
-		return slices.Contains(deployments, o) && o.GetName() == flux.Kustomize
+		return slices.Contains(deployments, o) && flux.ControllerOf(o.GetName()) == flux.Kustomize
 	})
 	for _, group := range [][]*unstructured.Unstructured{first, deployments} {
 		if err := f.Kube.Stop(ctx, group, f.Config.Timeout); err != nil {
@@ -51,7 +51,7 @@ func (p *Plan) stopControllers(ctx context.Context, f *facts.Facts) error {
 	pods := cluster.Selection{Resource: cluster.Resource("", "pods"), Namespace: f.Install.Namespace}
 	err := cluster.Until(ctx, f.Kube, pods, func(pods []*unstructured.Unstructured) bool {
 		return !slices.ContainsFunc(pods, func(pod *unstructured.Unstructured) bool {
-			return slices.Contains(flux.Components(), pod.GetLabels()["app"])
+			return flux.ControllerOf(pod.GetLabels()["app"]) != ""
 		})
 	})
 	if err == nil && len(deployments) > 0 {
