@@ -1,8 +1,23 @@
 version: 2
+project_name: fluxstrap
+
+env: [CGO_ENABLED=0]
+
+before:
+  hooks:
+    # With -trimpath, this build shares its compiled packages with the release's own.
+    - go build -trimpath -ldflags "-X main.releaseVersion=v{{ .Version }}" -o bin/release/fluxstrap ./cmd/fluxstrap
+    - rm -rf bin/release/man bin/release/completions
+    - mkdir bin/release/completions
+    - sh -c 'bin/release/fluxstrap completion bash > bin/release/completions/fluxstrap.bash'
+    - sh -c 'bin/release/fluxstrap completion zsh > bin/release/completions/_fluxstrap'
+    - sh -c 'bin/release/fluxstrap completion fish > bin/release/completions/fluxstrap.fish'
+    - sh -c 'bin/release/fluxstrap completion powershell > bin/release/completions/fluxstrap.ps1'
+    - env SOURCE_DATE_EPOCH={{ .CommitTimestamp }} bin/release/fluxstrap man bin/release/man
+    - sh -c 'gzip -9n bin/release/man/*.1'
 
 builds:
   - main: ./cmd/fluxstrap
-    env: [CGO_ENABLED=0]
     goos: [linux, darwin, windows]
     goarch: [amd64, arm64]
     flags: [-trimpath]
@@ -10,11 +25,39 @@ builds:
     mod_timestamp: "{{ .CommitTimestamp }}"
 
 archives:
-  - formats: [tar.gz]
+  # The action's download.sh goes by this name.
+  - name_template: "fluxstrap_{{ .Version }}_{{ .Os }}_{{ .Arch }}"
+    formats: [tar.gz]
     format_overrides:
       - goos: windows
         formats: [zip]
-    files: [LICENSE, README.md]
+    files:
+      - LICENSE
+      - README.md
+      - docs/*
+      - configs/*
+      - {src: bin/release/completions/*, dst: completions, strip_parent: true}
+      - {src: bin/release/man/*, dst: man, strip_parent: true}
+
+nfpms:
+  - formats: [deb, rpm]
+    description: Puts Flux CD on a Kubernetes cluster, and proves that it works
+    homepage: https://github.com/fluxstrap/fluxstrap
+    maintainer: The fluxstrap authors
+    license: Apache-2.0
+    section: admin
+    mtime: "{{ .CommitDate }}"
+    contents:
+      - {src: bin/release/man/*, dst: /usr/share/man/man1/}
+      - {src: bin/release/completions/fluxstrap.bash, dst: /usr/share/bash-completion/completions/fluxstrap}
+      - {src: bin/release/completions/fluxstrap.fish, dst: /usr/share/fish/vendor_completions.d/fluxstrap.fish}
+      - {src: bin/release/completions/_fluxstrap, dst: /usr/share/zsh/vendor-completions/_fluxstrap, packager: deb}
+      - {src: bin/release/completions/_fluxstrap, dst: /usr/share/zsh/site-functions/_fluxstrap, packager: rpm}
+      - {src: LICENSE, dst: /usr/share/doc/fluxstrap/copyright, packager: deb}
+      - {src: LICENSE, dst: /usr/share/licenses/fluxstrap/LICENSE, packager: rpm}
 
 checksum:
   name_template: checksums.txt
+
+release:
+  prerelease: auto

@@ -50,7 +50,7 @@ left changed, 4 Flux is not syncing, 6 --exit-code found changes, 130 interrupte
 	}
 	root.SetOut(c.streams.Out)
 	root.SetErr(c.streams.Err)
-	root.AddCommand(c.install(), c.preflight(), c.verify(), c.doctor(), c.rotate(), c.uninstall(), c.initialise(), c.profiles(), c.images(), c.version())
+	root.AddCommand(c.install(), c.preflight(), c.verify(), c.doctor(), c.rotate(), c.uninstall(), c.initialise(), c.profiles(), c.images(), c.version(), c.man())
 	return root
 }
 

@@ -14,6 +14,11 @@ import (
 // releaseVersion is set by the linker in a release. Other builds go by the module's version.
 var releaseVersion string
 
+func ownVersion() string {
+	build, _ := debug.ReadBuildInfo()
+	return cmp.Or(releaseVersion, cmp.Or(build, &debug.BuildInfo{}).Main.Version)
+}
+
 func (c *cli) version() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "version",
@@ -26,8 +31,7 @@ func (c *cli) version() *cobra.Command {
 				c.exitCode = out.Finish(cmd.Context(), err)
 				return
 			}
-			build, _ := debug.ReadBuildInfo()
-			out.Version(report.Version{Fluxstrap: cmp.Or(releaseVersion, cmp.Or(build, &debug.BuildInfo{}).Main.Version), Flux: flux.DefaultVersion})
+			out.Version(report.Version{Fluxstrap: ownVersion(), Flux: flux.DefaultVersion})
 		},
 	}
 	config.AddFlags(cmd, "output")
