@@ -32,6 +32,10 @@ func (c *cli) version() *cobra.Command {
 				return
 			}
 			out.Version(report.Version{Fluxstrap: ownVersion(), Flux: flux.DefaultVersion})
+			if cfg.Output == config.JUnit {
+				out.Conclude("fluxstrap %s", ownVersion())
+				c.exitCode = out.Finish(cmd.Context(), nil)
+			}
 		},
 	}
 	config.AddFlags(cmd, "output")

@@ -41,6 +41,8 @@ type Printer struct {
 	verbose bool
 	// live says that one line of progress is written over and over.
 	live bool
+	// job is nil outside GitHub Actions.
+	job *job
 
 	mu      sync.Mutex
 	pending bool // a live line is on the screen
@@ -56,6 +58,7 @@ func New(streams Streams, command string, run config.Run) *Printer {
 	return &Printer{
 		Streams: streams, output: cmp.Or(run.Output, config.Text), verbose: run.Verbose,
 		live:   isTerminal(streams.Err) && os.Getenv("NO_COLOR") == "",
+		job:    findJob(streams),
 		result: newResult(command),
 	}
 }
@@ -105,6 +108,9 @@ func (p *Printer) write(to io.Writer, text string) {
 		_, _ = io.WriteString(p.Err, "\r"+ansi.EraseEntireLine)
 	}
 	p.pending = false
+	if p.job != nil {
+		text = defuse(text)
+	}
 	_, _ = lipgloss.Fprint(to, text) // there is nowhere to report a closed stream
 }
 
@@ -167,11 +173,17 @@ func (p *Printer) Finish(ctx context.Context, err error) int {
 	} else {
 		p.settle(ctx, err)
 	}
-	if p.output == config.JSON {
-		p.write(p.Err, "")
+	p.write(p.Err, "") // ends a live line
+	switch {
+	case p.output == config.JSON:
 		p.encode(r)
-	} else if r.Message != "" {
+	case p.output == config.JUnit:
+		_, _ = io.WriteString(p.Out, r.junit()) // there is nowhere to report a closed stream
+	case r.Message != "":
 		p.print("", bold(r.Message))
+	}
+	if p.job != nil {
+		p.tellJob()
 	}
 	return r.ExitCode
 }
@@ -204,10 +216,13 @@ func (p *Printer) settle(ctx context.Context, err error) {
 
 // encode writes one document to stdout.
 func (p *Printer) encode(document any) {
-	encoder := json.NewEncoder(p.Out)
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(document) // our types always encode, and there is nowhere to report a closed stream
+	_ = encoder.Encode(document) // our types always encode
+	// The escape means the same to a reader of JSON, and nothing to a job's runner.
+	_, _ = io.WriteString(p.Out, strings.ReplaceAll(text.String(), oldCommand, `##\u005b`))
 }
 
 // explain shows the findings in an error that are not shown yet, and the errors beside them.
