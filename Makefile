@@ -1,6 +1,15 @@
 export CGO_ENABLED := 0
+# fluxstrap reads these. A test or the demo must not take the job that runs it for its own.
+unexport GITHUB_ACTIONS GITHUB_OUTPUT GITHUB_STEP_SUMMARY GITHUB_SERVER_URL
 
-.PHONY: build test test-long demo lab lint bench
+# The path of a program from conda-forge, in a recipe: $(call conda,NAME,VERSION)
+conda = "$$(cd "$(CURDIR)/lab" && go run ./cmd/conda $(1) $(2))/$(1)"
+golangci-lint = $(call conda,golangci-lint,2.12.2)
+actionlint = $(call conda,actionlint,1.7.12)
+shellcheck = $(call conda,shellcheck,0.11.0)
+goreleaser = $(call conda,goreleaser,2.11.2)
+
+.PHONY: build test test-long test-release demo lab lint lint-workflows snapshot release bench
 
 build: ## bin/fluxstrap
 	go build -o bin/fluxstrap ./cmd/fluxstrap
@@ -12,17 +21,30 @@ test: ## unit tests, then the end-to-end tests on the lab
 test-long: ## the large matrices
 	cd lab && LAB_LONG=1 go test -count 1 -p 1 -timeout 180m -parallel 4 ./scheduler ./e2e
 
+test-release: snapshot ## look inside dist/, and run its binary and one from go install on the lab
+	cd lab && go test -count 1 -timeout 60m -tags snapshot -run '^TestRelease' ./e2e
+
 demo: build ## refuse, install, verify and rescue on a small node
 	cd lab && go run ./cmd/demo ../bin/fluxstrap
 
 lab: build ## a cluster and a Git host to try bin/fluxstrap on
 	cd lab && go run ./cmd/lab
 
-lint: ## go vet and golangci-lint, on both modules
+lint: lint-workflows ## go vet and golangci-lint, on both modules
 	go vet ./...
-	cd lab && go vet ./...
-	bin=$$(cd lab && go run ./cmd/conda golangci-lint 2.12.2) && \
-		"$$bin/golangci-lint" run && cd lab && "$$bin/golangci-lint" run --config ../.golangci.yaml
+	cd lab && go vet -tags snapshot ./...
+	$(golangci-lint) run
+	cd lab && $(golangci-lint) run --config ../.golangci.yaml --build-tags snapshot
+
+lint-workflows: ## the workflows, the example workflow and the shell scripts
+	$(actionlint) -shellcheck $(shellcheck) .github/workflows/*.yaml docs/example-workflow.yaml
+	$(shellcheck) .ci/run .github/*/*.sh
+
+snapshot: ## dist/: all that a release holds, with nothing published
+	$(goreleaser) release --snapshot --clean --timeout 2h
+
+release: ## publish the tag that is checked out; the release workflow runs this
+	$(goreleaser) release --clean --timeout 2h
 
 bench:
 	cd lab && go test -timeout 60m -p 1 -run '^$$' -bench . -benchtime 5x ./e2e ./scale
