@@ -39,6 +39,7 @@ func testFluxBootstrap(t *testing.T, l *lab.Lab) {
 		t.Errorf("writes = %v, want a team grant, a key and two pushes", writes)
 	}
 	expectCommitArrives(t, c, repo, "first")
+	expectSyncByApp(t, c, host, repo)
 
 	check(t, c.Kill("source-controller"))
 	eventually(t, "source-controller has restarted", func() error {

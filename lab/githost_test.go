@@ -144,11 +144,14 @@ func testDeployKeys(t *testing.T, l *lab.Lab) {
 	ask(t, host, "", http.MethodGet, "/api/v3/meta", "").expect(t, 200, strings.Fields(host.KnownHosts())[2])
 }
 
-func newKeyRequest(t *testing.T) string {
+func newPublicKey(t *testing.T) string {
 	t.Helper()
 	public, _, err := ed25519.GenerateKey(nil)
 	check(t, err)
-	key, err := ssh.NewPublicKey(public)
-	check(t, err)
-	return fmt.Sprintf(`{"title":"same title","key":%q}`, ssh.MarshalAuthorizedKey(key))
+	return string(ssh.MarshalAuthorizedKey(must(ssh.NewPublicKey(public))(t)))
+}
+
+func newKeyRequest(t *testing.T) string {
+	t.Helper()
+	return fmt.Sprintf(`{"title":"same title","key":%q}`, newPublicKey(t))
 }

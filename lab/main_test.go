@@ -24,6 +24,12 @@ func TestLab(t *testing.T) {
 		"repositories":   testRepositories,
 		"deploy keys":    testDeployKeys,
 		"releases":       testReleases,
+		"Apps":           testApps,
+
+		"GitHub's pull requests": testGitHubPullRequests,
+		"Gitea's pull requests":  testGiteaPullRequests,
+		"GitHub's settings":      dialer(dialGitHub).testSettings,
+		"Gitea's settings":       dialer(dialGitea).testSettings,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -36,6 +42,14 @@ func check(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+func must[T any](value T, err error) func(*testing.T) T {
+	return func(t *testing.T) T {
+		t.Helper()
+		check(t, err)
+		return value
 	}
 }
 

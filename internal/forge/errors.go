@@ -128,7 +128,7 @@ func classifyGitea(response *gitea.Response, err error) error {
 // Denied reports whether the host refused for lack of rights. It hides much behind a 404.
 func Denied(err error) bool { return errors.Is(err, ErrForbidden) || errors.Is(err, ErrNotFound) }
 
-// unlessGone takes what is not there for deleted.
+// unlessGone is for where it does no harm that something is not there.
 func unlessGone(err error) error {
 	if errors.Is(err, ErrNotFound) {
 		return nil

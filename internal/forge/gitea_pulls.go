@@ -30,7 +30,7 @@ func (g *Gitea) FindPullRequest(ctx context.Context, head, base string) (*PullRe
 			return &found, nil
 		}
 	}
-	return nil, err
+	return nil, unlessGone(err) // an empty repository has no such list
 }
 
 // PullRequest reads a request, whatever its state.

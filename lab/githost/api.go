@@ -40,6 +40,10 @@ func (h *Host) api() http.Handler {
 	} {
 		mux.Handle(pattern, h.handle(serve))
 	}
+	mux.Handle("GET /repos/{owner}/{repo}/installation", h.asApp(getRepoInstallation))
+	mux.Handle("GET /orgs/{org}/installation", h.asApp(getOwnerInstallation))
+	mux.Handle("GET /users/{login}/installation", h.asApp(getOwnerInstallation))
+	mux.Handle("POST /app/installations/{installation}/access_tokens", h.asApp(createAccessToken))
 	for _, route := range []struct {
 		method, path string
 		need         permission
@@ -51,10 +55,13 @@ func (h *Host) api() http.Handler {
 		{http.MethodPost, "/keys", permission{administration, Write}, createKey},
 		{http.MethodGet, "/keys/{key}", permission{administration, Read}, getKey},
 		{http.MethodDelete, "/keys/{key}", permission{administration, Write}, deleteKey},
-		// On GitHub these have a permission of their own, which also only an admin can hold.
-		{http.MethodGet, "/hooks", permission{administration, Read}, listHooks},
-		{http.MethodPost, "/hooks", permission{administration, Write}, createHook},
-		{http.MethodDelete, "/hooks/{hook}", permission{administration, Write}, deleteHook},
+		{http.MethodGet, "/hooks", permission{webhooks, Read}, listHooks},
+		{http.MethodPost, "/hooks", permission{webhooks, Write}, createHook},
+		{http.MethodDelete, "/hooks/{hook}", permission{webhooks, Write}, deleteHook},
+		{http.MethodGet, "/pulls", permission{pullRequests, Read}, listPulls},
+		{http.MethodPost, "/pulls", permission{pullRequests, Write}, createPull},
+		{http.MethodGet, "/pulls/{pull}", permission{pullRequests, Read}, getPull},
+		{http.MethodPatch, "/pulls/{pull}", permission{pullRequests, Write}, editPull},
 		{http.MethodGet, "/branches", permission{contents, Read}, listBranches},
 		{http.MethodGet, "/branches/{branch...}", permission{contents, Read}, getBranch},
 		{http.MethodGet, "/branches/{branch}/protection", permission{administration, Read}, getProtection},
@@ -77,7 +84,7 @@ func (h *Host) handle(serve endpoint) http.Handler {
 			c.fail(refuse(http.StatusUnauthorized, "Bad credentials"))
 			return
 		}
-		if c.token != "" && c.Kind == Classic {
+		if c.token != "" && c.scoped() {
 			w.Header().Set("X-OAuth-Scopes", strings.Join(c.Scopes, ", "))
 		}
 		if !c.Expires.IsZero() {
@@ -105,7 +112,7 @@ func onRepo(need permission, serve endpoint) endpoint {
 			return c.redirect(fmt.Sprintf("/repositories/%d%s", c.repo.id, rest))
 		}
 		// An edit may be the one that ends the archiving, so editRepo decides for itself.
-		if state.archived && need.access == Write && c.r.Method != http.MethodPatch {
+		if state.archived && need.access == Write && (c.r.Method != http.MethodPatch || need.name != administration) {
 			return readOnly()
 		}
 		return serve(c)
@@ -113,7 +120,7 @@ func onRepo(need permission, serve endpoint) endpoint {
 }
 
 func (c *call) accepts(need permission) {
-	if c.Kind == Classic {
+	if c.scoped() {
 		c.w.Header().Set("X-Accepted-OAuth-Scopes", "repo")
 	} else {
 		c.w.Header().Set("X-Accepted-GitHub-Permissions", need.String())

@@ -45,7 +45,7 @@ func getUser(c *call) error {
 	if c.token == "" {
 		return authenticationRequired()
 	}
-	if c.Kind == Actions {
+	if c.userless() {
 		return c.notAccessible()
 	}
 	c.send(http.StatusOK, c.host.account(c.host.User))
@@ -77,7 +77,7 @@ func getOrg(c *call) error {
 		return err
 	}
 	org := c.host.account(c.host.Org)
-	if c.Role == Admin && !c.Outsider && c.Kind != Actions {
+	if c.Role == Admin && !c.Outsider && !c.userless() {
 		org.DeployKeys = new(!c.host.keysDisabled.Load())
 	}
 	c.send(http.StatusOK, org)

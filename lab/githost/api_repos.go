@@ -43,7 +43,7 @@ func (c caller) permissions() *permissionsJSON {
 	switch {
 	case c.token == "":
 		return nil
-	case c.Kind == Actions:
+	case c.userless():
 		return &permissionsJSON{}
 	case c.Outsider, c.Role == Reader:
 		return permissionsOf("pull")
@@ -135,9 +135,9 @@ func (c *call) mayCreate(options RepoOptions) error {
 		}
 	}
 	switch {
-	case !c.holds(need, !options.Public) && c.Kind == Classic:
+	case !c.holds(need, !options.Public) && c.scoped():
 		return notFound()
-	case !c.holds(need, !options.Public):
+	case !c.holds(need, !options.Public), c.userless() && (options.Personal || c.owner == c.host.User):
 		return c.notAccessible()
 	case !options.Personal && c.Role != Admin:
 		return refuse(http.StatusForbidden, "You need admin access to the organization before adding a repository to it.")

@@ -168,24 +168,22 @@ func (r *Repo) Files(ctx context.Context, branch string) (map[string]string, err
 }
 
 func (r *Repo) head(ctx context.Context, branch string) (*object.Commit, error) {
-	refs, err := r.git(ctx, "", "for-each-ref", "--format=%(refname) %(objectname)", "refs/heads")
+	heads, err := r.heads(ctx)
 	if err != nil {
 		return nil, err
 	}
-	for line := range strings.SplitSeq(refs, "\n") {
-		if sha, found := strings.CutPrefix(line, "refs/heads/"+branch+" "); found {
-			return r.commitObject(sha)
-		}
+	if sha, found := heads[branch]; found {
+		return r.commitObject(sha)
 	}
 	return nil, fmt.Errorf("%w: %s in %s", ErrNoBranch, branch, r.FullName())
 }
 
-func (r *Repo) commitObject(sha string) (*object.Commit, error) {
+func (r *Repo) commitObject(sha plumbing.Hash) (*object.Commit, error) {
 	store, err := git.PlainOpen(r.dir())
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", r.FullName(), err)
 	}
-	commit, err := store.CommitObject(plumbing.NewHash(sha))
+	commit, err := store.CommitObject(sha)
 	if err != nil {
 		return nil, fmt.Errorf("read commit %s: %w", sha, err)
 	}

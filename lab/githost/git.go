@@ -31,6 +31,9 @@ func (h *Host) git() http.Handler {
 		if rest == "git-receive-pack" {
 			// A first push may have settled the default branch, and clones must see that. The next read tries again.
 			_, _ = repo.DefaultBranch(r.Context())
+			if repo.followed.Load() {
+				_ = repo.announce(r.Context())
+			}
 		}
 	})
 	return mux
@@ -66,18 +69,22 @@ func (h *Host) authorizeGit(r *http.Request, repo *Repo, push bool) *refusal {
 }
 
 func (h *Host) login(c caller) string {
-	if c.Kind == Actions {
+	switch c.Kind {
+	case Actions:
 		return "github-actions[bot]"
+	case Installation:
+		return "lab-app[bot]"
+	default:
+		return h.User
 	}
-	return h.User
 }
 
 // forward sends a request to a path of Gitea's, as its administrator.
 func (g *Gitea) forward(path string) http.Handler {
 	return &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
-			r.Out.Host = loopback.Addr(g.httpPort)
-			r.Out.URL.Scheme, r.Out.URL.Host, r.Out.URL.Path = "http", r.Out.Host, path
+			r.SetXForwarded() // so that the links in Gitea's answers lead to the front
+			r.Out.URL.Scheme, r.Out.URL.Host, r.Out.URL.Path = "http", loopback.Addr(g.httpPort), path
 			r.Out.SetBasicAuth(giteaAdmin, g.token)
 		},
 		ErrorLog: loopback.Silent(),

@@ -1,15 +1,18 @@
 package githost
 
 import (
+	"bytes"
 	"context"
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/ed25519"
 	"crypto/elliptic"
 	"crypto/rand"
+	"encoding/json"
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"os/exec"
@@ -30,19 +33,23 @@ import (
 // giteaAdmin is the one account in Gitea. Hosts check their own tokens, and then act as this account.
 const giteaAdmin = "lab"
 
+// giteaPage is the largest page of a list that Gitea gives.
+const giteaPage = 50
+
 // Gitea is one Gitea server. Any number of hosts share it, each with owners of its own.
 type Gitea struct {
 	program, dir      string
 	httpPort, sshPort int
-	token             string
-	hostKeys          []ssh.PublicKey
-	process           *process.Process
-	hosts             atomic.Int64
+	// token is the administrator's, and hookToken the one by which Gitea knows its own hooks.
+	token, hookToken string
+	hostKeys         []ssh.PublicKey
+	process          *process.Process
+	hosts            atomic.Int64
 }
 
 // StartGitea runs Gitea with its data and log in dir.
 func StartGitea(ctx context.Context, program, dir string) (*Gitea, error) {
-	g := &Gitea{program: program, dir: dir}
+	g := &Gitea{program: program, dir: dir, hookToken: rand.Text()}
 	if err := g.writeHostKeys(); err != nil {
 		return nil, err
 	}
@@ -91,6 +98,27 @@ func (g *Gitea) call(ctx context.Context, doing string, requests func(*gitea.Cli
 		return fmt.Errorf("%s in Gitea: %w", doing, err)
 	}
 	return nil
+}
+
+// post is for the requests that the SDK lacks, or whose answer it drops.
+func (g *Gitea) post(ctx context.Context, path string, body any) (status int, answer string, err error) {
+	content, err := json.Marshal(body)
+	if err != nil {
+		return 0, "", err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, g.url()+path, bytes.NewReader(content))
+	if err != nil {
+		return 0, "", err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set("Authorization", "token "+g.token)
+	request.Header.Set("X-Gitea-Internal-Auth", "Bearer "+g.hookToken)
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return 0, "", err
+	}
+	content, err = io.ReadAll(response.Body)
+	return response.StatusCode, string(content), errors.Join(err, response.Body.Close())
 }
 
 // initialise makes the database and the administrator.
@@ -150,7 +178,7 @@ func (g *Gitea) configure() error {
 	for _, key := range g.hostKeys {
 		keyFiles = append(keyFiles, filepath.Join(g.dir, key.Type()))
 	}
-	config := fmt.Sprintf(giteaConfig, account.Username, os.Geteuid() == 0, g.dir, loopback.IP, g.httpPort, g.sshPort, strings.Join(keyFiles, ","))
+	config := fmt.Sprintf(giteaConfig, account.Username, os.Geteuid() == 0, g.dir, loopback.IP, g.httpPort, g.sshPort, strings.Join(keyFiles, ","), g.hookToken)
 	if err := os.WriteFile(g.configFile(), []byte(config), 0o600); err != nil {
 		return fmt.Errorf("write Gitea's settings: %w", err)
 	}
@@ -191,6 +219,13 @@ receive.autogc = false
 
 [security]
 INSTALL_LOCK = true
+INTERNAL_TOKEN = %[8]s
+
+; With a proxy for every host, Gitea refuses a delivery to any but loopback before it looks the name up.
+[webhook]
+ALLOWED_HOST_LIST = loopback
+PROXY_URL = http://%[4]s:%[5]d
+PROXY_HOSTS = **
 
 [oauth2]
 ENABLED = false

@@ -1,4 +1,4 @@
-// Package githost is the lab's GitHub: an HTTPS front that speaks GitHub's API, before a real Gitea.
+// Package githost is the lab's GitHub: an HTTPS front that speaks GitHub's API, before a real Gitea whose own API it also lets through.
 package githost
 
 import (
@@ -22,7 +22,7 @@ const releasesPath = "/fluxcd/flux2/releases"
 
 // Host is one Git host, with tokens, owners and repositories that no other host shares.
 type Host struct {
-	// Recorder holds the requests made over HTTPS. API calls that change something, and pushes, are writes.
+	// Recorder holds the requests made over HTTPS. API calls that change something, and pushes, are writes; minting an App's token is not.
 	// SSH goes straight to Gitea and is not recorded; nor is anything done through this package's methods.
 	traffic.Recorder
 
@@ -44,9 +44,9 @@ type Host struct {
 	server   *loopback.Server
 	releases map[string]release.Release
 
-	keysDisabled, hostKeysHidden atomic.Bool
+	keysDisabled, hostKeysHidden, pullsBlocked atomic.Bool
 
-	// changes lets one repository or key be made at a time, so that a check for duplicates holds.
+	// changes lets one repository, key or pull request be made at a time, so that a check for duplicates holds.
 	changes sync.Mutex
 	owners  map[string]bool
 
@@ -54,6 +54,7 @@ type Host struct {
 	mu     sync.Mutex
 	tokens map[string]Grant
 	repos  []*Repo
+	apps   []*App
 }
 
 // Start runs a host that keeps its files in dir, an empty folder which Close removes.
@@ -74,6 +75,7 @@ func Start(g *Gitea, releases map[string]release.Release, dir string) (*Host, er
 
 	mux := http.NewServeMux()
 	mux.Handle(apiPath+"/", http.StripPrefix(apiPath, h.api()))
+	mux.Handle(giteaAPIPath+"/", http.StripPrefix(giteaAPIPath, h.giteaAPI()))
 	mux.HandleFunc(releasesPath+"/download/{version}/{asset}", h.serveAsset)
 	mux.Handle("/", h.git())
 	if h.server, err = loopback.Serve(cert, traffic.Handler(&h.Recorder, isWrite, mux)); err != nil {
@@ -95,6 +97,9 @@ func (h *Host) Close() {
 // URL returns https://Hostname.
 func (h *Host) URL() string { return "https://" + h.Hostname }
 
+// APIURL returns the address of the API that stands for GitHub's.
+func (h *Host) APIURL() string { return h.URL() + apiPath }
+
 // HTTPClient returns a client that trusts the host's certificate.
 func (h *Host) HTTPClient() *http.Client { return &http.Client{Transport: h.cert.Transport()} }
 
@@ -113,8 +118,12 @@ func (h *Host) HideHostKeys(hide bool) { h.hostKeysHidden.Store(hide) }
 // DisableDeployKeys switches deploy keys off or on for Org, as far as the API shows. Existing keys still open SSH.
 func (h *Host) DisableDeployKeys(disable bool) { h.keysDisabled.Store(disable) }
 
+// BlockActionsPulls forbids or allows pull requests by a job's GITHUB_TOKEN.
+func (h *Host) BlockActionsPulls(block bool) { h.pullsBlocked.Store(block) }
+
 func isWrite(r *http.Request) bool {
-	return r.Method != http.MethodGet && r.Method != http.MethodHead && !strings.HasSuffix(r.URL.Path, "/git-upload-pack")
+	return r.Method != http.MethodGet && r.Method != http.MethodHead && !strings.HasSuffix(r.URL.Path, "/git-upload-pack") &&
+		!strings.HasSuffix(r.URL.Path, "/access_tokens")
 }
 
 func (h *Host) serveAsset(w http.ResponseWriter, r *http.Request) {

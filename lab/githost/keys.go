@@ -28,13 +28,12 @@ type Key struct {
 func (r *Repo) Keys(ctx context.Context) ([]Key, error) {
 	var keys []Key
 	err := r.host.gitea.call(ctx, "list deploy keys", func(api *gitea.Client) error {
-		const pageSize = 50 // Gitea's largest.
 		for page := 1; ; page++ {
-			listed, _, err := api.ListDeployKeys(r.Owner(), r.Name(), gitea.ListDeployKeysOptions{ListOptions: gitea.ListOptions{Page: page, PageSize: pageSize}})
+			listed, _, err := api.ListDeployKeys(r.Owner(), r.Name(), gitea.ListDeployKeysOptions{ListOptions: gitea.ListOptions{Page: page, PageSize: giteaPage}})
 			for _, key := range listed {
 				keys = append(keys, r.keyFrom(key))
 			}
-			if err != nil || len(listed) < pageSize {
+			if err != nil || len(listed) < giteaPage {
 				return err
 			}
 		}
@@ -43,7 +42,7 @@ func (r *Repo) Keys(ctx context.Context) ([]Key, error) {
 }
 
 func (r *Repo) keyFrom(key *gitea.DeployKey) Key {
-	_, title, _ := strings.Cut(key.Title, " ")
+	title := strings.TrimSuffix(key.Title, " "+key.Fingerprint)
 	r.host.mu.Lock()
 	defer r.host.mu.Unlock()
 	return Key{ID: key.ID, Title: title, Key: strings.TrimSpace(key.Key), ReadOnly: key.ReadOnly, Created: key.Created.UTC(), token: r.keyTokens[key.ID]}
@@ -62,8 +61,8 @@ func (r *Repo) AddKey(ctx context.Context, key Key) (Key, error) {
 	}
 	var created *gitea.DeployKey
 	err = r.host.gitea.call(ctx, "add a deploy key", func(api *gitea.Client) (err error) {
-		// Gitea wants titles to be unique and GitHub does not, so each gets a prefix that keyFrom takes off.
-		title := ssh.FingerprintSHA256(public) + " " + key.Title
+		// Gitea wants titles to be unique and GitHub does not, so each gets a suffix that keyFrom takes off.
+		title := key.Title + " " + ssh.FingerprintSHA256(public)
 		created, _, err = api.CreateDeployKey(r.Owner(), r.Name(), gitea.CreateKeyOption{Title: title, Key: authorizedKey(public), ReadOnly: key.ReadOnly})
 		return err
 	})

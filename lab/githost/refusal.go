@@ -50,8 +50,12 @@ func invalidKey(field, detail string) *refusal {
 	return invalid("Validation Failed", "PublicKey", field, detail)
 }
 
+func invalidPull(field, detail string) *refusal {
+	return invalid("Validation Failed", "PullRequest", field, detail)
+}
+
 func (c caller) notAccessible() *refusal {
-	if c.Kind == Actions {
+	if c.userless() || c.Kind == AppUser {
 		return refuse(http.StatusForbidden, "Resource not accessible by integration")
 	}
 	return refuse(http.StatusForbidden, "Resource not accessible by personal access token")

@@ -3,13 +3,14 @@ package githost
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"code.gitea.io/sdk/gitea"
+	"github.com/go-git/go-git/v5/plumbing"
 )
 
 // RepoOptions describe a new repository. The zero value is Org/fleet: private, empty, with the default branch main.
@@ -29,6 +30,11 @@ type Repo struct {
 	host *Host
 	id   int64
 
+	// announced holds the branches as Gitea knows them. Once anything has needed that, the repository is followed: each push is announced.
+	announcing sync.Mutex
+	announced  map[string]plumbing.Hash
+	followed   atomic.Bool
+
 	// The host's mu guards these.
 	state       repoState
 	formerNames []string
@@ -40,12 +46,13 @@ type Repo struct {
 
 // repoState mirrors Gitea's settings of a repository, which change only through this package.
 type repoState struct {
+	id                       int64
 	owner, name, description string
 	private, archived        bool
 }
 
 func stateOf(repo *gitea.Repository) repoState {
-	return repoState{owner: repo.Owner.UserName, name: repo.Name, description: repo.Description, private: repo.Private, archived: repo.Archived}
+	return repoState{id: repo.ID, owner: repo.Owner.UserName, name: repo.Name, description: repo.Description, private: repo.Private, archived: repo.Archived}
 }
 
 // CreateRepo makes a repository.
@@ -75,31 +82,40 @@ func (h *Host) addRepo(ctx context.Context, owner string, options gitea.CreateRe
 	if existing, moved := h.find(owner, options.Name); existing != nil && !moved {
 		return nil, invalid("Repository creation failed.", "Repository", "name", "name already exists on this account")
 	}
+	if err := h.ensureOwner(ctx, owner); err != nil {
+		return nil, err
+	}
 	var created *gitea.Repository
 	err := h.gitea.call(ctx, "create "+owner+"/"+options.Name, func(api *gitea.Client) (err error) {
-		// User is an organisation too in Gitea, where it never has to sign in.
-		if !h.owners[owner] {
-			if _, _, err := api.CreateOrg(gitea.CreateOrgOption{Name: owner}); err != nil {
-				return err
-			}
-			h.owners[owner] = true
-		}
 		created, _, err = api.CreateOrgRepo(owner, options)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
+	return h.adopt(created)
+}
+
+// ensureOwner is called with changes held. User is an organisation too in Gitea, where it never has to sign in.
+func (h *Host) ensureOwner(ctx context.Context, owner string) error {
+	if h.owners[owner] {
+		return nil
+	}
+	return h.gitea.call(ctx, "create "+owner, func(api *gitea.Client) error {
+		_, _, err := api.CreateOrg(gitea.CreateOrgOption{Name: owner})
+		h.owners[owner] = err == nil
+		return err
+	})
+}
+
+// adopt makes a new repository of Gitea's one of this host's.
+func (h *Host) adopt(created *gitea.Repository) (*Repo, error) {
 	repo := &Repo{
 		host: h, id: created.ID, state: stateOf(created),
 		protections: map[string]Protection{}, teams: map[string]string{}, keyTokens: map[int64]string{},
 	}
-	// Each hook costs a start of Gitea. Only pre-receive decides on a push; the others
-	// feed Gitea's database, and branches are read from Git itself.
-	for _, hook := range []string{"update", "post-receive"} {
-		if err := os.Remove(filepath.Join(repo.dir(), "hooks", hook)); err != nil {
-			return nil, fmt.Errorf("remove a hook: %w", err)
-		}
+	if err := repo.trimHooks(); err != nil {
+		return nil, err
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -176,17 +192,20 @@ func (r *Repo) Archive(ctx context.Context) error {
 func (r *Repo) edit(ctx context.Context, options gitea.EditRepoOption) error {
 	return r.host.gitea.call(ctx, "edit "+r.FullName(), func(api *gitea.Client) error {
 		edited, _, err := api.EditRepo(r.Owner(), r.Name(), options)
-		if err != nil {
-			return err
+		if err == nil {
+			r.mirror(edited)
 		}
-		r.host.mu.Lock()
-		defer r.host.mu.Unlock()
-		if edited.Name != r.state.name {
-			r.formerNames = append(r.formerNames, strings.ToLower(r.state.name))
-		}
-		r.state = stateOf(edited)
-		return nil
+		return err
 	})
+}
+
+func (r *Repo) mirror(edited *gitea.Repository) {
+	r.host.mu.Lock()
+	defer r.host.mu.Unlock()
+	if edited.Name != r.state.name {
+		r.formerNames = append(r.formerNames, strings.ToLower(r.state.name))
+	}
+	r.state = stateOf(edited)
 }
 
 // Protection is a way to protect a branch.

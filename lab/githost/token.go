@@ -18,8 +18,14 @@ const (
 	Classic Kind = iota
 	// FineGrained is a personal token with permissions (github_pat_).
 	FineGrained
-	// Actions is a job's GITHUB_TOKEN (ghs_). It belongs to no user and never has Administration.
+	// Actions is a job's GITHUB_TOKEN (ghs_). It belongs to no user and never has Administration or Webhooks.
 	Actions
+	// OAuth is an OAuth app's token, such as the GitHub CLI's (gho_). It has scopes.
+	OAuth
+	// AppUser is a GitHub App's token for a user (ghu_). It has permissions.
+	AppUser
+	// Installation is a GitHub App's own token, in the long form (ghs_ID_JWT). It belongs to no user.
+	Installation
 )
 
 // Access is the level of one permission.
@@ -31,6 +37,9 @@ const (
 	Read
 	Write
 )
+
+// String returns GitHub's word for the level, which for None is empty.
+func (a Access) String() string { return [...]string{"", "read", "write"}[a] }
 
 // Role is what a token's user may do in the repositories.
 type Role int
@@ -45,29 +54,40 @@ const (
 // Grant describes a token. It holds for the API and for Git over HTTPS.
 type Grant struct {
 	Kind Kind
-	// Scopes are those of a Classic token. The ones that count are repo and public_repo.
+	// Scopes are those of a Classic or OAuth token. The ones that count are repo and public_repo.
 	Scopes []string
-	// Contents and Administration are the permissions of the other kinds.
-	Contents, Administration Access
-	Role                     Role
+	// These are the permissions of the other kinds.
+	Contents, PullRequests, Administration, Webhooks Access
+	Role                                             Role
 	// Outsider is a token that was given no repository: private ones are hidden from it.
 	Outsider bool
 	// NoSSO is a token that has not been authorised for the organisation's single sign-on.
 	NoSSO bool
 	// Expires is sent in a header if set. From then on the token is refused.
 	Expires time.Time
+
+	// An App's token reaches one owner, and perhaps only one repository, by its ID.
+	owner string
+	only  int64
+}
+
+func (g Grant) scoped() bool   { return g.Kind == Classic || g.Kind == OAuth }
+func (g Grant) userless() bool { return g.Kind == Actions || g.Kind == Installation }
+
+func (g Grant) covers(repo repoState) bool {
+	return !g.Outsider && (g.owner == "" || g.owner == repo.owner) && (g.only == 0 || g.only == repo.id)
 }
 
 // NewToken mints a token.
 func (h *Host) NewToken(grant Grant) string {
-	prefix := "ghp_"
-	switch grant.Kind {
-	case FineGrained:
-		prefix = "github_pat_"
-	case Actions:
-		prefix, grant.Administration = "ghs_", None
-	}
+	prefix := [...]string{Classic: "ghp_", FineGrained: "github_pat_", Actions: "ghs_", OAuth: "gho_", AppUser: "ghu_", Installation: "ghs_1001_"}[grant.Kind]
 	token := prefix + (rand.Text() + rand.Text())[:36]
+	switch grant.Kind {
+	case Actions:
+		grant.Administration, grant.Webhooks = None, None
+	case Installation:
+		token += "." + strings.Repeat(rand.Text()+"-_", 14) + "." + strings.Repeat(rand.Text(), 3)
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.tokens[token] = grant
@@ -129,24 +149,27 @@ const (
 	metadata       = "metadata"
 	contents       = "contents"
 	administration = "administration"
+	pullRequests   = "pull_requests"
+	webhooks       = "repository_hooks"
 )
 
-func (p permission) String() string {
-	if p.access == Write {
-		return p.name + "=write"
-	}
-	return p.name + "=read"
-}
+func (p permission) String() string { return p.name + "=" + p.access.String() }
+
+func (p permission) forAdmins() bool { return p.name == administration || p.name == webhooks }
 
 // holds reports whether the token itself, whatever its user's role, carries a permission.
 func (c caller) holds(need permission, private bool) bool {
 	switch {
-	case c.Kind == Classic:
+	case c.scoped():
 		return slices.Contains(c.Scopes, "repo") || !private && slices.Contains(c.Scopes, "public_repo")
 	case need.name == contents:
 		return c.Contents >= need.access
 	case need.name == administration:
 		return c.Administration >= need.access
+	case need.name == pullRequests:
+		return c.PullRequests >= need.access
+	case need.name == webhooks:
+		return c.Webhooks >= need.access
 	default:
 		return true
 	}
@@ -154,19 +177,20 @@ func (c caller) holds(need permission, private bool) bool {
 
 // authorize returns the refusal that GitHub would give, or nil.
 func (h *Host) authorize(c caller, repo repoState, need permission) *refusal {
+	c.Outsider = !c.covers(repo)
 	switch {
 	case c.NoSSO && repo.owner == h.Org:
 		return h.ssoRequired()
 	case repo.private && (c.Outsider || !c.holds(permission{metadata, Read}, true)):
 		return notFound()
-	case !repo.private && need.access == Read && need.name != administration:
+	case !repo.private && need.access == Read && !need.forAdmins():
 		return nil
 	case c.token == "":
 		return authenticationRequired()
-	case c.Kind != Classic && (c.Outsider || !c.holds(need, repo.private)):
+	case !c.scoped() && (c.Outsider || !c.holds(need, repo.private)):
 		return c.notAccessible()
 	case c.Outsider, !c.holds(need, repo.private),
-		need.name == administration && c.Role != Admin,
+		need.forAdmins() && c.Role != Admin,
 		need.access == Write && c.Role == Reader:
 		return notFound()
 	default:

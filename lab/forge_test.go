@@ -1,0 +1,212 @@
+package lab_test
+
+import (
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/forge"
+	"github.com/fluxstrap/fluxstrap/internal/secret"
+	"github.com/fluxstrap/fluxstrap/lab"
+	"github.com/fluxstrap/fluxstrap/lab/githost"
+)
+
+// dialer makes one of fluxstrap's own clients.
+type dialer func(*http.Client, config.Repo, secret.Value) forge.Forge
+
+func dialGitHub(c *http.Client, r config.Repo, token secret.Value) forge.Forge {
+	return forge.New(c, r, token)
+}
+
+func dialGitea(c *http.Client, r config.Repo, token secret.Value) forge.Forge {
+	return forge.NewGitea(c, r, token)
+}
+
+func productHTTP(t *testing.T, host *githost.Host) *http.Client {
+	t.Helper()
+	return must(forge.NewHTTP(must(os.ReadFile(host.CAFile))(t)))(t)
+}
+
+func named(host *githost.Host, owner, name string) config.Repo {
+	return config.Repo{Host: host.Hostname, Owner: owner, Name: name}
+}
+
+func (dial dialer) to(t *testing.T, host *githost.Host, owner, name, token string) forge.Forge {
+	t.Helper()
+	return dial(productHTTP(t, host), named(host, owner, name), secret.Value(token))
+}
+
+// loseFirstAnswers carries out the first POST to each path, and answers it with 502.
+func loseFirstAnswers(host *githost.Host) {
+	var seen sync.Map
+	host.Intercept(func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if _, again := seen.LoadOrStore(r.Method+r.URL.Path, true); again || r.Method != http.MethodPost {
+				next.ServeHTTP(w, r)
+				return
+			}
+			next.ServeHTTP(httptest.NewRecorder(), r)
+			w.WriteHeader(http.StatusBadGateway)
+		})
+	})
+}
+
+func expectKind(t *testing.T, what string, err, kind error) {
+	t.Helper()
+	if !errors.Is(err, kind) {
+		t.Errorf("%s: got %v, want %v", what, err, kind)
+	}
+}
+
+func testGitHubPullRequests(t *testing.T, l *lab.Lab) {
+	dialer(dialGitHub).testPullRequests(t, l, githost.MergeCommit, githost.Rebase)
+}
+
+func testGiteaPullRequests(t *testing.T, l *lab.Lab) {
+	dialer(dialGitea).testPullRequests(t, l, githost.Squash)
+}
+
+func (dial dialer) testPullRequests(t *testing.T, l *lab.Lab, styles ...githost.MergeStyle) {
+	host, repo := newRepo(t, l)
+	ctx, f := t.Context(), dial.to(t, host, host.Org, "fleet", host.Token)
+	write := func(branch, file, content string) string {
+		return must(repo.Commit(ctx, branch, githost.Change{Files: map[string]string{file: content}}))(t)
+	}
+	check(t, repo.Protect(ctx, "main", githost.Ruleset))
+	if rules := must(f.Rules(ctx, "main"))(t); len(rules) != 1 || rules[0].Type != "pull_request" || !rules[0].Binding {
+		t.Errorf("rules = %+v, want a binding one that asks for pull requests", rules)
+	}
+	loseFirstAnswers(host)
+
+	// Each merge finds the base moved on, so each adds another number of commits.
+	commits := map[githost.MergeStyle]int{githost.MergeCommit: 3, githost.Squash: 1, githost.Rebase: 2}
+	for i, style := range styles {
+		head, file := "flux/topic", string(style)
+		write(head, file, "first")
+		if open := must(f.FindPullRequest(ctx, head, "main"))(t); open != nil {
+			t.Fatalf("%s: found %+v, and none is open", style, open)
+		}
+		pull := must(f.Propose(ctx, forge.PullRequest{Title: "first", Body: "plan", Head: head, Base: "main"}))(t)
+		pull.Title, pull.Body, pull.HeadSHA = "second", "new plan", write(head, file, "second")
+		must(f.Propose(ctx, pull))(t)
+		if open := must(f.FindPullRequest(ctx, head, "main"))(t); open == nil || *open != pull || pull.Number != i+1 || !pull.Open || !strings.HasPrefix(pull.URL, host.URL()) {
+			t.Fatalf("%s: found %+v, want %+v as number %d", style, open, pull, i+1)
+		}
+		write("main", "other", file)
+		before := len(must(repo.Log(ctx, "main"))(t))
+		check(t, repo.Merge(ctx, pull.Number, style))
+		check(t, repo.DeleteBranch(ctx, head))
+		if got := must(f.PullRequest(ctx, pull.Number))(t); got.Open || !got.Merged || got.Head != head {
+			t.Errorf("%s: after the merge it is %+v", style, got)
+		}
+		if added := len(must(repo.Log(ctx, "main"))(t)) - before; added != commits[style] || must(repo.Files(ctx, "main"))(t)[file] != "second" {
+			t.Errorf("%s added %d commits, want %d and the file", style, added, commits[style])
+		}
+	}
+
+	write("clash", "other", "ours")
+	write("main", "other", "theirs")
+	clash := forge.PullRequest{Title: "clash", Head: "clash", Base: "main"}
+	reader := host.NewToken(githost.Grant{Kind: githost.FineGrained, Contents: githost.Write, PullRequests: githost.Read})
+	_, err := dial.to(t, host, host.Org, "fleet", reader).Propose(ctx, clash)
+	expectKind(t, "with a token that can only read", err, forge.ErrForbidden)
+	number := must(f.Propose(ctx, clash))(t).Number
+	expectKind(t, "a conflict", repo.Merge(ctx, number, githost.Squash), githost.ErrConflict)
+	check(t, f.ClosePullRequest(ctx, number))
+	if got := must(f.PullRequest(ctx, number))(t); got.Open || got.Merged || got.Title != "clash" {
+		t.Errorf("after closing it is %+v", got)
+	}
+	check(t, repo.ClosePullRequest(ctx, must(f.Propose(ctx, clash))(t).Number))
+	must(f.Propose(ctx, clash))(t)
+	check(t, repo.DeleteBranch(ctx, "clash"))
+	var states []githost.PullState
+	for _, pull := range must(repo.PullRequests(ctx))(t) {
+		states = append(states, pull.State)
+	}
+	if want := append(slices.Repeat([]githost.PullState{githost.Merged}, len(styles)), githost.Closed, githost.Closed, githost.Closed); !slices.Equal(states, want) {
+		t.Errorf("states = %v, want %v", states, want)
+	}
+	_, err = f.PullRequest(ctx, 99)
+	expectKind(t, "no such number", err, forge.ErrNotFound)
+}
+
+func quiet(finding.Event) {}
+
+// testSettings has every first answer to a POST lost, and nothing may be made twice.
+func (dial dialer) testSettings(t *testing.T, l *lab.Lab) {
+	host := must(l.NewHost())(t)
+	t.Cleanup(host.Close)
+	ctx, f := t.Context(), dial.to(t, host, host.Org, "new", host.Token)
+	loseFirstAnswers(host)
+	_, err := f.Repository(ctx)
+	expectKind(t, "before it is made", err, forge.ErrNotFound)
+	expectKind(t, "as another user", f.Create(ctx, true, true), forge.ErrForbidden)
+	check(t, f.Create(ctx, false, true))
+	check(t, dial.to(t, host, host.User, "mine", host.Token).Create(ctx, true, false))
+	repo := host.Repo(host.Org, "new")
+	if !repo.Private() || host.Repo(host.User, "mine").Private() {
+		t.Error("want the organisation's repository private, and the user's public")
+	}
+	if err := f.Create(ctx, false, false); err == nil {
+		t.Error("a private repository passed for the public one that was asked for")
+	}
+	if open := must(f.FindPullRequest(ctx, "topic", "main"))(t); open != nil || len(must(f.Rules(ctx, "main"))(t)) > 0 {
+		t.Error("an empty repository has a pull request or a rule")
+	}
+
+	first := must(f.AddKey(ctx, forge.Key{Title: "same title", Public: newPublicKey(t), ReadOnly: true}))(t)
+	second := must(f.AddKey(ctx, forge.Key{Title: "same title", Public: newPublicKey(t)}))(t)
+	if keys := must(f.Keys(ctx))(t); len(keys) != 2 || keys[0].ID != first.ID || !keys[0].ReadOnly || keys[1].ReadOnly || keys[1].Title != "same title" {
+		t.Errorf("keys = %+v, want two with one title", keys)
+	}
+	check(t, errors.Join(f.DeleteKey(ctx, first), f.DeleteKey(ctx, first)))
+	if keys := must(repo.Keys(ctx))(t); len(keys) != 1 || keys[0].ID != second.ID || keys[0].Title != "same title" {
+		t.Errorf("keys = %+v, want the second", keys)
+	}
+
+	hook := forge.Hook{Secret: "secret"}
+	hook.Config.URL = host.URL() + "/hook/1"
+	check(t, f.ChangeHooks(ctx, forge.HookChanges{Add: &hook}, quiet))
+	hooks := must(f.Hooks(ctx))(t)
+	if len(hooks) != 1 || hooks[0].Config != hook.Config || len(repo.Hooks())+len(must(repo.GiteaHooks(ctx))(t)) != 1 {
+		t.Errorf("hooks = %+v, want one", hooks)
+	}
+	check(t, f.ChangeHooks(ctx, forge.HookChanges{Remove: append(hooks, hooks...)}, quiet))
+	if hooks := must(f.Hooks(ctx))(t); len(hooks) > 0 {
+		t.Errorf("hooks = %+v, want none", hooks)
+	}
+
+	check(t, host.NewGiteaTeam(ctx, "ops", githost.Write))
+	before := must(f.Permission(ctx, "ops"))(t)
+	check(t, f.Grant(ctx, forge.Grant{Team: "ops", Permission: "push"}))
+	if after := must(f.Permission(ctx, "ops"))(t); before != "" || after != "push" {
+		t.Errorf("the team went from %q to %q, want from none to push", before, after)
+	}
+
+	_, err = dial.to(t, host, host.Org, "new", "wrong").Repository(ctx)
+	expectKind(t, "a wrong token", err, forge.ErrBadToken)
+	_, err = dial.to(t, host, host.Org, "new", "").Repository(ctx)
+	expectKind(t, "no token", err, forge.ErrNotFound)
+	if _, err = dial.to(t, host, host.Org, "new", host.NewToken(githost.Grant{Scopes: []string{"repo"}, Role: githost.Writer})).Keys(ctx); !forge.Denied(err) {
+		t.Errorf("the keys, for one who is no admin: %v", err)
+	}
+
+	host.ResetRequests()
+	check(t, f.SetPrivate(ctx, false))
+	must(repo.Commit(ctx, "trunk", githost.Change{Files: map[string]string{"a": "a"}}))(t)
+	check(t, repo.Rename(ctx, "renamed"))
+	if got := must(f.Repository(ctx))(t); got.Repo != named(host, host.Org, "renamed") || got.Private || repo.Private() || got.DefaultBranch != "trunk" || len(host.Writes()) != 1 {
+		t.Errorf("under its old name it is %+v, after the writes %v", got, host.Writes())
+	}
+	// A write under the old name lands, or fails; it never only seems to.
+	if err := f.SetPrivate(ctx, true); (err == nil) != repo.Private() {
+		t.Errorf("a write under the old name gave %v, and private is %t", err, repo.Private())
+	}
+}
