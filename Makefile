@@ -9,7 +9,7 @@ actionlint = $(call conda,actionlint,1.7.12)
 shellcheck = $(call conda,shellcheck,0.11.0)
 goreleaser = $(call conda,goreleaser,2.11.2)
 
-.PHONY: build test test-long test-release demo lab lint lint-workflows snapshot release bench
+.PHONY: build test test-long test-release demo lab lint lint-workflows snapshot release bench bench-parts
 
 build: ## bin/fluxstrap
 	go build -o bin/fluxstrap ./cmd/fluxstrap
@@ -46,5 +46,8 @@ snapshot: ## dist/: all that a release holds, with nothing published
 release: ## publish the tag that is checked out; the release workflow runs this
 	$(goreleaser) release --clean --timeout 2h
 
-bench:
+bench: build ## fluxstrap against the flux CLI; BENCH='-rows fresh,rerun -pairs 3' measures less
+	cd lab && go run ./cmd/bench $(BENCH) ../bin/fluxstrap
+
+bench-parts: ## a refusal, a diagnosis, the controllers' own use, and a cluster of 5,000 nodes
 	cd lab && go test -timeout 60m -p 1 -run '^$$' -bench . -benchtime 5x ./e2e ./scale

@@ -27,11 +27,12 @@ type kubelet struct {
 	mu                    sync.Mutex
 	pods                  map[types.UID]*pod
 	scripts               map[string]Script
+	reroutes              map[int]int
 	egressCut, storageCut bool
 }
 
 func startKubelet(c *Cluster) (k *kubelet, err error) {
-	k = &kubelet{cluster: c, pods: map[types.UID]*pod{}, scripts: map[string]Script{}}
+	k = &kubelet{cluster: c, pods: map[types.UID]*pod{}, scripts: map[string]Script{}, reroutes: map[int]int{}}
 	// The informer logs through the context, and would report the API server's end as an error.
 	ctx, cancel := context.WithCancel(logr.NewContext(context.Background(), logr.Discard()))
 	k.cancel = cancel

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/fluxstrap/fluxstrap/lab/egress"
@@ -12,6 +13,13 @@ func (c *Cluster) CutEgress(cut bool) { c.kubelet.setCut(&c.kubelet.egressCut, c
 
 // CutStorage keeps kustomize-controller from downloading artifacts, or with false lets it again.
 func (c *Cluster) CutStorage(cut bool) { c.kubelet.setCut(&c.kubelet.storageCut, cut) }
+
+// Reroute leads the real controllers' connections for one loopback port to another, past a relay that is meant for the workstation.
+func (c *Cluster) Reroute(from, to int) {
+	c.kubelet.mu.Lock()
+	defer c.kubelet.mu.Unlock()
+	c.kubelet.reroutes[from] = to
+}
 
 func (k *kubelet) setCut(link *bool, cut bool) {
 	k.mu.Lock()
@@ -29,7 +37,7 @@ func (k *kubelet) route(host string, port int) (int, bool) {
 	defer k.mu.Unlock()
 	name := strings.Split(host, ".")
 	if len(name) < 3 || name[2] != "svc" {
-		port, local := egress.Local(host, port)
+		port, local := egress.Local(host, cmp.Or(k.reroutes[port], port))
 		return port, local && !k.egressCut
 	}
 	var newest *pod

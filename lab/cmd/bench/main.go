@@ -1,0 +1,66 @@
+// Command bench times fluxstrap and the flux CLI in turn on fresh labs, and prints a Markdown table. It needs Linux's /proc.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/fluxstrap/fluxstrap/lab"
+)
+
+func main() {
+	var all []string
+	for _, r := range rows() {
+		all = append(all, r.name)
+	}
+	names := flag.String("rows", strings.Join(all, ","), "the rows to measure")
+	pairs := flag.Int("pairs", 5, "how often each tool runs for a row")
+	trace := flag.Bool("trace", false, "show every request and line of output of each run, with its time")
+	flag.Parse()
+	chosen, err := choose(strings.Split(*names, ","))
+	if err == nil && (flag.NArg() != 1 || *pairs < 1) {
+		err = errors.New("usage: bench [-rows NAME,...] [-pairs N] [-trace] PATH-OF-FLUXSTRAP, with N at least 1")
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(2)
+	}
+	if err := run(flag.Arg(0), chosen, *pairs, *trace); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(fluxstrap string, chosen []row, pairs int, trace bool) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	fluxstrap, err := filepath.Abs(fluxstrap)
+	if err != nil {
+		return err
+	}
+	l, err := lab.Start(ctx, os.Stderr)
+	if err != nil {
+		return err
+	}
+	defer l.Close()
+
+	b := &bench{lab: l, fluxstrap: fluxstrap, pairs: pairs, trace: trace, log: os.Stderr, remotes: map[shape]*remote{}}
+	fmt.Println(header)
+	for _, group := range groups(chosen) {
+		samples, err := b.measure(ctx, group)
+		if err != nil {
+			return err
+		}
+		for _, r := range group {
+			fmt.Println(r.line(samples[r.ours], samples[r.theirs]))
+		}
+	}
+	return nil
+}

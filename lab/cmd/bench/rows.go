@@ -1,0 +1,104 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+const farAway = 100 * time.Millisecond
+
+// setting is what a tool finds.
+type setting struct {
+	shape
+	// roundTrip is added between the tool and every server. The cluster's own way to Git stays short.
+	roundTrip time.Duration
+	// smallNode has no room for the controllers.
+	smallNode bool
+}
+
+// job is one tool's first install on a fresh cluster.
+type job struct {
+	setting
+	flux, probe bool
+}
+
+// step is a job's install, or the re-run after it.
+type step struct {
+	job
+	again bool
+}
+
+func (s step) String() string {
+	switch {
+	case s.flux && s.again:
+		return "flux again"
+	case s.flux:
+		return "flux"
+	case s.again:
+		return "fluxstrap again"
+	case s.probe:
+		return "fluxstrap with the probe"
+	}
+	return "fluxstrap --verify=false"
+}
+
+// row compares two steps. A goal is the highest ratio that meets it; 0 is none.
+type row struct {
+	name, title      string
+	ours, theirs     step
+	goal, memoryGoal float64
+}
+
+func rows() []row {
+	ours := func(s setting) step { return step{job: job{setting: s}} }
+	probe := func(s setting) step { return step{job: job{setting: s, probe: true}} }
+	flux := func(s setting) step { return step{job: job{setting: s, flux: true}} }
+	again := func(s step) step { return step{job: s.job, again: true} }
+
+	near, far, small := setting{}, setting{roundTrip: farAway}, setting{smallNode: true}
+	large, old := setting{shape: shape{files: 20_000, commits: 2_000}}, setting{shape: shape{files: 20_000, commits: 20_000}}
+	return []row{
+		{"fresh", "Fresh install, `--verify=false`", ours(near), flux(near), 0.8, 0},
+		{"probe", "Fresh install, with the probe", probe(near), flux(near), 1.2, 0},
+		{"rerun", "Re-run with nothing to do", again(ours(near)), again(flux(near)), 1, 0},
+		{"far-fresh", "100 ms away: fresh install, `--verify=false`", ours(far), flux(far), 0, 0},
+		{"far-probe", "100 ms away: fresh install, with the probe", probe(far), flux(far), 0, 0},
+		{"far-rerun", "100 ms away: re-run", again(ours(far)), again(flux(far)), 0, 0},
+		{"large", "20,000 files and 2,000 commits, `--verify=false`", ours(large), flux(large), 0.5, 0.4},
+		{"history", "Ten times the history, against fluxstrap on 2,000 commits", ours(old), ours(large), 1.2, 0},
+		{"refusal", "A run that cannot work (small node)", probe(small), flux(small), 0.01, 0},
+	}
+}
+
+func choose(names []string) ([]row, error) {
+	for _, name := range names {
+		if !slices.ContainsFunc(rows(), func(r row) bool { return r.name == name }) {
+			return nil, fmt.Errorf("there is no row %q; -help lists them", name)
+		}
+	}
+	return slices.DeleteFunc(rows(), func(r row) bool { return !slices.Contains(names, r.name) }), nil
+}
+
+// groups puts the rows together that can share runs.
+func groups(rows []row) (groups [][]row) {
+	for i, r := range rows {
+		if i == 0 || r.theirs.setting != rows[i-1].theirs.setting {
+			groups = append(groups, nil)
+		}
+		groups[len(groups)-1] = append(groups[len(groups)-1], r)
+	}
+	return groups
+}
+
+// jobs lists what a group of rows must run, each once.
+func jobs(group []row) (jobs []job) {
+	for _, r := range group {
+		for _, j := range []job{r.ours.job, r.theirs.job} {
+			if !slices.Contains(jobs, j) {
+				jobs = append(jobs, j)
+			}
+		}
+	}
+	return jobs
+}
