@@ -36,6 +36,7 @@ linters:
             - &bootstrap {pkg: github.com/fluxstrap/fluxstrap/internal/bootstrap, desc: only app and report use a stage}
             - &verify {pkg: github.com/fluxstrap/fluxstrap/internal/verify, desc: only app and report use a stage}
             - &teardown {pkg: github.com/fluxstrap/fluxstrap/internal/teardown, desc: only app and report use a stage}
+            - &review {pkg: github.com/fluxstrap/fluxstrap/internal/review, desc: only app and report use a stage}
             - {pkg: github.com/fluxstrap/fluxstrap/internal/plan, desc: knowledge does not decide}
             - {pkg: github.com/fluxstrap/fluxstrap/internal/sizing, desc: knowledge does not decide}
             - {pkg: github.com/fluxstrap/fluxstrap/internal/creds, desc: knowledge does not decide}
@@ -50,7 +51,8 @@ linters:
             - "**/internal/bootstrap/**"
             - "**/internal/verify/**"
             - "**/internal/teardown/**"
-          deny: [*app, *report, *preflight, *bootstrap, *verify, *teardown]
+            - "**/internal/review/**"
+          deny: [*app, *report, *preflight, *bootstrap, *verify, *teardown, *review]
   exclusions:
     rules:
       - {linters: [forbidigo], path: (^|/)(main|main_test)\.go$}

@@ -15,5 +15,5 @@ func (c *cli) images() *cobra.Command {
 		Long:    "List the images that an install would pull. With a registry named, each line is the source and the destination.",
 		Example: "  fluxstrap images --profile full --registry registry.example.com/fluxcd | xargs -n2 crane copy",
 	}
-	return c.configured(cmd, []string{"Sizing", "Release", "Components"}, func(ctx context.Context, a *app.App) error { return a.Images(ctx) })
+	return c.single(cmd, []string{"Sizing", "Release", "Components"}, func(ctx context.Context, a *app.App) error { return a.Images(ctx) })
 }

@@ -19,7 +19,7 @@ func (c *cli) initialise() *cobra.Command {
 		Args:    cobra.MaximumNArgs(1),
 	}
 	layout := cmd.Flags().Bool("layout", false, "also write a starter repository into this folder, ordered by dependsOn")
-	options := []string{"Sizing", "version", "manifests", "Components", "Sync", "auth", "token-auth", "Key", "Creation", "Proof"}
+	options := []string{"Sizing", "version", "manifests", "Components", "Sync", "auth", "token-auth", "Key", "Creation", "Review", "Proof"}
 	return c.command(cmd, options, func(ctx context.Context, a *app.App) error {
 		return a.Init(ctx, cmp.Or(cmd.Flags().Arg(0), config.DefaultFile), *layout)
 	})

@@ -11,7 +11,7 @@ import (
 
 // planOptions are the options that shape a plan.
 func planOptions() []string {
-	return []string{"Sizing", "Release", "Components", "Sync", "Credential", "Key", "Creation", "Commit", "Proof", "Checks", "Run"}
+	return []string{"Sizing", "Release", "Components", "Sync", "Credential", "Key", "Creation", "Commit", "Review", "Proof", "Checks", "Run"}
 }
 
 func (c *cli) install() *cobra.Command {
@@ -25,6 +25,7 @@ is installed, and a run that would lose something is refused.
 It takes every flag of flux bootstrap github.`,
 		Example: `  fluxstrap install --repo acme/fleet --path clusters/edge --profile minimal
   fluxstrap install -f fluxstrap.yaml
+  fluxstrap install -f fleet.yaml --pull-request --wait
   fluxstrap install --version v2.9.5 --dry-run`,
 	}
 	dryRun := cmd.Flags().Bool("dry-run", false, "show the plan and the diff, and write nothing")

@@ -14,5 +14,5 @@ func (c *cli) profiles() *cobra.Command {
 		Short:   "Compare the profiles and sizes on this cluster and repository",
 		Example: "  fluxstrap profiles --repo acme/fleet --path clusters/edge",
 	}
-	return c.configured(cmd, []string{"Release", "Components"}, func(ctx context.Context, a *app.App) error { return a.Profiles(ctx) })
+	return c.single(cmd, []string{"Release", "Components"}, func(ctx context.Context, a *app.App) error { return a.Profiles(ctx) })
 }

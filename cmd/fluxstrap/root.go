@@ -44,7 +44,8 @@ Flags beat FLUXSTRAP_* variables (--ssh-hostname is FLUXSTRAP_SSH_HOSTNAME), whi
 beat the config file. The GitHub token comes from GITHUB_TOKEN.
 
 Exit codes: 0 done, 1 unexpected error, 2 bad usage or config, 3 refused with nothing
-left changed, 4 Flux is not syncing, 6 --exit-code found changes, 130 interrupted.`,
+left changed, 4 Flux is not syncing, 5 waiting for a person, 6 --exit-code found
+changes, 130 interrupted.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -56,7 +57,7 @@ left changed, 4 Flux is not syncing, 6 --exit-code found changes, 130 interrupte
 
 // command gives cmd the named options and the kubeconfig flags, and has it run use.
 func (c *cli) command(cmd *cobra.Command, options []string, use func(context.Context, *app.App) error) *cobra.Command {
-	config.AddFlags(cmd, append(options, "Target", "Host", "output", "verbose")...)
+	config.AddFlags(cmd, append(options, "Target", "Host", "App", "output", "verbose")...)
 	access := addClusterFlags(cmd.Flags())
 	cmd.SetUsageFunc(groupedUsage)
 	if cmd.Args == nil {
@@ -76,8 +77,7 @@ func (c *cli) command(cmd *cobra.Command, options []string, use func(context.Con
 			out.Progress(finding.Event{Kind: finding.Noted, Text: warning})
 		}
 		if err == nil {
-			access.Flags.Context = &cfg.Context
-			err = use(cmd.Context(), &app.App{Config: cfg, Access: *access, Out: out})
+			err = use(cmd.Context(), &app.App{Config: cfg, Access: access.In(cfg.Context), Out: out})
 		}
 		c.exitCode = out.Finish(cmd.Context(), err)
 	}
@@ -88,6 +88,17 @@ func (c *cli) command(cmd *cobra.Command, options []string, use func(context.Con
 func (c *cli) configured(cmd *cobra.Command, options []string, use func(context.Context, *app.App) error) *cobra.Command {
 	cmd.Flags().StringP("config", "f", "", "config file (default "+config.DefaultFile+", if present)")
 	return c.command(cmd, options, use)
+}
+
+// single is configured, for a command that takes one cluster of a fleet at a time.
+func (c *cli) single(cmd *cobra.Command, options []string, use func(context.Context, *app.App) error) *cobra.Command {
+	return c.configured(cmd, options, func(ctx context.Context, a *app.App) error {
+		only, err := a.Only()
+		if err != nil {
+			return err
+		}
+		return use(ctx, only)
+	})
 }
 
 // addClusterFlags adds the kubeconfig flags that the flux CLI has. Context and namespace are options of Config.

@@ -19,7 +19,7 @@ func (c *cli) uninstall() *cobra.Command {
 	cmd.Flags().BoolVar(&options.Files, "remove-files", false, "also remove Flux's folder from Git")
 	cmd.Flags().BoolVar(&options.Namespace, "remove-namespace", false, "also delete Flux's namespace, with all that it holds")
 	dryRun := cmd.Flags().Bool("dry-run", false, "show what would go, and write nothing")
-	return c.configured(cmd, []string{"Commit", "secret-name", "allow", "force", "yes", "timeout"}, func(ctx context.Context, a *app.App) error {
+	return c.single(cmd, []string{"Commit", "secret-name", "allow", "force", "yes", "timeout"}, func(ctx context.Context, a *app.App) error {
 		return a.Uninstall(ctx, options, *dryRun)
 	})
 }

@@ -10,13 +10,13 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/config"
 )
 
-// groupedUsage lists flags under headings: install has over ninety, and most people need five.
+// groupedUsage lists flags under headings: install has over a hundred, and most people need five.
 func groupedUsage(cmd *cobra.Command) error {
 	sections := []struct{ title, groups string }{
 		{"Target", "Target"},
 		{"What to install", "Sizing Release"},
-		{"This run", "Run Checks Proof"}, // and the flags with no group
-		{"GitHub", "Host Creation"},
+		{"This run", "Run Review Checks Proof"}, // and the flags with no group
+		{"Git host", "Host App Creation"},
 		{"The cluster's credential", "Credential Key"},
 		{"Controllers and sync", "Components Sync"},
 		{"Commits", "Commit"},

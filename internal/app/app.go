@@ -68,17 +68,6 @@ func (a *App) judge(ctx context.Context, findings finding.List) error {
 	return findings.Err()
 }
 
-// confirm asks on a terminal. Without one it goes on, unless consent is needed: then it says why.
-func (a *App) confirm(ctx context.Context, question string, needsConsent error) error {
-	switch {
-	case a.Config.Yes:
-		return nil
-	case a.Out.Interactive():
-		return a.Out.Confirm(ctx, question)
-	}
-	return needsConsent
-}
-
 // showTree ends a run with the state of all that the root applies. Only with --all does that decide the outcome.
 func (a *App) showTree(ctx context.Context, f *facts.Facts) error {
 	ctx, cancel := context.WithCancel(ctx)

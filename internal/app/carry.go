@@ -7,30 +7,32 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/bootstrap"
 	"github.com/fluxstrap/fluxstrap/internal/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
-	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/verify"
 )
 
 // maxPlans is how often a run starts over because others changed what it planned on.
 const maxPlans = 5
 
-type planner func(context.Context) (*facts.Facts, *plan.Plan, error)
-
-// carryOut runs a plan under the Lease, and proves the result.
-func (a *App) carryOut(ctx context.Context, f *facts.Facts, p *plan.Plan, replan planner) error {
+// carryOut runs the member's plan under the Lease, and proves the result.
+func (m *member) carryOut(ctx context.Context, replan func(context.Context) error) error {
+	if err := m.awaitKey(ctx, replan); err != nil {
+		return err
+	}
 	var result bootstrap.Result
 	run := func(ctx context.Context, stale bool) (err error) {
-		stale = stale || p.Overtaken(ctx, f)
+		stale = stale || m.plan.Overtaken(ctx, m.facts)
 		for range maxPlans {
 			if stale {
-				a.progress().Notef("someone else has changed things meanwhile; planning again")
-				if f, p, err = replan(ctx); err != nil {
+				m.progress().Notef("someone else has changed things meanwhile; planning again")
+				if err = replan(ctx); err != nil {
 					return err
 				}
 			}
-			result, err = bootstrap.Run(ctx, f, p)
+			if m.proposes() || m.plan.Credential.Awaited != nil {
+				return errors.New("what this run planned on has changed, and now takes a person; run again")
+			}
+			result, err = bootstrap.Run(ctx, m.facts, m.plan)
 			if stale = errors.Is(err, bootstrap.ErrStale); !stale {
 				break
 			}
@@ -39,28 +41,31 @@ func (a *App) carryOut(ctx context.Context, f *facts.Facts, p *plan.Plan, replan
 	}
 
 	var err error
-	if p.Empty() {
-		result, err = bootstrap.Run(ctx, f, p)
+	if m.plan.Empty() {
+		result, err = bootstrap.Run(ctx, m.facts, m.plan)
 	} else {
-		err = f.Kube.Hold(ctx, cluster.InstallLease(), a.Config.Timeout, a.progress(), run)
+		err = m.facts.Kube.Hold(ctx, cluster.InstallLease(), m.Config.Timeout, m.progress(), run)
 	}
 	if err != nil {
 		return err
 	}
-	if err := f.Refresh(ctx); err != nil {
+	if err := m.facts.Refresh(ctx); err != nil {
 		return err
 	}
-	if err := a.prove(ctx, f, p, result); err != nil {
+	if err := m.prove(ctx, result); err != nil {
 		return err
 	}
-	return a.showTree(ctx, f)
+	return m.showTree(ctx, m.facts)
 }
 
+func (a *App) probes() bool { return a.Config.Verify == nil || *a.Config.Verify }
+
 // prove ends a run that changed something with a probe. One that did not has had its fresh fetch and apply already.
-func (a *App) prove(ctx context.Context, f *facts.Facts, p *plan.Plan, run bootstrap.Result) error {
+func (m *member) prove(ctx context.Context, run bootstrap.Result) error {
+	a, f, p := m.App, m.facts, m.plan
 	passive := verify.Result{Kind: config.PassiveProbe, Hops: run.Hops}
 	switch {
-	case p.Empty() && (!a.probes() || !verify.Unfinished(f, run.Head)):
+	case p.Empty() && !m.merged && (!a.probes() || !verify.Unfinished(f, run.Head)):
 		passive.Reason = "nothing changed, so no commit was made"
 		a.Out.Conclude("Nothing to change. Flux %s is syncing.", p.Components.Version)
 	case !a.probes():

@@ -3,6 +3,7 @@ package app
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 
 	"github.com/fluxstrap/fluxstrap/internal/diagnose"
 	"github.com/fluxstrap/fluxstrap/internal/facts"
@@ -12,7 +13,19 @@ import (
 )
 
 // Doctor names what is wrong with an install. It writes nothing but the bundle, if a file is named for one.
+// It takes all waves at once: the trouble of one should not hide that of the next.
 func (a *App) Doctor(ctx context.Context, bundle string) error {
+	all := a.fleet()
+	all.finish(ctx, func(m *member, ctx context.Context) error {
+		if folder, file := filepath.Split(bundle); file != "" && m.Name != "" {
+			return m.examine(ctx, folder+m.Name+"-"+file)
+		}
+		return m.examine(ctx, bundle)
+	})
+	return all.end(ctx)
+}
+
+func (a *App) examine(ctx context.Context, bundle string) error {
 	ctx, cancel := context.WithCancel(ctx) // ends the watches
 	defer cancel()
 	f, err := a.gather(ctx, facts.Request{})

@@ -19,7 +19,7 @@ import (
 // Init writes a commented config from the flags, and from the running install if there is one.
 // With layout it writes a starter repository too.
 func (a *App) Init(ctx context.Context, file string, layout bool) error {
-	f, err := a.gather(ctx, facts.Request{SyncOnly: true, Fallback: facts.Origin()})
+	f, err := a.gather(ctx, facts.Request{SyncOnly: true, Fallback: facts.Origin(a.Config.Provider)})
 	if err != nil {
 		return err
 	}

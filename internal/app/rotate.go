@@ -11,29 +11,28 @@ import (
 
 // Rotate replaces the cluster's credential: new one in, proven, old one out.
 func (a *App) Rotate(ctx context.Context) error {
-	f, p, err := a.planRotation(ctx)
-	if err != nil {
+	m := &member{App: a}
+	if err := m.planRotation(ctx); err != nil {
 		return err
 	}
-	return a.carryOut(ctx, f, p, a.planRotation)
+	return m.carryOut(ctx, m.planRotation)
 }
 
-func (a *App) planRotation(ctx context.Context) (*facts.Facts, *plan.Plan, error) {
-	f, err := a.gather(ctx, facts.Request{})
-	if err != nil {
-		return nil, nil, err
+func (m *member) planRotation(ctx context.Context) (err error) {
+	m.Out.Anew()
+	if m.facts, err = m.gather(ctx, facts.Request{}); err != nil {
+		return err
 	}
-	p, err := plan.Rotation(ctx, f)
-	if err != nil {
-		return nil, nil, err
+	if m.plan, err = plan.Rotation(ctx, m.facts); err != nil {
+		return err
 	}
-	if p.Root != nil {
-		p.Ask(ctx, f, append(p.Rights(), diagnose.Rights(p.Root)...))
+	if m.plan.Root != nil {
+		m.plan.Ask(ctx, m.facts, append(m.plan.Rights(), diagnose.Rights(m.plan.Root)...))
 	}
-	a.showTarget(f, "")
-	if err := a.judge(ctx, preflight.Rotate(f, p)); err != nil {
-		return nil, nil, err
+	m.showTarget(m.facts, "")
+	if err := m.judge(ctx, preflight.Rotate(m.facts, m.plan)); err != nil {
+		return err
 	}
-	a.Out.Plan(p, false)
-	return f, p, nil
+	m.Out.Plan(m.plan, false)
+	return nil
 }

@@ -10,8 +10,18 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/verify"
 )
 
-// Verify proves that a running Flux syncs, whoever installed it.
+// Verify proves that a running Flux syncs, whoever installed it. A wave that fails stops the next.
 func (a *App) Verify(ctx context.Context) error {
+	all := a.fleet()
+	for _, wave := range all.waves() {
+		if !wave.finish(ctx, (*member).verify) {
+			break
+		}
+	}
+	return all.end(ctx)
+}
+
+func (a *App) verify(ctx context.Context) error {
 	passive := a.Config.Probe == config.PassiveProbe
 	f, err := a.gather(ctx, facts.Request{SyncOnly: true, Offline: passive})
 	if err != nil {

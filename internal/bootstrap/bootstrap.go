@@ -10,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	fluxbootstrap "github.com/fluxcd/flux2/v2/pkg/bootstrap"
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/install"
@@ -51,7 +50,7 @@ func Run(ctx context.Context, f *facts.Facts, p *plan.Plan) (Result, error) {
 	switch {
 	case err == nil:
 		// The webhook's Secret, among the dropped, is what says which hook is ours.
-		if err = errors.Join(r.retire(ctx), f.Forge.ChangeHooks(ctx, p.Webhook.HookChanges, f.Progress)); err == nil {
+		if err = errors.Join(r.retire(ctx), p.Webhook.Change(ctx, f)); err == nil {
 			err = r.removeDropped(ctx)
 		}
 	case !r.committed:
@@ -137,9 +136,4 @@ func (r byFlux) ReconcileSyncConfig(ctx context.Context, _ sync.Options) error {
 
 func isSync(o *plan.Object) bool {
 	return o.GetKind() == "GitRepository" || o.GetKind() == "Kustomization"
-}
-
-// tidying returns a context for putting things back, which an interrupt must not cut short.
-func tidying(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
 }

@@ -79,7 +79,7 @@ func (r *run) register(ctx context.Context) error {
 	var key forge.Key
 	err := retryFor(ctx, lagging, func() (err error) {
 		// An interrupt must not leave us unsure whether there is a key to remove.
-		ctx, cancel := tidying(ctx)
+		ctx, cancel := finding.Tidying(ctx)
 		defer cancel()
 		key, err = r.Forge.AddKey(ctx, *c.Register)
 		return err
@@ -88,14 +88,14 @@ func (r *run) register(ctx context.Context) error {
 	case errors.Is(err, forge.ErrKeyInUse) && r.Config.PrivateKeyFile != "": // as a machine user's key, it may open the repository anyway
 	case err != nil:
 		return refusal(err, finding.CredentialKeys.Failf("the deploy key could not be added").
-			Fixf("the organisation must allow deploy keys, and the token needs Administration: read and write; or use --auth token"))
+			Fixf("the organisation must allow deploy keys, and the token needs Administration: read and write; or use --auth github-app or --auth token"))
 	default:
 		r.registered = &key
 		r.Progress.Changef("added deploy key %s", key.Fingerprint())
 	}
 
 	err = retryFor(ctx, gitrepo.ErrKeyRejected, func() error {
-		return gitrepo.TrySSH(ctx, r.plan.Source.Spec.URL, c.Pair, c.During.Data[sourcesecret.KnownHostsSecretKey])
+		return gitrepo.TrySSH(ctx, r.plan.Source.Spec.URL, c.Pair, c.KnownHosts())
 	})
 	switch {
 	case ctx.Err() != nil:
@@ -151,6 +151,15 @@ func (r *run) retire(ctx context.Context) error {
 		}
 		r.Progress.Changef("deleted the old deploy key %s", key.Fingerprint())
 	}
+	for _, secret := range c.Discard {
+		if err := r.writeSecret(ctx, secret, nil); err != nil {
+			return err
+		}
+		r.Progress.Changef("deleted Secret %s", client.ObjectKeyFromObject(secret))
+	}
+	if c.Abandoned != "" {
+		r.Progress.Notef("the cluster no longer uses key %s, which is yours to remove from the Git host", c.Abandoned)
+	}
 	if c.After == nil {
 		return nil
 	}
@@ -159,7 +168,7 @@ func (r *run) retire(ctx context.Context) error {
 
 // undo takes the new credential back after a run that came to nothing.
 func (r *run) undo(ctx context.Context) error {
-	ctx, cancel := tidying(ctx)
+	ctx, cancel := finding.Tidying(ctx)
 	defer cancel()
 	if c := r.plan.Credential; r.wroteSecret {
 		if err := r.writeSecret(ctx, c.During, c.Before); err != nil {

@@ -25,7 +25,7 @@ func (r *run) push(ctx context.Context) error {
 		return nil
 	}
 	r.Progress.Startf("pushing to %s", r.Target.Branch)
-	head, err := r.Git.Push(ctx, p.Head, gitrepo.Change{Author: r.Author, Message: p.Message, Edits: func(head *gitrepo.Snapshot) (gitrepo.Edits, error) {
+	head, err := r.Git.Push(ctx, p.Head, gitrepo.Change{Author: r.Author, Message: p.Message(r.Facts), Edits: func(head *gitrepo.Snapshot) (gitrepo.Edits, error) {
 		inPath := func(file string) bool { return p.Layout.Path == "." || strings.HasPrefix(file, p.Layout.Path+"/") }
 		if slices.ContainsFunc(head.Differences(p.Head), inPath) {
 			return nil, ErrStale
@@ -38,7 +38,7 @@ func (r *run) push(ctx context.Context) error {
 	case errors.As(err, &rejection):
 		return finding.Refuse(finding.RepoProtected.Failf("%s rejected the push to %s", r.Target.Repo.Host, r.Target.Branch).
 			With(rejection.Remote...).With(rejection.Reason).
-			Fixf("use a token that may push there; for a rule on signatures add --gpg-key-ring or --ssh-signing-key-file, for one on messages --commit-message"))
+			Fixf("add --pull-request, or use a token that may push there; for a rule on signatures add --gpg-key-ring or --ssh-signing-key-file, for one on messages --commit-message"))
 	case err != nil:
 		return err
 	}

@@ -34,13 +34,49 @@ const (
 // Auth names the kind of credential that the cluster holds.
 type Auth string
 
-// The kinds of credential. GitHubApp is recognised in a cluster and kept, but not made.
+// The kinds of credential. SSHKey is a key that a person registers, where DeployKey is registered through the API.
 const (
 	DeployKey Auth = "deploy-key"
+	SSHKey    Auth = "ssh-key"
 	Token     Auth = "token"
-	NoAuth    Auth = "none"
 	GitHubApp Auth = "github-app"
+	NoAuth    Auth = "none"
 )
+
+// Kind returns the credential as the cluster sees it, to which the two sorts of key are one.
+func (a Auth) Kind() Auth {
+	if a == SSHKey {
+		return DeployKey
+	}
+	return a
+}
+
+// Provider names the API of the Git host.
+type Provider string
+
+// The providers. An unset provider is GitHub. AnyGit has no API that fluxstrap knows.
+const (
+	GitHub  Provider = "github"
+	Gitea   Provider = "gitea"
+	Forgejo Provider = "forgejo"
+	AnyGit  Provider = "git"
+)
+
+// IsGitHub reports whether the provider is GitHub, by name or by default.
+func (p Provider) IsGitHub() bool { return p == "" || p == GitHub }
+
+// TokenVariables returns where the caller's token is looked for, in order. No provider is sent another's.
+func (p Provider) TokenVariables() []string {
+	switch p {
+	case Gitea:
+		return []string{"GITEA_TOKEN", "FORGEJO_TOKEN"}
+	case Forgejo:
+		return []string{"FORGEJO_TOKEN", "GITEA_TOKEN"}
+	case AnyGit:
+		return []string{"GIT_PASSWORD"}
+	}
+	return []string{"GITHUB_TOKEN", "GH_TOKEN"}
+}
 
 // Probe names a way to prove the sync.
 type Probe string

@@ -17,6 +17,7 @@ import (
 type Config struct {
 	Target     `yaml:",inline"`
 	Host       `yaml:",inline"`
+	App        `yaml:",inline"`
 	Sizing     `yaml:",inline"`
 	Release    `yaml:",inline"`
 	Components `yaml:",inline"`
@@ -25,13 +26,19 @@ type Config struct {
 	Key        `yaml:",inline"`
 	Creation   `yaml:",inline"`
 	Commit     `yaml:",inline"`
+	Review     `yaml:",inline"`
 	Proof      `yaml:",inline"`
 	Checks     `yaml:",inline"`
 	Run        `yaml:",inline"`
 	Features   `yaml:",inline"`
 
-	// Source is the parsed repository; zero if none was named.
-	Source Repo `yaml:"-"`
+	// Source is the parsed repository; zero if none was named. SourceNamed says that it is not from the file.
+	Source      Repo `yaml:"-"`
+	SourceNamed bool `yaml:"-"`
+	// Fleet holds the chosen clusters of a file that lists some, in the order of their waves.
+	Fleet []Cluster `yaml:"-"`
+	// Patience limits a wait for a person; zero for no limit.
+	Patience time.Duration `yaml:"-"`
 	// File is the config file that was read, and Found says that nobody named it.
 	File  string `yaml:"-"`
 	Found bool   `yaml:"-"`
@@ -45,21 +52,33 @@ type Config struct {
 
 // Target says which cluster follows which part of which repository.
 type Target struct {
-	Repo       string `flag:"repo" yaml:"repo" help:"repository, as owner/name or a URL (default: what the cluster follows, else this folder's origin)"`
-	Owner      string `flag:"owner" yaml:"-" help:"GitHub user or organisation; with --repository, the same as --repo"`
-	Repository string `flag:"repository" yaml:"-" help:"repository name; see --owner"`
-	Branch     string `flag:"branch" yaml:"branch" help:"Git branch (default: the repository's default branch)"`
-	Path       string `flag:"path" yaml:"path" help:"folder of the repository that the cluster applies"`
-	Context    string `flag:"context" yaml:"context" help:"kubeconfig context"`
-	Namespace  string `flag:"namespace" short:"n" yaml:"namespace" help:"Flux's namespace (default flux-system)"`
+	Repo         string   `flag:"repo" yaml:"repo" help:"repository, as owner/name or a URL (default: what the cluster follows, else this folder's origin)"`
+	URL          string   `flag:"url" yaml:"url" help:"HTTPS or SSH address of a repository on any Git server, in place of --repo"`
+	Owner        string   `flag:"owner" yaml:"-" help:"GitHub user or organisation; with --repository, the same as --repo"`
+	Repository   string   `flag:"repository" yaml:"-" help:"repository name; see --owner"`
+	Branch       string   `flag:"branch" yaml:"branch" help:"Git branch (default: the repository's default branch)"`
+	Path         string   `flag:"path" yaml:"path" help:"folder of the repository that the cluster applies"`
+	Context      string   `flag:"context" yaml:"context" help:"kubeconfig context"`
+	Namespace    string   `flag:"namespace" short:"n" yaml:"namespace" help:"Flux's namespace (default flux-system)"`
+	ClusterNames []string `flag:"cluster-name" yaml:"-" help:"the clusters of the config's fleet to run on (default: all)"`
 }
 
-// Host says how to reach GitHub.
+// Host says how to reach the Git host.
 type Host struct {
-	Hostname    string `flag:"hostname" yaml:"hostname" help:"GitHub Enterprise host (default github.com)"`
-	SSHHostname string `flag:"ssh-hostname" yaml:"sshHostname" help:"host[:port] for SSH, if it differs from the HTTPS host"`
-	CAFile      string `flag:"ca-file" yaml:"caFile" help:"PEM file with the CA of the Git host or release mirror"`
-	TokenFile   string `flag:"token-file" yaml:"-" help:"file holding the GitHub token (default: GITHUB_TOKEN, GH_TOKEN, gh auth token)"`
+	Provider    Provider `flag:"provider" yaml:"provider" choices:"github,gitea,forgejo,git" help:"API of the Git host; git is none (default github, or git with --url)"`
+	Hostname    string   `flag:"hostname" yaml:"hostname" help:"HTTPS host of GitHub Enterprise or another provider (default github.com)"`
+	SSHHostname string   `flag:"ssh-hostname" yaml:"sshHostname" help:"host[:port] for SSH, if it differs from the HTTPS host"`
+	CAFile      string   `flag:"ca-file" yaml:"caFile" help:"PEM file with the CA of the Git host or release mirror"`
+	TokenFile   string   `flag:"token-file" yaml:"-" help:"file holding your token (default: GITHUB_TOKEN, GH_TOKEN or gh auth token; GITEA_TOKEN; GIT_PASSWORD)"`
+	Username    string   `flag:"username" yaml:"username" help:"user name to go with the token, for a Git server that checks it"`
+}
+
+// App names a GitHub App. Given its key, fluxstrap acts as the App and needs no token.
+type App struct {
+	AppID             int          `flag:"app-id" yaml:"appID" help:"ID of a GitHub App"`
+	AppInstallationID int          `flag:"app-installation-id" yaml:"appInstallationID" help:"ID of its installation (default: looked up)"`
+	AppKey            secret.Value `flag:"app-private-key" yaml:"-" help:"the App's private key, in PEM form"`
+	AppKeyFile        string       `flag:"app-private-key-file" yaml:"-" help:"file holding that key, in its place"`
 }
 
 // Sizing says which controllers run, and with what requests.
@@ -100,9 +119,12 @@ type Sync struct {
 
 // Credential says how the cluster authenticates to the repository.
 type Credential struct {
-	Auth       Auth   `flag:"auth" yaml:"auth" choices:"deploy-key,token,none" help:"how the cluster reads the repository (default deploy-key)"`
-	TokenAuth  *bool  `flag:"token-auth" yaml:"-" help:"the same as --auth token"`
-	AgeKeyFile string `flag:"sops-age-key-file" yaml:"-" help:"store the age key in this file, for Flux to decrypt SOPS files with"`
+	Auth             Auth         `flag:"auth" yaml:"auth" choices:"deploy-key,ssh-key,token,github-app,none" help:"how the cluster reads the repository (default deploy-key)"`
+	TokenAuth        *bool        `flag:"token-auth" yaml:"-" help:"the same as --auth token"`
+	AgeKeyFile       string       `flag:"sops-age-key-file" yaml:"-" help:"store the age key in this file, for Flux to decrypt SOPS files with"`
+	ClusterToken     secret.Value `flag:"cluster-token" yaml:"-" help:"a read-only token to store in the cluster, so that yours never is"`
+	ClusterTokenFile string       `flag:"cluster-token-file" yaml:"-" help:"file holding that token, in its place"`
+	ClusterUsername  string       `flag:"cluster-username" yaml:"clusterUsername" help:"user name to store with the token (default: --username, else git)"`
 }
 
 // Key describes the deploy key, when one is made.
@@ -136,6 +158,12 @@ type Commit struct {
 	SSHSigningKeyFile    string       `flag:"ssh-signing-key-file" yaml:"-" help:"sign commits with this SSH private key"`
 	SSHSigningPassword   secret.Value `flag:"ssh-signing-password" yaml:"-" help:"passphrase of the SSH signing key"`
 	SSHSigningPassphrase secret.Value `flag:"ssh-signing-passphrase" yaml:"-" help:"the same as --ssh-signing-password"`
+}
+
+// Review says where a person comes in.
+type Review struct {
+	PullRequest bool `flag:"pull-request" yaml:"pullRequest" help:"propose the commit in a pull request, and go on once it is merged"`
+	Wait        bool `flag:"wait" yaml:"wait" help:"wait for the merge or the key in place of exiting 5, for as long as --timeout, if that is given"`
 }
 
 // Proof says how the sync is proven.

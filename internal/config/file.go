@@ -16,20 +16,15 @@ import (
 
 const maxFileSize = 1 << 20
 
-// readFile sets the options that a file holds, and returns all that is wrong with it.
-func (c *Config) readFile(file string) []error {
-	root, err := parse(file)
-	if err != nil {
-		return []error{err}
-	}
-	var problems []error
+// readFile sets the options that a file's mapping holds, and returns all that is wrong with it.
+func (c *Config) readFile(root *yaml.Node) (problems []error) {
 	c.HasFeatures = len(root.Content) > 0
 	features := keysOf(reflect.TypeFor[Features]())
 	for key, value := range pairs(root) {
 		if i := slices.Index(names(features), key.Value); i >= 0 {
 			problems = append(problems, c.readFeature(features[i], key, value)...)
 		} else if err := c.readKey(key, value); err != nil {
-			problems = append(problems, fmt.Errorf("%s:%d: %w", file, key.Line, err))
+			problems = append(problems, fmt.Errorf("%s:%d: %w", c.File, key.Line, err))
 		}
 	}
 	c.CAFile, c.Manifests = c.Resolve(c.CAFile), c.Resolve(c.Manifests)
@@ -124,8 +119,13 @@ func asList(value *yaml.Node) *yaml.Node {
 }
 
 func unknownKey(key string, options []Option) error {
-	if key == "<<" {
+	switch key {
+	case "<<":
 		return errors.New("a merge with << is not supported; write the keys out")
+	case "name", "wave":
+		return fmt.Errorf("%s belongs in an entry of %s", key, clustersKey)
+	case clustersKey:
+		return errors.New("a cluster cannot list clusters")
 	}
 	for _, o := range options {
 		switch {
@@ -141,5 +141,5 @@ func unknownKey(key string, options []Option) error {
 	if slices.Contains([]string{"token", "githubtoken", "ghtoken"}, fold(key)) {
 		return errors.New("a token does not belong in a file; set GITHUB_TOKEN")
 	}
-	return fmt.Errorf("unknown key %q; did you mean %q?", key, nearest(key, names(keysOf(reflect.TypeFor[Config]()))))
+	return fmt.Errorf("unknown key %q; did you mean %q?", key, nearest(key, append(names(keysOf(reflect.TypeFor[Config]())), clustersKey, "name", "wave")))
 }

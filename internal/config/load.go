@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/hashicorp/go-multierror"
 	"github.com/spf13/pflag"
 	"github.com/spf13/viper"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/fluxstrap/fluxstrap/internal/secret"
 )
@@ -69,21 +71,46 @@ func Find(named string) (file string, found bool) {
 // Load reads the file, if one is given, and lays variables and then changed flags over it.
 // Even beside an error it returns what it understood, so that the error can be shown in the form asked for.
 func Load(file string, flags *pflag.FlagSet) (*Config, error) {
-	c := &Config{File: file, origins: map[string]origin{}}
 	var problems *multierror.Error
+	root := &yaml.Node{}
 	if file != "" {
-		problems = multierror.Append(problems, c.readFile(file)...)
+		if parsed, err := parse(file); err != nil {
+			problems = multierror.Append(problems, err)
+		} else {
+			root = parsed
+		}
 	}
-	for _, o := range Options() {
-		problems = multierror.Append(problems, c.overlay(o, flags.Lookup(o.Flag)))
+	clusters, shared := split(root, clustersKey)
+	c, own := layered(file, shared, flags)
+	switch {
+	case clusters.Content != nil: // the shared keys are judged as part of each cluster, which may complete them
+		own = c.loadFleet(clusters, shared, flags)
+	case len(c.ClusterNames) > 0 && problems == nil:
+		own = append(own, fmt.Errorf("%s: there is no config file that lists clusters", c.Origin("cluster-name")))
 	}
-	problems = multierror.Append(problems, c.validate()...)
-
-	c.Timeout = cmp.Or(c.Timeout, 5*time.Minute)
+	for i, problem := range own {
+		if slices.IndexFunc(own, func(other error) bool { return other.Error() == problem.Error() }) == i {
+			problems = multierror.Append(problems, problem)
+		}
+	}
 	if problems.ErrorOrNil() != nil {
 		return c, &Error{Problems: problems.Errors}
 	}
 	return c, nil
+}
+
+// layered lays variables and flags over the keys of a file.
+func layered(file string, root *yaml.Node, flags *pflag.FlagSet) (*Config, []error) {
+	c := &Config{File: file, origins: map[string]origin{}}
+	problems := c.readFile(root)
+	for _, o := range Options() {
+		if err := c.overlay(o, flags.Lookup(o.Flag)); err != nil {
+			problems = append(problems, err)
+		}
+	}
+	problems = append(problems, c.validate()...)
+	c.Patience, c.Timeout = c.Timeout, cmp.Or(c.Timeout, 5*time.Minute)
+	return c, problems
 }
 
 // overlay sets one option from its flag or variable. Viper never sees the file:

@@ -16,6 +16,8 @@ type Repo struct {
 	// Host is the HTTPS host, with its port. It is empty for a bare owner/name.
 	Host        string
 	Owner, Name string
+	// URL is the address of a repository that ParseURL read. Its Owner may be several folders deep, or empty.
+	URL string
 }
 
 var (
@@ -62,7 +64,7 @@ func ParseRepo(text string) (Repo, error) {
 	return repo, nil
 }
 
-func (r Repo) String() string { return r.Owner + "/" + r.Name }
+func (r Repo) String() string { return strings.TrimPrefix(r.Owner+"/"+r.Name, "/") }
 
 // IsZero reports whether no repository is named.
 func (r Repo) IsZero() bool { return r.Name == "" }
@@ -71,10 +73,26 @@ func (r Repo) IsZero() bool { return r.Name == "" }
 func (r Repo) SameName(other Repo) bool { return strings.EqualFold(r.String(), other.String()) }
 
 // HTTPS returns the URL that the flux CLI writes for a token.
-func (r Repo) HTTPS() string { return "https://" + r.Host + "/" + r.String() + ".git" }
+func (r Repo) HTTPS() string {
+	if r.URL != "" && !r.OverSSH() {
+		return r.URL
+	}
+	return "https://" + r.Host + "/" + r.String() + ".git"
+}
 
 // SSH returns the URL that the flux CLI writes for a deploy key.
-func (r Repo) SSH(sshHost string) string { return "ssh://git@" + sshHost + "/" + r.String() }
+func (r Repo) SSH(sshHost string) string {
+	switch {
+	case r.OverSSH():
+		return r.URL
+	case r.URL != "":
+		return "ssh://git@" + sshHost + strings.TrimPrefix(r.URL, "https://"+r.Host)
+	}
+	return "ssh://git@" + sshHost + "/" + r.String()
+}
+
+// OverSSH reports whether SSH is the only known way to the repository.
+func (r Repo) OverSSH() bool { return strings.HasPrefix(r.URL, "ssh://") }
 
 // BareHost takes the scheme and the closing slash off a host that was pasted as a URL.
 func BareHost(host string) string {

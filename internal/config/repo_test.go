@@ -18,7 +18,7 @@ func TestParseRepo(t *testing.T) {
 		"git.example:8443": {"git.example:8443/acme/fleet", "https://git.example:8443/acme/fleet"},
 	} {
 		for _, form := range forms {
-			if got, err := ParseRepo(form); err != nil || got != (Repo{host, "acme", "fleet"}) {
+			if got, err := ParseRepo(form); err != nil || got != (Repo{Host: host, Owner: "acme", Name: "fleet"}) {
 				t.Errorf("%q: got %#v, %v", form, got, err)
 			}
 		}

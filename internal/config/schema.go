@@ -12,6 +12,7 @@ const SchemaFile = "fluxstrap.schema.json"
 // schema is the part of JSON Schema that Config needs.
 type schema struct {
 	Dialect     string             `json:"$schema,omitempty"`
+	Ref         string             `json:"$ref,omitempty"`
 	Description string             `json:"description,omitempty"`
 	Type        []string           `json:"type,omitempty"`
 	Enum        []string           `json:"enum,omitempty"`
@@ -28,6 +29,11 @@ type schema struct {
 func Schema() ([]byte, error) {
 	root := schemaOf(reflect.TypeFor[Config](), nil)
 	root.Dialect, root.Description = "http://json-schema.org/draft-07/schema#", "Configuration of fluxstrap"
+	member := schemaOf(reflect.TypeFor[Member](), nil)
+	for name := range root.Properties {
+		member.Properties[name] = &schema{Ref: "#/properties/" + name}
+	}
+	root.Properties[clustersKey] = &schema{Description: clustersHelp, Type: []string{"array"}, Items: member}
 	text, err := json.MarshalIndent(root, "", "  ")
 	return append(text, '\n'), err
 }

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"errors"
 	"fmt"
 	"path"
 	"reflect"
@@ -41,6 +40,8 @@ func (c *Config) validate() []error {
 	v.paths()
 	v.synonyms()
 	v.combinations()
+	v.provided()
+	v.credentials()
 	v.features()
 	return v.problems
 }
@@ -78,42 +79,6 @@ func oneOf(o Option) string {
 		return "a check that can be waived"
 	}
 	return "one of " + strings.Join(o.Choices, ", ")
-}
-
-func (v *validator) repository() {
-	for _, h := range []struct {
-		flag string
-		host *string
-	}{{"hostname", &v.Hostname}, {"ssh-hostname", &v.SSHHostname}} {
-		if *h.host = BareHost(*h.host); *h.host != "" && !hostPattern.MatchString(*h.host) {
-			v.rejectf(h.flag, "%q is not a host or host:port", *h.host)
-		}
-	}
-	v.Hostname = strings.TrimSuffix(v.Hostname, ":443") // as in ParseRepo, since the two are compared
-
-	flag, text := "repo", v.Repo
-	if v.Owner != "" || v.Repository != "" {
-		flag, text = "owner", v.Owner+"/"+v.Repository
-		switch {
-		case v.Owner == "" || v.Repository == "":
-			v.problems = append(v.problems, errors.New("--owner and --repository go together; or use --repo owner/name"))
-			return
-		case v.Repo != "" && v.outranks("repo", "owner"):
-			flag, text = "repo", v.Repo
-		}
-	}
-	if text == "" {
-		return
-	}
-	var err error
-	if v.Source, err = ParseRepo(text); err != nil {
-		v.rejectf(flag, "%v", err)
-		return
-	}
-	// Marshal writes this, and a pasted URL may hold a password.
-	if v.Repo = v.Source.String(); v.Source.Host != "" {
-		v.Repo = "https://" + v.Source.Host + "/" + v.Repo
-	}
 }
 
 // outranks settles two options that say the same thing: it reports whether a
@@ -203,7 +168,7 @@ func (v *validator) combinations() {
 	if v.GPGKeyRing != "" && v.SSHSigningKeyFile != "" {
 		v.rejectf("gpg-key-ring", "conflicts with %s; a commit has one signature", v.Origin("ssh-signing-key-file"))
 	}
-	if v.PrivateKeyFile != "" && v.Auth != "" && v.Auth != DeployKey {
+	if v.PrivateKeyFile != "" && v.Auth != "" && v.Auth.Kind() != DeployKey {
 		v.rejectf("private-key-file", "an SSH key is of no use with auth %s", v.Auth)
 	}
 	if v.RSABits != 0 && (v.RSABits < 1024 || v.RSABits > 16384 || v.RSABits%8 != 0) {

@@ -129,7 +129,7 @@ func (v *validator) variable(path, name string) {
 	case name == "":
 	case !variableName.MatchString(name):
 		v.rejectf(path, "expected the name of a variable in capitals, such as DB_PASSWORD, and not its value")
-	case name == "GITHUB_TOKEN", name == "GH_TOKEN", strings.HasPrefix(name, "FLUXSTRAP_"):
+	case slices.Contains(slices.Concat(GitHub.TokenVariables(), Gitea.TokenVariables(), AnyGit.TokenVariables()), name), strings.HasPrefix(name, "FLUXSTRAP_"):
 		v.rejectf(path, "%s is fluxstrap's own, and a config cannot have it stored; use another variable", name)
 	}
 }

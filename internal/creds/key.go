@@ -11,13 +11,13 @@ import (
 	"crypto/rsa"
 	"encoding/pem"
 	"fmt"
-	"os"
 	"strings"
 
 	"golang.org/x/crypto/ssh"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
+	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
 )
@@ -41,7 +41,8 @@ func fingerprint(key ssh.Signer) string {
 // NewKeyPair loads the key that the user supplied, or else makes one. The default is the flux CLI's, ECDSA P-384.
 func NewKeyPair(options config.Key) (KeyPair, error) {
 	if options.PrivateKeyFile != "" {
-		return loadKeyPair(options.PrivateKeyFile)
+		signer, private, err := gitrepo.LoadKey(options.PrivateKeyFile)
+		return KeyPair{signer, private}, err
 	}
 	var key crypto.Signer
 	var err error
@@ -63,18 +64,6 @@ func NewKeyPair(options config.Key) (KeyPair, error) {
 	}
 	signer, err := ssh.NewSignerFromSigner(key)
 	return KeyPair{signer, secret.Value(pem.EncodeToMemory(block))}, err
-}
-
-func loadKeyPair(file string) (KeyPair, error) {
-	private, err := os.ReadFile(file)
-	if err != nil {
-		return KeyPair{}, config.Errorf("--private-key-file: %w", err)
-	}
-	signer, err := ssh.ParsePrivateKey(private)
-	if err != nil {
-		return KeyPair{}, config.Errorf("--private-key-file: %s must be a private key with no passphrase: %w", file, err)
-	}
-	return KeyPair{signer, secret.Value(private)}, nil
 }
 
 // Owner says whose a deploy key is. Its title carries this: the flux CLI's titles

@@ -79,7 +79,7 @@ func TestDecide(t *testing.T) {
 		"automation needs a write key": {func(r *Request) { r.MustWrite = true }, "register readOnly=false, " + key + ", " + key + ", retire 1"},
 		"unless the user says no":      {func(r *Request) { r.MustWrite, r.Key.ReadWriteKey = true, new(false) }, ""},
 		"a token joins the key, and then stands alone": {
-			func(r *Request) { r.Auth, r.Token = config.Token, "t" },
+			func(r *Request) { r.Auth, r.Token, r.Username = config.Token, "t", "git" },
 			key + "+password+username, password+username, retire 1",
 		},
 		"a supplied key is noted as such": {func(r *Request) { r.Key.PrivateKeyFile = file }, key},

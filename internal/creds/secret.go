@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sourcesecret"
+	"github.com/fluxcd/pkg/runtime/secrets"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -18,8 +20,10 @@ const (
 	// retiringAnnotation marks a switch that is not finished, and lists the fingerprints of
 	// the keys that it replaces. A killed run's successor could not otherwise know them.
 	retiringAnnotation = "fluxstrap/retiring"
-	// suppliedAnnotation holds the fingerprint of a key that the user supplied, which is never deleted.
+	// suppliedAnnotation holds the fingerprint of a key that the user supplied or registered, which is never deleted.
 	suppliedAnnotation = "fluxstrap/supplied-key"
+	// ReplacesAnnotation names the Secret that an unfinished switch to or from a GitHub App has yet to delete.
+	ReplacesAnnotation = "fluxstrap/replaces"
 )
 
 // fields returns the entries of a Secret that belong to one kind of credential.
@@ -42,15 +46,34 @@ func Holds(s *corev1.Secret, auth config.Auth) bool {
 	case config.Token: // a password alone is a key's passphrase
 		return has(sourcesecret.PasswordSecretKey) && has(sourcesecret.UsernameSecretKey) || has(sourcesecret.BearerTokenKey)
 	case config.GitHubApp:
-		return has("githubAppID")
+		return has(secrets.KeyGitHubAppID)
 	}
 	return false
 }
 
+// Clashes reports whether a Secret holds what cannot stand beside the kind: Flux takes an App's entries to mean that the App is used.
+func Clashes(s *corev1.Secret, auth config.Auth) bool {
+	if auth == config.GitHubApp {
+		return !Holds(s, auth) && (Holds(s, config.DeployKey) || Holds(s, config.Token))
+	}
+	return auth != config.NoAuth && Holds(s, config.GitHubApp)
+}
+
+// Pending returns the Secret that keeps a new key until a person has registered it.
+func (p *Plan) Pending() *corev1.Secret {
+	return &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Namespace: p.During.Namespace, Name: facts.PendingName(p.During.Name)},
+		Data:       map[string][]byte{sourcesecret.PrivateKeySecretKey: []byte(p.Pair.Private.Reveal()), sourcesecret.PublicKeySecretKey: p.Pair.Public()},
+	}
+}
+
+// KnownHosts returns the host keys that the Secret will hold beside a new key.
+func (p *Plan) KnownHosts() []byte { return p.During.Data[sourcesecret.KnownHostsSecretKey] }
+
 // AuthOf returns the kind of credential that a source uses.
 func AuthOf(url, secretName, provider string) config.Auth {
 	switch {
-	case provider == "github":
+	case provider == sourcev1.GitProviderGitHub:
 		return config.GitHubApp
 	case strings.HasPrefix(url, "ssh://"):
 		return config.DeployKey
@@ -80,8 +103,8 @@ func Supplied(c facts.Credential) bool {
 
 // stage works out the Secret's two states: with the new entries beside the old,
 // so that no fetch fails, and with the old ones gone.
-func (p *Plan) stage(owner Owner, entries map[string][]byte, supplied string) {
-	during := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: owner.Namespace, Name: owner.Secret}}
+func (p *Plan) stage(r Request, entries map[string][]byte, supplied string) {
+	during := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: r.Owner.Namespace, Name: r.Owner.Secret}}
 	if p.Before != nil {
 		during = p.Before.DeepCopy()
 	}
@@ -98,9 +121,14 @@ func (p *Plan) stage(owner Owner, entries map[string][]byte, supplied string) {
 	if supplied != "" {
 		metav1.SetMetaDataAnnotation(&during.ObjectMeta, suppliedAnnotation, supplied)
 	}
+	if former := r.Former.Secret.Value; former != nil {
+		metav1.SetMetaDataAnnotation(&during.ObjectMeta, ReplacesAnnotation, former.Name)
+		unfinished = true
+	}
 
 	after := during.DeepCopy()
 	delete(after.Annotations, retiringAnnotation)
+	delete(after.Annotations, ReplacesAnnotation)
 	for _, other := range []config.Auth{config.DeployKey, config.Token} {
 		if other != p.Auth && Holds(after, other) {
 			maps.DeleteFunc(after.Data, func(key string, _ []byte) bool { return slices.Contains(fields(other), key) })

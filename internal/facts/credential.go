@@ -4,23 +4,19 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
-	"os"
-	"path/filepath"
-	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sourcesecret"
-	sourcev1 "github.com/fluxcd/source-controller/api/v1"
-	"github.com/skeema/knownhosts"
+	"github.com/fluxcd/pkg/runtime/secrets"
 	"golang.org/x/crypto/ssh"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fluxstrap/fluxstrap/internal/cluster"
+	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
-	"github.com/fluxstrap/fluxstrap/internal/scan"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
 )
 
@@ -33,7 +29,7 @@ type Credential struct {
 	Secret Fact[*corev1.Secret]
 	// Key is the Secret's SSH key, if it holds one that parses.
 	Key ssh.Signer
-	// Test is the host's answer to the Secret's key or token.
+	// Test is the host's answer to the Secret's key, token or App.
 	Test error
 	// Expires is when the Secret's token does; zero for never, or not known.
 	Expires time.Time
@@ -41,121 +37,90 @@ type Credential struct {
 	HostKeys Fact[HostKeys]
 }
 
-// HostKeys are the keys by which the cluster will know the SSH host.
-type HostKeys struct {
-	// Address is host:port.
-	Address string
-	Keys    []ssh.PublicKey
-	// Scanned says that they are only what the host showed when asked.
-	Scanned bool
+// Rejected reports whether the host is known to turn the credential away.
+func (c Credential) Rejected() bool {
+	return gitrepo.Denied(c.Test) || errors.Is(c.Test, forge.ErrBadToken) || errors.Is(c.Test, forge.ErrNotInstalled) || errors.Is(c.Test, forge.ErrBadAppKey)
 }
 
-// KnownHosts writes the keys as a known_hosts file.
-func (h HostKeys) KnownHosts() []byte {
-	var lines []byte
-	for _, key := range h.Keys {
-		lines = append(lines, knownhosts.Line([]string{h.Address}, key)+"\n"...)
-	}
-	return lines
-}
+// PendingName names the Secret in which a key waits for a person to register it.
+func PendingName(secretName string) string { return secretName + "-pending" }
 
-// Credential reads the named Secret, and tries it on the URL that the cluster is to fetch from.
-func (f *Facts) Credential(ctx context.Context, name, gitURL string) Credential {
+func (f *Facts) readSecret(ctx context.Context, name string) Credential {
 	c := Credential{Test: ErrUntested}
-	var data map[string][]byte
-	if f.Kube != nil && name != "" {
-		if c.Secret = fact(cluster.Get[corev1.Secret](ctx, f.Kube, f.Install.Namespace, name)); c.Secret.Value != nil {
-			data = c.Secret.Value.Data
-		}
+	if f.Kube == nil || name == "" {
+		return c
 	}
-	identity, password := data[sourcesecret.PrivateKeySecretKey], data[sourcesecret.PasswordSecretKey]
-	token := cmp.Or(secret.Value(data[sourcesecret.BearerTokenKey]), secret.Value(password))
+	if c.Secret = fact(cluster.Get[corev1.Secret](ctx, f.Kube, f.Install.Namespace, name)); c.Secret.Value == nil {
+		return c
+	}
+	identity := c.Secret.Value.Data[sourcesecret.PrivateKeySecretKey]
 	var locked *ssh.PassphraseMissingError
 	var err error
 	if c.Key, err = ssh.ParsePrivateKey(identity); errors.As(err, &locked) {
-		c.Key, _ = ssh.ParsePrivateKeyWithPassphrase(identity, password)
+		c.Key, _ = ssh.ParsePrivateKeyWithPassphrase(identity, c.Secret.Value.Data[sourcesecret.PasswordSecretKey])
 	}
+	return c
+}
 
+// Credential reads the named Secret, and tries it on the URL that the cluster is to fetch from. With no URL it tries nothing.
+func (f *Facts) Credential(ctx context.Context, name, gitURL string) Credential {
+	c := f.readSecret(ctx, name)
+	data := cmp.Or(c.Secret.Value, &corev1.Secret{}).Data
+	token := cmp.Or(secret.Value(data[sourcesecret.BearerTokenKey]), secret.Value(data[sourcesecret.PasswordSecretKey]))
 	switch {
-	case f.Git == nil:
+	case f.Git == nil || gitURL == "":
 	case strings.HasPrefix(gitURL, "ssh://"):
 		c.HostKeys = fact(f.hostKeys(ctx, gitrepo.SSHAddress(gitURL)))
 		if c.Key != nil {
 			c.Test = gitrepo.TrySSH(ctx, gitURL, c.Key, data[sourcesecret.KnownHostsSecretKey])
 		}
+	case f.Target.Repo.OverSSH(): // nobody has named the HTTPS host as one to trust
+	case data[secrets.KeyGitHubAppID] != nil && f.Config.Provider.IsGitHub():
+		c.Test = f.tryApp(ctx, data)
 	case token != "":
-		repo := f.Target.Repo
-		if c.Test = gitrepo.Open(forge.GitHTTP(f.HTTP, repo.Host, token), repo.HTTPS(), f.Progress).CanRead(ctx); c.Test == nil {
-			info, _ := forge.New(f.HTTP, repo, token).Repository(ctx) // only for the date
-			c.Expires = info.Expires
-		}
+		c.Expires, c.Test = f.tryToken(ctx, string(data[sourcesecret.UsernameSecretKey]), token)
 	}
 	return c
 }
 
-// hostKeys takes the keys that the host publishes over HTTPS, else those in the user's known_hosts, else a scan.
-func (f *Facts) hostKeys(ctx context.Context, address string) (HostKeys, error) {
-	h := HostKeys{Address: address}
-	for _, line := range f.Repo.PublishedHostKeys {
-		if key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(line)); err == nil {
-			h.Keys = append(h.Keys, key)
-		}
+func (f *Facts) tryToken(ctx context.Context, user string, token secret.Value) (expires time.Time, err error) {
+	if err := f.git(user, forge.Fixed(token)).CanRead(ctx); err != nil || f.Forge == nil {
+		return expires, err
 	}
-	if home, err := os.UserHomeDir(); err == nil && h.Keys == nil {
-		if known, err := knownhosts.New(filepath.Join(home, ".ssh", "known_hosts")); err == nil {
-			h.Keys = known.HostKeys(address)
-		}
-	}
-	algorithms := f.Config.HostKeyAlgos
-	h.Keys = slices.DeleteFunc(h.Keys, func(key ssh.PublicKey) bool {
-		return len(algorithms) > 0 && !slices.ContainsFunc(algorithms, func(a string) bool {
-			return a == key.Type() || key.Type() == ssh.KeyAlgoRSA && strings.HasPrefix(a, "rsa-sha2-")
-		})
-	})
-	if len(h.Keys) > 0 {
-		return h, nil
-	}
-	key, err := gitrepo.ScanHostKey(ctx, address, algorithms)
+	info, _ := f.api(f.Target.Repo, forge.Fixed(token)).Repository(ctx) // only for the date
+	return info.Expires, nil
+}
+
+func (f *Facts) tryApp(ctx context.Context, data map[string][]byte) error {
+	app := forge.App{Key: secret.Value(data[secrets.KeyGitHubAppPrivateKey])}
+	app.ID, _ = strconv.ParseInt(string(data[secrets.KeyGitHubAppID]), 10, 64)                         // no App has the ID zero
+	app.InstallationID, _ = strconv.ParseInt(string(data[secrets.KeyGitHubAppInstallationID]), 10, 64) // the Secret may name the owner instead
+	installation, err := app.Install(ctx, f.HTTP, f.Target.Repo)
 	if err != nil {
-		return h, err
+		return err
 	}
-	return HostKeys{Address: address, Keys: []ssh.PublicKey{key}, Scanned: true}, nil
+	return f.git("", installation.Token).CanRead(ctx)
 }
 
-// Assume has Lookup answer as it will once the plan has written the object.
-func (f *Facts) Assume(ref scan.Ref, data map[string]string) { f.assumed[ref] = data }
-
-// Lookup reads a Secret or ConfigMap that a build or a source refers to.
-func (f *Facts) Lookup(ctx context.Context, ref scan.Ref) (data map[string]string, found bool, err error) {
-	if data, planned := f.assumed[ref]; planned {
-		return data, true, nil
-	}
-	if f.Kube == nil {
-		return nil, false, f.Cluster.Err
-	}
-	if ref.Kind == "ConfigMap" {
-		configMap, err := cluster.Get[corev1.ConfigMap](ctx, f.Kube, ref.Namespace, ref.Name)
-		if configMap == nil {
-			return nil, false, err
-		}
-		return configMap.Data, true, nil
-	}
-	s, err := cluster.Get[corev1.Secret](ctx, f.Kube, ref.Namespace, ref.Name)
-	if s == nil {
-		return nil, false, err
-	}
-	data = map[string]string{}
-	for key, value := range s.Data {
-		data[key] = string(value)
-	}
-	return data, true, nil
+// ClusterToken is the token that was given for the cluster alone, and what it may do.
+type ClusterToken struct {
+	forge.Token
+	Read    error
+	Pushes  bool
+	Expires time.Time
 }
 
-// Accepts reports whether a source would accept our commits: it checks no signatures, or it trusts ours.
-func (f *Facts) Accepts(ctx context.Context, source *sourcev1.GitRepository) bool {
-	if source.Spec.Verification == nil {
-		return true
+// ClusterUsername returns the name to store beside a token. The default is the flux CLI's; GitHub ignores it.
+func ClusterUsername(cfg *config.Config) string {
+	return cmp.Or(cfg.ClusterUsername, cfg.Username, "git")
+}
+
+func (f *Facts) tryClusterToken(ctx context.Context) {
+	t, user := &f.Repo.ClusterToken, ClusterUsername(f.Config)
+	if t.Value == "" {
+		return
 	}
-	keys, _, _ := f.Lookup(ctx, scan.Ref{Kind: "Secret", Namespace: source.Namespace, Name: source.Spec.Verification.SecretRef.Name})
-	return f.Author.TrustedBy(slices.Collect(maps.Values(keys))...)
+	if t.Expires, t.Read = f.tryToken(ctx, user, t.Value); t.Read == nil {
+		t.Pushes = f.git(user, forge.Fixed(t.Value)).CanPush(ctx) == nil
+	}
 }

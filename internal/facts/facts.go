@@ -28,9 +28,9 @@ func fact[T any](value T, err error) Fact[T] { return Fact[T]{value, err} }
 
 // Edges are the connections that facts were read through, for the stages to write through.
 type Edges struct {
-	// Kube is nil if the cluster was not reached. Forge and Git are nil if no repository may be asked.
+	// Kube is nil if the cluster was not reached. Git is nil if no repository may be asked, and Forge also if its host has no API.
 	Kube     *cluster.Client
-	Forge    *forge.GitHub
+	Forge    forge.Forge
 	Git      *gitrepo.Remote
 	HTTP     *http.Client
 	Release  release.Source

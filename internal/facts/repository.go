@@ -9,24 +9,34 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
-	"github.com/fluxstrap/fluxstrap/internal/render"
 )
 
-// Why a repository was not asked at all.
+// Why a repository was not asked.
 var (
 	ErrNoRepository  = errors.New("no repository is named")
 	ErrUntrustedHost = errors.New("the host is not one that the token may go to")
+	ErrNoAPI         = errors.New("the host has no API that fluxstrap knows")
 )
+
+// ClusterKey is Repository.As for a caller who has no other way in.
+const ClusterKey = "the cluster's key"
 
 // Repository is what the forge and Git say of the target.
 type Repository struct {
+	// As names the credential that it was read with, such as "the token"; empty for none.
+	As    string
 	Token forge.Token
-	Info  Fact[forge.Repository]
+	// App is set if the caller acts as one. Installation is then nil only beside an error.
+	App          *forge.App
+	Installation *forge.Installation
+	ClusterToken ClusterToken
+
+	Info Fact[forge.Repository]
 	// Head is never nil: beside an error it is empty.
 	Head Fact[*gitrepo.Snapshot]
 	// Missing says that the repository is to be created.
 	Missing bool
-	// Push is the server's answer to whether the token may push.
+	// Push is the server's answer to whether the caller may push.
 	Push  error
 	Rules Fact[[]forge.Rule]
 
@@ -38,25 +48,32 @@ type Repository struct {
 	Teams map[string]string
 }
 
-func (f *Facts) readRepository(ctx context.Context) (err error) {
+func (f *Facts) readRepository(ctx context.Context) error {
 	r, t := &f.Repo, &f.Target
 	switch {
 	case t.Repo.IsZero():
 		r.unread(ErrNoRepository)
 		return nil
-	case t.Repo.Host != config.GitHubHost && t.Repo.Host != forge.TokenHost(f.Config):
+	case t.Repo.OverSSH():
+		return f.readPlain(ctx)
+	case !forge.Trusted(f.Config, t.Repo.Host):
 		r.unread(ErrUntrustedHost)
 		return nil
 	}
-	if r.Token, err = forge.FindToken(ctx, f.Config.TokenFile, t.Repo.Host); err != nil {
+	if err := f.signIn(ctx); err != nil {
 		return config.Errorf("%w", err)
+	} else if r.Info.Err != nil {
+		r.unread(r.Info.Err)
+		return nil
+	}
+	if f.dial(); f.Forge == nil {
+		return f.readPlain(ctx)
 	}
 
 	// This goes first and alone: several requests with a bad token lock its user out.
-	f.dial()
 	if r.Info = fact(f.Forge.Repository(ctx)); r.Info.Err != nil {
 		r.unread(r.Info.Err)
-		if r.Missing = f.Config.CreateRepo && r.Token.Value != "" && errors.Is(r.Info.Err, forge.ErrNotFound); r.Missing {
+		if r.Missing = f.Config.CreateRepo && r.As != "" && errors.Is(r.Info.Err, forge.ErrNotFound); r.Missing {
 			t.Branch = cmp.Or(t.Branch, "main")
 			r.Head, r.Push, r.Keys.Err, r.Rules.Err = fact(f.Git.Empty(t.Branch), nil), nil, nil, nil
 			r.PublishedHostKeys, _ = f.Forge.HostKeys(ctx)
@@ -65,9 +82,7 @@ func (f *Facts) readRepository(ctx context.Context) (err error) {
 		return nil
 	}
 	f.followRenames(ctx)
-	if f.Install.FromGit() && t.Is(f.Install.Source.Spec.URL) && (f.Install.Root != nil || f.Install.Source.Spec.Reference != nil) {
-		t.Branch = cmp.Or(t.Branch, render.Branch(f.Install.Source))
-	}
+	t.followBranch(&f.Install)
 	t.Branch = cmp.Or(t.Branch, r.Info.Value.DefaultBranch)
 
 	parallel(
@@ -80,6 +95,7 @@ func (f *Facts) readRepository(ctx context.Context) (err error) {
 		func() { r.Keys = fact(f.Forge.Keys(ctx)) },
 		func() { r.KeysDisabled = r.Info.Value.InOrg && f.Forge.KeysDisabled(ctx) },
 		func() { r.PublishedHostKeys, _ = f.Forge.HostKeys(ctx) }, // there are other places to look
+		func() { f.tryClusterToken(ctx) },
 		func() {
 			r.Teams = map[string]string{}
 			for _, team := range f.Config.Teams {
@@ -95,10 +111,55 @@ func (r *Repository) unread(err error) {
 	r.Info.Err, r.Head, r.Push, r.Rules.Err, r.Keys.Err = err, fact(&gitrepo.Snapshot{}, err), err, err, err
 }
 
+// signIn finds the caller's credentials. An App's key beats a token, which a CI job has whether it wants one or not.
+// Its error is for what was given badly; the host's answer goes to Info.
+func (f *Facts) signIn(ctx context.Context) (err error) {
+	r := &f.Repo
+	if r.ClusterToken.Token, err = forge.ClusterToken(f.Config); err != nil {
+		return err
+	}
+	if r.App, err = forge.FindApp(f.Config); err != nil {
+		return err
+	}
+	if r.App == nil {
+		if r.Token, err = forge.FindToken(ctx, f.Config, f.Target.Repo.Host); r.Token.Value != "" {
+			r.As = "the token"
+		}
+		return err
+	}
+	r.As = "the App"
+	if r.Installation, r.Info.Err = r.App.Install(ctx, f.HTTP, f.Target.Repo); errors.Is(r.Info.Err, forge.ErrBadAppKey) {
+		return r.Info.Err
+	}
+	return nil
+}
+
+func (r *Repository) credentials() forge.Credentials {
+	if r.Installation != nil {
+		return r.Installation.Token
+	}
+	return forge.Fixed(r.Token.Value)
+}
+
 func (f *Facts) dial() {
-	repo, token := f.Target.Repo, f.Repo.Token.Value
-	f.Forge = forge.New(f.HTTP, repo, token)
-	f.Git = gitrepo.Open(forge.GitHTTP(f.HTTP, repo.Host, token), repo.HTTPS(), f.Progress)
+	f.Forge, f.Git = f.api(f.Target.Repo, f.Repo.credentials()), f.git(f.Config.Username, f.Repo.credentials())
+}
+
+// api returns nil for a host that has none.
+func (f *Facts) api(repo config.Repo, as forge.Credentials) forge.Forge {
+	switch {
+	case f.Config.Provider.IsGitHub():
+		return forge.NewGitHubAs(f.HTTP, repo, as)
+	case f.Config.Provider == config.AnyGit:
+		return nil
+	}
+	token, _ := as(context.Background())
+	return forge.NewGitea(f.HTTP, repo, token)
+}
+
+func (f *Facts) git(user string, as forge.Credentials) *gitrepo.Remote {
+	repo := f.Target.Repo
+	return gitrepo.Open(forge.GitHTTPAs(f.HTTP, repo.Host, user, as), repo.HTTPS(), f.Progress)
 }
 
 // followRenames moves the target to the repository's present name, and notes
@@ -116,7 +177,7 @@ func (f *Facts) followRenames(ctx context.Context) {
 	if followed.Host = t.httpsHost(followed.Host); err != nil || followed.Host != t.Repo.Host {
 		return
 	}
-	if other, err := forge.New(f.HTTP, followed, f.Repo.Token.Value).Repository(ctx); err == nil && other.ID == info.ID {
+	if other, err := f.api(followed, f.Repo.credentials()).Repository(ctx); err == nil && other.ID == info.ID {
 		t.formerNames = append(t.formerNames, followed)
 	}
 }

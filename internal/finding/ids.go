@@ -37,11 +37,12 @@ const (
 	TokenValid  ID = "token.valid"
 	TokenExpiry ID = "token.expiry"
 
-	RepoAccess    ID = "repo.access"
-	RepoPush      ID = "repo.push"
-	RepoProtected ID = "repo.protected"
-	RepoSize      ID = "repo.size"
-	RepoWebhook   ID = "repo.webhook"
+	RepoAccess      ID = "repo.access"
+	RepoPush        ID = "repo.push"
+	RepoProtected   ID = "repo.protected"
+	RepoPullRequest ID = "repo.pull-request"
+	RepoSize        ID = "repo.size"
+	RepoWebhook     ID = "repo.webhook"
 
 	InputVariable ID = "input.variable"
 
@@ -64,6 +65,7 @@ const (
 	SyncTarget    ID = "sync.target"
 	SyncSuspended ID = "sync.suspended"
 	SyncFollows   ID = "sync.follows"
+	SyncAhead     ID = "sync.ahead-of-merge"
 	SyncDeleting  ID = "sync.deleting"
 	SyncFetch     ID = "sync.fetch"
 	SyncArtifact  ID = "sync.artifact"
@@ -81,6 +83,8 @@ const (
 
 	ProbeSafe ID = "probe.safe"
 
+	FleetConflict ID = "fleet.conflict"
+
 	UninstallShared ID = "uninstall.shared"
 )
 
@@ -94,6 +98,6 @@ func Waivable() []ID {
 		FluxDowngrade, FluxForeign, FluxHandEdits, FluxShardInUse,
 		RepoPush, RepoProtected, RepoWebhook, CredentialKeys, CredentialShared,
 		BuildRoot, BuildKinds, BuildSchema, BuildControllers, BuildInputs, BuildAPIVersions, BuildPatches, BuildDecryption,
-		SyncTarget, SyncSuspended, SyncFollows, SyncDeleting, UninstallShared,
+		SyncTarget, SyncSuspended, SyncFollows, SyncAhead, SyncDeleting, UninstallShared,
 	}
 }

@@ -166,7 +166,7 @@ func TestFindToken(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		token, err := FindToken(t.Context(), file, "git.example")
+		token, err := FindToken(t.Context(), &config.Config{Host: config.Host{TokenFile: file}}, "git.example")
 		got := token.Value.Reveal()
 		if err != nil && !strings.Contains(err.Error(), "hunter2") {
 			got = "error"

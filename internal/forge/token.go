@@ -17,7 +17,7 @@ import (
 
 const fromGH = "gh auth token"
 
-// Token is the caller's GitHub token. The zero Token is none.
+// Token is a token or password for the Git host. The zero Token is none.
 type Token struct {
 	Value secret.Value
 	// From names where it was found.
@@ -30,36 +30,84 @@ func (t Token) FromGH() bool { return t.From == fromGH }
 // ShortLived reports whether it is an installation token, such as a workflow job's, which lasts an hour at most.
 func (t Token) ShortLived() bool { return strings.HasPrefix(t.Value.Reveal(), "ghs_") }
 
-// TokenHost returns the one host, besides github.com, that the caller's token may go to.
-// A config file, a cluster or a repository's URL cannot name it: all may come from someone else.
+// TokenHost returns the host that the caller has named for the token; empty for none.
+// A config file or a cluster cannot name it: both may come from someone else.
 func TokenHost(cfg *config.Config) string {
-	if cfg.Hostname != "" && !cfg.InFile("hostname") {
+	switch {
+	case cfg.Hostname != "" && !cfg.InFile("hostname"):
 		return cfg.Hostname
+	case cfg.Provider.IsGitHub(): // a repository's URL does not count, since a GitHub token is often set for good
+		return cmp.Or(config.BareHost(os.Getenv("GITHUB_SERVER_URL")), config.GitHubHost)
+	case cfg.SourceNamed:
+		return cfg.Source.Host
 	}
-	return cmp.Or(config.BareHost(os.Getenv("GITHUB_SERVER_URL")), config.GitHubHost)
+	return ""
 }
 
-// FindToken looks in the file, if one is named, then in the variables, and then asks the GitHub CLI.
-func FindToken(ctx context.Context, file, host string) (Token, error) {
-	if file != "" {
-		content, err := os.ReadFile(file)
-		if err == nil {
-			content, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), content)
-		}
-		if err != nil {
-			return Token{}, fmt.Errorf("reading the token: %w", err)
-		}
-		return newToken(string(content), file)
+// Trusted reports whether the caller's credentials may go to a host.
+func Trusted(cfg *config.Config, host string) bool {
+	return host != "" && (host == TokenHost(cfg) || host == config.GitHubHost && cfg.Provider.IsGitHub())
+}
+
+// FindToken looks in the file, if one is named, then in the provider's variables, and then asks the GitHub CLI.
+func FindToken(ctx context.Context, cfg *config.Config, host string) (Token, error) {
+	if cfg.TokenFile != "" {
+		return readToken(cfg.TokenFile)
 	}
-	for _, name := range []string{"GITHUB_TOKEN", "GH_TOKEN"} {
+	for _, name := range cfg.Provider.TokenVariables() {
 		if value := os.Getenv(name); value != "" {
 			return newToken(value, name)
 		}
+	}
+	if !cfg.Provider.IsGitHub() {
+		return Token{}, nil
 	}
 	if out, err := exec.CommandContext(ctx, "gh", "auth", "token", "--hostname", host).Output(); err == nil {
 		return newToken(string(out), fromGH)
 	}
 	return Token{}, nil
+}
+
+// ClusterToken returns the token that was given for the cluster alone, if any.
+func ClusterToken(cfg *config.Config) (Token, error) {
+	switch {
+	case cfg.ClusterTokenFile != "":
+		return readToken(cfg.ClusterTokenFile)
+	case cfg.ClusterToken != "":
+		return newToken(cfg.ClusterToken.Reveal(), cfg.Origin("cluster-token"))
+	}
+	return Token{}, nil
+}
+
+// FindApp returns the App whose key was given, or nil.
+func FindApp(cfg *config.Config) (app *App, err error) {
+	key := cfg.AppKey.Reveal()
+	if cfg.AppKeyFile != "" {
+		if key, err = readText(cfg.AppKeyFile); err != nil {
+			return nil, fmt.Errorf("reading the App's key: %w", err)
+		}
+	} else if key == "" || !cfg.Provider.IsGitHub() {
+		return nil, nil
+	}
+	// CI systems that take one line per variable have people write the line breaks as \n.
+	key = strings.NewReplacer(`\n`, "\n", "\r", "").Replace(key)
+	return &App{ID: int64(cfg.AppID), InstallationID: int64(cfg.AppInstallationID), Key: secret.Value(strings.TrimSpace(key) + "\n")}, nil
+}
+
+func readText(file string) (string, error) {
+	content, err := os.ReadFile(file)
+	if err == nil {
+		content, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), content)
+	}
+	return string(content), err
+}
+
+func readToken(file string) (Token, error) {
+	text, err := readText(file)
+	if err != nil {
+		return Token{}, fmt.Errorf("reading the token: %w", err)
+	}
+	return newToken(text, file)
 }
 
 func newToken(text, from string) (Token, error) {

@@ -99,6 +99,7 @@ func (r *Remote) send(ctx context.Context, branch string, from, to plumbing.Hash
 	if err != nil {
 		return pushError(err)
 	}
+	defer func() { _ = session.Close() }()
 	name := plumbing.NewBranchReferenceName(branch)
 	if refs.References[name.String()] != from {
 		return fmt.Errorf("branch %s has moved", branch)

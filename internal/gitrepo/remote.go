@@ -1,4 +1,4 @@
-// Package gitrepo reads and writes one Git repository over HTTPS, in memory and with no checkout.
+// Package gitrepo reads and writes one Git repository over HTTPS or SSH, in memory and with no checkout.
 //
 // It speaks go-git's transport directly. A push then sends just the objects that
 // we made and names the head that it expects, so it can neither force nor trip
@@ -31,6 +31,7 @@ var ErrNoBranch = errors.New("no such branch")
 type Remote struct {
 	url      string
 	client   transport.Transport
+	auth     transport.AuthMethod
 	store    *memory.Storage
 	progress finding.Progress
 }
@@ -43,7 +44,7 @@ func Open(client *http.Client, url string, progress finding.Progress) *Remote {
 // Denied reports whether the server turned the credential away.
 func Denied(err error) bool {
 	return errors.Is(err, transport.ErrAuthenticationRequired) || errors.Is(err, transport.ErrAuthorizationFailed) ||
-		errors.Is(err, transport.ErrRepositoryNotFound)
+		errors.Is(err, transport.ErrRepositoryNotFound) || errors.Is(err, ErrKeyRejected)
 }
 
 // Empty returns a snapshot with no files and no history, for a branch that does not exist yet.
@@ -51,14 +52,20 @@ func (r *Remote) Empty(branch string) *Snapshot { return &Snapshot{Branch: branc
 
 // CanRead asks the server whether it would let the credential fetch.
 func (r *Remote) CanRead(ctx context.Context) error {
-	_, _, err := advertise(ctx, r, r.client.NewUploadPackSession)
+	session, _, err := advertise(ctx, r, r.client.NewUploadPackSession)
+	if err == nil {
+		_ = session.Close()
+	}
 	return err
 }
 
 // CanPush asks the server whether it would let the credential push. The API's
 // permissions are no test of that: they are the user's, not the token's.
 func (r *Remote) CanPush(ctx context.Context) error {
-	_, _, err := advertise(ctx, r, r.client.NewReceivePackSession)
+	session, _, err := advertise(ctx, r, r.client.NewReceivePackSession)
+	if err == nil {
+		_ = session.Close()
+	}
 	return err
 }
 
@@ -69,6 +76,7 @@ func (r *Remote) Fetch(ctx context.Context, branch string) (*Snapshot, error) {
 	if err != nil {
 		return nil, fmt.Errorf("fetching %s: %w", r.url, err)
 	}
+	defer func() { _ = session.Close() }()
 	if len(refs.References) == 0 {
 		return r.Empty(branch), nil
 	}
@@ -109,21 +117,27 @@ func advertise[S transport.Session](
 	if err != nil {
 		return session, nil, err
 	}
-	if session, err = open(endpoint, nil); err != nil {
-		return session, nil, err
+	if session, err = open(endpoint, r.auth); err != nil {
+		return session, nil, handshakeError(err)
 	}
-	refs, err = session.AdvertisedReferencesContext(ctx)
-	if errors.Is(err, transport.ErrEmptyRemoteRepository) {
+	switch refs, err = session.AdvertisedReferencesContext(ctx); {
+	case err == nil:
+		return session, refs, nil
+	case errors.Is(err, transport.ErrEmptyRemoteRepository):
 		return session, packp.NewAdvRefs(), nil
+	case r.auth != nil && ctx.Err() == nil: // the SSH host let the key in, and then says in words of its own what it may not do
+		err = fmt.Errorf("%w: %w", ErrKeyRejected, err)
 	}
-	return session, refs, err
+	_ = session.Close()
+	return session, nil, err
 }
 
 func (r *Remote) download(ctx context.Context, session transport.UploadPackSession, refs *packp.AdvRefs, commit plumbing.Hash) error {
 	request := packp.NewUploadPackRequestFromCapabilities(refs.Capabilities)
 	request.Wants = []plumbing.Hash{commit}
 	request.Depth = packp.DepthCommits(1)
-	if err := request.Capabilities.Set(capability.Shallow); err != nil {
+	// go-git hides multi_ack, without which Azure DevOps serves nobody. With no commits to negotiate, it changes nothing.
+	if err := errors.Join(request.Capabilities.Set(capability.Shallow), request.Capabilities.Set(capability.MultiACKDetailed)); err != nil {
 		return err
 	}
 	response, err := session.UploadPack(ctx, request)

@@ -8,12 +8,19 @@ import (
 	"io"
 	"net"
 	"net/url"
+	"os"
 	"strings"
 	"time"
 
 	fluxknownhosts "github.com/fluxcd/pkg/ssh/knownhosts"
+	gitssh "github.com/go-git/go-git/v5/plumbing/transport/ssh"
+	"github.com/go-git/go-git/v5/storage/memory"
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/net/proxy"
+
+	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/secret"
 )
 
 // How an SSH host turns a fetch down. Any other error means that it was not reached.
@@ -33,28 +40,67 @@ func SSHAddress(sshURL string) string {
 	return net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "22"))
 }
 
-// TrySSH starts a fetch as source-controller would, and hangs up once the host lists the branches.
-func TrySSH(ctx context.Context, sshURL string, key ssh.Signer, knownHosts []byte) error {
-	u, err := url.Parse(sshURL)
+// LoadKey reads the private key that a user supplied.
+func LoadKey(file string) (ssh.Signer, secret.Value, error) {
+	private, err := os.ReadFile(file)
 	if err != nil {
-		return err
+		return nil, "", config.Errorf("--private-key-file: %w", err)
 	}
-	known, algorithms, err := fluxknownhosts.New(knownHosts)
+	signer, err := ssh.ParsePrivateKey(private)
 	if err != nil {
-		return fmt.Errorf("%w: %w", ErrHostKey, err)
+		return nil, "", config.Errorf("--private-key-file: %s must be a private key with no passphrase: %w", file, err)
 	}
-	config := &ssh.ClientConfig{
+	return signer, secret.Value(private), nil
+}
+
+// OpenSSH returns the repository at an ssh:// URL.
+func OpenSSH(sshURL string, keys []ssh.Signer, knownHosts []byte, progress finding.Progress) *Remote {
+	return &Remote{url: sshURL, client: gitssh.DefaultClient, auth: sshAuth{sshURL, keys, knownHosts}, store: memory.NewStorage(), progress: progress}
+}
+
+// sshAuth signs in as source-controller does.
+type sshAuth struct {
+	url        string
+	keys       []ssh.Signer
+	knownHosts []byte
+}
+
+func (sshAuth) Name() string   { return gitssh.PublicKeysName }
+func (sshAuth) String() string { return gitssh.PublicKeysName }
+
+func (a sshAuth) ClientConfig() (*ssh.ClientConfig, error) {
+	u, err := url.Parse(a.url)
+	if err != nil {
+		return nil, err
+	}
+	known, algorithms, err := fluxknownhosts.New(a.knownHosts)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrHostKey, err)
+	}
+	return &ssh.ClientConfig{
 		User:              cmp.Or(u.User.Username(), "git"),
-		Auth:              []ssh.AuthMethod{ssh.PublicKeys(key)},
+		Auth:              []ssh.AuthMethod{ssh.PublicKeys(a.keys...)},
+		Timeout:           sshTimeout,
 		HostKeyAlgorithms: algorithms,
-		HostKeyCallback: func(host string, remote net.Addr, key ssh.PublicKey) error {
-			if known(host, remote, key) != nil {
+		// The name is the URL's, since go-git dials what ~/.ssh/config makes of it.
+		HostKeyCallback: func(_ string, remote net.Addr, key ssh.PublicKey) error {
+			if known(SSHAddress(a.url), remote, key) != nil {
 				return ErrHostKey
 			}
 			return nil
 		},
+	}, nil
+}
+
+// TrySSH starts a fetch as source-controller would, and hangs up once the host lists the branches.
+// Unlike go-git, it gives up on a host that takes the connection and then says nothing.
+func TrySSH(ctx context.Context, sshURL string, key ssh.Signer, knownHosts []byte) error {
+	signIn, err := sshAuth{sshURL, []ssh.Signer{key}, knownHosts}.ClientConfig()
+	if err != nil {
+		return err
 	}
-	return connect(ctx, SSHAddress(sshURL), config, func(client *ssh.Client) error {
+	u, _ := url.Parse(sshURL) // it has just parsed
+	return connect(ctx, SSHAddress(sshURL), signIn, func(client *ssh.Client) error {
 		session, err := client.NewSession()
 		if err != nil {
 			return err
@@ -86,7 +132,7 @@ func ScanHostKey(ctx context.Context, address string, algorithms []string) (ssh.
 	return shown, nil
 }
 
-func connect(ctx context.Context, address string, config *ssh.ClientConfig, use func(*ssh.Client) error) error {
+func connect(ctx context.Context, address string, signIn *ssh.ClientConfig, use func(*ssh.Client) error) error {
 	ctx, cancel := context.WithTimeout(ctx, sshTimeout)
 	defer cancel()
 	conn, err := proxy.Dial(ctx, "tcp", address)
@@ -95,14 +141,18 @@ func connect(ctx context.Context, address string, config *ssh.ClientConfig, use 
 	}
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
 
-	session, channels, requests, err := ssh.NewClientConn(conn, address, config)
-	var mismatch *ssh.AlgorithmNegotiationError
-	switch {
-	case err == nil:
-		return use(ssh.NewClient(session, channels, requests))
-	case errors.As(err, &mismatch) && mismatch.What == "host key":
+	session, channels, requests, err := ssh.NewClientConn(conn, address, signIn)
+	if err != nil {
+		return handshakeError(err)
+	}
+	return use(ssh.NewClient(session, channels, requests))
+}
+
+func handshakeError(err error) error {
+	if mismatch, ok := errors.AsType[*ssh.AlgorithmNegotiationError](err); ok && mismatch.What == "host key" {
 		return fmt.Errorf("%w: %w", ErrHostKey, err)
-	case strings.Contains(err.Error(), "unable to authenticate"): // x/crypto has no error value for it
+	}
+	if strings.Contains(err.Error(), "unable to authenticate") { // x/crypto has no error value for it
 		return ErrKeyRejected
 	}
 	return err

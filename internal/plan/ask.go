@@ -131,6 +131,9 @@ func (p *Plan) Rights() []cluster.Right {
 	if p.Credential.During != nil || p.Credential.After != nil {
 		rights = append(rights, cluster.Rights("", "secrets", namespace, "create", "patch")...)
 	}
+	if len(p.Credential.Discard) > 0 {
+		rights = append(rights, cluster.Rights("", "secrets", namespace, "delete")...)
+	}
 	for _, o := range p.Changed() {
 		if p.ByHand() || slices.Contains(p.Inputs, o) || o == p.SourceObject() {
 			rights = append(rights, cluster.RightsOn(o.Unstructured, "create", "patch")...)

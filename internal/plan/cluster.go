@@ -34,7 +34,8 @@ func (p *Plan) planCluster(ctx context.Context, f *facts.Facts) {
 	}
 	p.Kind = p.kind(f)
 	if root := facts.Named(f.Install.Kustomizations, p.Layout.Namespace); root != nil && p.ByHand() {
-		p.Pause = len(p.Edits) > 0 || p.Repoints || cluster.Paused(root)
+		justMerged := f.Config.PullRequest && len(p.Changed()) > 0 && !strings.HasSuffix(root.Status.LastAppliedRevision, p.Head.Commit())
+		p.Pause = len(p.Edits) > 0 || justMerged || p.Repoints || cluster.Paused(root)
 	}
 	p.planRemovals(f)
 	p.removeInputs(ctx, f)

@@ -23,6 +23,9 @@ func Describe(f *facts.Facts) (*config.Config, error) {
 	}
 	cfg.Repo, cfg.Branch, cfg.Path = t.Repo.String(), t.Branch, t.Path
 	cfg.Hostname, cfg.Namespace = unless(t.Repo.Host, config.GitHubHost), unless(namespace, "flux-system")
+	if t.Repo.URL != "" {
+		cfg.Repo, cfg.Hostname, cfg.URL = "", "", t.Repo.URL
+	}
 	if f.Install.Root != nil && f.Cluster.Context != f.Kube.Server {
 		cfg.Context = f.Cluster.Context
 	}
@@ -60,8 +63,11 @@ func describeComponents(cfg *config.Config, in Installed) {
 
 func describeSync(cfg *config.Config, have sync.Options, repo config.Repo) {
 	usual := sync.MakeDefaultOptions()
-	// Naming token here would be consent to store one, which is for the user to give.
+	// Naming a token or an App here would be consent to store one, which is for the user to give.
 	if auth := creds.AuthOf(have.URL, have.Secret, have.Provider); auth == config.DeployKey || auth == config.NoAuth {
+		if auth == config.DeployKey && repo.URL != "" {
+			auth = config.SSHKey
+		}
 		cfg.Auth = cmp.Or(cfg.Auth, auth)
 	}
 	if u, err := url.Parse(have.URL); err == nil && strings.EqualFold(u.Scheme, "ssh") {

@@ -57,7 +57,7 @@ func (p *Plan) draft(ctx context.Context, f *facts.Facts) error {
 		err = p.auto(ctx, f)
 	}
 	p.checkHandEdits(ctx, f)
-	p.Message = f.Author.Message(p.subject(), "")
+	p.Subject = p.subject()
 	return err
 }
 

@@ -68,7 +68,7 @@ type Plan struct {
 	// In Git. Scan is the repository as it will be; nil if it could not be read.
 	Head    *gitrepo.Snapshot
 	Edits   gitrepo.Edits
-	Message string
+	Subject string
 	Scan    *scan.Result
 	// Hidden is a file of Flux's own that its source would leave out.
 	Hidden string
@@ -166,6 +166,12 @@ func (p *Plan) Empty() bool {
 func (p *Plan) Changed() []*Object {
 	return slices.DeleteFunc(slices.Concat(p.Objects, p.Inputs), func(o *Object) bool { return o.Action == Keep })
 }
+
+// Message returns the whole text of the run's commit.
+func (p *Plan) Message(f *facts.Facts) string { return f.Author.Message(p.Subject, "") }
+
+// Proposes reports whether the run's commit must be merged before anything else is done.
+func (p *Plan) Proposes(f *facts.Facts) bool { return f.Config.PullRequest && len(p.Edits) > 0 }
 
 // ByHand reports whether fluxstrap applies Flux's objects itself. A running Flux would undo what is applied ahead of Git.
 func (p *Plan) ByHand() bool { return p.Kind != Update }

@@ -2,14 +2,12 @@ package plan
 
 import (
 	"cmp"
-	"context"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sync"
-	fluxmeta "github.com/fluxcd/pkg/apis/meta"
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/creds"
@@ -20,21 +18,10 @@ import (
 
 // planSync sets the options of gotk-sync.yaml: the installed ones, with the named ones and the target over them.
 func (p *Plan) planSync(f *facts.Facts) (err error) {
-	cfg, t, in := f.Config, &f.Target, p.Installed
+	t, in := &f.Target, p.Installed
 	before := in.Sync.Options(p.Layout.Namespace)
-	options := render.WithSync(before, cfg.Sync)
-
-	// A hand-made source that has never fetched is no reason to keep its way of trying.
-	auth := config.DeployKey
-	if live := facts.Named(f.Install.GitRepositories, p.Layout.Namespace); in.SyncInGit || live != nil && live.Status.Artifact != nil {
-		auth = creds.AuthOf(before.URL, before.Secret, before.Provider)
-	}
-	if cfg.Auth != "" && cfg.Auth != auth {
-		auth, options.Provider = cfg.Auth, ""
-	}
-	if options.Secret = cmp.Or(options.Secret, sync.MakeDefaultOptions().Secret); auth == config.NoAuth {
-		options.Secret = ""
-	}
+	options := render.WithSync(before, f.Config.Sync)
+	auth := p.planAuth(f, before, &options)
 
 	// Where the cluster follows the target already, a file that says otherwise is overridden by a patch, and stays.
 	retarget := !in.SyncInGit || p.Repoints || facts.Named(f.Install.Kustomizations, p.Layout.Namespace) == nil
@@ -56,6 +43,42 @@ func (p *Plan) planSync(f *facts.Facts) (err error) {
 	_, generated, err := render.GenerateSync(options)
 	p.Source, p.Root = generated.Source, generated.Root
 	return err
+}
+
+// planAuth settles the kind of credential, and sets the provider and the Secret's name for it.
+func (p *Plan) planAuth(f *facts.Facts, before sync.Options, options *sync.Options) config.Auth {
+	// A hand-made source that has never fetched is no reason to keep its way of trying.
+	var was config.Auth
+	if live := facts.Named(f.Install.GitRepositories, p.Layout.Namespace); p.Installed.SyncInGit || live != nil && live.Status.Artifact != nil {
+		was = creds.AuthOf(before.URL, before.Secret, before.Provider)
+	}
+	usual := config.DeployKey
+	if f.Repo.ClusterToken.Value != "" {
+		usual = config.Token
+	}
+	auth := cmp.Or(f.Config.Auth.Kind(), was, usual)
+	if auth == config.GitHubApp {
+		options.Provider = sourcev1.GitProviderGitHub
+	} else if auth != was {
+		options.Provider = ""
+	}
+
+	const suffix = "-app"
+	switch name, suffixed := strings.CutSuffix(options.Secret, suffix); {
+	case auth == config.NoAuth:
+		options.Secret = ""
+	case options.Secret == "":
+		options.Secret = sync.MakeDefaultOptions().Secret
+	case was == "" || f.Config.SecretName != "" || (was == config.GitHubApp) == (auth == config.GitHubApp):
+	// An App cannot share a Secret, even for the time of a switch.
+	case auth == config.GitHubApp:
+		options.Secret += suffix
+	case suffixed:
+		options.Secret = name
+	default:
+		options.Secret += "-git"
+	}
+	return auth
 }
 
 // writeSync writes gotk-sync.yaml if an option changed, and moves what a person added there to files beside it.
@@ -80,51 +103,4 @@ func (p *Plan) writeSync(folder *render.Folder) error {
 	folder.Append(render.Patch(render.KeptPatchFile), patches)
 	folder.Append(render.Resource(render.KeptObjectsFile), in.Sync.Others)
 	return nil
-}
-
-// Owner returns whose the deploy key in the named Secret is.
-func Owner(f *facts.Facts, secretName string) creds.Owner {
-	return creds.Owner{Namespace: f.Install.Namespace, Secret: secretName, ClusterID: f.Cluster.ID.Value}
-}
-
-func (p *Plan) planCredential(ctx context.Context, f *facts.Facts, rotate bool) (err error) {
-	if p.Source == nil || f.Repo.Head.Err != nil {
-		return nil
-	}
-	wanted := render.Sync{Source: p.Source}.Options(p.Layout.Namespace)
-	request := creds.Request{
-		Auth: creds.AuthOf(wanted.URL, wanted.Secret, wanted.Provider),
-		Path: p.Layout.Path, Keys: f.Repo.Keys, Key: f.Config.Key, MustWrite: p.automationPushes(),
-		Token: f.Repo.Token.Value, CA: f.CA, Rotate: rotate,
-	}
-	name := wanted.Secret
-	if live := facts.Named(f.Install.GitRepositories, p.Source.Name); live != nil {
-		now := render.Sync{Source: live}.Options(p.Layout.Namespace)
-		if name = cmp.Or(name, now.Secret); name == now.Secret {
-			request.Was = creds.AuthOf(now.URL, now.Secret, now.Provider)
-			request.Fetching = meta.IsStatusConditionTrue(live.Status.Conditions, fluxmeta.ReadyCondition)
-		}
-	}
-	request.Owner, request.Current = Owner(f, name), f.Credential(ctx, name, wanted.URL)
-	if p.Credential, err = creds.Decide(request); err != nil {
-		return err
-	}
-	if key := p.Credential.Register; key != nil && request.MustWrite && !key.ReadOnly {
-		p.note(finding.CredentialKeys.Passf("the deploy key gets write access, because an ImageUpdateAutomation pushes through it"))
-	}
-	return nil
-}
-
-// automationPushes reports whether the repository holds an ImageUpdateAutomation that pushes through the root source.
-func (p *Plan) automationPushes() bool {
-	for object := range p.Built() {
-		if object.GetKind() != "ImageUpdateAutomation" {
-			continue
-		}
-		ref, _, _ := unstructured.NestedStringMap(object.Object, "spec", "sourceRef")
-		if ref["name"] == p.Source.Name && cmp.Or(ref["namespace"], object.GetNamespace()) == p.Source.Namespace {
-			return true
-		}
-	}
-	return false
 }

@@ -19,11 +19,19 @@ type Webhook struct {
 	Err error
 }
 
+// Change makes the changes. A host with no API has none.
+func (w Webhook) Change(ctx context.Context, f *facts.Facts) error {
+	if f.Forge == nil {
+		return nil
+	}
+	return f.Forge.ChangeHooks(ctx, w.HookChanges, f.Progress)
+}
+
 // WebhookAt registers the cluster's Receiver at the address, or with none takes it off.
 // This cluster's hooks are known by their path, which comes from its own token.
 func WebhookAt(ctx context.Context, f *facts.Facts, address string) (w Webhook) {
 	data, _, _ := f.Lookup(ctx, scan.Ref{Kind: "Secret", Namespace: f.Install.Namespace, Name: render.WebhookName})
-	if data["token"] == "" || f.Repo.Head.Err != nil {
+	if data["token"] == "" || f.Repo.Head.Err != nil || f.Forge == nil {
 		return w
 	}
 	var hooks []forge.Hook

@@ -1,15 +1,15 @@
 package preflight
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sourcesecret"
-	ssautils "github.com/fluxcd/pkg/ssa/utils"
+	"github.com/fluxcd/pkg/runtime/secrets"
 	"golang.org/x/crypto/ssh"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/creds"
@@ -19,23 +19,25 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 )
 
-const otherAuth = "store a token in the cluster with --auth token, or use --auth none if the repository is public"
+const otherAuth = "use --auth github-app, --auth token, --auth ssh-key for a key that you register yourself, or --auth none if the repository is public"
 
 func credential(s subject) finding.List {
 	c := s.plan.Credential
 	switch {
 	case c.Auth == "":
 		return nil
-	case s.Config.Auth != "" && s.Config.Auth != c.Auth:
+	case s.Config.Auth != "" && s.Config.Auth.Kind() != c.Auth && s.plan.Drafted():
 		return one(finding.CredentialUsable.Failf("a patch makes the source use %s, not %s", c.Auth, s.Config.Auth).Fixf("remove the patch from %s", s.plan.Layout.Dir()))
 	case c.Current.Secret.Err != nil:
 		return one(finding.CredentialUsable.Unknownf("could not read the Git Secret: %v", c.Current.Secret.Err))
 	case c.Auth == config.NoAuth && (s.Repo.Info.Value.Private || s.Repo.Missing && (s.Config.Private == nil || *s.Config.Private)):
 		return one(finding.CredentialUsable.Failf("%s is private, so the cluster cannot read it with no credential", s.Target.Repo).Fixf("use --auth deploy-key or --auth token"))
-	case c.Auth == config.GitHubApp && !creds.Holds(c.Before, config.GitHubApp):
-		return one(finding.CredentialUsable.Failf("the source uses a GitHub App, whose Secret is not in the cluster").
-			Fixf("create it with `flux create secret githubapp`, or move to --auth deploy-key"))
-	case c.StoresToken():
+	case creds.Clashes(c.Before, c.Auth):
+		return one(finding.CredentialUsable.Failf("Secret %s holds another kind of credential, and a GitHub App shares its Secret with none", c.Before.Name).
+			Fixf("name another with --secret-name"))
+	case c.Stores(config.GitHubApp):
+		return storableApp(s)
+	case c.Stores(config.Token):
 		return storableToken(s)
 	case c.Register != nil:
 		return deployKeys(s)
@@ -46,11 +48,13 @@ func credential(s subject) finding.List {
 }
 
 func storableToken(s subject) finding.List {
-	const lasting = "set GITHUB_TOKEN to a personal access token that is meant to stay in the cluster"
+	const lasting = "set FLUXSTRAP_CLUSTER_TOKEN to a read-only token that is meant to stay in the cluster"
 	switch token := s.Repo.Token; {
+	case s.plan.Credential.ForCluster:
+		return clusterToken(s)
 	case s.Config.Auth != config.Token && s.plan.Credential.Why != creds.Rotation:
 		return one(finding.CredentialUsable.Failf("the source needs a token (%s), and yours is stored only when you say so", s.plan.Credential.Why).
-			Fixf("add --auth token to store it, or --auth deploy-key to move to a key"))
+			Fixf("%s; or add --auth token to store yours, or --auth deploy-key to move to a key", lasting))
 	case token.Value == "":
 		return one(finding.CredentialUsable.Isf(s.lacks, "there is no token to store").Fixf(lasting))
 	case token.FromGH():
@@ -61,19 +65,51 @@ func storableToken(s subject) finding.List {
 	return nil
 }
 
+func clusterToken(s subject) finding.List {
+	const fix = "give the cluster a token that can read this repository and do nothing else (on GitHub, a fine-grained one with Contents: read)"
+	switch t := s.Repo.ClusterToken; {
+	case t.ShortLived():
+		return one(finding.CredentialUsable.Failf("the token from %s lasts an hour at most, and the sync would die with it", t.From).Fixf(fix))
+	case s.Repo.Missing:
+		return one(finding.CredentialUsable.Unknownf("the cluster's token cannot be tried until the repository exists"))
+	case gitrepo.Denied(t.Read):
+		return one(finding.CredentialUsable.Failf("the token from %s does not open %s", t.From, s.Target.Repo).Fixf(fix))
+	case t.Read != nil:
+		return one(finding.CredentialUsable.Unknownf("the cluster's token could not be tried: %v", t.Read))
+	case t.Pushes:
+		return one(finding.CredentialUsable.Warnf("the token from %s can push, which only image automation needs", t.From).Fixf(fix))
+	case !t.Expires.IsZero():
+		return one(finding.TokenExpiry.Warnf("the cluster's token expires on %s", t.Expires.Format(time.DateOnly)).Fixf("before then, run again with a new one"))
+	}
+	return one(finding.CredentialUsable.Passf("the cluster's token can read the repository, and cannot push"))
+}
+
+func storableApp(s subject) finding.List {
+	const fix = "give its ID with --app-id, and its key with FLUXSTRAP_APP_PRIVATE_KEY or --app-private-key-file"
+	switch why := s.plan.Credential.Why; {
+	case s.Repo.App == nil:
+		return one(finding.CredentialUsable.Isf(s.lacks, "the source needs a GitHub App's key (%s), and none is given", why).Fixf("%s; or move to --auth deploy-key", fix))
+	case s.Config.Auth != config.GitHubApp && why != creds.Rotation:
+		return one(finding.CredentialUsable.Failf("the source needs a GitHub App's key (%s), and this one is stored only when you say so", why).Fixf("add --auth github-app"))
+	}
+	return one(finding.CredentialUsable.Passf("App %d is installed on the repository, and the cluster gets its key", s.Repo.App.ID))
+}
+
 func deployKeys(s subject) finding.List {
 	switch err := s.Repo.Keys.Err; {
 	case s.Repo.KeysDisabled:
 		return one(finding.CredentialKeys.Failf("%s has deploy keys turned off", s.Target.Repo.Owner).Fixf("have an owner turn them on; or %s", otherAuth))
-	case err == nil && s.Repo.Token.ShortLived():
-		return one(finding.CredentialKeys.Passf("the token can see the deploy keys"))
+	case s.Repo.Installation != nil && s.Repo.Installation.Permissions.Administration != "write":
+		return one(finding.CredentialKeys.Isf(s.lacks, "the App may not manage deploy keys").Fixf("give it the permission Administration: read and write; or %s", otherAuth))
+	case err == nil && (s.Repo.Token.ShortLived() || s.Repo.App != nil || !s.Config.Provider.IsGitHub()):
+		return one(finding.CredentialKeys.Passf("%s can see the deploy keys", s.Repo.As))
 	case err == nil:
 		return one(finding.CredentialKeys.Passf("the token can see the deploy keys; revoking it will delete the key that it makes"))
-	case s.Repo.Token.Value == "":
+	case s.Repo.As == "":
 		return nil // the check of the push says so
 	case forge.Denied(err) && s.Repo.Token.ShortLived():
 		return one(finding.CredentialKeys.Isf(s.lacks, "a workflow job's token cannot manage deploy keys").
-			Fixf("give the first run a personal access token with Contents and Administration set to read and write; later runs need none"))
+			Fixf("give the first run a GitHub App or a personal access token, with Contents and Administration set to read and write; later runs need none"))
 	case errors.Is(err, forge.ErrNotFound):
 		return one(finding.CredentialKeys.Isf(s.lacks, "the token's user is no admin of %s, so it cannot add a deploy key", s.Target.Repo).Fixf("use an admin's token; or %s", otherAuth))
 	case errors.Is(err, forge.ErrForbidden):
@@ -112,14 +148,7 @@ func sharedSecret(s subject) finding.List {
 	if c.After == nil || c.Before == nil || !c.Switches {
 		return nil
 	}
-	var users []string
-	for _, o := range s.Cluster.Objects.Value {
-		name, _, _ := unstructured.NestedString(o.Object, "spec", "secretRef", "name")
-		root := o.GetKind() == s.plan.Source.Kind && o.GetName() == s.plan.Source.Name
-		if name == c.Before.Name && o.GetNamespace() == c.Before.Namespace && !root {
-			users = append(users, ssautils.FmtUnstructured(o))
-		}
-	}
+	users := s.plan.OtherUsers(s.Facts, c.Before.Name)
 	if users == nil {
 		return nil
 	}
@@ -129,15 +158,22 @@ func sharedSecret(s subject) finding.List {
 
 func rotatable(s subject) finding.List {
 	c := s.plan.Credential
+	unchanged := func(key string) bool {
+		return c.Before != nil && c.During != nil && bytes.Equal(c.Before.Data[key], c.During.Data[key])
+	}
 	switch {
-	case c.Auth != config.DeployKey && c.Auth != config.Token:
-		return one(finding.CredentialUsable.Failf("the source uses no deploy key or token, so there is none to rotate"))
+	case c.Auth == config.NoAuth || c.Auth == "":
+		return one(finding.CredentialUsable.Failf("the source uses no Git credential, so there is none to rotate"))
+	case s.Config.Auth != "" && s.Config.Auth.Kind() != c.Auth:
+		return one(finding.CredentialUsable.Failf("the source uses %s, and rotate keeps the kind", c.Auth).Fixf("change it with fluxstrap install --auth %s", s.Config.Auth))
 	case c.Before != nil && c.Before.Labels[flux.OwnerNameLabel] != "":
 		return one(finding.CredentialUsable.Failf("Secret %s comes from Git, so Flux would put the old credential back", c.Before.Name).Fixf("change it in Git"))
 	case c.Why == "" && c.Current.Secret.Err == nil:
 		return one(finding.CredentialUsable.Failf("the cluster holds this very key").Fixf("name a new one with --private-key-file, or leave the flag out"))
-	case c.Auth == config.Token && c.Before != nil && string(c.Before.Data[sourcesecret.PasswordSecretKey]) == s.Repo.Token.Value.Reveal():
-		return one(finding.CredentialUsable.Failf("the cluster holds this very token").Fixf("set GITHUB_TOKEN to the new one"))
+	case c.Auth == config.Token && unchanged(sourcesecret.PasswordSecretKey):
+		return one(finding.CredentialUsable.Failf("the cluster holds this very token").Fixf("set FLUXSTRAP_CLUSTER_TOKEN to the new one"))
+	case c.Auth == config.GitHubApp && unchanged(secrets.KeyGitHubAppPrivateKey):
+		return one(finding.CredentialUsable.Failf("the cluster holds this very key").Fixf("generate a new one in the App's settings, and give that"))
 	}
 	return nil
 }
@@ -155,7 +191,7 @@ func credentialWorks(s subject) finding.List {
 		return one(finding.CredentialUsable.Failf("the source's Secret is missing, or holds no %s", c.Auth).Fixf(fix))
 	case errors.Is(test, gitrepo.ErrHostKey):
 		return one(finding.CredentialHostKey.Failf("%v", test).Fixf("fluxstrap install takes the new one from the host's /meta or your known_hosts"))
-	case errors.Is(test, gitrepo.ErrKeyRejected), gitrepo.Denied(test):
+	case c.Current.Rejected():
 		return one(finding.CredentialUsable.Failf("%s rejects the cluster's %s", s.Target.Repo.Host, c.Auth).Fixf(fix))
 	case test != nil:
 		return one(finding.CredentialUsable.Unknownf("the cluster's %s could not be tried from here: %v", c.Auth, test))
@@ -167,7 +203,9 @@ func credentialWorks(s subject) finding.List {
 
 // staleKeys lists other keys for this path. A rebuilt cluster leaves one, and so does a live twin: only a person can tell.
 func staleKeys(s subject) finding.List {
-	if s.Repo.Keys.Err != nil {
+	if s.Forge == nil || s.plan.Credential.Auth != config.DeployKey && forge.Denied(s.Repo.Keys.Err) {
+		return nil
+	} else if s.Repo.Keys.Err != nil {
 		return one(finding.CredentialStale.Unknownf("could not list the deploy keys: %v", s.Repo.Keys.Err))
 	}
 	current := s.plan.Credential.Current
@@ -185,6 +223,9 @@ func staleKeys(s subject) finding.List {
 			used = "last used " + key.LastUsed.Format(time.DateOnly)
 		}
 		f = f.With(fmt.Sprintf("%d  %s, %s", key.ID, key.Title, used))
+	}
+	if !s.Config.Provider.IsGitHub() {
+		return one(f.Fixf("delete each whose cluster is gone, in the repository's settings"))
 	}
 	return one(f.Fixf("for each whose cluster is gone: gh repo deploy-key delete ID --repo %s/%s", s.Target.Repo.Host, s.Target.Repo))
 }

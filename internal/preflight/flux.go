@@ -133,6 +133,9 @@ func follows(s subject) finding.List {
 	case render.Pin(s.plan.Source) != "":
 		return one(finding.SyncFollows.Failf("the cluster follows %s, so it would never see a commit on %s", render.Pin(s.plan.Source), s.Target.Branch).
 			Fixf("see the change with --dry-run --allow %s, and release it as you do any other", finding.SyncFollows))
+	case s.plan.Answers.Unsigned && s.Config.PullRequest:
+		return one(finding.SyncFollows.Warnf("the source verifies signatures, so a merge that it does not trust would stop the sync").
+			Fixf("merge with a commit that one of its keys has signed"))
 	case s.plan.Answers.Unsigned:
 		return one(finding.SyncFollows.Failf("the source verifies signatures, and a commit that it does not trust would stop the sync").
 			Fixf("sign with one of its keys: --gpg-key-ring or --ssh-signing-key-file"))

@@ -4,6 +4,7 @@
 package preflight
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -32,8 +33,8 @@ func Install(f *facts.Facts, p *plan.Plan, dryRun bool) finding.List {
 	}
 	findings := all(
 		reachable, inCluster(kubernetesVersion, rights, controlPlane, terminating, admission),
-		repository, inRepository(tokenExpiry, push, protection, repositorySize, credential, hostKey, sharedSecret),
-		planned, fluxVersion, inCluster(foreign, suspended, target, follows, deleting),
+		repository, inRepository(tokenExpiry, push, protection, pullRequest, repositorySize, credential, sharedSecret), hostKey,
+		planned, fluxVersion, inCluster(foreign, suspended, target, follows, aheadOfMerge, deleting),
 		patchesMatch, featureLimits, inRepository(webhook, rootBuild, childBuilds, inputs, locked, controllersNeeded, kinds, schemas),
 		inCluster(crdsPresent, storedVersions, crdsInUse, shardsInUse, capacity, largeFits, quotas, limitRanges, storageClasses),
 	)(s)
@@ -43,11 +44,29 @@ func Install(f *facts.Facts, p *plan.Plan, dryRun bool) finding.List {
 	return findings.Waive(f.Config.Allow)
 }
 
+// Beside checks a plan against that of another cluster of the fleet.
+func Beside(f *facts.Facts, p *plan.Plan, name string, other *facts.Facts, theirs *plan.Plan) finding.List {
+	if id := f.Cluster.ID.Value; id != "" && id == other.Cluster.ID.Value {
+		return one(finding.FleetConflict.Failf("this is the same cluster as %s", name).Fixf("check the two contexts, and that no flag names a server"))
+	}
+	if !f.Target.SameBranch(other.Target) || p.Layout != theirs.Layout {
+		return nil
+	}
+	ours := p.Head.With(p.Edits)
+	for _, file := range slices.Concat(p.Edits.Paths(), theirs.Edits.Paths()) {
+		if !bytes.Equal(ours.Content(file), p.Head.With(theirs.Edits).Content(file)) {
+			return one(finding.FleetConflict.Failf("%s has the same path, and wants another %s", name, file).
+				Fixf("give each a path of its own, or name the same profile, size and settings for both"))
+		}
+	}
+	return nil
+}
+
 // Rotate checks only what a new credential takes: a leaked key must go, whatever else is wrong.
 func Rotate(f *facts.Facts, p *plan.Plan) finding.List {
 	return subject{f, p, finding.Fail}.run(
 		reachable, inCluster(installed, rights, suspended),
-		repository, inRepository(tokenExpiry, rotatable, credential, hostKey),
+		repository, inRepository(tokenExpiry, rotatable, credential), hostKey,
 	)
 }
 

@@ -118,6 +118,9 @@ func (view *Plan) addCredential(c creds.Plan) {
 		access := map[bool]string{true: "read-only", false: "read-write"}[key.ReadOnly]
 		view.Forge = append(view.Forge, change("create", fmt.Sprintf("a %s deploy key (%s)", access, c.Why)))
 	}
+	if c.Awaited != nil {
+		view.Forge = append(view.Forge, change("await", fmt.Sprintf("an SSH key that you register (%s)", c.Why)))
+	}
 	for _, key := range c.Retire {
 		view.Forge = append(view.Forge, change("delete", fmt.Sprintf("deploy key %q, once the cluster fetches without it", key.Title)))
 	}
@@ -126,10 +129,18 @@ func (view *Plan) addCredential(c creds.Plan) {
 		if c.Before == nil {
 			action = "create"
 		}
-		if c.StoresToken() {
+		switch {
+		case c.Stores(config.GitHubApp):
+			name += ", to hold the App's key"
+		case c.Stores(config.Token) && c.ForCluster:
+			name += ", to hold the cluster's token"
+		case c.Stores(config.Token):
 			name += ", to hold your token"
 		}
 		view.Cluster = append(view.Cluster, change(action, name))
+	}
+	for _, s := range c.Discard {
+		view.Cluster = append(view.Cluster, change("delete", "Secret/"+s.Namespace+"/"+s.Name))
 	}
 }
 
@@ -148,7 +159,7 @@ func (p *Printer) Teardown(pl *teardown.Plan, dryRun bool) {
 	for _, key := range pl.Keys {
 		view.Forge = append(view.Forge, change("delete", fmt.Sprintf("deploy key %q", key.Title)))
 	}
-	view.addHooks(pl.Hooks)
+	view.addHooks(pl.Webhook.HookChanges)
 	for _, o := range pl.Objects {
 		view.Cluster = append(view.Cluster, change("forget", ssautils.FmtUnstructured(o)))
 	}

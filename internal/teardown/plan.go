@@ -33,7 +33,7 @@ type Plan struct {
 	// Parts are Flux's own objects. Objects, of Flux's kinds, go with their CRDs.
 	Parts, Objects []*unstructured.Unstructured
 	Keys           []forge.Key
-	Hooks          forge.HookChanges
+	Webhook        plan.Webhook
 	Secret         *corev1.Secret
 	Namespace      *corev1.Namespace
 	Head           *gitrepo.Snapshot
@@ -44,7 +44,7 @@ type Plan struct {
 
 // Empty reports whether nothing is left to remove.
 func (p *Plan) Empty() bool {
-	return len(p.Parts)+len(p.Keys)+len(p.Hooks.Remove)+len(p.Edits) == 0 && p.Secret == nil && p.Namespace == nil
+	return len(p.Parts)+len(p.Keys)+len(p.Webhook.Remove)+len(p.Edits) == 0 && p.Secret == nil && p.Namespace == nil
 }
 
 // Make works out what would go. It writes nothing.
@@ -68,7 +68,7 @@ func Make(ctx context.Context, f *facts.Facts, options Options) (*Plan, error) {
 		p.note(finding.ClusterRights.Failf("you lack rights that an uninstall uses").With(cluster.Describe(lacking)...).Fixf("use a context with cluster-admin"))
 	}
 	p.planCredential(ctx, f)
-	p.Hooks = plan.WebhookAt(ctx, f, "").HookChanges
+	p.Webhook = plan.WebhookAt(ctx, f, "")
 	if options.Files {
 		return p, p.planFiles(f)
 	}
@@ -84,7 +84,7 @@ func (p *Plan) planCredential(ctx context.Context, f *facts.Facts) {
 	p.Keys = creds.Owned(f.Repo.Keys.Value, plan.Owner(f, name), current)
 	switch {
 	case creds.Supplied(current), current.Secret.Value != nil && current.Secret.Value.Labels[flux.OwnerNameLabel] != "":
-	case current.Key == nil && creds.Holds(current.Secret.Value, config.Token), len(p.Keys) > 0:
+	case current.Key == nil && creds.Holds(current.Secret.Value, config.Token), creds.Holds(current.Secret.Value, config.GitHubApp), len(p.Keys) > 0:
 		p.Secret = current.Secret.Value
 	case current.Key != nil && f.Repo.Keys.Err != nil:
 		p.note(finding.CredentialStale.Warnf("the deploy key and Secret %s stay, since the repository's keys cannot be listed: %v", name, f.Repo.Keys.Err).
@@ -102,7 +102,9 @@ func (p *Plan) planFiles(f *facts.Facts) (err error) {
 	if p.Edits, err = p.removeFiles(p.Head); err != nil || len(p.Edits) == 0 {
 		return err
 	}
-	if f.Repo.Push != nil {
+	if f.Config.PullRequest {
+		p.note(finding.RepoPullRequest.Failf("changes go through pull requests, and uninstall opens none").Fixf("leave --remove-files out, and remove %s in a request of your own", p.layout.Dir()))
+	} else if f.Repo.Push != nil {
 		p.note(finding.RepoPush.Failf("the token may not push the removal: %v", f.Repo.Push).Fixf("use one with Contents: read and write"))
 	}
 
@@ -120,7 +122,7 @@ func (p *Plan) planFiles(f *facts.Facts) (err error) {
 	case f.Repo.Keys.Err != nil:
 		p.note(finding.UninstallShared.Warnf("the deploy keys cannot be listed, so no other cluster on this path can be seen from here; it would delete its own Flux"))
 	default:
-		p.note(finding.UninstallShared.Warnf("a cluster that follows this path by token cannot be seen from here, and would delete its own Flux"))
+		p.note(finding.UninstallShared.Warnf("a cluster that follows this path with no deploy key cannot be seen from here, and would delete its own Flux"))
 	}
 	return nil
 }

@@ -100,7 +100,7 @@ func (p *Plan) removeRest(ctx context.Context, f *facts.Facts) error {
 }
 
 func (p *Plan) removeCredential(ctx context.Context, f *facts.Facts) error {
-	if err := f.Forge.ChangeHooks(ctx, p.Hooks, f.Progress); err != nil {
+	if err := p.Webhook.Change(ctx, f); err != nil {
 		return err
 	}
 	for _, key := range p.Keys {

@@ -35,10 +35,10 @@ func (p *probe) choose(ctx context.Context) error {
 		return refuse(notGit, passiveFix)
 	case p.Repo.Head.Err != nil:
 		return refuse("the probe cannot be pushed, since the repository cannot be read", "mend that; or "+passiveFix)
-	case p.Repo.Token.Value == "":
-		return refuse("pushing the probe takes a token, and none was found", "set GITHUB_TOKEN; or "+passiveFix)
+	case p.Repo.As == "":
+		return refuse("pushing the probe takes a token, and none was found", "set "+p.Config.Provider.TokenVariables()[0]+"; or "+passiveFix)
 	case p.Repo.Push != nil:
-		return refuse("the token may not push the probe: "+p.Repo.Push.Error(), "use one with Contents: read and write; or "+passiveFix)
+		return refuse(p.Repo.As+" may not push the probe: "+p.Repo.Push.Error(), "give it write access (on GitHub, Contents: read and write); or "+passiveFix)
 	default:
 		if err := p.chooseCommitOrBranch(ctx); err != nil {
 			return err
@@ -95,6 +95,9 @@ func Unsafe(harm string) finding.Finding {
 
 // Harm says what a commit to the source's branch would break, or why Flux would never see it; empty for nothing.
 func Harm(ctx context.Context, f *facts.Facts, source *sourcev1.GitRepository) string {
+	if f.Config.PullRequest {
+		return "changes to " + f.Target.Branch + " go through pull requests"
+	}
 	if !f.Accepts(ctx, source) {
 		return "the source verifies signatures, and a commit that it does not trust would stop the sync"
 	}

@@ -42,7 +42,14 @@ type result struct {
 		Kind, Reason string
 		Hops         []struct{ Name string }
 	}
-	Tree []node
+	Tree        []node
+	PullRequest struct {
+		Number      int
+		URL, Branch string
+	}
+	PublicKey string
+	Cluster   string
+	Clusters  []*result
 }
 
 type change struct {

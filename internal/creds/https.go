@@ -1,0 +1,50 @@
+package creds
+
+import (
+	"bytes"
+	"strconv"
+
+	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sourcesecret"
+	"github.com/fluxcd/pkg/runtime/secrets"
+
+	"github.com/fluxstrap/fluxstrap/internal/config"
+)
+
+// replaces settles whether a token or an App's key is written, and keeps the CA beside it current.
+func (p *Plan) replaces(r Request, entries map[string][]byte) bool {
+	if r.CA != nil && (p.Before == nil || !bytes.Equal(r.CA, p.Before.Data[sourcesecret.CACrtSecretKey])) {
+		entries[sourcesecret.CACrtSecretKey] = r.CA
+	}
+	switch {
+	case !Holds(p.Before, r.Auth):
+		p.Why = "the cluster has none"
+	case r.Rotate:
+		p.Why = Rotation
+	case r.Current.Rejected():
+		p.Why = "the Git host rejects the stored one"
+	case r.Auth == config.Token && r.ForCluster && string(p.Before.Data[sourcesecret.PasswordSecretKey]) != r.Token.Reveal():
+		p.Why = "another is given for the cluster"
+	}
+	return p.Why != ""
+}
+
+func (p *Plan) decideToken(r Request, entries map[string][]byte) {
+	if p.replaces(r, entries) {
+		entries[sourcesecret.UsernameSecretKey] = []byte(r.Username)
+		entries[sourcesecret.PasswordSecretKey] = []byte(r.Token.Reveal())
+		entries[sourcesecret.BearerTokenKey] = nil
+	}
+}
+
+func (p *Plan) decideApp(r Request, entries map[string][]byte) {
+	if !p.replaces(r, entries) {
+		return
+	}
+	entries[secrets.KeyGitHubAppID] = strconv.AppendInt(nil, r.App.ID, 10)
+	entries[secrets.KeyGitHubAppInstallationID] = strconv.AppendInt(nil, r.App.InstallationID, 10)
+	entries[secrets.KeyGitHubAppPrivateKey] = []byte(r.App.Key.Reveal())
+	entries[secrets.KeyGitHubAppInstallationOwner] = nil // Flux takes one of the two
+	if entries[secrets.KeyGitHubAppBaseURL] = nil; r.APIURL != "" {
+		entries[secrets.KeyGitHubAppBaseURL] = []byte(r.APIURL)
+	}
+}

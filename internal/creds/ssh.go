@@ -1,0 +1,110 @@
+package creds
+
+import (
+	"bytes"
+	"errors"
+	"net"
+	"slices"
+
+	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sourcesecret"
+	fluxknownhosts "github.com/fluxcd/pkg/ssh/knownhosts"
+	"github.com/skeema/knownhosts"
+	"golang.org/x/crypto/ssh"
+
+	"github.com/fluxstrap/fluxstrap/internal/facts"
+	"github.com/fluxstrap/fluxstrap/internal/forge"
+	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+	"github.com/fluxstrap/fluxstrap/internal/secret"
+)
+
+func (p *Plan) decideKey(r Request, entries map[string][]byte) error {
+	p.decideHostKeys(r.Current, entries)
+
+	writes := r.MustWrite
+	if r.Key.ReadWriteKey != nil {
+		writes = *r.Key.ReadWriteKey
+	}
+	listed := find(r.Keys.Value, r.Current.Key)
+	switch {
+	case r.Current.Key == nil:
+		p.Why = "the cluster has none"
+	case errors.Is(r.Current.Test, gitrepo.ErrKeyRejected),
+		r.Current.Test != nil && r.Keys.Err == nil && listed == nil && !r.Fetching:
+		p.Why = "the repository does not know the Secret's key"
+	case listed != nil && listed.ReadOnly && writes:
+		p.Why = "the present one cannot push"
+	case listed != nil && !listed.ReadOnly && !writes && r.Key.ReadWriteKey != nil:
+		p.Why = "the present one can push"
+	case r.Rotate:
+		p.Why = Rotation
+	case r.Key.PrivateKeyFile == "":
+		return nil
+	}
+	if listed != nil && r.Key.ReadWriteKey == nil {
+		writes = writes || !listed.ReadOnly // a new key may do what the old one could
+	}
+
+	pair, err := NewKeyPair(r.Key)
+	if err != nil {
+		return err
+	}
+	made := r.Key.PrivateKeyFile == ""
+	if pending := r.Pending.Key; pending != nil && made && (!r.Rotate || fingerprint(pending) != fingerprint(r.Current.Key)) {
+		pair, made = KeyPair{pending, secret.Value(r.Pending.Secret.Value.Data[sourcesecret.PrivateKeySecretKey])}, false
+	}
+	title := r.Owner.Title(r.Path)
+	if r.Key.PrivateKeyFile != "" {
+		// What the user's own key may do is for them to change: we could only by deleting it.
+		if fingerprint(pair) == fingerprint(r.Current.Key) && (listed != nil || r.Current.Test == nil) {
+			p.Why = ""
+			return nil
+		}
+		p.Why, title = "from "+r.Key.PrivateKeyFile, "Flux, supplied by its owner"
+	}
+	if p.Pair = &pair; r.ByHand {
+		p.Awaited = &Awaited{Made: made, Writes: writes}
+	} else if find(r.Keys.Value, pair) == nil {
+		p.Register = &forge.Key{Title: title, Public: string(bytes.TrimSpace(pair.Public())), ReadOnly: !writes}
+	}
+	entries[sourcesecret.PrivateKeySecretKey] = []byte(pair.Private.Reveal())
+	entries[sourcesecret.PublicKeySecretKey] = pair.Public()
+	return nil
+}
+
+func find(keys []forge.Key, signer ssh.Signer) *forge.Key {
+	if i := slices.IndexFunc(keys, func(k forge.Key) bool { return k.Fingerprint() == fingerprint(signer) }); i >= 0 {
+		return &keys[i]
+	}
+	return nil
+}
+
+// decideHostKeys writes known_hosts if it does not know the host by its present keys.
+func (p *Plan) decideHostKeys(c facts.Credential, entries map[string][]byte) {
+	var present []byte
+	if p.Before != nil {
+		present = p.Before.Data[sourcesecret.KnownHostsSecretKey]
+	}
+	hosts := c.HostKeys.Value
+	known, _, err := fluxknownhosts.New(present)
+	if c.Test == nil || len(hosts.Keys) == 0 {
+		return
+	}
+	mismatch := errors.Is(c.Test, gitrepo.ErrHostKey)
+	for _, key := range hosts.Keys {
+		if err != nil {
+			break
+		}
+		verdict := known(hosts.Address, &net.TCPAddr{}, key)
+		if verdict == nil && (!mismatch || bytes.Equal(present, hosts.KnownHosts())) {
+			p.HostKeyChanged = false
+			return
+		}
+		p.HostKeyChanged = p.HostKeyChanged || knownhosts.IsHostKeyChanged(verdict)
+	}
+
+	// During a move to another SSH host, the cluster still fetches from the first.
+	if p.NewHostKeys = true; p.HostKeyChanged || err != nil {
+		present = nil
+	}
+	entries[sourcesecret.KnownHostsSecretKey] = bytes.TrimLeft(slices.Concat(bytes.TrimSpace(present), []byte("\n"), hosts.KnownHosts()), "\n")
+}

@@ -1,0 +1,103 @@
+package preflight
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/facts"
+	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/forge"
+	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+)
+
+// repository says why the repository could not be read, if it could not.
+func repository(s subject) finding.List {
+	repo, err := s.Target.Repo, s.Repo.Head.Err
+	switch {
+	case s.Repo.Missing:
+		return one(finding.RepoAccess.Passf("%s will be created", repo))
+	case err == nil:
+		return nil
+	case errors.Is(err, facts.ErrNoRepository):
+		return one(finding.RepoAccess.Unknownf("no repository is named, so only the cluster was checked"))
+	case errors.Is(err, facts.ErrUntrustedHost):
+		return one(finding.TokenValid.Failf("the repository is on %s, and a token goes only to a host that you name yourself", repo.Host).
+			Fixf("if you trust it, add --hostname %s or set FLUXSTRAP_HOSTNAME; if it is only an SSH host, --ssh-hostname too; if it is not GitHub, --provider", repo.Host))
+	case errors.Is(err, gitrepo.ErrNoBranch):
+		return one(finding.RepoAccess.Failf("%s has no branch %s", repo, s.Target.Branch).
+			Fixf("create it, or leave the branch out to use the default%s", strings.TrimSuffix(", "+s.Repo.Info.Value.DefaultBranch, ", ")))
+	case errors.Is(err, forge.ErrRateLimited):
+		return one(finding.RepoAccess.Failf("%s limits the rate of requests", repo.Host).With(err.Error()).Fixf("run again after that time; a token or an App has a higher limit than none"))
+	case errors.Is(err, gitrepo.ErrKeyRejected):
+		return one(s.noKey())
+	case errors.Is(err, gitrepo.ErrHostKey):
+		return one(finding.CredentialHostKey.Failf("%s shows another key than your known_hosts holds", repo.Host).Fixf("confirm its key with the host's admin, and mend ~/.ssh/known_hosts"))
+	}
+	if f, refused := s.turnedAway(err); refused {
+		return one(f)
+	}
+	return one(finding.RepoAccess.Failf("%s could not be read", repo).With(err.Error()).
+		Fixf("check the way to %s (HTTPS_PROXY is obeyed); for a private CA, add --ca-file", repo.Host))
+}
+
+func (s subject) noKey() finding.Finding {
+	if s.plan != nil && s.plan.Credential.Awaited != nil && s.lacks == finding.Fail && !s.Config.PullRequest {
+		return finding.RepoAccess.Unknownf("no key opens %s yet, so only the cluster was checked", s.Target.Repo)
+	}
+	return finding.RepoAccess.Failf("no key opens %s", s.Target.Repo.URL).
+		Fixf("check the address; add a key of yours to the SSH agent, name one with --private-key-file, or use the https:// address and GIT_PASSWORD")
+}
+
+// turnedAway explains a host's no to the caller's token or App.
+func (s subject) turnedAway(err error) (f finding.Finding, refused bool) {
+	repo, app := s.Target.Repo, s.Repo.App
+	answer := &forge.Error{}
+	errors.As(err, &answer)
+	switch {
+	case app != nil && errors.Is(err, forge.ErrBadToken):
+		f = finding.TokenValid.Failf("%s rejects the key of App %d", repo.Host, app.ID).With(err.Error()).Fixf("check the App's ID, that the key is one of its own, and this machine's clock")
+	case app != nil && (errors.Is(err, forge.ErrNotInstalled) || errors.Is(err, forge.ErrNotFound)):
+		f = finding.RepoAccess.Failf("%s does not exist, or App %d is not installed on it", repo, app.ID).With(err.Error()).Fixf("check the name, and grant the App this repository in the settings of %s", repo.Owner)
+	case s.Repo.As == "" && (forge.Denied(err) || errors.Is(err, forge.ErrBadToken) || gitrepo.Denied(err)):
+		f = finding.TokenValid.Failf("no token was found, and %s is not public", repo).Fixf("%s", s.tokenFix())
+	case errors.Is(err, forge.ErrBadToken):
+		f = finding.TokenValid.Failf("%s rejects the token from %s: it is mistyped, expired or revoked", repo.Host, s.Repo.Token.From).Fixf("%s", s.tokenFix())
+	case errors.Is(err, forge.ErrSSO):
+		f = finding.TokenValid.Failf("the token is not authorised for the single sign-on of %s", repo.Owner).Fixf("authorise it at %s", answer.SSOLink)
+	case errors.Is(err, forge.ErrNotFound) && answer.Scopes != nil && !slices.Contains(answer.Scopes, "repo"):
+		f = finding.TokenValid.Failf("the token lacks the repo scope, without which it sees no private repository (its scopes: %s)", strings.Join(answer.Scopes, ", ")).Fixf("%s", s.tokenFix())
+	case errors.Is(err, forge.ErrNotFound):
+		f = finding.RepoAccess.Failf("%s does not exist, or is hidden from this token; the host answers alike for both", repo).
+			Fixf("check the name, and that the token is granted this repository; or create it with --create-repo")
+	case errors.Is(err, forge.ErrForbidden):
+		f = finding.TokenValid.Failf("%s does not let %s see %s", repo.Host, s.Repo.As, repo).With(err.Error()).Fixf("%s", s.tokenFix())
+	case gitrepo.Denied(err) && s.Forge == nil:
+		f = finding.TokenValid.Failf("%s does not exist, or the token from %s does not open it", repo, s.Repo.Token.From).Fixf("check the address and the token; some servers also check --username")
+	case gitrepo.Denied(err):
+		f = finding.TokenValid.Failf("%s may see %s but not fetch it", s.Repo.As, repo).Fixf("%s", s.accessFix())
+	}
+	return f, f.ID != ""
+}
+
+func (s subject) tokenFix() string {
+	switch provider := s.Config.Provider; {
+	case provider.IsGitHub():
+		return "set GITHUB_TOKEN to a classic token with the repo scope, or a fine-grained one with Contents and Administration set to read and write"
+	case provider == config.AnyGit:
+		return "set GIT_PASSWORD to a token that may push, and --username if the server checks it"
+	default:
+		return "set " + provider.TokenVariables()[0] + " to a token with the scope write:repository"
+	}
+}
+
+func (s subject) accessFix() string {
+	switch {
+	case s.Repo.App != nil:
+		return "give it the permission Contents: read and write, and accept that on its installation"
+	case s.Config.Provider.IsGitHub():
+		return "its user needs write access; a fine-grained token also the permission Contents: read and write, a classic one the repo scope"
+	}
+	return "give it write access to the repository"
+}

@@ -1,0 +1,170 @@
+package review
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/fluxstrap/fluxstrap/internal/facts"
+	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/forge"
+	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+	"github.com/fluxstrap/fluxstrap/internal/plan"
+	"github.com/fluxstrap/fluxstrap/internal/render"
+)
+
+// Request is the commits of one or more plans on one base, as one pull request.
+type Request struct {
+	// PullRequest has only its Head on a host with no API.
+	forge.PullRequest
+	f     *facts.Facts
+	offer gitrepo.Offer
+}
+
+var (
+	notInBranchName = regexp.MustCompile(`[^A-Za-z0-9]+`)
+	// skipCI would leave required checks pending for ever. It may come from --commit-message-appendix.
+	skipCI = regexp.MustCompile(`(?im)\s*\[(skip[ -](ci|actions)|(ci|actions) skip|no ci)\]|^skip-checks: ?true\s*$`)
+)
+
+// Branch names the branch on which a folder's changes are proposed, the same in every run.
+// A fleet goes by its first cluster's folder, and is kept apart from a run on that cluster alone.
+func Branch(base string, layout render.Layout, fleet bool) string {
+	id := sha256.Sum256(fmt.Appendf(nil, "%s %s %t", base, layout.Dir(), fleet))
+	return fmt.Sprintf("fluxstrap-%.60s-%x", strings.Trim(notInBranchName.ReplaceAllString(layout.Dir(), "-"), "-"), id[:3])
+}
+
+// Open pushes the plans' edits to the branch, and opens the request or brings it up to date. The facts are the first plan's.
+func Open(ctx context.Context, f *facts.Facts, branch string, plans []*plan.Plan, body string) (*Request, error) {
+	r := &Request{f: f, offer: offer(f, branch, plans)}
+	r.Head, r.Base = branch, r.offer.Base.Branch
+	fresh := !slices.Contains(r.offer.Base.Branches, branch)
+	if f.Forge != nil && !fresh {
+		open, err := f.Forge.FindPullRequest(ctx, r.Head, r.Base)
+		if err != nil {
+			return nil, refusal(err)
+		} else if fresh = open == nil; !fresh {
+			r.PullRequest = *open
+		} else if err := f.Git.DeleteBranch(ctx, branch); err != nil { // what a request left, which the host keeps with it
+			return nil, refusal(err)
+		}
+	}
+
+	commit, err := f.Git.Offer(ctx, r.offer)
+	if err != nil {
+		return nil, refusal(err)
+	} else if commit != "" {
+		f.Progress.Changef("pushed %.7s to %s", commit, branch)
+	}
+	if f.Forge == nil {
+		return r, nil
+	}
+	if err = r.describe(ctx, body); err != nil && fresh {
+		return nil, errors.Join(refusal(err), r.withdraw(ctx))
+	}
+	return r, err
+}
+
+func offer(f *facts.Facts, branch string, plans []*plan.Plan) gitrepo.Offer {
+	base, edits := plans[0].Head, gitrepo.Edits{}
+	subject, lines, folders := plans[0].Subject, make([]string, len(plans)), make([]string, len(plans))
+	for i, p := range plans {
+		maps.Copy(edits, p.Edits)
+		lines[i], folders[i] = render.Dotted(p.Layout.Path)+": "+p.Subject, p.Layout.Dir()+"/"
+		if p.Subject != plans[0].Subject {
+			subject = "Update Flux"
+		}
+	}
+	where := render.Dotted(plans[0].Layout.Path)
+	if len(plans) > 1 {
+		where = finding.Count(len(plans), "cluster")
+	}
+	return gitrepo.Offer{
+		Base: base, Branch: branch, Author: f.Author, Edits: edits,
+		Message: strings.TrimSpace(skipCI.ReplaceAllString(f.Author.Message(subject+" for "+where, strings.Join(lines, "\n")), "")) + "\n",
+		// A file that a reviewer added beside ours is theirs.
+		Covers: func(file string) bool {
+			return slices.ContainsFunc(folders, func(folder string) bool {
+				return strings.HasPrefix(file, folder+"fluxstrap-") || strings.HasPrefix(file, folder) && base.Has(file)
+			})
+		},
+	}
+}
+
+func (r *Request) describe(ctx context.Context, body string) (err error) {
+	title, _, _ := strings.Cut(r.offer.Message, "\n")
+	if r.Title == title && r.Body == body {
+		return nil
+	}
+	did := map[bool]string{true: "opened", false: "updated"}[r.Number == 0]
+	r.Title, r.Body = title, body
+	proposed, err := r.f.Forge.Propose(ctx, r.PullRequest)
+	if err == nil {
+		r.PullRequest = proposed
+		r.f.Progress.Changef("%s %s", did, r.URL)
+	}
+	return err
+}
+
+func (r *Request) withdraw(ctx context.Context) error {
+	ctx, cancel := finding.Tidying(ctx)
+	defer cancel()
+	if err := r.f.Git.DeleteBranch(ctx, r.Head); err != nil {
+		return fmt.Errorf("deleting branch %s again: %w", r.Head, err)
+	}
+	r.f.Progress.Changef("deleted branch %s again", r.Head)
+	return nil
+}
+
+// refusal turns the host's no into a finding. Any other error stays as it is.
+func refusal(err error) error {
+	refused := finding.RepoPullRequest.Failf("the pull request could not be opened").With(err.Error())
+	switch rejection, rejected := errors.AsType[*gitrepo.Rejection](err); {
+	case rejected:
+		return finding.Refuse(refused.With(rejection.Remote...).Fixf("allow pushes to branches named fluxstrap-*"))
+	case errors.Is(err, forge.ErrPullsBlocked):
+		return finding.Refuse(refused.Fixf("allow it in the repository's settings for Actions; or use a GitHub App, whose requests also start the required checks"))
+	case forge.Denied(err):
+		return finding.Refuse(refused.Fixf("give the token the permission Pull requests: read and write"))
+	}
+	return fmt.Errorf("opening the pull request: %w", err)
+}
+
+// AwaitMerge returns once the base branch has taken the request, by whichever method.
+func (r *Request) AwaitMerge(ctx context.Context) error {
+	what := "the merge of " + r.URL
+	if r.f.Forge == nil {
+		what = "the merge of branch " + r.Head + " into " + r.Base
+	}
+	return await(ctx, r.f, what, func(ctx context.Context) (bool, error) {
+		if r.f.Forge != nil {
+			now, err := r.f.Forge.PullRequest(ctx, r.Number)
+			if err != nil || now.Open {
+				return false, err
+			} else if !now.Merged {
+				return false, errors.Join(finding.Refuse(finding.RepoPullRequest.Failf("%s was closed without a merge", r.URL).Fixf("run again to open a new one")), r.withdraw(ctx))
+			}
+		}
+		// The API may tell of a merge before Git serves it.
+		head, err := r.f.Git.Fetch(ctx, r.Base)
+		if err != nil || r.f.Forge != nil {
+			return err == nil && head.Commit() != r.offer.Base.Commit(), err
+		}
+		return slices.ContainsFunc(head.Differences(r.offer.Base), func(file string) bool { return r.offer.Edits[file] != nil }), nil
+	})
+}
+
+// Obsolete returns the URL of a request that is open on the branch, for a run that has nothing to propose.
+func Obsolete(ctx context.Context, f *facts.Facts, branch string) string {
+	if head := f.Repo.Head.Value; f.Forge != nil && slices.Contains(head.Branches, branch) {
+		if open, _ := f.Forge.FindPullRequest(ctx, branch, head.Branch); open != nil {
+			return open.URL
+		}
+	}
+	return ""
+}
