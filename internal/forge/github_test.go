@@ -23,7 +23,8 @@ type answer struct {
 }
 
 func (a answer) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
-	if name, value, ok := strings.Cut(a.header, ": "); ok {
+	for line := range strings.Lines(a.header) {
+		name, value, _ := strings.Cut(strings.TrimSpace(line), ": ")
 		w.Header().Set(name, value)
 	}
 	w.WriteHeader(a.status)
@@ -35,7 +36,8 @@ type routes map[string]string
 
 func (m routes) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	a := answer{status: 404}
-	if body, ok := m[strings.TrimPrefix(r.URL.EscapedPath(), "/api/v3/repos/acme/fleet/")]; ok {
+	_, path, _ := strings.Cut(r.URL.EscapedPath(), "/repos/acme/fleet/")
+	if body, ok := m[path]; ok {
 		a = answer{status: 200, body: body}
 	}
 	a.ServeHTTP(w, r)

@@ -40,16 +40,20 @@ func NewHTTP(ca []byte) (*http.Client, error) {
 		}
 		transport.TLSClientConfig = &tls.Config{RootCAs: roots}
 	}
+	return retrying(impatient(transport, longestSilence)), nil
+}
+
+func retrying(transport http.RoundTripper) *http.Client {
 	return &http.Client{Transport: &retryablehttp.RoundTripper{Client: &retryablehttp.Client{
 		// Redirects go back to the outer client, so that onlyTo sees each new host.
-		HTTPClient:   &http.Client{Transport: impatient(transport, longestSilence), CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
+		HTTPClient:   &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
 		RetryMax:     4,
 		RetryWaitMin: 100 * time.Millisecond,
 		RetryWaitMax: 5 * time.Second,
 		CheckRetry:   shouldRetry,
 		Backoff:      pause,
 		ErrorHandler: retryablehttp.PassthroughErrorHandler,
-	}}}, nil
+	}}}
 }
 
 // GitHub reports a rate limit as 403 as well as 429, which retryablehttp does not expect.
@@ -127,7 +131,7 @@ type watchedBody struct {
 func (b watchedBody) Read(p []byte) (int, error) {
 	timer := time.AfterFunc(b.limit, func() { b.cancel(b.stalled) })
 	n, err := b.ReadCloser.Read(p)
-	if !timer.Stop() && err != nil && err != io.EOF {
+	if !timer.Stop() {
 		err = b.stalled
 	}
 	return n, err

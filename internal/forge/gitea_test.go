@@ -1,0 +1,81 @@
+package forge
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+)
+
+func serveGitea(t *testing.T, handler http.HandlerFunc) *Gitea {
+	t.Helper()
+	g := serve(t, handler)
+	return &Gitea{g.http, g.repo}
+}
+
+func TestClassifyGitea(t *testing.T) {
+	for _, tt := range []struct {
+		answer  answer
+		kind    error
+		message string
+	}{
+		{answer{401, `{"message":"token is required"}`, ""}, ErrBadToken, "Unauthorized: token is required"},
+		{answer{403, `{"message":"token lacks a scope"}`, ""}, ErrForbidden, "Forbidden: token lacks a scope"},
+		{answer{404, `{"message":"not found"}`, ""}, ErrNotFound, "Not Found"},
+		{answer{404, "<html>a whole page</html>", ""}, ErrNotFound, "Not Found"},
+		{answer{422, `{"message":"Key content has been used as non-deploy key"}`, ""}, ErrKeyInUse, "Unprocessable Entity: Key content"},
+		{answer{429, "", "Retry-After: 3600"}, ErrRateLimited, "Too Many Requests (rate limited until"},
+	} {
+		_, err := serveGitea(t, tt.answer.ServeHTTP).Repository(t.Context())
+		if !errors.Is(err, tt.kind) || !strings.HasPrefix(err.Error(), tt.message) || strings.Contains(err.Error(), "html") {
+			t.Errorf("%v: got %#v", tt.answer, err)
+		}
+	}
+}
+
+func TestGiteaListsEndAtAnEmptyPageIfThereIsNoCount(t *testing.T) {
+	g := serveGitea(t, func(w http.ResponseWriter, r *http.Request) {
+		answer{200, map[string]string{"1": `[{"id":1}]`, "2": `[{"id":2}]`, "3": "[]"}[r.URL.Query().Get("page")], ""}.ServeHTTP(w, r)
+	})
+	if got, err := g.Keys(t.Context()); err != nil || len(got) != 2 {
+		t.Errorf("got %v, %v", got, err)
+	}
+}
+
+func TestGiteaRules(t *testing.T) {
+	const branch, pushable = "branches/main", `{"protected":true,"user_can_push":true,"effective_branch_protection_name":"m"}`
+	for name, tt := range map[string]struct {
+		routes routes
+		want   string
+	}{
+		"unprotected":        {routes{branch: "{}"}, ""},
+		"no push":            {routes{branch: `{"protected":true}`}, "pull_request"},
+		"allowed, no admin":  {routes{branch: pushable}, ""},
+		"signatures":         {routes{branch: pushable, "branch_protections/m": `{"enable_push":true,"require_signed_commits":true}`}, RuleSignatures},
+		"new branch":         {routes{}, ""},
+		"new branch, a rule": {routes{"branch_protections/main": "{}"}, "creation"},
+	} {
+		rules, err := serveGitea(t, tt.routes.ServeHTTP).Rules(t.Context(), "main")
+		var got strings.Builder
+		for _, rule := range rules {
+			got.WriteString(rule.Type)
+		}
+		if err != nil || got.String() != tt.want {
+			t.Errorf("%s: got %q, %v", name, &got, err)
+		}
+	}
+}
+
+func TestAGiteaTeamGetsNoOtherPermissionThanWasAskedFor(t *testing.T) {
+	for grant, want := range map[Grant]string{
+		{"OPS", "maintain"}: "<nil>", {"ops", "pull"}: "this one's is push", {"root", "push"}: "this one's is admin", {"none", "push"}: "no such team",
+	} {
+		err := serveGitea(t, answer{
+			200, `[{"name":"ops","permission":"none","units_map":{"repo.code":"write"}},{"name":"root","permission":"owner"}]`, "X-Total-Count: 2",
+		}.ServeHTTP).Grant(t.Context(), grant)
+		if !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%v: got %v", grant, err)
+		}
+	}
+}
