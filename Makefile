@@ -22,6 +22,7 @@ test-long: ## the large matrices
 	cd lab && LAB_LONG=1 go test -count 1 -p 1 -timeout 180m -parallel 4 ./scheduler ./e2e
 
 test-release: snapshot ## look inside dist/, and run its binary and one from go install on the lab
+	go mod download
 	cd lab && go test -count 1 -timeout 60m -tags snapshot -run '^TestRelease' ./e2e
 
 demo: build ## refuse, install, verify and rescue on a small node

@@ -150,7 +150,7 @@ func TestReleaseIsDownloadedByTheAction(t *testing.T) {
 		mux.Handle(prefix, http.StripPrefix(prefix, http.FileServer(http.Dir(dist))))
 	}
 	mux.HandleFunc(fmt.Sprintf("/swapped/v%[1]s/fluxstrap_%[1]s_%s_%s.tar.gz", version, runtime.GOOS, runtime.GOARCH), func(to http.ResponseWriter, r *http.Request) {
-		http.ServeFile(to, r, fmt.Sprintf("%s/fluxstrap_%s_windows_arm64.zip", dist, version))
+		http.ServeFile(to, r, dist+"/metadata.json")
 	})
 	server := httptest.NewUnstartedServer(mux)
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{must(tls.LoadX509KeyPair(certificate.File, certificate.KeyFile))(t)}}
