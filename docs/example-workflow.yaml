@@ -29,7 +29,9 @@ jobs:
         with:
           version: ${{ env.RELEASE }}
           config: fluxstrap.yaml
-          args: --dry-run
+          args: |
+            --pull-request
+            --dry-run
           kubeconfig: ${{ secrets.PLAN_KUBECONFIG }}
 
   install:

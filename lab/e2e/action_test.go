@@ -3,6 +3,7 @@ package e2e
 import (
 	"cmp"
 	"encoding/xml"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"sigs.k8s.io/yaml"
@@ -53,9 +55,13 @@ type jobRun struct {
 func (w *world) action(given inputs, meanwhile func(*os.Process)) *jobRun {
 	w.Helper()
 	action, temp := readYAML[actionFile](w, "action.yml"), w.TempDir()
-	values := map[string]string{}
+	for name := range given {
+		_, known := action.Inputs[name]
+		w.expect(known, "the action to have the input %s", name)
+	}
+	values, jobToken := map[string]string{}, w.host.NewToken(githost.Grant{Kind: githost.Actions, Contents: githost.Read})
 	for name, input := range action.Inputs {
-		values["${{ inputs."+name+" }}"] = cmp.Or(given[name], strings.ReplaceAll(input.Default, "${{ github.token }}", w.host.Token))
+		values["${{ inputs."+name+" }}"] = cmp.Or(given[name], strings.ReplaceAll(input.Default, "${{ github.token }}", jobToken))
 	}
 	runnerFile := func(name string) string { return w.write("runner/"+name, "") }
 	env := []string{
@@ -123,14 +129,13 @@ func TestTheAction(t *testing.T) {
 		w.commit(files{path + "/kustomization.yaml": "commonAnnotations:\n  a: |\n    ::add-mask::x\n    ##[add-mask]x\nresources: [app.yaml]\n"})
 		r := w.with("KUBECONFIG=none", "GITHUB_TOKEN=none").action(inputs{
 			"config": config, "args": "  --dry-run\r\n\n--profile=minimal\n--author-name=" + shell,
-			"token":      w.host.NewToken(githost.Grant{Kind: githost.Actions, Contents: githost.Read}),
 			"kubeconfig": string(must(os.ReadFile(w.cluster.Kubeconfig))(w)),
 		}, nil).ends(0, "done", "0").onlyOurCommands()
 		r.wroteNothing().says(": :add-mask::x", "## [add-mask]x")
 		r.want(containsAll(r.summary, []string{"## fluxstrap install: done", "Plan: install", "gotk-sync.yaml"}), "the plan in the summary:\n%s", r.summary)
 	})
 	w.step("a refusal fails the step, with an annotation beside a whole report", func(w *world) {
-		r := w.action(inputs{"config": config, "args": "--profile=full\n--output=junit"}, nil).ends(3, "refused", "3").onlyOurCommands()
+		r := w.action(inputs{"config": config, "token": w.host.Token, "args": "--profile=full\n--output=junit"}, nil).ends(3, "refused", "3").onlyOurCommands()
 		var report struct {
 			Failures int `xml:"failures,attr"`
 		}
@@ -153,27 +158,51 @@ func TestTheAction(t *testing.T) {
 		_, err := os.Stat(filepath.Join(w.home, "ran"))
 		w.expect(os.IsNotExist(err), "no shell to have read an input")
 	})
+	w.step("the example workflow", exampleWorkflow)
 }
 
-// actionlint knows nothing of an action that it would have to fetch.
-func TestTheExampleUsesTheActionsInputs(t *testing.T) {
-	action, uses := readYAML[actionFile](t, "action.yml"), 0
-	for _, job := range readYAML[struct {
+// exampleInputs returns what a job of the example gives to the action, with its secrets filled in. The binary is the one on PATH.
+func (w *world) exampleInputs(job string, secrets *strings.Replacer) inputs {
+	w.Helper()
+	type workflow struct {
 		Jobs map[string]struct{ Steps []actionStep }
-	}](t, "docs/example-workflow.yaml").Jobs {
-		for _, step := range job.Steps {
-			if !strings.HasPrefix(step.Uses, "fluxstrap/fluxstrap@") {
-				continue
-			}
-			uses++
-			for name := range step.With {
-				if _, known := action.Inputs[name]; !known {
-					t.Errorf("the action has no input %s", name)
-				}
-			}
-		}
 	}
-	if uses != 2 {
-		t.Errorf("the example uses the action %d times; want it to plan and to install", uses)
+	steps := readYAML[workflow](w, "docs/example-workflow.yaml").Jobs[job].Steps
+	given := steps[slices.IndexFunc(steps, func(s actionStep) bool { return strings.HasPrefix(s.Uses, "fluxstrap/fluxstrap@") })].With
+	for name, value := range given {
+		given[name] = secrets.Replace(value)
 	}
+	given["version"] = ""
+	return given
+}
+
+func exampleWorkflow(w *world) {
+	w.check(w.repo.Protect(w.Context(), "main", githost.Ruleset))
+	w.write("fluxstrap.yaml", "repo: "+w.repo.FullName()+"\npath: "+path+"\nprofile: minimal\nauth: github-app\n")
+	app := must(w.host.NewApp(githost.AppOptions{Contents: githost.Write, PullRequests: githost.Write}))(w)
+	kubeconfig := string(must(os.ReadFile(w.cluster.Kubeconfig))(w))
+	secrets := strings.NewReplacer("${{ secrets.PLAN_KUBECONFIG }}", kubeconfig, "${{ secrets.KUBECONFIG }}", kubeconfig,
+		"${{ vars.FLUX_APP_ID }}", fmt.Sprint(app.ID), "${{ secrets.FLUX_APP_PRIVATE_KEY }}", app.Key)
+	install := w.exampleInputs("install", secrets)
+
+	w.step("plans with no right to write", func(w *world) {
+		w.action(w.exampleInputs("plan", secrets), nil).ends(0, "done", "0").wroteNothing().says("Plan: install")
+	})
+	w.step("waits for the merge, which fails the step only on request", func(w *world) {
+		r := w.action(install, nil).ends(0, "waiting", "5")
+		url := r.outputs["pull-request-url"]
+		r.want(strings.HasSuffix(url, fmt.Sprint("/", w.pulls()[0].Number)) && strings.Contains(r.summary, url), "the request's URL, not %q", url)
+		r.says("::notice title=fluxstrap::Waiting for")
+		install["fail-on-waiting"] = "true"
+		w.action(install, nil).ends(5, "waiting", "5")
+	})
+	w.step("a job that is cancelled lets fluxstrap finish its sentence", func(w *world) {
+		var waiting atomic.Bool
+		w.onProgress = func(text string) { waiting.CompareAndSwap(false, strings.Contains(text, "/pull/")) }
+		install["args"] += "\n--wait"
+		w.action(install, func(shell *os.Process) {
+			w.await("the run to name its request", waiting.Load)
+			w.check(shell.Signal(os.Interrupt))
+		}).ends(130, "interrupted", "130")
+	})
 }
