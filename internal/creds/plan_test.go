@@ -42,11 +42,14 @@ func summary(p Plan) string {
 	for _, key := range p.Retire {
 		parts = append(parts, fmt.Sprint("retire ", key.ID))
 	}
+	for range p.Discard {
+		parts = append(parts, "discard")
+	}
 	return strings.Join(parts, ", ")
 }
 
 func TestDecide(t *testing.T) {
-	const key = "identity+identity.pub+known_hosts"
+	const key, app = "identity+identity.pub+known_hosts", "githubAppID+githubAppInstallationID+githubAppPrivateKey"
 	owner := Owner{"flux-system", "flux-system", "uid"}
 	ours, twin, orphan := newPair(t), newPair(t), newPair(t)
 	hosts := facts.HostKeys{Address: "git:22", Keys: []ssh.PublicKey{newPair(t).PublicKey()}}
@@ -82,6 +85,11 @@ func TestDecide(t *testing.T) {
 			func(r *Request) { r.Auth, r.Token, r.Username = config.Token, "t", "git" },
 			key + "+password+username, password+username, retire 1",
 		},
+		"a key for a person to register is not registered": {func(r *Request) { r.ByHand, r.Rotate = true, true }, key + ", " + key + ", retire 1"},
+		"a pending key that is in use by now goes":         {func(r *Request) { r.ByHand, r.Pending = true, r.Current }, "discard"},
+		"an App gets a Secret of its own, and the former goes with its key": {func(r *Request) {
+			r.Auth, r.Was, r.Former, r.Current = config.GitHubApp, "", r.Current, facts.Credential{}
+		}, app + ", " + app + ", retire 1, discard"},
 		"a supplied key is noted as such": {func(r *Request) { r.Key.PrivateKeyFile = file }, key},
 		"and is never deleted": {func(r *Request) {
 			r.Rotate, r.Current.Secret.Value.Annotations = true, map[string]string{suppliedAnnotation: fingerprint(ours)}

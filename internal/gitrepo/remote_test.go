@@ -103,7 +103,7 @@ func TestLostAnswers(t *testing.T) {
 func TestConcurrentPushersAllLand(t *testing.T) {
 	s := newServer(t)
 	var pushers errgroup.Group
-	for _, name := range []string{"a", "b", "c", "d"} {
+	for _, name := range strings.Fields("a b c d e f g h") {
 		r := s.remote()
 		pushers.Go(func() error {
 			_, err := r.Push(t.Context(), r.Empty("main"), change(Edits{name: {}}))
@@ -111,8 +111,8 @@ func TestConcurrentPushersAllLand(t *testing.T) {
 		})
 	}
 	check(t, pushers.Wait())
-	s.expect("ls-tree --name-only main", "a b c d")
-	s.expect("rev-list --count main", "4")
+	s.expect("ls-tree --name-only main", "a b c d e f g h")
+	s.expect("rev-list --count main", "8")
 }
 
 func TestRejectionIsInTheServersWords(t *testing.T) {

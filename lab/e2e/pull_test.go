@@ -55,7 +55,7 @@ func TestPullRequests(t *testing.T) {
 	w.step("a token that may not open one leaves no branch", func(w *world) {
 		w.withToken(githost.Grant{Kind: githost.FineGrained, Contents: githost.Write, Administration: githost.Write}).
 			install().exits(3).finds("fail", "repo.pull-request", "Pull requests: read and write")
-		w.tidy()
+		w.expect(len(must(w.repo.Branches(w.Context()))(w)) == 1, "no branch but main")
 	})
 	w.step("the request holds the plan, and nothing else is done", func(w *world) {
 		head := w.head()
