@@ -8,6 +8,8 @@ import (
 
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/install"
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sync"
+	fluxmeta "github.com/fluxcd/pkg/apis/meta"
+	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/fluxstrap/fluxstrap/internal/diagnose"
 	"github.com/fluxstrap/fluxstrap/internal/facts"
@@ -23,6 +25,12 @@ func (r *run) ReportGitRepoHealth(ctx context.Context, _ sync.Options, _, _ time
 		r.watcher.Controllers = r.controllers()
 	}
 
+	if revision := r.settled(); revision != "" {
+		if r.unhealthy = r.watcher.AskApply(ctx, r.sync, revision); r.unhealthy != nil {
+			return r.unhealthy
+		}
+	}
+
 	r.Progress.Startf("waiting for source-controller to fetch")
 	r.unhealthy = r.Hops.Time("fetch", func() (err error) {
 		r.revision, err = r.watcher.Fetch(ctx, r.sync)
@@ -33,6 +41,22 @@ func (r *run) ReportGitRepoHealth(ctx context.Context, _ sync.Options, _, _ time
 		r.unhealthy = r.confirmOurs(ctx)
 	}
 	return r.unhealthy
+}
+
+// settled returns the revision that a healthy Flux has applied, if the run changed nothing and Git has no later one.
+// The fetch will then bring nothing new, so the apply need not wait for it.
+func (r *run) settled() string {
+	root, source := r.Install.Root, r.Install.Source
+	if !r.plan.Empty() || root == nil || source == nil {
+		return ""
+	}
+	revision := diagnose.Revision(source)
+	if root.Status.LastAppliedRevision != revision || !strings.HasSuffix(revision, ":"+r.Head.Commit()) ||
+		!meta.IsStatusConditionTrue(root.Status.Conditions, fluxmeta.ReadyCondition) ||
+		!meta.IsStatusConditionTrue(source.Status.Conditions, fluxmeta.ReadyCondition) {
+		return ""
+	}
+	return revision
 }
 
 // confirmOurs accepts a later revision than our commit, if that still holds the files that we generated.

@@ -33,7 +33,8 @@ const (
 	// Manager owns what kustomize-controller must leave alone, such as a request to reconcile.
 	Manager = "fluxstrap"
 
-	parallelRequests = 8
+	// parallelRequests takes Flux's objects in two round trips, and does not swamp an admission webhook.
+	parallelRequests = 24
 )
 
 // Succeed makes object the next form of live. If kustomize-controller applied that one, object
@@ -63,30 +64,42 @@ func ForEach[T any](items []T, do func(i int, item T) error) error {
 	return group.Wait()
 }
 
-// Apply applies objects server-side, in stages: each needs the one before.
+// Apply applies objects server-side. Deployments go last: a controller that starts before its CRDs are served exits.
 func (c *Client) Apply(ctx context.Context, objects []*unstructured.Unstructured) error {
-	var stages [3][]*unstructured.Unstructured
+	var crds, namespaces, deployments, others []*unstructured.Unstructured
 	for _, object := range objects {
-		stage := 1
-		if ssautils.IsCRD(object) || ssautils.IsNamespace(object) {
-			stage = 0
-		} else if object.GetKind() == "Deployment" {
-			stage = 2
+		switch {
+		case ssautils.IsCRD(object):
+			crds = append(crds, object)
+		case ssautils.IsNamespace(object):
+			namespaces = append(namespaces, object)
+		case object.GetKind() == "Deployment":
+			deployments = append(deployments, object)
+		default:
+			others = append(others, object)
 		}
-		stages[stage] = append(stages[stage], object)
 	}
-	for i, stage := range stages {
-		if i == 2 {
-			// A controller that starts before its CRDs are served exits.
-			if err := c.awaitEstablished(ctx, stages[0]); err != nil {
-				return err
-			}
-		}
-		if err := ForEach(stage, func(_ int, object *unstructured.Unstructured) error { return c.apply(ctx, object) }); err != nil {
+	group, both := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		if err := c.applyAll(both, crds); err != nil || len(crds) == 0 {
 			return err
 		}
+		return c.awaitEstablished(both, len(crds))
+	})
+	group.Go(func() error {
+		if err := c.applyAll(both, namespaces); err != nil {
+			return err
+		}
+		return c.applyAll(both, others)
+	})
+	if err := group.Wait(); err != nil {
+		return err
 	}
-	return nil
+	return c.applyAll(ctx, deployments)
+}
+
+func (c *Client) applyAll(ctx context.Context, objects []*unstructured.Unstructured) error {
+	return ForEach(objects, func(_ int, object *unstructured.Unstructured) error { return c.apply(ctx, object) })
 }
 
 func (c *Client) apply(ctx context.Context, object *unstructured.Unstructured) error {
@@ -101,14 +114,14 @@ func (c *Client) apply(ctx context.Context, object *unstructured.Unstructured) e
 	return nil
 }
 
-func (c *Client) awaitEstablished(ctx context.Context, objects []*unstructured.Unstructured) error {
-	crds := slices.DeleteFunc(slices.Clone(objects), func(o *unstructured.Unstructured) bool { return !ssautils.IsCRD(o) })
-	if len(crds) == 0 {
-		return nil
+// awaitEstablished waits until the cluster has at least so many of Flux's CRDs, and serves them all.
+func (c *Client) awaitEstablished(ctx context.Context, count int) error {
+	type definition struct { // without the schema, which is slow to convert
+		Status apiextensionsv1.CustomResourceDefinitionStatus `json:"status"`
 	}
-	return Until(ctx, c, CRDs(PartOfFlux), func(live []*apiextensionsv1.CustomResourceDefinition) bool {
-		return len(live) >= len(crds) && !slices.ContainsFunc(live, func(crd *apiextensionsv1.CustomResourceDefinition) bool {
-			return !apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established)
+	return Until(ctx, c, CRDs(PartOfFlux), func(live []*definition) bool {
+		return len(live) >= count && !slices.ContainsFunc(live, func(d *definition) bool {
+			return !apihelpers.IsCRDConditionTrue(&apiextensionsv1.CustomResourceDefinition{Status: d.Status}, apiextensionsv1.Established)
 		})
 	})
 }

@@ -88,11 +88,30 @@ func (w *Watcher) awaitFetch(ctx context.Context, s Sync, fresh func(*cluster.So
 
 // Apply asks for an apply, and waits until kustomize-controller has made it, of the revision or a later one.
 func (w *Watcher) Apply(ctx context.Context, s Sync, revision string) error {
-	request, err := w.kube.Reconcile(ctx, kustomizev1.KustomizationKind, s.Kustomization)
-	if err != nil {
-		return err
+	if w.asked.sync != s || w.asked.revision != revision {
+		if err := w.AskApply(ctx, s, revision); err != nil {
+			return err
+		}
 	}
+	request := w.asked.Request
+	w.asked = applyRequest{}
 	return w.Wait(ctx, w.applyHop("apply", s, revision, answers(request)))
+}
+
+// AskApply makes the request of the next Apply ahead of it, so that the apply can run beside a fetch.
+// If that Apply is for another revision, it asks again.
+func (w *Watcher) AskApply(ctx context.Context, s Sync, revision string) error {
+	request, err := w.kube.Reconcile(ctx, kustomizev1.KustomizationKind, s.Kustomization)
+	if err == nil {
+		w.asked = applyRequest{request, s, revision}
+	}
+	return err
+}
+
+type applyRequest struct {
+	cluster.Request
+	sync     Sync
+	revision string
 }
 
 // ApplyHop waits for a revision that is new to the Kustomization, which needs no request.

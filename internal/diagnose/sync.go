@@ -96,11 +96,12 @@ func KustomizationCause(k *kustomizev1.Kustomization) []Cause {
 }
 
 // stuckDownload sees the failure that kustomize-controller reports only after minutes of retries.
+// The status is the same while a large artifact is being unpacked, so it is not named at once.
 func stuckDownload(k *kustomizev1.Kustomization) []Cause {
 	if !strings.HasPrefix(progress(k), "Fetching manifests") {
 		return nil
 	}
-	return cause(k.Name+progress(k), aWhile/2, noDownload().With(progress(k)))
+	return []Cause{{Finding: noDownload().With(progress(k)), Subject: k.Name + progress(k), Patience: aWhile / 2, normalFor: 2 * briefly}}
 }
 
 func noDownload() finding.Finding {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
@@ -164,8 +165,11 @@ func (t Tree) Beyond(root *kustomizev1.Kustomization) Tree {
 
 // watchTree follows all Kustomizations and HelmReleases, or those in Flux's namespace for a caller who may see no more.
 func (w *Watcher) watchTree(ctx context.Context) func(State) (Tree, error) {
+	var releases *cluster.Mirror[helmv2.HelmRelease]
+	var listed sync.WaitGroup
+	listed.Go(func() { releases = widest[helmv2.HelmRelease](ctx, w, helmv2.HelmReleaseKind) })
 	kustomizations := widest[kustomizev1.Kustomization](ctx, w, kustomizev1.KustomizationKind)
-	releases := widest[helmv2.HelmRelease](ctx, w, helmv2.HelmReleaseKind)
+	listed.Wait()
 	return func(state State) (Tree, error) {
 		ks, ksErr := kustomizations.Items()
 		hrs, hrsErr := releases.Items()

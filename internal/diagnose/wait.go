@@ -37,6 +37,8 @@ type Cause struct {
 	// Subject is the object at fault. With the finding's ID, it tells a lasting cause from a new one.
 	Subject  string
 	Patience time.Duration
+	// normalFor is how long the same signs may show with nothing wrong.
+	normalFor time.Duration
 }
 
 func cause(subject string, patience time.Duration, f finding.Finding) []Cause {
@@ -93,7 +95,7 @@ func (w *Watcher) Wait(ctx context.Context, hop Hop) error {
 		for _, c := range causes {
 			if age := lasting.of(c); age >= c.Patience {
 				return &finding.NotSyncing{Cause: c.Finding}
-			} else if age >= quietFor && c.Patience > briefly || age >= 2*quietFor {
+			} else if age >= c.normalFor && (age >= quietFor && c.Patience > briefly || age >= 2*quietFor) {
 				note(c.Summary + " (waiting to see if it heals)")
 			}
 		}

@@ -46,6 +46,7 @@ type Watcher struct {
 	progress finding.Progress
 	changed  cluster.Signal
 	state    func() (State, error)
+	asked    applyRequest
 }
 
 // Watch starts to follow a root Kustomization, its source and the controllers, until ctx ends.

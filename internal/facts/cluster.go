@@ -83,11 +83,14 @@ func (c *Cluster) read(ctx context.Context, kube *cluster.Client, namespace stri
 	in := func(group, resource string) cluster.Selection {
 		return cluster.Selection{Resource: cluster.Resource(group, resource), Namespace: namespace}
 	}
+	var isOpenShift, isFargate bool
+	var manager, scheduler Fact[*coordinationv1.Lease]
 	parallel(
 		func() {
 			c.Capacity.Value, c.Autoscaler, c.Capacity.Err = Capacity(ctx, kube)
-			c.Platform = platform(ctx, kube, c.Autoscaler)
+			isFargate = c.Autoscaler == fargate && onlyFargate(ctx, kube)
 		},
+		func() { isOpenShift = openShift(ctx, kube) },
 		func() { c.Domain = domain(ctx, kube) },
 		func() {
 			classes := cluster.Selection{Resource: cluster.Resource("storage.k8s.io", "storageclasses")}
@@ -114,12 +117,18 @@ func (c *Cluster) read(ctx context.Context, kube *cluster.Client, namespace stri
 			c.Controllers, _ = cluster.List[appsv1.Deployment](ctx, kube, everywhere)
 		},
 		func() {
-			c.ControlPlane = map[string]Fact[*coordinationv1.Lease]{}
-			for _, name := range []string{"kube-controller-manager", "kube-scheduler"} {
-				c.ControlPlane[name] = fact(cluster.Get[coordinationv1.Lease](ctx, kube, metav1.NamespaceSystem, name))
-			}
+			manager = fact(cluster.Get[coordinationv1.Lease](ctx, kube, metav1.NamespaceSystem, "kube-controller-manager"))
+		},
+		func() {
+			scheduler = fact(cluster.Get[coordinationv1.Lease](ctx, kube, metav1.NamespaceSystem, "kube-scheduler"))
 		},
 	)
+	c.ControlPlane = map[string]Fact[*coordinationv1.Lease]{"kube-controller-manager": manager, "kube-scheduler": scheduler}
+	if isOpenShift {
+		c.Platform = config.OpenShift
+	} else if isFargate {
+		c.Platform = config.Fargate
+	}
 }
 
 // readFlux asks for each CRD by name: a Helm chart or a cloud add-on may not label them.
@@ -166,6 +175,7 @@ func Capacity(ctx context.Context, kube *cluster.Client) (room *placement.Cluste
 	room = placement.NewCluster()
 	var mu sync.Mutex
 	var nodesErr, podsErr error
+	var managed string
 	parallel(func() {
 		nodesErr = kube.EachNode(ctx, func(node *corev1.Node) {
 			mu.Lock()
@@ -184,16 +194,26 @@ func Capacity(ctx context.Context, kube *cluster.Client) (room *placement.Cluste
 				}
 			}
 		})
+	}, func() { managed = managedAutoscaler(ctx, kube) })
+	return room, cmp.Or(autoscaler, managed), cmp.Or(nodesErr, podsErr)
+}
+
+// managedAutoscaler finds one that runs out of sight, by the status or the API that it leaves.
+func managedAutoscaler(ctx context.Context, kube *cluster.Client) string {
+	var status *corev1.ConfigMap
+	var pools []*metav1.PartialObjectMetadata
+	parallel(func() {
+		status, _ = cluster.Get[corev1.ConfigMap](ctx, kube, metav1.NamespaceSystem, "cluster-autoscaler-status")
+	}, func() {
+		pools, _ = cluster.List[metav1.PartialObjectMetadata](ctx, kube, cluster.Selection{Resource: cluster.Resource("karpenter.sh", "nodepools")})
 	})
-	// A managed autoscaler runs out of sight, but leaves its status or its API.
-	if status, _ := cluster.Get[corev1.ConfigMap](ctx, kube, metav1.NamespaceSystem, "cluster-autoscaler-status"); status != nil {
-		autoscaler = cmp.Or(autoscaler, "cluster-autoscaler")
+	switch {
+	case status != nil:
+		return "cluster-autoscaler"
+	case len(pools) > 0:
+		return "karpenter"
 	}
-	pools := cluster.Selection{Resource: cluster.Resource("karpenter.sh", "nodepools")}
-	if found, _ := cluster.List[metav1.PartialObjectMetadata](ctx, kube, pools); len(found) > 0 {
-		autoscaler = cmp.Or(autoscaler, "karpenter")
-	}
-	return room, autoscaler, cmp.Or(nodesErr, podsErr)
+	return ""
 }
 
 func madeBy(node *corev1.Node) string {

@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fluxstrap/fluxstrap/internal/cluster"
-	"github.com/fluxstrap/fluxstrap/internal/config"
 )
 
 const fargate = "Fargate"
@@ -28,17 +27,13 @@ func domain(ctx context.Context, kube *cluster.Client) string {
 	return ""
 }
 
-// platform returns the platform whose rules Flux's pods must be patched for; empty for none that was seen.
-func platform(ctx context.Context, kube *cluster.Client, autoscaler string) config.Platform {
-	if scc, _ := cluster.Get[apiextensionsv1.CustomResourceDefinition](ctx, kube, "", "securitycontextconstraints.security.openshift.io"); scc != nil {
-		return config.OpenShift
-	}
-	if autoscaler != fargate {
-		return ""
-	}
+func openShift(ctx context.Context, kube *cluster.Client) bool {
+	constraints, _ := cluster.Get[apiextensionsv1.CustomResourceDefinition](ctx, kube, "", "securitycontextconstraints.security.openshift.io")
+	return constraints != nil
+}
+
+func onlyFargate(ctx context.Context, kube *cluster.Client) bool {
 	ordinary := cluster.Selection{Resource: cluster.Resource("", "nodes"), Labels: "eks.amazonaws.com/compute-type!=fargate"}
-	if nodes, err := cluster.List[metav1.PartialObjectMetadata](ctx, kube, ordinary); err == nil && len(nodes) == 0 {
-		return config.Fargate
-	}
-	return ""
+	nodes, err := cluster.List[metav1.PartialObjectMetadata](ctx, kube, ordinary)
+	return err == nil && len(nodes) == 0
 }

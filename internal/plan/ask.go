@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/fluxcd/cli-utils/pkg/object"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
@@ -45,7 +46,9 @@ func (p *Plan) Ask(ctx context.Context, f *facts.Facts, rights []cluster.Right) 
 	if f.Kube == nil {
 		return
 	}
-	p.Answers.Lacking.Value, p.Answers.Lacking.Err = f.Kube.Lacking(ctx, rights)
+	var reviews sync.WaitGroup
+	defer reviews.Wait()
+	reviews.Go(func() { p.Answers.Lacking.Value, p.Answers.Lacking.Err = f.Kube.Lacking(ctx, rights) })
 
 	if len(p.Edits) > 0 {
 		p.Answers.Unsigned = !f.Accepts(ctx, p.Source) || f.Install.FromGit() && !f.Accepts(ctx, f.Install.Source)

@@ -116,7 +116,16 @@ func (p *Plan) planRemovals(f *facts.Facts) {
 
 // CRDs returns the definitions among the plan's objects.
 func (p *Plan) CRDs() []*apiextensionsv1.CustomResourceDefinition {
-	return typed[apiextensionsv1.CustomResourceDefinition](p.Wanted(), "CustomResourceDefinition")
+	var crds []*apiextensionsv1.CustomResourceDefinition
+	for _, o := range p.Objects {
+		if o.crd == nil && ssautils.IsCRD(o.Unstructured) {
+			o.crd, _ = cluster.As[apiextensionsv1.CustomResourceDefinition](o.Unstructured) // its dry run names the fault
+		}
+		if o.crd != nil {
+			crds = append(crds, o.crd)
+		}
+	}
+	return crds
 }
 
 // typed converts the objects of one kind. One that does not convert is left out, for its dry run to name.

@@ -10,6 +10,7 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/ssa/normalize"
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fluxstrap/fluxstrap/internal/cluster"
@@ -41,6 +42,8 @@ type Object struct {
 
 	// rewritten says that the commit changes it, if only by losing a field.
 	rewritten bool
+	// crd is the object as its Go type, once CRDs has converted it.
+	crd *apiextensionsv1.CustomResourceDefinition
 }
 
 func (o *Object) String() string { return ssautils.FmtUnstructured(o.Unstructured) }
