@@ -9,12 +9,12 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/object"
-	"github.com/go-git/go-git/v5/storage/memory"
+	"github.com/go-git/go-git/v5/plumbing/storer"
 )
 
 // builder makes a commit by editing its parent's tree objects, and remembers what it made.
 type builder struct {
-	store *memory.Storage
+	store storer.Storer
 	made  []plumbing.Hash
 }
 

@@ -17,9 +17,9 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/sideband"
+	"github.com/go-git/go-git/v5/plumbing/storer"
 	"github.com/go-git/go-git/v5/plumbing/transport"
 	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
-	"github.com/go-git/go-git/v5/storage/memory"
 
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 )
@@ -32,13 +32,13 @@ type Remote struct {
 	url      string
 	client   transport.Transport
 	auth     transport.AuthMethod
-	store    *memory.Storage
+	store    storer.Storer
 	progress finding.Progress
 }
 
 // Open returns the repository at url. The HTTP client carries the credential.
 func Open(client *http.Client, url string, progress finding.Progress) *Remote {
-	return &Remote{url: url, client: githttp.NewClient(client), store: memory.NewStorage(), progress: progress}
+	return &Remote{url: url, client: githttp.NewClient(client), store: newStore(), progress: progress}
 }
 
 // Denied reports whether the server turned the credential away.
@@ -93,8 +93,6 @@ func (r *Remote) Fetch(ctx context.Context, branch string) (*Snapshot, error) {
 	}
 	if r.store.HasEncodedObject(head.Hash()) != nil {
 		if err := r.download(ctx, session, refs, head.Hash()); err != nil {
-			// A pack starts with the commit, which would pass for proof that its files are here.
-			delete(r.store.Objects, head.Hash())
 			return nil, fmt.Errorf("fetching %s: %w", r.url, err)
 		}
 	}

@@ -6,14 +6,18 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/go-git/go-billy/v5/memfs"
 	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/cache"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/object"
-	"github.com/go-git/go-git/v5/storage/memory"
+	"github.com/go-git/go-git/v5/plumbing/storer"
+	"github.com/go-git/go-git/v5/storage/filesystem"
 )
 
 // Edits maps a path to its new content. Nil content removes the file.
@@ -28,14 +32,20 @@ type Snapshot struct {
 	// Branches are all that the repository had when this was fetched.
 	Branches []string
 
-	store   *memory.Storage
+	store   storer.Storer
 	commit  plumbing.Hash
 	tree    plumbing.Hash
 	entries map[string]object.TreeEntry // all but folders, by path
 	edits   Edits
+	size    int64
 }
 
-func load(store *memory.Storage, branch string, hash plumbing.Hash) (*Snapshot, error) {
+// newStore keeps each pack as it came, and inflates an object when it is read. A cluster reads few of a repository's files.
+func newStore() storer.Storer {
+	return filesystem.NewStorageWithOptions(memfs.New(), cache.NewObjectLRU(2*cache.MiByte), filesystem.Options{KeepDescriptors: true})
+}
+
+func load(store storer.Storer, branch string, hash plumbing.Hash) (*Snapshot, error) {
 	commit, err := object.GetCommit(store, hash)
 	if err != nil {
 		return nil, fmt.Errorf("reading commit %s: %w", hash, err)
@@ -77,22 +87,31 @@ func (s *Snapshot) With(edits Edits) *Snapshot {
 }
 
 // Paths lists the regular files, sorted. Like source-controller, it leaves symbolic links out.
-func (s *Snapshot) Paths() []string {
-	paths := slices.AppendSeq(slices.Collect(maps.Keys(s.entries)), maps.Keys(s.edits))
-	slices.Sort(paths)
-	return slices.DeleteFunc(slices.Compact(paths), func(path string) bool { return !s.Has(path) })
-}
+func (s *Snapshot) Paths() []string { return s.Under(".") }
 
-// Under lists the regular files in a folder, at any depth. The root is ".".
+// Under lists the regular files in a folder, at any depth, sorted. The root is ".".
 func (s *Snapshot) Under(dir string) []string {
-	return slices.DeleteFunc(s.Paths(), func(path string) bool { return dir != "." && !strings.HasPrefix(path, dir+"/") })
+	prefix := dir + "/"
+	return pick(func(path string) bool { return (dir == "." || strings.HasPrefix(path, prefix)) && s.Has(path) }, maps.Keys(s.entries), maps.Keys(s.edits))
 }
 
 // Submodules lists the paths at which submodules stand.
 func (s *Snapshot) Submodules() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.entries)), func(path string) bool {
-		return s.entries[path].Mode != filemode.Submodule
-	})
+	return pick(func(path string) bool { return s.entries[path].Mode == filemode.Submodule }, maps.Keys(s.entries))
+}
+
+// pick returns the paths that keep accepts, sorted and each once.
+func pick(keep func(string) bool, lists ...iter.Seq[string]) []string {
+	var paths []string
+	for _, list := range lists {
+		for path := range list {
+			if keep(path) {
+				paths = append(paths, path)
+			}
+		}
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
 }
 
 // Has reports whether a regular file is at the path.
@@ -141,17 +160,16 @@ func (s *Snapshot) Changes(edits Edits) Edits {
 
 // Differences lists the paths, of any kind of entry, at which two commits differ.
 func (s *Snapshot) Differences(other *Snapshot) []string {
-	paths := slices.AppendSeq(slices.Collect(maps.Keys(s.entries)), maps.Keys(other.entries))
-	slices.Sort(paths)
-	return slices.DeleteFunc(slices.Compact(paths), func(path string) bool { return s.entries[path] == other.entries[path] })
+	return pick(func(path string) bool { return s.entries[path] != other.entries[path] }, maps.Keys(s.entries), maps.Keys(other.entries))
 }
 
-// Size returns the bytes that a checkout holds.
+// Size returns the bytes that a checkout holds. It has to look into every object, so it does that once.
 func (s *Snapshot) Size() int64 {
-	var total int64
-	for _, entry := range s.entries {
-		size, _ := s.store.EncodedObjectSize(entry.Hash) // a submodule has none
-		total += size
+	if s.size == 0 {
+		for _, entry := range s.entries {
+			size, _ := s.store.EncodedObjectSize(entry.Hash) // a submodule has none
+			s.size += size
+		}
 	}
-	return total
+	return s.size
 }

@@ -14,7 +14,6 @@ import (
 
 	fluxknownhosts "github.com/fluxcd/pkg/ssh/knownhosts"
 	gitssh "github.com/go-git/go-git/v5/plumbing/transport/ssh"
-	"github.com/go-git/go-git/v5/storage/memory"
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/net/proxy"
 
@@ -55,7 +54,7 @@ func LoadKey(file string) (ssh.Signer, secret.Value, error) {
 
 // OpenSSH returns the repository at an ssh:// URL.
 func OpenSSH(sshURL string, keys []ssh.Signer, knownHosts []byte, progress finding.Progress) *Remote {
-	return &Remote{url: sshURL, client: gitssh.DefaultClient, auth: sshAuth{sshURL, keys, knownHosts}, store: memory.NewStorage(), progress: progress}
+	return &Remote{url: sshURL, client: gitssh.DefaultClient, auth: sshAuth{sshURL, keys, knownHosts}, store: newStore(), progress: progress}
 }
 
 // sshAuth signs in as source-controller does.
