@@ -11,10 +11,26 @@ import (
 	"strings"
 	"testing"
 	"unicode"
+
+	"github.com/spf13/pflag"
 )
 
 // planted stands for a secret. An input that holds it by itself proves nothing.
 const planted = "hunter2"
+
+// loader returns a Load of a file's content, with no flags and no variables.
+func loader(f *testing.F) func(*testing.T, string) (*Config, error) {
+	for _, o := range Options() {
+		f.Setenv(o.Variable(), "")
+	}
+	file := filepath.Join(f.TempDir(), "f.yaml")
+	return func(t *testing.T, content string) (*Config, error) {
+		if err := os.WriteFile(file, []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return Load(file, &pflag.FlagSet{})
+	}
+}
 
 // FuzzLoad holds that a file is either refused with a place to look, or is written again with the same meaning.
 func FuzzLoad(f *testing.F) {
@@ -37,6 +53,7 @@ func FuzzLoad(f *testing.F) {
 	} {
 		f.Add(seed)
 	}
+	load := loader(f)
 	f.Fuzz(func(t *testing.T, content string) {
 		first, err := load(t, content)
 		if err != nil {
@@ -72,6 +89,7 @@ func FuzzLoadKeepsSecrets(f *testing.F) {
 		f.Add(uint8(place), "", "")
 		f.Add(uint8(place), "%", " @")
 	}
+	load := loader(f)
 	f.Fuzz(func(t *testing.T, place uint8, before, after string) {
 		if strings.ContainsAny(before+after, `"\`) { // the secret would leave its place
 			return

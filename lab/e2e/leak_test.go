@@ -126,7 +126,7 @@ func (s *leakStory) gpg(w *world) []string {
 // run runs a command in the next output form, and gives the audit all that it wrote.
 func (s *leakStory) run(w *world, args ...string) *result {
 	w.Helper()
-	args = append(args, "-o", []string{"text", "json", "text"}[s.runs%3])
+	args = append(args, "-o", []string{"text", "json", "junit"}[s.runs%3])
 	if s.runs++; s.verbose && args[0] != "version" {
 		args = append(args, "--verbose")
 	}
