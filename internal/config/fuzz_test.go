@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -32,7 +33,7 @@ func loader(f *testing.F) func(*testing.T, string) (*Config, error) {
 	}
 }
 
-// FuzzLoad holds that a file is either refused with a place to look, or is written again with the same meaning.
+// FuzzLoad holds that a file is refused as a bad config, or each of its clusters is written again with the same meaning.
 func FuzzLoad(f *testing.F) {
 	examples, err := filepath.Glob("../../configs/*.yaml")
 	if err != nil || len(examples) == 0 {
@@ -49,31 +50,38 @@ func FuzzLoad(f *testing.F) {
 		"", "\ufeffrepo: git@git.example:a/b.git\r\nbranch: 1.10\r\n", `{"path": "/a/./b/", "teams": "a, b:push"}`,
 		"branch: &b prod\ncontext: *b\nshards: *b\n", "commitMessageAppendix: |+\n  a\n\n   b\n\n", "lockdown: yes\nstorage: {size: 1Gi}\nnodes: {}\n",
 		"controllers: {Helm-Controller: {env: {A: ''}, args: -v}}\nsync: {ignore: ['/*', '!/a'], prune: false}\n",
+		"url: git@git.example:a/b/c.git\nshards: a\nclusters: [{name: a, wave: 2}, {name: b, repo: a/b, path: /b}]\n",
 		"patches:\n- target: {kind: Deployment}\n  patch: |\n    - op: remove\n      path: /a\n",
 	} {
 		f.Add(seed)
 	}
 	load := loader(f)
 	f.Fuzz(func(t *testing.T, content string) {
-		first, err := load(t, content)
+		c, err := load(t, content)
 		if err != nil {
 			if bad, ok := errors.AsType[*Error](err); !ok || slices.ContainsFunc(bad.Problems, func(p error) bool { return p.Error() == "" }) {
 				t.Fatalf("not a config error with its problems: %#v", err)
 			}
 			return
 		}
-		written, err := first.Marshal()
-		if err != nil {
-			t.Fatal(err)
+		members := c.Fleet
+		if members == nil {
+			members = []Cluster{{Config: c}}
 		}
-		second, err := load(t, string(written))
-		if err != nil {
-			t.Fatalf("%v\n%s", err, written)
-		}
-		sameInFile(t, second, first)
-		// Bytes compare the features, in which an empty list and none are the same.
-		if again, err := second.Marshal(); err != nil || !bytes.Equal(again, written) {
-			t.Errorf("written as\n%s\nand then as\n%s\n%v", written, again, err)
+		for _, first := range members {
+			written, err := first.Marshal()
+			if err != nil {
+				t.Fatal(err)
+			}
+			second, err := load(t, string(written))
+			if err != nil {
+				t.Fatalf("%v\n%s", err, written)
+			}
+			sameInFile(t, second, first.Config)
+			// Bytes compare the features, in which an empty list and none are the same.
+			if again, err := second.Marshal(); err != nil || !bytes.Equal(again, written) {
+				t.Errorf("written as\n%s\nand then as\n%s\n%v", written, again, err)
+			}
 		}
 	})
 }
@@ -84,6 +92,7 @@ func FuzzLoadKeepsSecrets(f *testing.F) {
 		`repo: "https://me:%s@git.example/a/b"`, `proxy: {url: "http://me:%s@proxy.example"}`, `webhook: {url: "https://me:%s@hooks.example"}`,
 		`alerts: {type: slack, addressVariable: "%s"}`, `commitStatus: {tokenVariable: "%s"}`, `sops: {ageKeyVariable: "%s"}`,
 		`secrets: [{name: a, fromVariables: {a: "%s"}}]`, `token: "%s"`, `registryCreds: "me:%s"`, `gpgPassphrase: "%s"`,
+		`url: "https://me:%s@git.example/a/b"`, `url: "https://%s@git.example/a/b"`, `appPrivateKey: "%s"`, `clusterToken: "%s"`,
 	}
 	for place := range places {
 		f.Add(uint8(place), "", "")
@@ -131,6 +140,34 @@ func FuzzParseRepo(f *testing.F) {
 			if got, err := ParseRepo(form); err != nil || got != want {
 				t.Errorf("%s is %#v, %v; want %#v", form, got, err, want)
 			}
+		}
+	})
+}
+
+// FuzzParseURL holds that an address which passes has one form, which holds no password and names the same repository over SSH.
+func FuzzParseURL(f *testing.F) {
+	for _, seed := range []string{
+		"https://me@Dev.Example:443/org/a%20b/_git/fleet/", "git clone git@git.example:a/b/c.git", "ssh://me@git.example:2222/~me/fleet", "https://[::1]/fleet.git",
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		repo, err := ParseURL(text)
+		if err != nil {
+			return
+		}
+		u, err := url.Parse(repo.URL)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, has := u.User.Password(); has || u.User != nil && !repo.OverSSH() || repo.IsZero() {
+			t.Errorf("got %#v", repo)
+		}
+		if again, err := ParseURL(repo.URL); err != nil || again != repo {
+			t.Errorf("%#v became %#v, %v", repo, again, err)
+		}
+		if ssh, err := ParseURL(repo.SSH("ssh.example:2222")); err != nil || ssh.String() != repo.String() {
+			t.Errorf("%#v is %#v over SSH, %v", repo, ssh, err)
 		}
 	})
 }
