@@ -16,6 +16,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/fluxstrap/fluxstrap/lab/cluster"
+	"github.com/fluxstrap/fluxstrap/lab/githost"
 )
 
 // control is no secret. It goes in where secrets must not, and the audit has to find it in each sink.
@@ -96,7 +97,7 @@ func (s *leakStory) plantAll(w *world) *world {
 	s.plant("the GitHub token", w.host.Token)
 	return w.with(
 		"TMPDIR="+s.scratch, "FLUXSTRAP_CONFIG=config.yaml", "FLUXSTRAP_COMMIT_MESSAGE="+control,
-		"GITHUB_ACTIONS=true", "GITHUB_STEP_SUMMARY="+filepath.Join(s.keys, "summary.md"),
+		"GITHUB_ACTIONS=true", "GITHUB_STEP_SUMMARY="+filepath.Join(s.keys, "summary.md"), "GITHUB_OUTPUT="+filepath.Join(w.home, "outputs"),
 		"FLUXSTRAP_MANIFESTS="+withLogin(w.host.ReleasesURL, s.plant("the mirror's password", rand.Text())),
 		"FLUXSTRAP_IMAGE_PULL_SECRET=mirror", "FLUXSTRAP_REGISTRY_CREDS=robot:"+s.password("the registry's password"),
 		"FLUXSTRAP_SSH_SIGNING_KEY_FILE="+s.keyFile(w, "signing", signingKey), "FLUXSTRAP_SSH_SIGNING_PASSWORD="+passphrase,
@@ -159,20 +160,39 @@ func (s *leakStory) tell(w *world) {
 		s.run(w, "images", "--version", "v2.8.99").says("404")
 		s.run(w, "images", "--manifests", withLogin(w.host.ReleasesURL, s.password("a mirror's password that is not escaped"))).says("manifests")
 	})
-	w.step("a first install", func(w *world) {
-		s.run(w, "install", inURL, "--path", path, "--dry-run").ok().says("kustomization.yaml", "kind: Secret")
-		s.run(w, "install", inURL, "--path", path).ok()
-		s.plant("the deploy key", w.secretValue(secret(fluxNS), "identity"))
+	w.step("other hosts", func(w *world) {
+		w = w.with("GITHUB_TOKEN=", "KUBECONFIG=none", "FLUXSTRAP_CONFIG=", "FLUXSTRAP_PATH="+path)
+		s.run(w.with("GITEA_TOKEN="+s.password("Gitea's token")), "preflight", "--provider", "gitea", inURL).exits(3).says("token.valid")
+		s.run(w.with("GIT_PASSWORD="+s.password("a Git server's password")), "preflight", "--url", w.repo.HTTPSURL()).exits(3).says("token.valid")
+		s.run(w, "preflight", "--url", withLogin(w.repo.HTTPSURL(), s.password("a password in --url"))).exits(2)
+	})
+	w.step("an App proposes the install, which goes ahead after the merge", func(w *world) {
+		asApp, app := w.asApp(githost.AppOptions{Contents: githost.Write, PullRequests: githost.Write, Webhooks: githost.Write})
+		s.plant("the App's key", app.Key)
+		s.run(asApp.with("KUBECONFIG=none", "FLUXSTRAP_APP_PRIVATE_KEY=", "FLUXSTRAP_APP_PRIVATE_KEY_FILE="+app.Key), "preflight", inURL).exits(2)
+		asApp = asApp.with("FLUXSTRAP_AUTH=github-app", "FLUXSTRAP_PULL_REQUEST=true", "FLUXSTRAP_PATH="+path)
+		s.run(asApp, "install", inURL, "--dry-run").ok().says("kustomization.yaml")
+		s.run(asApp, "install", inURL).exits(5)
+		w.merge(1, githost.MergeCommit)
+		s.run(asApp, "install", inURL).ok()
+		for _, token := range app.Tokens() {
+			s.plant("a token of the App", token)
+		}
 		s.plant("the webhook's secret", w.secretValue(secret("fluxstrap-webhook"), "token"))
 		_, hookPath, _ := strings.Cut(w.repo.Hooks()[0].Config.URL, "/hook/")
 		s.plant("the webhook's path", hookPath)
 	})
-	w.step("the other commands", func(w *world) {
+	w.step("the other credentials and commands", func(w *world) {
 		w = w.with(s.gpg(w)...)
+		s.run(w, "install", "--auth", "deploy-key", "--verify=false").ok()
+		s.plant("the deploy key", w.secretValue(secret(fluxNS), "identity"))
 		own, _ := (&world{TB: w, home: s.keys}).sshKey("own")
 		s.plant("the user's SSH key", string(must(os.ReadFile(own))(w)))
 		s.run(w, "rotate", "--private-key-file", own, "--verify=false").ok()
-		s.run(w, "verify", "--probe", "branch").ok()
+
+		token := s.plant("the cluster's token", w.host.NewToken(githost.Grant{Kind: githost.FineGrained, Contents: githost.Read}))
+		s.run(w.with("FLUXSTRAP_CLUSTER_TOKEN="+token), "install", "--auth", "token", scaled("--dry-run", "--verify")).ok()
+		s.run(w, "verify", "--probe", scaled("passive", "commit")).ok()
 		s.run(w, "profiles").ok()
 		s.run(w, "init", "described.yaml", inURL).ok()
 	})
