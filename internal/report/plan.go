@@ -3,7 +3,6 @@ package report
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -61,18 +60,8 @@ func newPlan(kind string, head *gitrepo.Snapshot, edits gitrepo.Edits, diff bool
 	return view
 }
 
-var secretKind = regexp.MustCompile(`(?m)^"?kind"?: *["']?Secret["']?\s*$`)
-
 // masked hides the Secrets that a user keeps in a file that we edit.
-func masked(content []byte) string {
-	documents := strings.Split(string(content), "\n---")
-	for i, document := range documents {
-		if secretKind.MatchString(document) {
-			documents[i] = "\nkind: Secret # " + secret.Mask + "\n"
-		}
-	}
-	return strings.Join(documents, "\n---")
-}
+func masked(content []byte) string { return secret.RedactManifests(string(content)) }
 
 // Plan shows an install's or a rotation's plan; for a dry run, with the diff.
 func (p *Printer) Plan(pl *plan.Plan, dryRun bool) {
