@@ -2,7 +2,6 @@ package preflight
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/scan"
+	"github.com/fluxstrap/fluxstrap/internal/secret"
 	"github.com/fluxstrap/fluxstrap/internal/sizing"
 )
 
@@ -198,13 +198,13 @@ func schemas(s subject) finding.List {
 	for _, o := range s.plan.Scan.Root.Objects {
 		if crd := defined[o.GroupVersionKind().GroupKind()]; crd != nil && !o.Encrypted {
 			if err := scan.Validate(o.Unstructured, crd); err != nil {
-				rejected = append(rejected, fmt.Sprintf("%s: %v", where(o), err))
+				rejected = append(rejected, where(o)+": "+secret.Hide(err.Error(), o.Secrets))
 			}
 		}
 	}
 	for _, a := range s.plan.Answers.Root {
 		if cluster.Classify(a.Err) == cluster.Malformed && defined[a.GroupVersionKind().GroupKind()] == nil {
-			rejected = append(rejected, fmt.Sprintf("%s: %v", where(a.Object), a.Err))
+			rejected = append(rejected, where(a.Object)+": "+secret.Hide(a.Err.Error(), a.Secrets))
 		}
 	}
 	if rejected == nil {

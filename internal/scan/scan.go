@@ -16,6 +16,8 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/fluxstrap/fluxstrap/internal/secret"
 )
 
 // Files is the tree of one commit.
@@ -63,6 +65,8 @@ type Object struct {
 	// judged: it is encrypted with SOPS, or uses a variable whose value cannot
 	// be read. Such a variable is left in place as ${VAR}.
 	Encrypted bool
+	// Secrets are the values that were substituted into it from Secrets. An error about it may quote them.
+	Secrets []secret.Value
 }
 
 // Build is the outcome for one Kustomization.

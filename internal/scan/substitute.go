@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/kustomize/api/provider"
 	"sigs.k8s.io/kustomize/api/resource"
+
+	"github.com/fluxstrap/fluxstrap/internal/secret"
 )
 
 const substituteKey = "kustomize.toolkit.fluxcd.io/substitute"
@@ -102,7 +104,7 @@ func (sub substitution) applyTo(ctx context.Context, b *Build, obj *Object) (err
 		b.doubt(sub.doubt)
 	}
 	sealed := obj.Encrypted
-	obj.Encrypted = sealed || u.hidden
+	obj.Encrypted, obj.Secrets = sealed || u.hidden, u.secrets
 	if !sealed {
 		b.Unset = append(b.Unset, u.unset...)
 		if sub.strict && len(u.unset) > 0 {
@@ -115,7 +117,7 @@ func (sub substitution) applyTo(ctx context.Context, b *Build, obj *Object) (err
 		obj.Unstructured = out
 	case obj.Encrypted || len(sub.variables) == 0 && !sub.always:
 		obj.Encrypted = true // with the real values it may work, or be skipped
-	case u.secret:
+	case u.secrets != nil:
 		return errors.New("the result is not a valid object (the parser's words are withheld, as they may quote a Secret)")
 	default:
 		return err
@@ -125,9 +127,10 @@ func (sub substitution) applyTo(ctx context.Context, b *Build, obj *Object) (err
 
 // uses is what one object makes of the variables.
 type uses struct {
-	values                     map[string]string
-	unset                      []string
-	secret, hidden, unreadable bool
+	values             map[string]string
+	unset              []string
+	secrets            []secret.Value
+	hidden, unreadable bool
 }
 
 func (sub substitution) usesIn(text string) uses {
@@ -146,7 +149,9 @@ func (sub substitution) usesIn(text string) uses {
 		case !set && !slices.Contains(absent, name):
 			absent = append(absent, name)
 		}
-		u.secret = u.secret || v.secret
+		if v.secret {
+			u.secrets = append(u.secrets, secret.Value(v.value))
+		}
 		return v.value, true
 	})
 	for _, name := range absent {

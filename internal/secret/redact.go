@@ -2,6 +2,7 @@ package secret
 
 import (
 	"regexp"
+	"strconv"
 	"strings"
 )
 
@@ -35,3 +36,15 @@ func Redact(text string) string {
 
 // RedactPaths leaves only the host of each URL, for text in which an address may itself be the secret.
 func RedactPaths(text string) string { return urlPath.ReplaceAllString(text, "${1}/"+Mask) }
+
+// Hide masks known values in text that may quote them.
+func Hide(text string, values []Value) string {
+	for _, value := range values {
+		// Flux drops a value's line breaks when it substitutes it.
+		if plain := strings.TrimSpace(strings.ReplaceAll(value.Reveal(), "\n", "")); plain != "" {
+			quoted := strconv.Quote(plain)
+			text = strings.NewReplacer(quoted[1:len(quoted)-1], Mask, plain, Mask).Replace(text)
+		}
+	}
+	return text
+}

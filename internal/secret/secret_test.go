@@ -52,3 +52,9 @@ func TestRedactManifests(t *testing.T) {
 		}
 	}
 }
+
+func TestHide(t *testing.T) {
+	if got, want := Hide(`Invalid value: "a\"b", not a"b or cd`, []Value{`a"b`, "c\nd\n", ""}), `Invalid value: "***", not *** or ***`; got != want {
+		t.Errorf("got %s", got)
+	}
+}
