@@ -8,11 +8,12 @@ import (
 	"maps"
 	"path"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
+	yamlv2 "go.yaml.in/yaml/v2"
 	"go.yaml.in/yaml/v3"
-	k8syaml "sigs.k8s.io/yaml"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
@@ -211,16 +212,20 @@ func (f *Folder) write(p part) (listed bool) {
 	return listed
 }
 
+// notInYAML matches what JSON leaves as it is, and YAML rejects or takes for a line break.
+var notInYAML = regexp.MustCompile(`[\x7f-\x9f\x{feff}\x{fffe}\x{ffff}]`)
+
 // manifest fills a YAML template. Each value goes in as JSON, so text stays text; the result is plain block YAML.
 func manifest(template string, values ...any) string {
 	quoted := make([]any, len(values))
 	for i, value := range values {
-		quoted[i], _ = json.Marshal(value) // they are all text, numbers, and lists and structs of those
+		text, _ := json.Marshal(value) // they are all text, numbers, and lists and structs of those
+		quoted[i] = notInYAML.ReplaceAllStringFunc(string(text), func(r string) string { return fmt.Sprintf(`\u%04x`, []rune(r)[0]) })
 	}
-	parsed, err := k8syaml.YAMLToJSON(fmt.Appendf(nil, strings.ReplaceAll(template, "\t", " "), quoted...))
-	if err != nil {
+	var parsed any
+	if err := yamlv2.Unmarshal(fmt.Appendf(nil, strings.ReplaceAll(template, "\t", " "), quoted...), &parsed); err != nil {
 		panic(fmt.Sprintf("template %q: %v", template, err)) // no value can cause this
 	}
-	text, _ := k8syaml.JSONToYAML(parsed)
+	text, _ := yamlv2.Marshal(parsed)
 	return string(text)
 }

@@ -13,7 +13,7 @@ import (
 
 // FuzzRecorded holds that a config's text stays that text, both in a patch and in the header that is read back.
 func FuzzRecorded(f *testing.F) {
-	for _, seed := range []string{"plain", "1.10", "a: b # c", "%s\n---\n\n", " lead\n\ttab\n", `"${X}" <&>`} {
+	for _, seed := range []string{"plain", "1.10", "a: b # c", "%s\n---\n\n", " lead\n\ttab\n", `"${X}" <&>`, "\x7f\u0085\ufffe"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
