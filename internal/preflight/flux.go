@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/fluxcd/cli-utils/pkg/object"
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -144,8 +145,34 @@ func follows(s subject) finding.List {
 }
 
 // deleting finds deletions that only the lack of a controller holds back.
-func deleting(s subject) (findings finding.List) {
-	if d := facts.Named(s.Install.Deployments, flux.Kustomize); d != nil && !plan.Down(d) {
+func deleting(s subject) finding.List { return all(pendingPrunes, pendingUninstalls)(s) }
+
+const keepFix = `to keep them: kubectl -n %s patch %s %s --type merge -p '{"metadata":{"finalizers":null}}'`
+
+func (s subject) runs(controller string) bool {
+	d := facts.Named(s.Install.Deployments, controller)
+	return d != nil && !plan.Down(d)
+}
+
+func pendingUninstalls(s subject) (findings finding.List) {
+	if s.runs(flux.Helm) || !slices.Contains(s.plan.Choice.Components, flux.Helm) {
+		return nil
+	}
+	for _, o := range s.Cluster.Objects.Value {
+		if o.GetKind() != helmv2.HelmReleaseKind || o.GetDeletionTimestamp() == nil {
+			continue
+		}
+		// helm-controller notes the storage namespace when it first installs, and uninstalls nothing without one.
+		if r, err := cluster.As[helmv2.HelmRelease](o); err == nil && !r.Spec.Suspend && r.Status.StorageNamespace != "" {
+			findings = append(findings, finding.SyncDeleting.Failf("HelmRelease %s/%s was deleted while no controller ran; a new one would uninstall its objects", r.Namespace, r.Name).
+				Fixf(keepFix, r.Namespace, "helmrelease", r.Name))
+		}
+	}
+	return findings
+}
+
+func pendingPrunes(s subject) (findings finding.List) {
+	if s.runs(flux.Kustomize) {
 		return nil
 	}
 	for _, o := range s.Cluster.Objects.Value {
@@ -166,7 +193,7 @@ func deleting(s subject) (findings finding.List) {
 		}
 		findings = append(findings, finding.SyncDeleting.Failf("Kustomization %s/%s was deleted while no controller ran; a new one would delete its %s", k.Namespace, k.Name, finding.Count(len(doomed), "object")).
 			With(first(10, doomed)...).
-			Fixf(`to keep them: kubectl -n %s patch kustomization %s --type merge -p '{"metadata":{"finalizers":null}}'`, k.Namespace, k.Name))
+			Fixf(keepFix, k.Namespace, "kustomization", k.Name))
 	}
 	return findings
 }
