@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"os"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/scan"
+	"github.com/fluxstrap/fluxstrap/internal/secret"
 )
 
 // planAgeKey adds the key to each Secret by which a Kustomization in Flux's namespace decrypts. No key is ever taken out.
@@ -39,8 +41,8 @@ func (p *Plan) planAgeKey(ctx context.Context, f *facts.Facts) error {
 		data, _, _ := f.Lookup(ctx, ref)
 		held, added := recipients(data), map[string]string{}
 		for _, key := range keys {
-			if recipient := key.Recipient().String(); !slices.Contains(held, recipient) {
-				added[recipient+".agekey"] = key.String() + "\n"
+			if !slices.Contains(held, key.recipient) {
+				added[fmt.Sprintf("%.62s.agekey", key.recipient)] = key.text.Reveal() + "\n" // a post-quantum recipient is too long for a name
 			}
 		}
 		if len(added) > 0 {
@@ -51,7 +53,7 @@ func (p *Plan) planAgeKey(ctx context.Context, f *facts.Facts) error {
 	return nil
 }
 
-func (p *Plan) readAgeKeys(cfg *config.Config, stored bool) ([]*age.X25519Identity, error) {
+func (p *Plan) readAgeKeys(cfg *config.Config, stored bool) ([]ageKey, error) {
 	from := cmp.Or(cfg.AgeKeyFile, p.Setup.SOPS.AgeKeyVariable, "SOPS_AGE_KEY")
 	var text []byte
 	if cfg.AgeKeyFile != "" {
@@ -66,27 +68,35 @@ func (p *Plan) readAgeKeys(cfg *config.Config, stored bool) ([]*age.X25519Identi
 	}
 	keys := ageKeys(text)
 	if keys == nil {
-		return nil, config.Errorf("%s holds no age key, which starts with AGE-SECRET-KEY-1", from)
+		return nil, config.Errorf("%s holds no age key, which starts with AGE-SECRET-KEY-", from)
 	}
 	return keys, nil
 }
 
+type ageKey struct {
+	recipient string
+	text      secret.Value
+}
+
 // ageKeys returns none for a text that does not parse; the parser's error could quote it.
-func ageKeys(text []byte) (keys []*age.X25519Identity) {
+func ageKeys(text []byte) (keys []ageKey) {
 	identities, _ := age.ParseIdentities(bytes.NewReader(text))
 	for _, identity := range identities {
-		if key, ok := identity.(*age.X25519Identity); ok {
-			keys = append(keys, key)
+		switch key := identity.(type) {
+		case *age.X25519Identity:
+			keys = append(keys, ageKey{key.Recipient().String(), secret.Value(key.String())})
+		case *age.HybridIdentity: // post-quantum, from Flux 2.9
+			keys = append(keys, ageKey{key.Recipient().String(), secret.Value(key.String())})
 		}
 	}
 	return keys
 }
 
-func recipients(secret map[string]string) (all []string) {
-	for name, text := range secret {
+func recipients(data map[string]string) (all []string) {
+	for name, text := range data {
 		for _, key := range ageKeys([]byte(text)) {
 			if strings.HasSuffix(name, ".agekey") {
-				all = append(all, key.Recipient().String())
+				all = append(all, key.recipient)
 			}
 		}
 	}
