@@ -44,6 +44,19 @@ func TestSourceCause(t *testing.T) {
 	}
 }
 
+func TestAPassingFaultOfTheAPIServerIsRiddenOut(t *testing.T) {
+	for message, want := range map[string]time.Duration{
+		"dry-run failed: http2: client connection lost": aWhile, "read: connection reset by peer": aWhile,
+		"the server has received too many requests and has asked us to try again later": aWhile, "spec.replicas: Invalid value": atOnce,
+	} {
+		k := &kustomizev1.Kustomization{}
+		k.Status.Conditions = ready(metav1.ConditionFalse, fluxmeta.ReconciliationFailedReason, message)
+		if got := KustomizationCause(k)[0].Patience; got != want {
+			t.Errorf("%s: got %s", message, got)
+		}
+	}
+}
+
 func TestTree(t *testing.T) {
 	node := func(name string, conditions []metav1.Condition, dependsOn ...string) *kustomizev1.Kustomization {
 		k := &kustomizev1.Kustomization{ObjectMeta: metav1.ObjectMeta{Namespace: "n", Name: name}}

@@ -83,7 +83,7 @@ func podCause(s State, name string, pod *corev1.Pod) []Cause {
 		exit := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
 		switch {
 		case c.Ready:
-		case says(waiting.Reason, "ImagePull", "ImageName", "ErrImageNeverPull"):
+		case says(waiting.Reason, "ImagePull", "ImageName", "ErrImageNeverPull", "ImageInspectError", "RegistryUnavailable", "SignatureValidationFailed"):
 			return imageCause(s, name, pod, c.Image, waiting)
 		case strings.HasPrefix(waiting.Reason, "CreateContainer"):
 			return cause(name, briefly, finding.ControllerCreate.Failf("the node cannot start %s", name).With(waiting.Message).

@@ -89,7 +89,8 @@ func KustomizationCause(k *kustomizev1.Kustomization) []Cause {
 		return cause(name, atOnce, finding.SyncHealth.Failf("Kustomization %s waits for an object that is not healthy", name).With(ready.Message).
 			Fixf("mend that object; until then each commit takes the Kustomization's whole timeout"))
 	case says(ready.Message, "failed calling webhook", "connection refused", "etcdserver:", "the object has been modified",
-		"context canceled", "deadline exceeded", "Timeout", "unable to handle the request", "Too many requests"):
+		"context canceled", "deadline exceeded", "Timeout", "unable to handle the request", "Too many requests", "too many requests",
+		"connection reset", "connection lost", "i/o timeout", "TLS handshake timeout", "GOAWAY", "unexpected EOF"):
 		return cause(name, aWhile, failed)
 	}
 	return cause(name, atOnce, failed)
