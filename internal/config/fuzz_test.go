@@ -97,6 +97,8 @@ func FuzzLoadKeepsSecrets(f *testing.F) {
 	for place := range places {
 		f.Add(uint8(place), "", "")
 		f.Add(uint8(place), "%", " @")
+		f.Add(uint8(place), "#", "")
+		f.Add(uint8(place), "1/", "")
 	}
 	load := loader(f)
 	f.Fuzz(func(t *testing.T, place uint8, before, after string) {
@@ -118,7 +120,7 @@ func FuzzLoadKeepsSecrets(f *testing.F) {
 func FuzzParseRepo(f *testing.F) {
 	for _, seed := range []string{
 		"acme/fleet", "gh repo clone acme/fleet", "git@github.com:acme/fleet.git", "ssh://git@ssh.github.com:443/acme/fleet",
-		"https://me:pw@Git.Example:8443/acme/.fleet/tree/main?tab=readme#top", "git.example:8443/a/b", "https://[::1]:443/a/b.git",
+		"https://me:pw@Git.Example:8443/acme/.fleet/tree/main?tab=readme#top", "git.example:8443/a/b", "https://[::1]:443/a/b.git", "/!/a/b",
 	} {
 		f.Add(seed)
 	}
@@ -174,7 +176,7 @@ func FuzzParseURL(f *testing.F) {
 
 // FuzzCleanPath holds that a path which passes is inside the repository, and in its one form.
 func FuzzCleanPath(f *testing.F) {
-	for _, seed := range []string{"", "/", "./clusters/edge/", `clusters\edge`, "a/../..", "C:/clusters", "a/.GIT/b", " a b "} {
+	for _, seed := range []string{"", "/", "./clusters/edge/", `clusters\edge`, "a/../..", "C:/clusters", "a/.GIT/b", " a b ", "./ a", "\xf2"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, folder string) {

@@ -41,7 +41,7 @@ func ParseRepo(text string) (Repo, error) {
 		address = "/" + address
 	}
 	u, err := url.Parse(address)
-	if err != nil || u.Scheme != "" && !hostPattern.MatchString(strings.ToLower(u.Host)) {
+	if err != nil || spillsLogin(u) || u.Scheme+u.Host != "" && !hostPattern.MatchString(strings.ToLower(u.Host)) {
 		// The text may hold a password, so the error does not repeat it.
 		return Repo{}, errors.New("not owner/name or the URL of a repository")
 	}

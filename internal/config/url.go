@@ -16,7 +16,7 @@ var anySCPPattern = regexp.MustCompile(`^([^@/:]+@[^@/:]+):/?(.+)$`)
 func ParseURL(text string) (Repo, error) {
 	address := clonePattern.ReplaceAllString(strings.TrimSpace(text), "")
 	u, err := url.Parse(anySCPPattern.ReplaceAllString(address, "ssh://$1/$2"))
-	if err != nil || u.Scheme != "https" && u.Scheme != "ssh" || !hostPattern.MatchString(strings.ToLower(u.Host)) {
+	if err != nil || spillsLogin(u) || u.Scheme != "https" && u.Scheme != "ssh" || !hostPattern.MatchString(strings.ToLower(u.Host)) {
 		return Repo{}, errors.New("expected the address to clone from: https://host/path, ssh://user@host/path or user@host:path")
 	}
 	if _, has := u.User.Password(); has {
@@ -32,6 +32,9 @@ func ParseURL(text string) (Repo, error) {
 	}
 	return Repo{Host: u.Host, Owner: strings.Trim(owner, "/"), Name: name, URL: u.String()}, nil
 }
+
+// spillsLogin reports whether a password's /, ? or # has ended the host early, so that the password would pass for the path.
+func spillsLogin(u *url.URL) bool { return strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") }
 
 // Locate reads a repository's address by the rules of the provider.
 func (p Provider) Locate(address string) (Repo, error) {

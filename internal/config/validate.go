@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -127,6 +128,9 @@ func (v *validator) paths() {
 // CleanPath brings a folder of the repository into the form a/b. The root is ".".
 func CleanPath(folder string) (string, error) {
 	clean := path.Clean(strings.TrimLeft(strings.ReplaceAll(strings.TrimSpace(folder), `\`, "/"), "/"))
+	if !utf8.ValidString(clean) || clean != strings.TrimSpace(clean) {
+		return "", fmt.Errorf("%q is not a folder inside the repository", folder)
+	}
 	for part := range strings.SplitSeq(clean, "/") {
 		// A closing colon marks a URL, or a Windows drive that a shell put before /clusters.
 		if part == ".." || strings.HasSuffix(part, ":") || strings.EqualFold(part, ".git") || strings.ContainsFunc(part, unicode.IsControl) {

@@ -137,7 +137,7 @@ func (v *validator) variable(path, name string) {
 func (v *validator) addresses() {
 	web := func(path, text string) *url.URL {
 		u, err := url.Parse(text)
-		if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || u.RawQuery != "" {
+		if err != nil || u.Host == "" || spillsLogin(u) || u.Scheme != "http" && u.Scheme != "https" || u.RawQuery != "" {
 			v.rejectf(path, "expected an address that starts with http:// or https://")
 			return &url.URL{}
 		}
