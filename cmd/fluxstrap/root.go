@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -27,11 +28,20 @@ func run(ctx context.Context, args []string, streams report.Streams) int {
 	root.SetArgs(args)
 	// A command reports its own errors, so what cobra returns is bad usage.
 	if cmd, err := root.ExecuteContextC(ctx); err != nil {
-		output, _ := cmd.Flags().GetString("output")
-		out := report.New(streams, cmd.Name(), config.Run{Output: config.Output(output)})
+		out := report.New(streams, cmd.Name(), config.Run{Output: askedOutput(args)})
 		return out.Finish(ctx, config.Errorf("%w (see %s --help)", err, cmd.CommandPath()))
 	}
 	return c.exitCode
+}
+
+// askedOutput finds the form of the result in a command line that cobra gave up on, perhaps before it came to that flag.
+func askedOutput(args []string) config.Output {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.ParseErrorsAllowlist.UnknownFlags = true
+	flags.BoolP("help", "h", false, "") // or pflag would print its own
+	output := flags.StringP("output", "o", os.Getenv("FLUXSTRAP_OUTPUT"), "")
+	_ = flags.Parse(args) // cobra has found the error
+	return config.Output(strings.ToLower(*output))
 }
 
 func (c *cli) root() *cobra.Command {
