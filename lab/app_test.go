@@ -34,13 +34,13 @@ func testApps(t *testing.T, l *lab.Lab) {
 	if want := (forge.Permissions{Contents: "write", PullRequests: "read"}); installation.ID != app.InstallationID || installation.Permissions != want || installation.APIURL != host.APIURL() {
 		t.Errorf("installation = %+v", installation)
 	}
-	must(forge.NewGitHubAs(base, fleet, installation.Token).Repository(ctx))(t)
+	must(forge.NewGitHub(base, fleet, installation.Token).Repository(ctx))(t)
 	if minted := len(app.Tokens()); minted != 2 || len(host.Writes()) > 0 {
 		t.Errorf("%d tokens were minted, want 2; writes: %v", minted, host.Writes())
 	}
-	_, err := forge.NewGitHubAs(base, fleet, installation.Token).Keys(ctx)
+	_, err := forge.NewGitHub(base, fleet, installation.Token).Keys(ctx)
 	expectKind(t, "beyond its permissions", err, forge.ErrForbidden)
-	_, err = forge.NewGitHubAs(base, named(host, host.Org, "other"), installation.Token).Repository(ctx)
+	_, err = forge.NewGitHub(base, named(host, host.Org, "other"), installation.Token).Repository(ctx)
 	expectKind(t, "beyond its repository", err, forge.ErrNotFound)
 
 	check(t, repo.Protect(ctx, "main", githost.Ruleset))
@@ -54,7 +54,7 @@ func testApps(t *testing.T, l *lab.Lab) {
 
 	stale := must(host.NewApp(githost.AppOptions{Personal: true, TokenLifetime: -time.Second}))(t)
 	unmade := named(host, host.User, "unmade")
-	_, err = forge.NewGitHubAs(base, unmade, must(as(stale).Install(ctx, base, unmade))(t).Token).Repository(ctx)
+	_, err = forge.NewGitHub(base, unmade, must(as(stale).Install(ctx, base, unmade))(t).Token).Repository(ctx)
 	expectKind(t, "an expired token, of an installation found by its owner", err, forge.ErrBadToken)
 	for what, tt := range map[string]struct {
 		app  forge.App
@@ -87,7 +87,7 @@ func testApps(t *testing.T, l *lab.Lab) {
 	}
 
 	app.Uninstall()
-	_, err = forge.NewGitHubAs(base, fleet, installation.Token).Repository(ctx)
+	_, err = forge.NewGitHub(base, fleet, installation.Token).Repository(ctx)
 	expectKind(t, "uninstalled in the middle of a run", err, forge.ErrNotInstalled)
 }
 

@@ -22,11 +22,11 @@ import (
 type dialer func(*http.Client, config.Repo, secret.Value) forge.Forge
 
 func dialGitHub(c *http.Client, r config.Repo, token secret.Value) forge.Forge {
-	return forge.New(c, r, token)
+	return forge.NewGitHub(c, r, forge.Fixed(token))
 }
 
 func dialGitea(c *http.Client, r config.Repo, token secret.Value) forge.Forge {
-	return forge.NewGitea(c, r, token)
+	return forge.NewGitea(c, r, forge.Fixed(token))
 }
 
 func productHTTP(t *testing.T, host *githost.Host) *http.Client {
@@ -94,7 +94,8 @@ func (dial dialer) testPullRequests(t *testing.T, l *lab.Lab, styles ...githost.
 			t.Fatalf("%s: found %+v, and none is open", style, open)
 		}
 		pull := must(f.Propose(ctx, forge.PullRequest{Title: "first", Body: "plan", Head: head, Base: "main"}))(t)
-		pull.Title, pull.Body, pull.HeadSHA = "second", "new plan", write(head, file, "second")
+		write(head, file, "second")
+		pull.Title, pull.Body = "second", "new plan"
 		must(f.Propose(ctx, pull))(t)
 		if open := must(f.FindPullRequest(ctx, head, "main"))(t); open == nil || *open != pull || pull.Number != i+1 || !pull.Open || !strings.HasPrefix(pull.URL, host.URL()) {
 			t.Fatalf("%s: found %+v, want %+v as number %d", style, open, pull, i+1)
@@ -119,7 +120,7 @@ func (dial dialer) testPullRequests(t *testing.T, l *lab.Lab, styles ...githost.
 	expectKind(t, "with a token that can only read", err, forge.ErrForbidden)
 	number := must(f.Propose(ctx, clash))(t).Number
 	expectKind(t, "a conflict", repo.Merge(ctx, number, githost.Squash), githost.ErrConflict)
-	check(t, f.ClosePullRequest(ctx, number))
+	check(t, repo.ClosePullRequest(ctx, number))
 	if got := must(f.PullRequest(ctx, number))(t); got.Open || got.Merged || got.Title != "clash" {
 		t.Errorf("after closing it is %+v", got)
 	}

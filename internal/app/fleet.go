@@ -5,12 +5,16 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fluxstrap/fluxstrap/internal/cluster"
+	"golang.org/x/sync/errgroup"
+
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/report"
 )
+
+// sideBySide is how many clusters run at once. More would mostly lose races for the one branch.
+const sideBySide = 8
 
 // member is one cluster's part in a run.
 type member struct {
@@ -66,10 +70,15 @@ func (f fleet) waves() (waves []fleet) {
 
 // each takes one step on all, side by side, and reports whether it succeeded on all.
 func (f fleet) each(ctx context.Context, step func(*member, context.Context) error) bool {
-	_ = cluster.ForEach(f, func(_ int, m *member) error {
-		m.err = step(m, ctx)
-		return nil
-	})
+	var group errgroup.Group
+	group.SetLimit(sideBySide)
+	for _, m := range f {
+		group.Go(func() error {
+			m.err = step(m, ctx)
+			return nil
+		})
+	}
+	_ = group.Wait() // each member keeps its own error
 	for _, m := range f {
 		m.Out.Flush()
 	}

@@ -2,28 +2,20 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/fluxcd/pkg/ssa"
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/fluxstrap/fluxstrap/internal/flux"
 )
 
 const (
@@ -36,23 +28,6 @@ const (
 	// parallelRequests takes Flux's objects in two round trips, and does not swamp an admission webhook.
 	parallelRequests = 24
 )
-
-// Succeed makes object the next form of live. If kustomize-controller applied that one, object
-// takes its labels and is applied in its name. Under another, a field that Git no longer has would
-// stay, and it may be the very field that stops the controller.
-func Succeed(object, live *unstructured.Unstructured) {
-	if live != nil && !fieldsOf(live, flux.Kustomize).Empty() {
-		owner := live.GetLabels()
-		object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{flux.OwnerNameLabel: owner[flux.OwnerNameLabel], flux.OwnerNamespaceLabel: owner[flux.OwnerNamespaceLabel]}))
-	}
-}
-
-func managerFor(object *unstructured.Unstructured) string {
-	if object.GetLabels()[flux.OwnerNameLabel] != "" {
-		return flux.Kustomize
-	}
-	return applyManager
-}
 
 // ForEach calls do for each item, a few at a time, and returns the first error.
 func ForEach[T any](items []T, do func(i int, item T) error) error {
@@ -124,86 +99,6 @@ func (c *Client) awaitEstablished(ctx context.Context, count int) error {
 			return !apihelpers.IsCRDConditionTrue(&apiextensionsv1.CustomResourceDefinition{Status: d.Status}, apiextensionsv1.Established)
 		})
 	})
-}
-
-// Adopt hands the fields that the flux CLI applied over to us, and so to
-// kustomize-controller. Under the CLI's name they would outlive their removal from Git.
-func (c *Client) Adopt(ctx context.Context, object *unstructured.Unstructured) error {
-	return c.rewrite(ctx, object, func(live *unstructured.Unstructured) ([]ssa.JSONPatch, error) {
-		cli := ssa.FieldManager{Name: fluxCLIManager, ExactMatch: true, OperationType: metav1.ManagedFieldsOperationApply}
-		return ssa.PatchReplaceFieldsManagers(live, []ssa.FieldManager{cli}, managerFor(object))
-	})
-}
-
-// rewrite patches the live object's managedFields, unless someone else wrote in between.
-func (c *Client) rewrite(ctx context.Context, object *unstructured.Unstructured, edit func(*unstructured.Unstructured) ([]ssa.JSONPatch, error)) error {
-	err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		live, err := c.Live(ctx, object)
-		if err != nil || live == nil {
-			return err
-		}
-		patches, err := edit(live)
-		if err != nil || len(patches) == 0 {
-			return err
-		}
-		base := client.MergeFromWithOptions(live.DeepCopy(), client.MergeFromWithOptimisticLock{})
-		live.SetManagedFields(patches[0].Value)
-		return c.Patch(ctx, live, base, client.FieldOwner(Manager))
-	})
-	if err != nil {
-		return fmt.Errorf("updating the field managers of %s: %w", ssautils.FmtUnstructured(object), err)
-	}
-	return nil
-}
-
-// Remove deletes objects. One that is gone already is no error.
-func (c *Client) Remove(ctx context.Context, objects []*unstructured.Unstructured) error {
-	return ForEach(objects, func(_ int, object *unstructured.Unstructured) error {
-		if err := c.Delete(ctx, object, client.PropagationPolicy(metav1.DeletePropagationBackground)); err != nil && !Absent(err) {
-			return fmt.Errorf("deleting %s: %w", ssautils.FmtUnstructured(object), err)
-		}
-		return nil
-	})
-}
-
-// ClearFinalizers lets objects go without their controller.
-func (c *Client) ClearFinalizers(ctx context.Context, objects []*unstructured.Unstructured) error {
-	return ForEach(objects, func(_ int, o *unstructured.Unstructured) error {
-		if len(o.GetFinalizers()) == 0 {
-			return nil
-		}
-		err := c.Patch(ctx, o, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`)))
-		if client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("clearing the finalizers of %s: %w", ssautils.FmtUnstructured(o), err)
-		}
-		return nil
-	})
-}
-
-// Stop deletes Deployments of one namespace, and waits until their pods are gone.
-func (c *Client) Stop(ctx context.Context, deployments []*unstructured.Unstructured, patience time.Duration) error {
-	if err := c.Remove(ctx, deployments); err != nil || len(deployments) == 0 {
-		return err
-	}
-	var left string
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	err := Until(ctx, c, Selection{Resource: Resource("", "pods"), Namespace: deployments[0].GetNamespace()}, func(pods []*corev1.Pod) bool {
-		left = ""
-		for _, d := range deployments {
-			selector, _, _ := unstructured.NestedStringMap(d.Object, "spec", "selector", "matchLabels")
-			for _, pod := range pods {
-				if len(selector) > 0 && labels.SelectorFromSet(selector).Matches(labels.Set(pod.Labels)) {
-					left = pod.Name
-				}
-			}
-		}
-		return left == ""
-	})
-	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("pod %s is still there %s after its Deployment was deleted: check its node and kube-controller-manager", left, patience)
-	}
-	return err
 }
 
 // Passing reports whether the same request may well succeed in a moment.

@@ -77,6 +77,8 @@ type Awaited struct {
 	// Made says that it is new, and must be kept for the next run to show the same one.
 	Made   bool
 	Writes bool
+	// replaces is the version of a pending Secret that a killed run left, and whose key is of no more use.
+	replaces string
 }
 
 // Empty reports whether there is nothing to do.

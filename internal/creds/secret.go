@@ -62,7 +62,7 @@ func Clashes(s *corev1.Secret, auth config.Auth) bool {
 // Pending returns the Secret that keeps a new key until a person has registered it.
 func (p *Plan) Pending() *corev1.Secret {
 	return &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Namespace: p.During.Namespace, Name: facts.PendingName(p.During.Name)},
+		ObjectMeta: metav1.ObjectMeta{Namespace: p.During.Namespace, Name: facts.PendingName(p.During.Name), ResourceVersion: p.Awaited.replaces},
 		Data:       map[string][]byte{sourcesecret.PrivateKeySecretKey: []byte(p.Pair.Private.Reveal()), sourcesecret.PublicKeySecretKey: p.Pair.Public()},
 	}
 }

@@ -2,6 +2,7 @@ package creds
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"net"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	fluxknownhosts "github.com/fluxcd/pkg/ssh/knownhosts"
 	"github.com/skeema/knownhosts"
 	"golang.org/x/crypto/ssh"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
@@ -62,7 +64,7 @@ func (p *Plan) decideKey(r Request, entries map[string][]byte) error {
 		p.Why, title = "from "+r.Key.PrivateKeyFile, "Flux, supplied by its owner"
 	}
 	if p.Pair = &pair; r.ByHand {
-		p.Awaited = &Awaited{Made: made, Writes: writes}
+		p.Awaited = &Awaited{Made: made, Writes: writes, replaces: cmp.Or(r.Pending.Secret.Value, &corev1.Secret{}).ResourceVersion}
 	} else if find(r.Keys.Value, pair) == nil {
 		p.Register = &forge.Key{Title: title, Public: string(bytes.TrimSpace(pair.Public())), ReadOnly: !writes}
 	}

@@ -21,7 +21,7 @@ import (
 func Outages(s State, controllers []string) []Cause {
 	var causes []Cause
 	for _, name := range controllers {
-		if d := facts.Named(s.Deployments, name); len(s.Deployments) > 0 && (d == nil || d.Status.AvailableReplicas == 0 || *d.Spec.Replicas == 0) {
+		if len(s.Deployments) > 0 && facts.Down(facts.Named(s.Deployments, name)) {
 			causes = append(causes, ControllerCause(s, name)...)
 		}
 	}

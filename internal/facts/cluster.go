@@ -3,11 +3,7 @@ package facts
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
-	"strings"
-	"sync"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -168,106 +164,4 @@ func Parts(ctx context.Context, kube *cluster.Client, namespace string) ([]*unst
 		return err
 	})
 	return slices.Concat(lists...), err
-}
-
-// Capacity reads every node and pod, and notes what may add a node.
-func Capacity(ctx context.Context, kube *cluster.Client) (room *placement.Cluster, autoscaler string, err error) {
-	room = placement.NewCluster()
-	var mu sync.Mutex
-	var nodesErr, podsErr error
-	var managed string
-	parallel(func() {
-		nodesErr = kube.EachNode(ctx, func(node *corev1.Node) {
-			mu.Lock()
-			defer mu.Unlock()
-			room.AddNode(node)
-			autoscaler = cmp.Or(autoscaler, madeBy(node))
-		})
-	}, func() {
-		podsErr = kube.EachPod(ctx, func(pod *corev1.Pod) {
-			mu.Lock()
-			defer mu.Unlock()
-			room.AddPod(pod)
-			for _, name := range []string{"cluster-autoscaler", "karpenter"} {
-				if strings.Contains(pod.Name, name) && pod.Status.Phase == corev1.PodRunning {
-					autoscaler = name
-				}
-			}
-		})
-	}, func() { managed = managedAutoscaler(ctx, kube) })
-	return room, cmp.Or(autoscaler, managed), cmp.Or(nodesErr, podsErr)
-}
-
-// managedAutoscaler finds one that runs out of sight, by the status or the API that it leaves.
-func managedAutoscaler(ctx context.Context, kube *cluster.Client) string {
-	var status *corev1.ConfigMap
-	var pools []*metav1.PartialObjectMetadata
-	parallel(func() {
-		status, _ = cluster.Get[corev1.ConfigMap](ctx, kube, metav1.NamespaceSystem, "cluster-autoscaler-status")
-	}, func() {
-		pools, _ = cluster.List[metav1.PartialObjectMetadata](ctx, kube, cluster.Selection{Resource: cluster.Resource("karpenter.sh", "nodepools")})
-	})
-	switch {
-	case status != nil:
-		return "cluster-autoscaler"
-	case len(pools) > 0:
-		return "karpenter"
-	}
-	return ""
-}
-
-func madeBy(node *corev1.Node) string {
-	switch {
-	case node.Labels["karpenter.sh/nodepool"] != "":
-		return "karpenter"
-	case node.Labels["eks.amazonaws.com/compute-type"] == "fargate":
-		return fargate
-	case strings.HasPrefix(node.Name, "gk3-"):
-		return "GKE Autopilot"
-	}
-	return ""
-}
-
-var errNoNode = errors.New("no node is ready")
-
-// AwaitCluster waits until a cluster that was just made answers and has a node
-// that is Ready and past its start-up taints. It returns what was last wrong.
-// It has to poll: there is nothing to watch until the API server is up.
-func AwaitCluster(ctx context.Context, access cluster.Access, patience time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	for {
-		kube, err := cluster.Connect(access)
-		if err == nil {
-			_, err = kube.Ping(ctx)
-		}
-		if err == nil {
-			nodes := cluster.Selection{Resource: cluster.Resource("", "nodes")}
-			if err = cluster.Until(ctx, kube, nodes, func(nodes []*corev1.Node) bool { return slices.ContainsFunc(nodes, started) }); err != nil {
-				return errors.Join(errNoNode, err)
-			}
-			return nil
-		}
-		select {
-		case <-ctx.Done():
-			return err
-		case <-time.After(time.Second):
-		}
-	}
-}
-
-func started(node *corev1.Node) bool {
-	ready := slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
-	// A control-plane node is Ready first, and takes no pod of ours.
-	return ready && !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool {
-		return StartupTaint(t) || t.Key == "node-role.kubernetes.io/control-plane"
-	})
-}
-
-// StartupTaint reports whether a taint is one that a new node sheds by itself.
-func StartupTaint(taint corev1.Taint) bool {
-	return slices.ContainsFunc([]string{"not-ready", "uninitialized", "network-unavailable", "unregistered", "startup"},
-		func(word string) bool { return strings.Contains(taint.Key, word) })
 }

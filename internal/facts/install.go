@@ -53,6 +53,11 @@ func Named[T client.Object](objects []T, name string) (found T) {
 	return found
 }
 
+// Down reports whether a Deployment is missing, or has no working pod. The status of one that was just scaled to zero still counts its pod.
+func Down(d *appsv1.Deployment) bool {
+	return d == nil || d.Status.AvailableReplicas == 0 || *d.Spec.Replicas == 0
+}
+
 // SourceKey returns where a Kustomization's source is.
 func SourceKey(k *kustomizev1.Kustomization) types.NamespacedName {
 	return types.NamespacedName{Namespace: cmp.Or(k.Spec.SourceRef.Namespace, k.Namespace), Name: k.Spec.SourceRef.Name}

@@ -149,17 +149,16 @@ func (f *Facts) dial() {
 func (f *Facts) api(repo config.Repo, as forge.Credentials) forge.Forge {
 	switch {
 	case f.Config.Provider.IsGitHub():
-		return forge.NewGitHubAs(f.HTTP, repo, as)
+		return forge.NewGitHub(f.HTTP, repo, as)
 	case f.Config.Provider == config.AnyGit:
 		return nil
 	}
-	token, _ := as(context.Background())
-	return forge.NewGitea(f.HTTP, repo, token)
+	return forge.NewGitea(f.HTTP, repo, as)
 }
 
 func (f *Facts) git(user string, as forge.Credentials) *gitrepo.Remote {
 	repo := f.Target.Repo
-	return gitrepo.Open(forge.GitHTTPAs(f.HTTP, repo.Host, user, as), repo.HTTPS(), f.Progress)
+	return gitrepo.Open(forge.GitHTTP(f.HTTP, repo.Host, user, as), repo.HTTPS(), f.Progress)
 }
 
 // followRenames moves the target to the repository's present name, and notes

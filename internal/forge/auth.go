@@ -18,13 +18,8 @@ func Fixed(token secret.Value) Credentials {
 	return func(context.Context) (secret.Value, error) { return token, nil }
 }
 
-// GitHTTP returns a client that presents a token for Git over HTTPS to one host.
-func GitHTTP(base *http.Client, host string, token secret.Value) *http.Client {
-	return GitHTTPAs(base, host, "", Fixed(token))
-}
-
-// GitHTTPAs is GitHTTP with a user name, which may be empty, and a token that may change.
-func GitHTTPAs(base *http.Client, host, user string, credentials Credentials) *http.Client {
+// GitHTTP returns a client that presents a token for Git over HTTPS to one host. The user name may be empty.
+func GitHTTP(base *http.Client, host, user string, credentials Credentials) *http.Client {
 	// On GitHub a personal token works under any user name, an installation token only under this one.
 	user = cmp.Or(user, "x-access-token")
 	return &http.Client{Transport: withToken(base, host, credentials, func(token string) string {

@@ -51,7 +51,6 @@ type PullRequests interface {
 	// Propose sets the title and body of the request with that Number. With none it opens
 	// one from Head to Base, or takes over the one that is open already.
 	Propose(ctx context.Context, request PullRequest) (PullRequest, error)
-	ClosePullRequest(ctx context.Context, number int) error
 }
 
 // Repository is what the host says of a repository, and of the token that asked.

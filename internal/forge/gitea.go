@@ -13,7 +13,6 @@ import (
 	"code.gitea.io/sdk/gitea"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/secret"
 )
 
 // Gitea is a repository on Gitea or Forgejo.
@@ -25,8 +24,8 @@ type Gitea struct {
 var _ Forge = (*Gitea)(nil)
 
 // NewGitea returns a client for the repository. With no token it sees what anyone sees.
-func NewGitea(base *http.Client, repo config.Repo, token secret.Value) *Gitea {
-	return &Gitea{http: apiHTTP(base, repo.Host, Fixed(token)), repo: repo}
+func NewGitea(base *http.Client, repo config.Repo, credentials Credentials) *Gitea {
+	return &Gitea{http: apiHTTP(base, repo.Host, credentials), repo: repo}
 }
 
 // api returns a client for one call, since the SDK binds the context to the client.

@@ -14,7 +14,7 @@ func fromGitea(p *gitea.PullRequest, response *gitea.Response, err error) (PullR
 	request := PullRequest{Number: int(p.Index), URL: p.HTMLURL, Title: p.Title, Body: p.Body, Open: p.State == gitea.StateOpen, Merged: p.HasMerged}
 	if p.Head != nil && p.Base != nil {
 		// Ref stops being the branch's name once the branch is deleted.
-		request.Head, request.Base, request.HeadSHA = p.Head.Name, p.Base.Name, p.Head.Sha
+		request.Head, request.Base = p.Head.Name, p.Base.Name
 	}
 	return request, nil
 }
@@ -41,7 +41,8 @@ func (g *Gitea) PullRequest(ctx context.Context, number int) (PullRequest, error
 // Propose opens a request, or sets the title and body of the one that is there.
 func (g *Gitea) Propose(ctx context.Context, request PullRequest) (PullRequest, error) {
 	if request.Number != 0 {
-		return g.editPullRequest(ctx, request.Number, gitea.EditPullRequestOption{Title: request.Title, Body: &request.Body})
+		edit := gitea.EditPullRequestOption{Title: request.Title, Body: &request.Body}
+		return fromGitea(g.api(ctx).EditPullRequest(g.repo.Owner, g.repo.Name, int64(request.Number), edit))
 	}
 	made, err := fromGitea(g.api(ctx).CreatePullRequest(g.repo.Owner, g.repo.Name,
 		gitea.CreatePullRequestOption{Title: request.Title, Body: request.Body, Head: request.Head, Base: request.Base}))
@@ -49,14 +50,4 @@ func (g *Gitea) Propose(ctx context.Context, request PullRequest) (PullRequest, 
 		return takeOver(ctx, g, request, err)
 	}
 	return made, err
-}
-
-// ClosePullRequest closes a request unmerged. Its branch stays.
-func (g *Gitea) ClosePullRequest(ctx context.Context, number int) error {
-	_, err := g.editPullRequest(ctx, number, gitea.EditPullRequestOption{State: new(gitea.StateClosed)})
-	return err
-}
-
-func (g *Gitea) editPullRequest(ctx context.Context, number int, edit gitea.EditPullRequestOption) (PullRequest, error) {
-	return fromGitea(g.api(ctx).EditPullRequest(g.repo.Owner, g.repo.Name, int64(number), edit))
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/google/go-github/v60/github"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/secret"
 )
 
 // GitHub is a repository on github.com or GitHub Enterprise.
@@ -24,13 +23,8 @@ type GitHub struct {
 
 var _ Forge = (*GitHub)(nil)
 
-// New returns a client for the repository. With no token it sees what anyone sees.
-func New(base *http.Client, repo config.Repo, token secret.Value) *GitHub {
-	return NewGitHubAs(base, repo, Fixed(token))
-}
-
-// NewGitHubAs is New with a token that may change.
-func NewGitHubAs(base *http.Client, repo config.Repo, credentials Credentials) *GitHub {
+// NewGitHub returns a client for the repository. With no token it sees what anyone sees.
+func NewGitHub(base *http.Client, repo config.Repo, credentials Credentials) *GitHub {
 	return &GitHub{http: apiHTTP(base, apiURL(repo.Host).Host, credentials), repo: repo}
 }
 

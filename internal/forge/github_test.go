@@ -51,7 +51,7 @@ func serve(t *testing.T, handler http.HandlerFunc) *GitHub {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return New(client, config.Repo{Host: server.Listener.Addr().String(), Owner: "acme", Name: "fleet"}, "token")
+	return NewGitHub(client, config.Repo{Host: server.Listener.Addr().String(), Owner: "acme", Name: "fleet"}, Fixed("token"))
 }
 
 // inTurn gives the answers one by one, and then the last for ever.

@@ -49,14 +49,14 @@ func TestRateLimits(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				start, calls, lifted := time.Now(), 0, false
-				g := New(retrying(roundTripper(func(r *http.Request) (*http.Response, error) {
+				g := NewGitHub(retrying(roundTripper(func(r *http.Request) (*http.Response, error) {
 					w, a := httptest.NewRecorder(), tt.answer
 					if calls++; lifted {
 						a = answer{200, "{}", ""}
 					}
 					a.ServeHTTP(w, r)
 					return w.Result(), nil
-				})), config.Repo{Host: "git.example", Owner: "acme", Name: "fleet"}, "token")
+				})), config.Repo{Host: "git.example", Owner: "acme", Name: "fleet"}, Fixed("token"))
 
 				_, err := g.Repository(t.Context())
 				until, tries := time.Now().Add(tt.pause+tt.until), map[bool]int{true: 5, false: 1}[tt.pause > 0]
@@ -99,7 +99,7 @@ func TestAStalledBodyEnds(t *testing.T) {
 		server.StartTLS()
 		t.Cleanup(server.Close)
 		client := retrying(impatient(server.Client().Transport, 50*time.Millisecond))
-		_, err := New(client, config.Repo{Host: server.Listener.Addr().String(), Owner: "acme", Name: "fleet"}, "").Repository(t.Context())
+		_, err := NewGitHub(client, config.Repo{Host: server.Listener.Addr().String(), Owner: "acme", Name: "fleet"}, Fixed("")).Repository(t.Context())
 		if !strings.Contains(fmt.Sprint(err), "stopped in the middle of its answer") {
 			t.Errorf("HTTP/2 %t: got %v", http2, err)
 		}
@@ -159,7 +159,7 @@ func TestGitCredentialsAreAskedForEachRequest(t *testing.T) {
 	for _, tt := range []struct{ user, url string }{
 		{"", "https://git.example"}, {"oauth2", "https://git.example"}, {"", "http://git.example"}, {"", "https://other.example"},
 	} {
-		if _, err := GitHTTPAs(base, "git.example", tt.user, counting).Get(tt.url); err != nil {
+		if _, err := GitHTTP(base, "git.example", tt.user, counting).Get(tt.url); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -11,9 +11,9 @@ import (
 
 // PullRequest asks to merge the branch Head into Base.
 type PullRequest struct {
-	Number                                int
-	URL, Title, Body, Head, Base, HeadSHA string
-	Open, Merged                          bool
+	Number                       int
+	URL, Title, Body, Head, Base string
+	Open, Merged                 bool
 }
 
 // takeOver answers a host that says the request is open already: another run's, or ours whose answer was lost.
@@ -29,7 +29,7 @@ func takeOver(ctx context.Context, f PullRequests, request PullRequest, refusal 
 func fromGitHub(p *github.PullRequest) PullRequest {
 	return PullRequest{
 		Number: p.GetNumber(), URL: p.GetHTMLURL(), Title: p.GetTitle(), Body: p.GetBody(),
-		Head: p.GetHead().GetRef(), Base: p.GetBase().GetRef(), HeadSHA: p.GetHead().GetSHA(),
+		Head: p.GetHead().GetRef(), Base: p.GetBase().GetRef(),
 		Open: p.GetState() == "open", Merged: p.GetMerged(),
 	}
 }
@@ -65,10 +65,4 @@ func (g *GitHub) Propose(ctx context.Context, request PullRequest) (PullRequest,
 		return takeOver(ctx, g, request, err)
 	}
 	return fromGitHub(p), err
-}
-
-// ClosePullRequest closes a request unmerged. Its branch stays.
-func (g *GitHub) ClosePullRequest(ctx context.Context, number int) error {
-	_, _, err := g.api().PullRequests.Edit(ctx, g.repo.Owner, g.repo.Name, number, &github.PullRequest{State: new("closed")})
-	return classify(err)
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/fluxcd/cli-utils/pkg/object"
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -28,7 +27,7 @@ func (p *Plan) planCluster(ctx context.Context, f *facts.Facts) {
 	p.compare(ctx, f)
 	// A field that Git no longer has shows as no difference, and may be what keeps a controller down.
 	for _, o := range p.Objects {
-		if d := facts.Named(f.Install.Deployments, o.GetName()); o.GetKind() == "Deployment" && o.Action == Keep && !leftAlone(o.Live) && Down(d) && *d.Spec.Replicas > 0 {
+		if d := facts.Named(f.Install.Deployments, o.GetName()); o.GetKind() == "Deployment" && o.Action == Keep && !leftAlone(o.Live) && d != nil && facts.Down(d) && *d.Spec.Replicas > 0 {
 			o.Action = Change
 		}
 	}
@@ -66,7 +65,7 @@ func (p *Plan) kind(f *facts.Facts) Kind {
 		return Repair
 	}
 	for _, name := range flux.Core() {
-		if d := facts.Named(f.Install.Deployments, name); d == nil || Down(d) {
+		if facts.Down(facts.Named(f.Install.Deployments, name)) {
 			return Repair
 		}
 	}
@@ -77,11 +76,6 @@ func (p *Plan) kind(f *facts.Facts) Kind {
 		}
 	}
 	return Update
-}
-
-// Down reports whether a Deployment has no working pod. The status of one that was just scaled to zero still counts its pod.
-func Down(d *appsv1.Deployment) bool {
-	return d != nil && (d.Status.AvailableReplicas == 0 || *d.Spec.Replicas == 0)
 }
 
 // planRemovals lists the objects of the controllers that go. Flux prunes only what

@@ -1,21 +1,12 @@
 package preflight
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
 
-	"github.com/fluxcd/cli-utils/pkg/object"
-	helmv2 "github.com/fluxcd/helm-controller/api/v2"
-	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
-	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/fluxstrap/fluxstrap/internal/cluster"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
-	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 )
 
@@ -59,143 +50,6 @@ func foreign(s subject) finding.List {
 		}
 	}
 	return nil
-}
-
-func suspended(s subject) (findings finding.List) {
-	const fix = "someone stopped it on purpose; when the reason is gone, run: flux resume %s %s -n %s"
-	if root := s.Install.Root; root != nil && root.Spec.Suspend && !cluster.Paused(root) {
-		findings = append(findings, finding.SyncSuspended.Failf("Kustomization %s is suspended", root.Name).Fixf(fix, "kustomization", root.Name, root.Namespace))
-	}
-	if source := s.Install.Source; source != nil && source.Spec.Suspend {
-		findings = append(findings, finding.SyncSuspended.Failf("%s %s is suspended", source.Kind, source.Name).Fixf(fix, "source git", source.Name, source.Namespace))
-	}
-	return findings
-}
-
-// installed checks that there is a sync to work on, and that it is the one that the user named, if any.
-func installed(s subject) finding.List {
-	in, t := &s.Install, &s.Target
-	switch {
-	case in.Root == nil:
-		return one(finding.FluxInstalled.Failf("namespace %s holds no Kustomization, so Flux syncs nothing", in.Namespace).
-			Fixf("run fluxstrap install; if Flux is elsewhere, name its place with --context and --namespace"))
-	case in.Source == nil:
-		return one(finding.FluxInstalled.Failf("Kustomization %s reads %s, which does not exist", in.Root.Name, in.Root.Spec.SourceRef.String()).
-			Fixf("fluxstrap install --repo OWNER/NAME puts it back"))
-	case !s.Config.Source.IsZero() && !t.Is(in.Source.Spec.URL),
-		s.Config.Branch != "" && !slices.Contains([]string{"", s.Config.Branch}, render.Branch(in.Source)),
-		t.Path != render.Path(in.Root):
-		return one(finding.SyncTarget.Failf("the cluster follows something other than what is named: %s", s.followed()).
-			Fixf("check the context; or leave repository, branch and path out, to take the cluster's own"))
-	}
-	return nil
-}
-
-func target(s subject) finding.List {
-	root := s.Install.Root
-	if s.plan.Repoints {
-		f := finding.SyncTarget.Failf("the cluster follows something else").
-			With("now:   "+s.followed(), fmt.Sprintf("asked: %s %s %s", s.Target.Repo, s.Target.Branch, render.Dotted(s.plan.Layout.Path)))
-		if len(s.plan.Pruned) > 0 {
-			f = f.With("Flux would delete:").With(first(15, s.plan.Pruned)...)
-		}
-		return one(f.Fixf("check the context and the options; to move the cluster on purpose, add --allow %s", finding.SyncTarget))
-	}
-	// A root under another name is not replaced, so two would apply the path.
-	if root == nil || root.Name == s.Install.Namespace || s.plan.Kind == plan.Update || render.Path(root) != s.plan.Layout.Path {
-		return nil
-	}
-	if root.Status.LastAppliedRevision == "" {
-		return one(finding.SyncTarget.Warnf("Kustomization %s, which has never applied anything, is not needed after this run", root.Name).
-			Fixf("delete it and its source, %s", root.Spec.SourceRef.Name))
-	}
-	return one(finding.SyncTarget.Failf("Kustomization %s applies this path already, and the two would take its objects from each other", root.Name).
-		Fixf("set prune: false on it and delete it, which leaves the workloads; or name another --path"))
-}
-
-func (s subject) followed() string {
-	text := "no source"
-	if source := s.Install.Source; s.Install.FromGit() {
-		text = source.Spec.URL + " " + cmp.Or(render.Pin(source), render.Branch(source))
-	} else if source != nil {
-		text = source.Kind + " " + source.Spec.URL
-	}
-	if s.Install.Root != nil {
-		text += " " + render.Dotted(render.Path(s.Install.Root))
-	}
-	return text
-}
-
-// follows refuses a commit that the cluster would never take, or that would stop its sync.
-func follows(s subject) finding.List {
-	switch {
-	case len(s.plan.Edits) == 0:
-		return nil
-	case render.Pin(s.plan.Source) != "":
-		return one(finding.SyncFollows.Failf("the cluster follows %s, so it would never see a commit on %s", render.Pin(s.plan.Source), s.Target.Branch).
-			Fixf("see the change with --dry-run --allow %s, and release it as you do any other", finding.SyncFollows))
-	case s.plan.Answers.Unsigned && s.Config.PullRequest:
-		return one(finding.SyncFollows.Warnf("the source verifies signatures, so a merge that it does not trust would stop the sync").
-			Fixf("merge with a commit that one of its keys has signed"))
-	case s.plan.Answers.Unsigned:
-		return one(finding.SyncFollows.Failf("the source verifies signatures, and a commit that it does not trust would stop the sync").
-			Fixf("sign with one of its keys: --gpg-key-ring or --ssh-signing-key-file"))
-	}
-	return nil
-}
-
-// deleting finds deletions that only the lack of a controller holds back.
-func deleting(s subject) finding.List { return all(pendingPrunes, pendingUninstalls)(s) }
-
-const keepFix = `to keep them: kubectl -n %s patch %s %s --type merge -p '{"metadata":{"finalizers":null}}'`
-
-func (s subject) runs(controller string) bool {
-	d := facts.Named(s.Install.Deployments, controller)
-	return d != nil && !plan.Down(d)
-}
-
-func pendingUninstalls(s subject) (findings finding.List) {
-	if s.runs(flux.Helm) || !slices.Contains(s.plan.Choice.Components, flux.Helm) {
-		return nil
-	}
-	for _, o := range s.Cluster.Objects.Value {
-		if o.GetKind() != helmv2.HelmReleaseKind || o.GetDeletionTimestamp() == nil {
-			continue
-		}
-		// helm-controller notes the storage namespace when it first installs, and uninstalls nothing without one.
-		if r, err := cluster.As[helmv2.HelmRelease](o); err == nil && !r.Spec.Suspend && r.Status.StorageNamespace != "" {
-			findings = append(findings, finding.SyncDeleting.Failf("HelmRelease %s/%s was deleted while no controller ran; a new one would uninstall its objects", r.Namespace, r.Name).
-				Fixf(keepFix, r.Namespace, "helmrelease", r.Name))
-		}
-	}
-	return findings
-}
-
-func pendingPrunes(s subject) (findings finding.List) {
-	if s.runs(flux.Kustomize) {
-		return nil
-	}
-	for _, o := range s.Cluster.Objects.Value {
-		if o.GetKind() != kustomizev1.KustomizationKind || o.GetDeletionTimestamp() == nil || o.GetLabels()[flux.ManagedByLabel] == cluster.Manager {
-			continue
-		}
-		k, err := cluster.As[kustomizev1.Kustomization](o)
-		if err != nil || k.Spec.Suspend || k.Status.Inventory == nil || len(k.Status.Inventory.Entries) == 0 {
-			continue
-		}
-		if policy := k.GetDeletionPolicy(); policy == kustomizev1.DeletionPolicyOrphan || policy == kustomizev1.DeletionPolicyMirrorPrune && !k.Spec.Prune {
-			continue
-		}
-		var doomed []string
-		for _, entry := range k.Status.Inventory.Entries {
-			id, _ := object.ParseObjMetadata(entry.ID) // kustomize-controller wrote it
-			doomed = append(doomed, ssautils.FmtObjMetadata(id))
-		}
-		findings = append(findings, finding.SyncDeleting.Failf("Kustomization %s/%s was deleted while no controller ran; a new one would delete its %s", k.Namespace, k.Name, finding.Count(len(doomed), "object")).
-			With(first(10, doomed)...).
-			Fixf(keepFix, k.Namespace, "kustomization", k.Name))
-	}
-	return findings
 }
 
 // drift compares Flux's own objects with Git.

@@ -25,7 +25,9 @@ func KeepKey(ctx context.Context, f *facts.Facts, p *plan.Plan) error {
 	if f.Cluster.Namespace.Value == nil {
 		err = client.IgnoreAlreadyExists(f.Kube.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: pending.Namespace}}, owner))
 	}
-	if err == nil {
+	if pending.ResourceVersion != "" {
+		err = f.Kube.Update(ctx, pending, owner)
+	} else if err == nil {
 		err = f.Kube.Create(ctx, pending, owner)
 	}
 	if err != nil {

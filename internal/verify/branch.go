@@ -15,6 +15,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/diagnose"
 	"github.com/fluxstrap/fluxstrap/internal/facts"
+	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 )
@@ -26,7 +27,7 @@ func (p *probe) branch(ctx context.Context) error {
 	if rejection := (&gitrepo.Rejection{}); errors.As(err, &rejection) && len(p.Hops) == 0 {
 		return refuse("the host rejects a push to branch "+p.name+": "+rejection.Reason, "allow branches named fluxstrap-probe-*; or "+passiveFix)
 	} else if err != nil {
-		ctx, cancel := tidying(ctx)
+		ctx, cancel := finding.Tidying(ctx)
 		defer cancel()
 		// No waiting now: the controller that would finish the deletion may be what failed.
 		return errors.Join(err, p.delete(ctx, p.branchRoot()), p.deleteSourceAndBranch(ctx))

@@ -158,11 +158,6 @@ func (p *probe) change(subject string, edits func(*gitrepo.Snapshot) (gitrepo.Ed
 	return gitrepo.Change{Author: p.Author, Message: p.Author.Message(subject, "[skip ci]"), Edits: edits}
 }
 
-// tidying returns a context for removing the probe, which an interrupt must not cut short.
-func tidying(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
-}
-
 func refuse(why, fix string) error {
 	return finding.Refuse(finding.ProbeSafe.Failf("%s", why).Fixf("%s", fix))
 }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"net"
 	"path/filepath"
 	"regexp"
@@ -94,6 +95,7 @@ func TestAnyGitServer(t *testing.T) {
 		w.run("install", "-f", "fluxstrap.yaml").unchanged()
 	})
 	overHTTPS.step("rotate waits for a read-only key, and leaves the old one to its owner", func(w *world) {
+		w.apply(manifest(pending, fmt.Sprintf("stringData: {identity: %q}", w.stored(fluxNS, "identity")))) // as a killed run leaves it
 		w.meanwhile("waiting for the key", func(progress string) {
 			w.register(regexp.MustCompile(`read access to \S+ (ecdsa-\S+ \S+)`).FindStringSubmatch(progress)[1], true)
 		}, "rotate", "--wait", "--verify=false").ok().onlyGit().says("yours to remove")

@@ -128,6 +128,7 @@ func TestHandEditsAndUpgrades(t *testing.T) {
 		w.run("install", "--version", labrelease.Next).refused("build.api-versions", "apps/bucket.yaml", "flux migrate -f")
 		w.commit(nil, "apps/bucket.yaml")
 
+		w.run("install", "--version", labrelease.Next, "--pull-request").refused("sync.ahead-of-merge", "buckets.source.toolkit.fluxcd.io at v1beta2", "flux migrate")
 		w.run("install", "--version", labrelease.Next).probed("commit").plans("migrate", "buckets")
 		w.expect(w.field(crd("buckets.source.toolkit.fluxcd.io"), "status.storedVersions") == "[v1]", "only v1 to be stored")
 		w.expect(w.field(ref{"source.toolkit.fluxcd.io/v1", "Bucket", fluxNS, "old"}, "spec.bucketName") == "b", "the object to be readable")

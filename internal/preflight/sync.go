@@ -1,0 +1,95 @@
+package preflight
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/fluxstrap/fluxstrap/internal/cluster"
+	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/plan"
+	"github.com/fluxstrap/fluxstrap/internal/render"
+)
+
+func suspended(s subject) (findings finding.List) {
+	const fix = "someone stopped it on purpose; when the reason is gone, run: flux resume %s %s -n %s"
+	if root := s.Install.Root; root != nil && root.Spec.Suspend && !cluster.Paused(root) {
+		findings = append(findings, finding.SyncSuspended.Failf("Kustomization %s is suspended", root.Name).Fixf(fix, "kustomization", root.Name, root.Namespace))
+	}
+	if source := s.Install.Source; source != nil && source.Spec.Suspend {
+		findings = append(findings, finding.SyncSuspended.Failf("%s %s is suspended", source.Kind, source.Name).Fixf(fix, "source git", source.Name, source.Namespace))
+	}
+	return findings
+}
+
+// installed checks that there is a sync to work on, and that it is the one that the user named, if any.
+func installed(s subject) finding.List {
+	in, t := &s.Install, &s.Target
+	switch {
+	case in.Root == nil:
+		return one(finding.FluxInstalled.Failf("namespace %s holds no Kustomization, so Flux syncs nothing", in.Namespace).
+			Fixf("run fluxstrap install; if Flux is elsewhere, name its place with --context and --namespace"))
+	case in.Source == nil:
+		return one(finding.FluxInstalled.Failf("Kustomization %s reads %s, which does not exist", in.Root.Name, in.Root.Spec.SourceRef.String()).
+			Fixf("fluxstrap install --repo OWNER/NAME puts it back"))
+	case !s.Config.Source.IsZero() && !t.Is(in.Source.Spec.URL),
+		s.Config.Branch != "" && !slices.Contains([]string{"", s.Config.Branch}, render.Branch(in.Source)),
+		t.Path != render.Path(in.Root):
+		return one(finding.SyncTarget.Failf("the cluster follows something other than what is named: %s", s.followed()).
+			Fixf("check the context; or leave repository, branch and path out, to take the cluster's own"))
+	}
+	return nil
+}
+
+func target(s subject) finding.List {
+	root := s.Install.Root
+	if s.plan.Repoints {
+		f := finding.SyncTarget.Failf("the cluster follows something else").
+			With("now:   "+s.followed(), fmt.Sprintf("asked: %s %s %s", s.Target.Repo, s.Target.Branch, render.Dotted(s.plan.Layout.Path)))
+		if len(s.plan.Pruned) > 0 {
+			f = f.With("Flux would delete:").With(first(15, s.plan.Pruned)...)
+		}
+		return one(f.Fixf("check the context and the options; to move the cluster on purpose, add --allow %s", finding.SyncTarget))
+	}
+	// A root under another name is not replaced, so two would apply the path.
+	if root == nil || root.Name == s.Install.Namespace || s.plan.Kind == plan.Update || render.Path(root) != s.plan.Layout.Path {
+		return nil
+	}
+	if root.Status.LastAppliedRevision == "" {
+		return one(finding.SyncTarget.Warnf("Kustomization %s, which has never applied anything, is not needed after this run", root.Name).
+			Fixf("delete it and its source, %s", root.Spec.SourceRef.Name))
+	}
+	return one(finding.SyncTarget.Failf("Kustomization %s applies this path already, and the two would take its objects from each other", root.Name).
+		Fixf("set prune: false on it and delete it, which leaves the workloads; or name another --path"))
+}
+
+func (s subject) followed() string {
+	text := "no source"
+	if source := s.Install.Source; s.Install.FromGit() {
+		text = source.Spec.URL + " " + cmp.Or(render.Pin(source), render.Branch(source))
+	} else if source != nil {
+		text = source.Kind + " " + source.Spec.URL
+	}
+	if s.Install.Root != nil {
+		text += " " + render.Dotted(render.Path(s.Install.Root))
+	}
+	return text
+}
+
+// follows refuses a commit that the cluster would never take, or that would stop its sync.
+func follows(s subject) finding.List {
+	switch {
+	case len(s.plan.Edits) == 0:
+		return nil
+	case render.Pin(s.plan.Source) != "":
+		return one(finding.SyncFollows.Failf("the cluster follows %s, so it would never see a commit on %s", render.Pin(s.plan.Source), s.Target.Branch).
+			Fixf("see the change with --dry-run --allow %s, and release it as you do any other", finding.SyncFollows))
+	case s.plan.Answers.Unsigned && s.Config.PullRequest:
+		return one(finding.SyncFollows.Warnf("the source verifies signatures, so a merge that it does not trust would stop the sync").
+			Fixf("merge with a commit that one of its keys has signed"))
+	case s.plan.Answers.Unsigned:
+		return one(finding.SyncFollows.Failf("the source verifies signatures, and a commit that it does not trust would stop the sync").
+			Fixf("sign with one of its keys: --gpg-key-ring or --ssh-signing-key-file"))
+	}
+	return nil
+}

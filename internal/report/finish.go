@@ -1,0 +1,105 @@
+package report
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/finding"
+)
+
+// Conclude sets the sentence that a successful run ends with.
+func (p *Printer) Conclude(format string, args ...any) {
+	p.result.Message = clean(fmt.Sprintf(format, args...))
+}
+
+// Finish shows how the run ended, and returns its exit code.
+func (p *Printer) Finish(ctx context.Context, err error) int {
+	r := &p.result
+	if errors.Is(err, ErrMembers) {
+		p.sumUp()
+	} else {
+		p.settle(ctx, err)
+	}
+	p.write(p.Err, "") // ends a live line
+	switch {
+	case p.output == config.JSON:
+		p.encode(r)
+	case p.output == config.JUnit:
+		_, _ = io.WriteString(p.Out, r.junit()) // there is nowhere to report a closed stream
+	case r.Message != "":
+		p.print("", bold(r.Message))
+	}
+	if p.job != nil {
+		p.tellJob()
+	}
+	return r.ExitCode
+}
+
+// settle sets the outcome and the closing sentence.
+func (p *Printer) settle(ctx context.Context, err error) {
+	r := &p.result
+	r.Outcome, r.ExitCode = outcomeOf(ctx, err)
+	if err != nil && !slices.Contains([]Outcome{Interrupted, Waiting, Skipped}, r.Outcome) {
+		p.explain(err)
+	}
+	switch {
+	case r.Outcome == Refused && len(r.Changes) == 0:
+		r.Message = "Nothing was changed."
+	case r.Outcome == Refused:
+		r.Message = "Nothing is left changed."
+	case r.Outcome == NotSyncing:
+		r.Message = "Flux is not syncing."
+	case r.Outcome == Waiting:
+		waiting, _ := errors.AsType[*finding.Waiting](err)
+		r.Message = "Waiting for " + clean(waiting.For) + " (then run the same command again)."
+	case r.Outcome == Skipped:
+		r.Message = clean(err.Error())
+	case r.Outcome == Interrupted && len(r.Changes) == 0:
+		r.Message = "Interrupted. Nothing was changed."
+	case r.Outcome == Interrupted:
+		r.Message = "Interrupted after: " + strings.Join(r.Changes, "; ") + ". Run the same command again to finish."
+	}
+}
+
+// encode writes one document to stdout.
+func (p *Printer) encode(document any) {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(document) // our types always encode
+	// The escape means the same to a reader of JSON, and nothing to a job's runner.
+	_, _ = io.WriteString(p.Out, strings.ReplaceAll(text.String(), oldCommand, `##\u005b`))
+}
+
+// explain shows the findings in an error that are not shown yet, and the errors beside them.
+func (p *Printer) explain(err error) {
+	var findings finding.List
+	var others []error
+	for _, leaf := range leaves(err) {
+		if refusal, ok := errors.AsType[*finding.Refusal](leaf); ok {
+			findings = append(findings, refusal.Findings...)
+		} else if failure, ok := errors.AsType[*finding.NotSyncing](leaf); ok {
+			findings = append(findings, failure.Cause)
+		} else if usage, ok := errors.AsType[*config.Error](leaf); ok {
+			others = append(others, usage.Problems...)
+		} else if !errors.Is(leaf, ErrChanges) && !errors.Is(leaf, ErrDeclined) {
+			others = append(others, leaf)
+		}
+	}
+	p.Findings(slices.DeleteFunc(findings, func(f finding.Finding) bool {
+		return slices.ContainsFunc(p.result.Findings, func(shown finding.Finding) bool { return reflect.DeepEqual(shown, cleanFinding(f)) })
+	}))
+	for _, other := range others {
+		p.result.Errors = append(p.result.Errors, clean(other.Error()))
+		cmp.Or(p.fleet, p).write(p.Err, bad("error:")+" "+strings.TrimPrefix(p.result.Cluster+": ", ": ")+clean(other.Error())+"\n")
+	}
+}
