@@ -80,7 +80,7 @@ func (r Repo) HTTPS() string {
 	return "https://" + r.Host + "/" + r.String() + ".git"
 }
 
-// SSH returns the URL that the flux CLI writes for a deploy key.
+// SSH returns the URL for a deploy key, in the flux CLI's spelling.
 func (r Repo) SSH(sshHost string) string {
 	switch {
 	case r.OverSSH():
@@ -88,7 +88,11 @@ func (r Repo) SSH(sshHost string) string {
 	case r.URL != "":
 		return "ssh://git@" + sshHost + strings.TrimPrefix(r.URL, "https://"+r.Host)
 	}
-	return "ssh://git@" + sshHost + "/" + r.String()
+	user := "git"
+	if subdomain, resident := strings.CutSuffix(r.Host, ".ghe.com"); resident { // GitHub with data residency
+		user = subdomain
+	}
+	return "ssh://" + user + "@" + sshHost + "/" + r.String()
 }
 
 // OverSSH reports whether SSH is the only known way to the repository.
