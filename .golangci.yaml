@@ -8,7 +8,7 @@ linters:
       ignore-rules: [initialise]
     forbidigo:
       forbid:
-        - pattern: ^(fmt\.Print.*|print|println|os\.Exit)$
+        - pattern: ^(fmt\.Print.*|println|os\.Exit)$
           msg: only report prints, and only main exits
     # The layers of docs/architecture.md. Each may import those below it, and stages do not import one another.
     depguard:

@@ -19,7 +19,7 @@ while read -r line; do
   [[ -z $line ]] || args+=("$line")
 done <<< "${INPUT_ARGS//$'\r'/}"
 
-# An input that is left out does not hide the job's own variable.
+# An empty input does not hide the job's own variable.
 [[ -z $INPUT_TOKEN ]] || export GITHUB_TOKEN=$INPUT_TOKEN
 [[ -z $INPUT_APP_ID ]] || export FLUXSTRAP_APP_ID=$INPUT_APP_ID
 [[ -z $INPUT_APP_PRIVATE_KEY ]] || export FLUXSTRAP_APP_PRIVATE_KEY=$INPUT_APP_PRIVATE_KEY

@@ -7,6 +7,7 @@ import (
 	"os/signal"
 	"syscall"
 
+	gitssh "github.com/go-git/go-git/v5/plumbing/transport/ssh"
 	"github.com/go-logr/logr"
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
@@ -18,6 +19,8 @@ func main() {
 	// Only report prints.
 	klog.SetLogger(logr.Discard())
 	ctrllog.SetLogger(logr.Discard())
+	// A URL must mean here what it will mean in the cluster. With a HostName in ~/.ssh/config, go-git would even drop its port.
+	gitssh.DefaultSSHConfig = nil
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // the first signal tidies up; a second one kills

@@ -9,6 +9,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
+	"github.com/fluxstrap/fluxstrap/internal/render"
 )
 
 // consent keeps production's workloads from the wrong context. Flags and -f are consent; what was merely found is not.
@@ -23,7 +24,10 @@ func (a *App) consent(ctx context.Context, all fleet) error {
 		case a.Config.Found && m.Config.Context == "" && (m.Config.InFile("repo") || m.Config.InFile("url")):
 			needed = config.Errorf("%s was found in this folder, and pins no context: name it with -f, name a context, or add --yes", a.Config.File)
 		}
-		objects := finding.Count(len(m.plan.Scan.Root.Objects), "object")
+		objects := "all that " + render.Dotted(m.plan.Layout.Path) + " holds"
+		if !m.lockedOut() {
+			objects = finding.Count(len(m.plan.Scan.Root.Objects), "object")
+		}
 		questions = append(questions, fmt.Sprintf("cluster %s follow %s, and apply %s", m.facts.Cluster.Context, target.Repo, objects))
 	}
 	if questions == nil {

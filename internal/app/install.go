@@ -13,12 +13,12 @@ func (a *App) Install(ctx context.Context) error {
 	if !all.check(ctx, (*member).planInstall) {
 		return all.end(ctx)
 	}
+	if err := a.consent(ctx, all); err != nil {
+		return err
+	}
 	// With SSH alone, nothing can be known of the repository until a key opens it.
 	if locked := all.where((*member).lockedOut); len(locked) > 0 && (!locked.each(ctx, (*member).admit) || !all.agree()) {
 		return all.end(ctx)
-	}
-	if err := a.consent(ctx, all); err != nil {
-		return err
 	}
 	for i, wave := range all.waves() {
 		if i > 0 && !wave.each(ctx, (*member).planInstall) { // time has passed

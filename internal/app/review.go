@@ -2,8 +2,11 @@ package app
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 
+	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/report"
 	"github.com/fluxstrap/fluxstrap/internal/review"
@@ -30,7 +33,7 @@ func (a *App) review(ctx context.Context, wave, all fleet) bool {
 
 		requests := make([]*review.Request, len(groups))
 		for i, group := range groups {
-			requests[i] = group.propose(ctx, branchFor(group[0], wave, all))
+			requests[i] = group.propose(ctx, branchFor(group[0], wave, all), all)
 		}
 		for i, group := range groups {
 			if group.fine() {
@@ -38,10 +41,19 @@ func (a *App) review(ctx context.Context, wave, all fleet) bool {
 			}
 		}
 		// A reviewer may have changed the request, so the new plans may have more to propose.
-		if !proposing.fine() || !wave.each(ctx, (*member).planInstall) {
+		affected := all.where(func(m *member) bool { return slices.Contains(wave, m) || slices.Contains(proposing, m) })
+		if !proposing.fine() || !affected.each(ctx, func(m *member, ctx context.Context) error { return despite("the merged commit", m.planInstall(ctx)) }) {
 			return false
 		}
 	}
+}
+
+// despite keeps a refusal from promising that nothing is left changed.
+func despite(change string, err error) error {
+	if _, refused := errors.AsType[*finding.Refusal](err); refused {
+		return errors.Join(err, fmt.Errorf("%s stays; run again once that is mended", change))
+	}
+	return err
 }
 
 func (m *member) proposes() bool { return m.plan.Proposes(m.facts) }
@@ -49,15 +61,23 @@ func (m *member) proposes() bool { return m.plan.Proposes(m.facts) }
 // branchFor goes by the wave's first cluster on the same branch, whether that has changes or not.
 func branchFor(m *member, wave, all fleet) string {
 	first := wave.where(func(o *member) bool { return o.facts.Target.SameBranch(m.facts.Target) })[0]
-	return review.Branch(first.facts.Target.Branch, first.plan.Layout, len(all) > 1)
+	var scope []string
+	if len(all) > 1 { // a run on some of a fleet must not take over the request of the whole
+		scope = append([]string{"fleet"}, slices.Sorted(slices.Values(m.Config.ClusterNames))...)
+	}
+	return review.Branch(first.facts.Target.Branch, first.plan.Layout, scope)
 }
 
-func (f fleet) propose(ctx context.Context, branch string) *review.Request {
+func (f fleet) propose(ctx context.Context, branch string, all fleet) *review.Request {
 	plans, runs := make([]*plan.Plan, len(f)), make([]*report.Printer, len(f))
 	for i, m := range f {
 		plans[i], runs[i] = m.plan, m.Out
 	}
-	request, err := review.Open(ctx, f[0].facts, branch, plans, report.Proposal(runs))
+	proposal := review.Proposal{Branch: branch, Plans: plans, Body: report.Proposal(runs)}
+	for _, m := range all.where(func(m *member) bool { return m.facts.Target.SameBranch(f[0].facts.Target) }) {
+		proposal.Folders = append(proposal.Folders, m.plan.Layout)
+	}
+	request, err := review.Open(ctx, f[0].facts, proposal)
 	for _, m := range f {
 		if m.err = err; err == nil {
 			m.Out.PullRequest(report.PullRequest{Number: request.Number, URL: request.URL, Branch: branch})
@@ -100,7 +120,7 @@ func (m *member) awaitKey(ctx context.Context, replan func(context.Context) erro
 			return err
 		}
 		if err := replan(ctx); err != nil {
-			return err
+			return despite("the new key", err)
 		}
 	}
 	return nil

@@ -136,7 +136,7 @@ func FuzzParseRepo(f *testing.F) {
 		if repo.Host != "" {
 			portless := repo
 			portless.Host = HostOnly(repo.Host)
-			forms = map[string]Repo{repo.HTTPS(): repo, repo.SSH(portless.Host + ":2222"): portless}
+			forms = map[string]Repo{repo.HTTPS(): repo, repo.SSH("", portless.Host+":2222"): portless}
 		}
 		for form, want := range forms {
 			if got, err := ParseRepo(form); err != nil || got != want {
@@ -168,7 +168,7 @@ func FuzzParseURL(f *testing.F) {
 		if again, err := ParseURL(repo.URL); err != nil || again != repo {
 			t.Errorf("%#v became %#v, %v", repo, again, err)
 		}
-		if ssh, err := ParseURL(repo.SSH("ssh.example:2222")); err != nil || ssh.String() != repo.String() {
+		if ssh, err := ParseURL(repo.SSH("", "ssh.example:2222")); err != nil || ssh.String() != repo.String() {
 			t.Errorf("%#v is %#v over SSH, %v", repo, ssh, err)
 		}
 	})

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
@@ -80,19 +81,18 @@ func (r Repo) HTTPS() string {
 	return "https://" + r.Host + "/" + r.String() + ".git"
 }
 
-// SSH returns the URL for a deploy key, in the flux CLI's spelling.
-func (r Repo) SSH(sshHost string) string {
+// SSH returns the URL for a deploy key, in the flux CLI's spelling. An empty user is the host's usual one.
+func (r Repo) SSH(user, sshHost string) string {
 	switch {
 	case r.OverSSH():
 		return r.URL
 	case r.URL != "":
 		return "ssh://git@" + sshHost + strings.TrimPrefix(r.URL, "https://"+r.Host)
 	}
-	user := "git"
 	if subdomain, resident := strings.CutSuffix(r.Host, ".ghe.com"); resident { // GitHub with data residency
 		user = subdomain
 	}
-	return "ssh://" + user + "@" + sshHost + "/" + r.String()
+	return "ssh://" + cmp.Or(user, "git") + "@" + sshHost + "/" + r.String()
 }
 
 // OverSSH reports whether SSH is the only known way to the repository.

@@ -35,7 +35,7 @@ func TestParseRepo(t *testing.T) {
 
 func TestTheSSHUser(t *testing.T) {
 	for host, want := range map[string]string{"github.com": "ssh://git@github.com/acme/fleet", "octo.ghe.com": "ssh://octo@octo.ghe.com/acme/fleet"} {
-		if got := (Repo{Host: host, Owner: "acme", Name: "fleet"}).SSH(host); got != want {
+		if got := (Repo{Host: host, Owner: "acme", Name: "fleet"}).SSH("", host); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}

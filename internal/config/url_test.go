@@ -15,8 +15,8 @@ func TestParseURL(t *testing.T) {
 		{"ssh://git@git.example:7999/fleet.git", "ssh://git@git.example:7999/fleet.git", "fleet", ""},
 	} {
 		repo, err := ParseURL(tt.text)
-		if err != nil || repo.URL != tt.url || repo.String() != tt.name || repo.SSH("s") != cmp.Or(tt.ssh, tt.url) {
-			t.Errorf("%q: got %#v, %s, %v", tt.text, repo, repo.SSH("s"), err)
+		if err != nil || repo.URL != tt.url || repo.String() != tt.name || repo.SSH("", "s") != cmp.Or(tt.ssh, tt.url) {
+			t.Errorf("%q: got %#v, %s, %v", tt.text, repo, repo.SSH("", "s"), err)
 		}
 	}
 	for _, bad := range []string{

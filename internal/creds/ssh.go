@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"slices"
+	"strings"
 
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sourcesecret"
 	fluxknownhosts "github.com/fluxcd/pkg/ssh/knownhosts"
@@ -51,8 +52,8 @@ func (p *Plan) decideKey(r Request, entries map[string][]byte) error {
 		return err
 	}
 	made := r.Key.PrivateKeyFile == ""
-	if pending := r.Pending.Key; pending != nil && made && (!r.Rotate || fingerprint(pending) != fingerprint(r.Current.Key)) {
-		pair, made = KeyPair{pending, secret.Value(r.Pending.Secret.Value.Data[sourcesecret.PrivateKeySecretKey])}, false
+	if made && r.takesPending() {
+		pair, made = KeyPair{r.Pending.Key, secret.Value(r.Pending.Secret.Value.Data[sourcesecret.PrivateKeySecretKey])}, false
 	}
 	title := r.Owner.Title(r.Path)
 	if r.Key.PrivateKeyFile != "" {
@@ -71,6 +72,13 @@ func (p *Plan) decideKey(r Request, entries map[string][]byte) error {
 	entries[sourcesecret.PrivateKeySecretKey] = []byte(pair.Private.Reveal())
 	entries[sourcesecret.PublicKeySecretKey] = pair.Public()
 	return nil
+}
+
+// takesPending reports whether the key that an earlier run has shown is still the one to show.
+func (r Request) takesPending() bool {
+	pending := r.Pending.Key
+	return pending != nil && strings.Contains(pending.PublicKey().Type(), r.Key.KeyAlgorithm) &&
+		(!r.Rotate || fingerprint(pending) != fingerprint(r.Current.Key))
 }
 
 func find(keys []forge.Key, signer ssh.Signer) *forge.Key {

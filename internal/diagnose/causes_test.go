@@ -32,6 +32,7 @@ func TestSourceCause(t *testing.T) {
 		{github, "ssh: handshake failed: knownhosts: key mismatch", false, "known_hosts", atOnce},
 		{github, "ssh: unable to authenticate, attempted methods [none publickey]", false, "rejects", 2 * quietFor},
 		{github, "ssh: unable to authenticate, attempted methods [none publickey]", true, "new credential", aWhile},
+		{github, "failed to configure authentication options: POST https://api.github.com/app/installations/1/access_tokens: 404 Not Found", false, "rejects", 2 * quietFor},
 		{github, "unexpected client error: status code: 503", false, "recovered", untilTimeout},
 		{github, "x509: certificate signed by unknown authority", false, "--ca-file", atOnce},
 		{github, "something new", false, "something new", aWhile},

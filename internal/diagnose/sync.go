@@ -49,7 +49,8 @@ func SourceCause(source *cluster.Source, newCredential bool) []Cause {
 		return explain(briefly, "the source's Secret is missing", repair)
 	case says(message, "github app data"):
 		return explain(briefly, "the source and its Secret disagree on whether a GitHub App is used", "fluxstrap install --auth github-app mends both")
-	case says(message, "could not refresh installation id", "unable to authenticate", "authentication required", "authorization failed", "repository not found", "Repository not found"):
+	case says(message, "could not refresh installation id", "/access_tokens: 40", "/installation: 40"), // an App, in Flux 2.8 and in 2.9
+		says(message, "unable to authenticate", "authentication required", "authorization failed", "repository not found", "Repository not found"):
 		if newCredential {
 			return explain(aWhile, "HOST rejects the cluster's new credential", "check that the organisation allows it, and run again")
 		}

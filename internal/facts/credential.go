@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -20,8 +21,12 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/secret"
 )
 
-// ErrUntested marks a credential that could not be tried from here.
-var ErrUntested = errors.New("not tested")
+var (
+	// ErrUntested marks a credential that could not be tried from here.
+	ErrUntested = errors.New("not tested")
+	// ErrOtherHost marks a token or an App's key that is meant for another host than the target's.
+	ErrOtherHost = errors.New("the stored one is for another host")
+)
 
 // Credential is the Git Secret, and whether what it holds opens the repository.
 type Credential struct {
@@ -39,7 +44,8 @@ type Credential struct {
 
 // Rejected reports whether the host is known to turn the credential away.
 func (c Credential) Rejected() bool {
-	return gitrepo.Denied(c.Test) || errors.Is(c.Test, forge.ErrBadToken) || errors.Is(c.Test, forge.ErrNotInstalled) || errors.Is(c.Test, forge.ErrBadAppKey)
+	refusals := []error{forge.ErrBadToken, forge.ErrNotInstalled, forge.ErrBadAppKey, ErrOtherHost}
+	return gitrepo.Denied(c.Test) || slices.ContainsFunc(refusals, func(refusal error) bool { return errors.Is(c.Test, refusal) })
 }
 
 // PendingName names the Secret in which a key waits for a person to register it.
@@ -75,12 +81,20 @@ func (f *Facts) Credential(ctx context.Context, name, gitURL string) Credential 
 			c.Test = gitrepo.TrySSH(ctx, gitURL, c.Key, data[sourcesecret.KnownHostsSecretKey])
 		}
 	case f.Target.Repo.OverSSH(): // nobody has named the HTTPS host as one to trust
+	case name != "" && name == f.Install.SecretName() && f.movesHost():
+		c.Test = ErrOtherHost
 	case data[secrets.KeyGitHubAppID] != nil && f.Config.Provider.IsGitHub():
 		c.Test = f.tryApp(ctx, data)
 	case token != "":
 		c.Expires, c.Test = f.tryToken(ctx, string(data[sourcesecret.UsernameSecretKey]), token)
 	}
 	return c
+}
+
+// movesHost reports whether the cluster fetches over HTTPS from another host than the target's, which must not see its credential.
+func (f *Facts) movesHost() bool {
+	present, err := config.ParseURL(f.Install.Source.Spec.URL)
+	return err == nil && !present.OverSSH() && present.Host != f.Target.Repo.Host
 }
 
 func (f *Facts) tryToken(ctx context.Context, user string, token secret.Value) (expires time.Time, err error) {
@@ -98,6 +112,9 @@ func (f *Facts) tryApp(ctx context.Context, data map[string][]byte) error {
 	installation, err := app.Install(ctx, f.HTTP, f.Target.Repo)
 	if err != nil {
 		return err
+	}
+	if installation.APIURL != "" && data[secrets.KeyGitHubAppBaseURL] == nil { // Flux would ask github.com
+		return ErrOtherHost
 	}
 	return f.git("", installation.Token).CanRead(ctx)
 }

@@ -83,7 +83,7 @@ func (f *Facts) readRepository(ctx context.Context) error {
 	}
 	f.followRenames(ctx)
 	t.followBranch(&f.Install)
-	t.Branch = cmp.Or(t.Branch, r.Info.Value.DefaultBranch)
+	t.Branch, t.sshUser = cmp.Or(t.Branch, r.Info.Value.DefaultBranch), r.Info.Value.SSHUser
 
 	parallel(
 		func() {

@@ -22,6 +22,7 @@ type Target struct {
 	cfg *config.Config
 	// formerNames are other names under which GitHub serves Repo, after a rename.
 	formerNames []config.Repo
+	sshUser     string
 }
 
 // Origin returns the repository that the current folder is a clone of; zero for none.
@@ -108,9 +109,9 @@ func (t *Target) URL(auth config.Auth, present string) string {
 	case keep && (u.Scheme != "ssh" || t.cfg.SSHHostname == "" || strings.TrimSuffix(u.Host, ":22") == strings.TrimSuffix(t.cfg.SSHHostname, ":22")):
 		return present
 	case auth == config.DeployKey && t.cfg.Provider.IsGitHub():
-		return t.Repo.SSH(cmp.Or(t.cfg.SSHHostname, t.Repo.Host)) // with the HTTPS port, as the flux CLI has it
+		return t.Repo.SSH("", cmp.Or(t.cfg.SSHHostname, t.Repo.Host)) // with the HTTPS port, as the flux CLI has it
 	case auth == config.DeployKey:
-		return t.Repo.SSH(cmp.Or(t.cfg.SSHHostname, config.HostOnly(t.Repo.Host)))
+		return t.Repo.SSH(t.sshUser, cmp.Or(t.cfg.SSHHostname, config.HostOnly(t.Repo.Host)))
 	}
 	return t.Repo.HTTPS()
 }

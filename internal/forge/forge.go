@@ -62,6 +62,8 @@ type Repository struct {
 	Private       bool
 	Archived      bool
 	InOrg         bool
+	// SSHUser is set by a host on which it is the choice of the administrator.
+	SSHUser string
 	// Expires is when the token does; zero for never.
 	Expires time.Time
 }

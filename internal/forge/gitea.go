@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -50,6 +51,8 @@ func pages[T any](read func(gitea.ListOptions) ([]T, *gitea.Response, error)) ([
 	}
 }
 
+var sshUser = regexp.MustCompile(`^[\w.-]+`)
+
 // Repository reads the repository. InOrg stays false: the answer does not tell, and no rule for keys hangs on it.
 func (g *Gitea) Repository(ctx context.Context) (Repository, error) {
 	r, response, err := g.api(ctx).GetRepo(g.repo.Owner, g.repo.Name)
@@ -59,7 +62,7 @@ func (g *Gitea) Repository(ctx context.Context) (Repository, error) {
 	owner, name, _ := strings.Cut(r.FullName, "/")
 	return Repository{
 		ID: r.ID, Repo: config.Repo{Host: g.repo.Host, Owner: owner, Name: name},
-		DefaultBranch: r.DefaultBranch, Private: r.Private, Archived: r.Archived,
+		DefaultBranch: r.DefaultBranch, Private: r.Private, Archived: r.Archived, SSHUser: sshUser.FindString(strings.TrimPrefix(r.SSHURL, "ssh://")),
 	}, nil
 }
 
@@ -126,19 +129,19 @@ func (g *Gitea) Grant(ctx context.Context, grant Grant) error {
 
 // Rules returns what stands between the caller and a push to the branch.
 func (g *Gitea) Rules(ctx context.Context, name string) ([]Rule, error) {
-	api := g.api(ctx)
+	api, barred := g.api(ctx), false
 	branch, response, err := api.GetRepoBranch(g.repo.Owner, g.repo.Name, name)
 	switch err = classifyGitea(response, err); {
 	case errors.Is(err, ErrNotFound): // a rule also binds the push that makes the branch
 	case err != nil, !branch.Protected:
 		return nil, err
-	case !branch.UserCanPush:
-		return []Rule{{Type: "pull_request", Binding: true}}, nil
 	default:
-		name = cmp.Or(branch.EffectiveBranchProtectionName, name)
+		name, barred = cmp.Or(branch.EffectiveBranchProtectionName, name), !branch.UserCanPush
 	}
 	protection, response, err := api.GetBranchProtection(g.repo.Owner, g.repo.Name, name)
 	switch err = classifyGitea(response, err); {
+	case barred: // a push that changes only unprotected files gets through
+		return []Rule{{Type: "pull_request", Binding: err != nil || protection.UnprotectedFilePatterns == ""}}, nil
 	case Denied(err), errors.Is(err, ErrBadToken): // only an admin may read it
 		return nil, nil
 	case err != nil:

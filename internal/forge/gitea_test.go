@@ -43,6 +43,14 @@ func TestGiteaListsEndAtAnEmptyPageIfThereIsNoCount(t *testing.T) {
 	}
 }
 
+func TestGiteaNamesItsSSHUser(t *testing.T) {
+	for _, address := range []string{"forgejo@git.example:acme/fleet.git", "ssh://forgejo@git.example:2222/acme/fleet.git"} {
+		if got, err := serveGitea(t, answer{200, `{"ssh_url":"` + address + `"}`, ""}.ServeHTTP).Repository(t.Context()); err != nil || got.SSHUser != "forgejo" {
+			t.Errorf("%s: got %q, %v", address, got.SSHUser, err)
+		}
+	}
+}
+
 func TestGiteaRules(t *testing.T) {
 	const branch, pushable = "branches/main", `{"protected":true,"user_can_push":true,"effective_branch_protection_name":"m"}`
 	for name, tt := range map[string]struct {
@@ -50,16 +58,17 @@ func TestGiteaRules(t *testing.T) {
 		want   string
 	}{
 		"unprotected":        {routes{branch: "{}"}, ""},
-		"no push":            {routes{branch: `{"protected":true}`}, "pull_request"},
+		"no push":            {routes{branch: `{"protected":true}`}, "pull_request!"},
+		"but to some files":  {routes{branch: `{"protected":true}`, "branch_protections/main": `{"unprotected_file_patterns":"clusters/**"}`}, "pull_request"},
 		"allowed, no admin":  {routes{branch: pushable}, ""},
-		"signatures":         {routes{branch: pushable, "branch_protections/m": `{"enable_push":true,"require_signed_commits":true}`}, RuleSignatures},
+		"signatures":         {routes{branch: pushable, "branch_protections/m": `{"enable_push":true,"require_signed_commits":true}`}, RuleSignatures + "!"},
 		"new branch":         {routes{}, ""},
-		"new branch, a rule": {routes{"branch_protections/main": "{}"}, "creation"},
+		"new branch, a rule": {routes{"branch_protections/main": "{}"}, "creation!"},
 	} {
 		rules, err := serveGitea(t, tt.routes.ServeHTTP).Rules(t.Context(), "main")
 		var got strings.Builder
 		for _, rule := range rules {
-			got.WriteString(rule.Type)
+			got.WriteString(rule.Type + map[bool]string{true: "!"}[rule.Binding])
 		}
 		if err != nil || got.String() != tt.want {
 			t.Errorf("%s: got %q, %v", name, &got, err)

@@ -197,8 +197,10 @@ func TestRules(t *testing.T) {
 		"new branch":     {routes{ruleset: listed, "rulesets/0": never}, "creation!"},
 		"no repository":  {routes{}, ""},
 		"classic":        {routes{branch: protected, classic: `{"enforce_admins":{"enabled":true},"required_pull_request_reviews":{}}`}, "pull_request!"},
-		"admins pass":    {routes{branch: protected, classic: `{"required_pull_request_reviews":{}}`}, ""},
-		"not an admin":   {routes{branch: protected}, "branch protection"},
+		"some may bypass": {routes{branch: protected, classic: `{"enforce_admins":{"enabled":true},
+			"required_pull_request_reviews":{"bypass_pull_request_allowances":{"apps":[{"id":1}]}}}`}, "pull_request"},
+		"admins pass":  {routes{branch: protected, classic: `{"required_pull_request_reviews":{}}`}, ""},
+		"not an admin": {routes{branch: protected}, "branch protection"},
 	} {
 		rules, err := serve(t, tt.routes.ServeHTTP).Rules(t.Context(), "a/b")
 		var got strings.Builder

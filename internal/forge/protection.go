@@ -1,6 +1,7 @@
 package forge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/url"
@@ -91,18 +92,22 @@ func (g *GitHub) rulesetRules(ctx context.Context, branch string, blocking ...st
 // else, a protection that no ruleset explains counts as a rule that may bind.
 func (g *GitHub) classicRules(ctx context.Context, branch string, unexplained bool) []Rule {
 	type setting struct{ Enabled bool }
+	type reviews struct {
+		Bypass struct{ Users, Teams, Apps []struct{} } `json:"bypass_pull_request_allowances"`
+	}
 	protection, _, err := get[struct {
 		Admins     setting                     `json:"enforce_admins"`
 		Signatures setting                     `json:"required_signatures"`
 		Locked     setting                     `json:"lock_branch"`
-		Reviews    *struct{}                   `json:"required_pull_request_reviews"`
+		Reviews    *reviews                    `json:"required_pull_request_reviews"`
 		Checks     struct{ Contexts []string } `json:"required_status_checks"`
 	}](ctx, g, g.path("branches/%s/protection", branch))
 
 	var rules []Rule
+	bypass := cmp.Or(protection.Reviews, &reviews{}).Bypass // the caller may be among these
 	add := func(applies bool, ruleType string) {
 		if applies && protection.Admins.Enabled {
-			rules = append(rules, Rule{Type: ruleType, Binding: true})
+			rules = append(rules, Rule{Type: ruleType, Binding: ruleType != "pull_request" || len(bypass.Users)+len(bypass.Teams)+len(bypass.Apps) == 0})
 		}
 	}
 	add(protection.Reviews != nil, "pull_request")

@@ -38,7 +38,7 @@ func (r *Remote) Offer(ctx context.Context, o Offer) (string, error) {
 		return "", err
 	}
 	alone := commit.NumParents() == 1 && strings.HasSuffix(commit.Message, baseTrailer(commit.ParentHashes[0])) && commit.Committer.Name == commit.Author.Name
-	if len(o.missing(current)) == 0 && (!alone || strings.HasPrefix(commit.Message, o.Message)) {
+	if len(o.missing(current)) == 0 && (!alone || commit.Message == o.Message+baseTrailer(commit.ParentHashes[0])) {
 		return "", nil
 	}
 	if alone {

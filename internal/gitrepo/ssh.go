@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -76,12 +77,14 @@ func (a sshAuth) ClientConfig() (*ssh.ClientConfig, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrHostKey, err)
 	}
+	if slices.Contains(algorithms, ssh.KeyAlgoRSA) { // that name alone means SHA-1, which many hosts have turned off
+		algorithms = append([]string{ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256}, algorithms...)
+	}
 	return &ssh.ClientConfig{
 		User:              cmp.Or(u.User.Username(), "git"),
 		Auth:              []ssh.AuthMethod{ssh.PublicKeys(a.keys...)},
 		Timeout:           sshTimeout,
 		HostKeyAlgorithms: algorithms,
-		// The name is the URL's, since go-git dials what ~/.ssh/config makes of it.
 		HostKeyCallback: func(_ string, remote net.Addr, key ssh.PublicKey) error {
 			if known(SSHAddress(a.url), remote, key) != nil {
 				return ErrHostKey

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
+	"github.com/fluxcd/pkg/runtime/secrets"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -36,30 +36,7 @@ func aheadOfMerge(s subject) (findings finding.List) {
 			With(stored...).Fixf("run `flux migrate` on this cluster, and then this command again"))
 	}
 
-	var steps []string
-	for _, o := range s.plan.Inputs {
-		if o.Action == plan.Create && o.GetKind() == "Secret" {
-			data, _, _ := unstructured.NestedStringMap(o.Object, "data")
-			keys := strings.Join(slices.Sorted(maps.Keys(data)), "=FILE --from-file ")
-			steps = append(steps, fmt.Sprintf("kubectl -n %s create secret generic %s --from-file %s=FILE", o.GetNamespace(), o.GetName(), keys))
-		}
-	}
-	if c := s.plan.Credential; c.Why != "" && c.During != nil && (c.Switches || c.During.Name != s.Install.SecretName()) {
-		name, kind := c.During.Name, "git %s --url "+s.plan.Source.Spec.URL
-		if name == s.Install.SecretName() {
-			name = "NAME"
-		}
-		step := map[config.Auth]string{
-			config.DeployKey: kind + ", and register the key that it prints",
-			config.Token:     kind + " --username git --password TOKEN",
-			config.GitHubApp: "githubapp %s --app-id ID --app-installation-id ID --app-private-key FILE",
-		}[c.Auth]
-		steps = append(steps, "flux -n "+c.During.Namespace+" create secret "+strings.Replace(step, "%s", name, 1))
-		if name == "NAME" {
-			steps = append(steps, "add --secret-name NAME to this command")
-		}
-	}
-	if steps != nil {
+	if steps := append(s.inputSteps(), s.credentialSteps()...); len(steps) > 0 {
 		findings = append(findings, finding.SyncAhead.Failf("from the merge on, Flux needs a Secret that the cluster does not have").
 			With(steps...).Fixf("take these steps, and run again"))
 	}
@@ -79,4 +56,49 @@ func (s subject) storedAtDroppedVersions() (stored []string) {
 		}
 	}
 	return stored
+}
+
+func (s subject) inputSteps() (steps []string) {
+	for _, o := range s.plan.Inputs {
+		if o.Action != plan.Create || o.GetKind() != "Secret" {
+			continue
+		}
+		step := fmt.Sprintf("kubectl -n %s create secret generic %s", o.GetNamespace(), o.GetName())
+		data, _, _ := unstructured.NestedStringMap(o.Object, "data")
+		for _, key := range slices.Sorted(maps.Keys(data)) {
+			step += " --from-file " + key + "=FILE"
+		}
+		if kind, typed, _ := unstructured.NestedString(o.Object, "type"); typed {
+			step += " --type " + kind
+		}
+		steps = append(steps, step)
+	}
+	return steps
+}
+
+// credentialSteps makes a Secret beside the one in use, if that one would not serve the merged source.
+func (s subject) credentialSteps() []string {
+	c, url := s.plan.Credential, s.plan.Source.Spec.URL
+	if c.During == nil {
+		return nil
+	}
+	name, newHost := c.During.Name, c.NewHostKeys && s.Install.FromGit() && s.Install.Source.Spec.URL != url
+	if !newHost && (c.Why == "" || !c.Switches && name == s.Install.SecretName()) {
+		return nil
+	}
+	var rename []string
+	if name == s.Install.SecretName() {
+		name, rename = "NAME", []string{"add --secret-name NAME to this command"}
+	}
+	create := fmt.Sprintf("git %s --url %s, and register the key that it prints", name, url)
+	switch c.Auth {
+	case config.Token:
+		create = fmt.Sprintf("git %s --url %s --username git --password TOKEN", name, url)
+	case config.GitHubApp:
+		create = "githubapp " + name + " --app-id ID --app-installation-id ID --app-private-key FILE"
+		if base := c.During.Data[secrets.KeyGitHubAppBaseURL]; base != nil {
+			create += " --app-base-url " + string(base)
+		}
+	}
+	return append([]string{"flux -n " + c.During.Namespace + " create secret " + create}, rename...)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -32,6 +33,12 @@ func (l Layout) Dir() string { return path.Join(l.Path, l.Namespace) }
 
 // File returns the path of a file in Flux's folder.
 func (l Layout) File(name string) string { return path.Join(l.Dir(), name) }
+
+// Writes reports whether a file is one that fluxstrap generates or edits. The others in Flux's folder are the user's.
+func (l Layout) Writes(file string) bool {
+	name, inside := strings.CutPrefix(file, l.Dir()+"/")
+	return inside && (strings.HasPrefix(name, "fluxstrap-") || slices.Contains(append(konfig.RecognizedKustomizationFileNames(), ComponentsFile, SyncFile), name))
+}
 
 // Kustomization returns the path of a folder's kustomization file, under any name that kustomize knows; empty for none.
 func Kustomization(files *gitrepo.Snapshot, dir string) string {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/fluxstrap/fluxstrap/internal/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/facts"
+	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
 )
@@ -39,12 +40,18 @@ func KeepKey(ctx context.Context, f *facts.Facts, p *plan.Plan) error {
 
 // AwaitKey returns once the key opens the repository.
 func AwaitKey(ctx context.Context, f *facts.Facts, p *plan.Plan) error {
-	c := p.Credential
-	return await(ctx, f, "the key to be registered", func(ctx context.Context) (bool, error) {
-		err := gitrepo.TrySSH(ctx, p.Source.Spec.URL, c.Pair, c.KnownHosts())
-		if errors.Is(err, gitrepo.ErrKeyRejected) {
+	const what = "the key to be registered"
+	c, reached := p.Credential, false
+	return await(ctx, f, what, func(ctx context.Context) (bool, error) {
+		switch err := gitrepo.TrySSH(ctx, p.Source.Spec.URL, c.Pair, c.KnownHosts()); {
+		case errors.Is(err, gitrepo.ErrKeyRejected):
+			reached = true
 			return false, nil
+		case err != nil && !reached && !errors.Is(err, gitrepo.ErrHostKey):
+			f.Progress.Notef("the SSH host cannot be reached from here, so the key cannot be waited for: %v", err)
+			return true, &finding.Waiting{For: what}
+		default:
+			return err == nil, err
 		}
-		return err == nil, err
 	})
 }

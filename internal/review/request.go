@@ -33,15 +33,23 @@ var (
 )
 
 // Branch names the branch on which a folder's changes are proposed, the same in every run.
-// A fleet goes by its first cluster's folder, and is kept apart from a run on that cluster alone.
-func Branch(base string, layout render.Layout, fleet bool) string {
-	id := sha256.Sum256(fmt.Appendf(nil, "%s %s %t", base, layout.Dir(), fleet))
+// The scope sets apart runs that go by one folder, and propose for different clusters.
+func Branch(base string, layout render.Layout, scope []string) string {
+	id := sha256.Sum256(fmt.Appendf(nil, "%s %s %s", base, layout.Dir(), scope))
 	return fmt.Sprintf("fluxstrap-%.60s-%x", strings.Trim(notInBranchName.ReplaceAllString(layout.Dir(), "-"), "-"), id[:3])
 }
 
+// Proposal is what a request should hold.
+type Proposal struct {
+	Branch, Body string
+	Plans        []*plan.Plan
+	// Folders are all for which an earlier run may have proposed on this branch.
+	Folders []render.Layout
+}
+
 // Open pushes the plans' edits to the branch, and opens the request or brings it up to date. The facts are the first plan's.
-func Open(ctx context.Context, f *facts.Facts, branch string, plans []*plan.Plan, body string) (*Request, error) {
-	r := &Request{f: f, offer: offer(f, branch, plans)}
+func Open(ctx context.Context, f *facts.Facts, proposal Proposal) (*Request, error) {
+	r, branch := &Request{f: f, offer: proposal.offer(f)}, proposal.Branch
 	r.Head, r.Base = branch, r.offer.Base.Branch
 	fresh := !slices.Contains(r.offer.Base.Branches, branch)
 	if f.Forge != nil && !fresh {
@@ -64,18 +72,18 @@ func Open(ctx context.Context, f *facts.Facts, branch string, plans []*plan.Plan
 	if f.Forge == nil {
 		return r, nil
 	}
-	if err = r.describe(ctx, body); err != nil && fresh {
+	if err = r.describe(ctx, proposal.Body); err != nil && fresh {
 		return nil, errors.Join(refusal(err), r.withdraw(ctx))
 	}
 	return r, err
 }
 
-func offer(f *facts.Facts, branch string, plans []*plan.Plan) gitrepo.Offer {
-	base, edits := plans[0].Head, gitrepo.Edits{}
-	subject, lines, folders := plans[0].Subject, make([]string, len(plans)), make([]string, len(plans))
+func (proposal Proposal) offer(f *facts.Facts) gitrepo.Offer {
+	plans, edits := proposal.Plans, gitrepo.Edits{}
+	subject, lines := plans[0].Subject, make([]string, len(plans))
 	for i, p := range plans {
 		maps.Copy(edits, p.Edits)
-		lines[i], folders[i] = render.Dotted(p.Layout.Path)+": "+p.Subject, p.Layout.Dir()+"/"
+		lines[i] = render.Dotted(p.Layout.Path) + ": " + p.Subject
 		if p.Subject != plans[0].Subject {
 			subject = "Update Flux"
 		}
@@ -85,13 +93,10 @@ func offer(f *facts.Facts, branch string, plans []*plan.Plan) gitrepo.Offer {
 		where = finding.Count(len(plans), "cluster")
 	}
 	return gitrepo.Offer{
-		Base: base, Branch: branch, Author: f.Author, Edits: edits,
+		Base: plans[0].Head, Branch: proposal.Branch, Author: f.Author, Edits: edits,
 		Message: strings.TrimSpace(skipCI.ReplaceAllString(f.Author.Message(subject+" for "+where, strings.Join(lines, "\n")), "")) + "\n",
-		// A file that a reviewer added beside ours is theirs.
 		Covers: func(file string) bool {
-			return slices.ContainsFunc(folders, func(folder string) bool {
-				return strings.HasPrefix(file, folder+"fluxstrap-") || strings.HasPrefix(file, folder) && base.Has(file)
-			})
+			return slices.ContainsFunc(proposal.Folders, func(l render.Layout) bool { return l.Writes(file) })
 		},
 	}
 }

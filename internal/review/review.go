@@ -9,6 +9,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
+	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 )
 
 // await returns a *finding.Waiting, unless --wait is given and done comes true in time.
@@ -37,7 +38,8 @@ func await(ctx context.Context, f *facts.Facts, what string, done func(context.C
 		}
 		finished, err := done(ctx)
 		_, refused := errors.AsType[*finding.Refusal](err)
-		if finished || refused || errors.Is(err, forge.ErrBadToken) || forge.Denied(err) {
+		lockedOut := errors.Is(err, forge.ErrBadToken) || forge.Denied(err) || gitrepo.Denied(err) || errors.Is(err, gitrepo.ErrHostKey)
+		if finished || refused || lockedOut {
 			return err
 		}
 		if noted = err != nil && ctx.Err() == nil; noted {

@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/base64"
 	"fmt"
+	"net/http"
 	"os"
 	"strings"
 	"testing"
@@ -57,7 +58,9 @@ func TestAppsAndClusterTokens(t *testing.T) {
 		w.expect(w.stored(appSecret, "githubAppPrivateKey") == other.Key, "the other App's key")
 	})
 
-	readOnly := func() string { return w.host.NewToken(githost.Grant{Kind: githost.FineGrained, Contents: githost.Read}) }
+	readOnly := func() string {
+		return w.host.NewToken(githost.Grant{Kind: githost.FineGrained, Contents: githost.Read})
+	}
 	admin.step("the cluster gets a token of its own, and never the administrator's", func(w *world) {
 		outsider := w.host.NewToken(githost.Grant{Kind: githost.FineGrained, Contents: githost.Read, Outsider: true})
 		w.with("FLUXSTRAP_CLUSTER_TOKEN="+outsider).install("--auth", "token").refused("credential.usable", "does not open")
@@ -67,9 +70,21 @@ func TestAppsAndClusterTokens(t *testing.T) {
 		w.install("--auth", "token", "--cluster-token-file", w.write("token", token+"\r\n"), "--verify=false").ok().finds("pass", "credential.usable", "cannot push")
 		w.expect(w.stored(fluxNS, "password") == token && w.get(secret(appSecret)) == nil && w.field(source(fluxNS), "spec.provider") == "", "that token alone")
 	})
+	admin.step("that token is not shown to another host", func(w *world) {
+		other, token := w.withFiles(nil), w.stored(fluxNS, "password")
+		other.host.Intercept(func(next http.Handler) http.Handler {
+			return http.HandlerFunc(func(to http.ResponseWriter, r *http.Request) {
+				if _, password, _ := r.BasicAuth(); password == token {
+					w.Errorf("the stored token went to %s", r.URL)
+				}
+				next.ServeHTTP(to, r)
+			})
+		})
+		other.preflight("--allow", "sync.target").refused("credential.usable", "is for another host")
+	})
 	admin.step("a new one replaces it", func(w *world) {
 		token := readOnly()
-		w.with("FLUXSTRAP_CLUSTER_TOKEN="+token).install("--verify=false").ok()
+		w.with("FLUXSTRAP_CLUSTER_TOKEN=" + token).install("--verify=false").ok()
 		w.expect(w.stored(fluxNS, "password") == token, "the new token")
 	})
 }

@@ -83,6 +83,14 @@ clusters:
 		w.expect(len(pulls) == 1 && containsAll(pulls[0].Body, []string{"clusters/staging/flux-system/fluxstrap-size.yaml", "clusters/eu/", "clusters/us/"}), "one request: %v", pulls)
 		untouched(w)
 	})
+	w.step("a cluster that leaves the plan leaves the request, also under a reviewer's commit", func(w *world) {
+		branch := w.pulls()[0].Head
+		must(w.repo.Commit(w.Context(), branch, githost.Change{Message: "Add a note", Files: files{"NOTES.md": "ours\n"}}))(w)
+		w.run("install", "-f", config(w, "size: small", "pullRequest: false, allow: [repo.protected]")).exits(5)
+		proposed := must(w.repo.Files(w.Context(), branch))(w)
+		w.expect(proposed["NOTES.md"] != "" && proposed["clusters/us/flux-system/gotk-sync.yaml"] == "", "the note, and nothing for us")
+		config(w, "size: small", "")
+	})
 	w.step("its merge takes all to verified, a wave at a time", func(w *world) {
 		r := w.meanwhile("waiting for the merge", func(string) { w.merge(1, githost.MergeCommit) }, "install", "-f", "fleet.yaml", "--wait").
 			ok().outcomes("staging=done eu=done us=done")

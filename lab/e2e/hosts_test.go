@@ -77,9 +77,16 @@ func TestAnyGitServer(t *testing.T) {
 	w.try("a password does not go to a host that only a file names", func(w *world) {
 		w.with("GIT_PASSWORD="+w.host.Token).run("install", "-f", w.write("theirs.yaml", "url: "+w.repo.HTTPSURL())).refused("token.valid", "--hostname")
 	})
+	w.try("no key is made in a cluster that nobody has named", func(w *world) {
+		w.home = w.TempDir()
+		w.write("fluxstrap.yaml", "url: "+w.repo.SSHURL())
+		w.run("install").exits(2).says("pins no context").wroteNothing()
+	})
 	var key string
 	overSSH.step("with SSH alone, the same key is shown until it is registered", func(w *world) {
-		key = w.run("install").exits(5).finds("pass", "capacity.fit").PublicKey
+		first := w.run("install", "--ssh-key-algorithm", "ed25519").exits(5).finds("pass", "capacity.fit").PublicKey
+		key = w.run("install", "--ssh-key-algorithm", "ecdsa").exits(5).PublicKey
+		w.expect(strings.HasPrefix(first, "ssh-ed25519 "), "the key that was asked for")
 		w.text("install").exits(5).wroteNothing().says("\n"+key+"\n", "write access to "+w.repo.SSHURL())
 		w.expect(strings.HasPrefix(key, "ecdsa-") && w.get(secret(fluxNS)) == nil && w.get(controller("source-controller")) == nil, "a key, and no Flux yet")
 	})

@@ -99,7 +99,7 @@ func (s *leakStory) plantAll(w *world) *world {
 		"TMPDIR="+s.scratch, "FLUXSTRAP_CONFIG=config.yaml", "FLUXSTRAP_COMMIT_MESSAGE="+control,
 		"GITHUB_ACTIONS=true", "GITHUB_STEP_SUMMARY="+filepath.Join(s.keys, "summary.md"), "GITHUB_OUTPUT="+filepath.Join(w.home, "outputs"),
 		"FLUXSTRAP_MANIFESTS="+withLogin(w.host.ReleasesURL, s.plant("the mirror's password", rand.Text())),
-		"FLUXSTRAP_IMAGE_PULL_SECRET=mirror", "FLUXSTRAP_REGISTRY_CREDS=robot:"+s.password("the registry's password"),
+		"FLUXSTRAP_IMAGE_PULL_SECRET="+control, "FLUXSTRAP_REGISTRY_CREDS=robot:"+s.password("the registry's password"),
 		"FLUXSTRAP_SSH_SIGNING_KEY_FILE="+s.keyFile(w, "signing", signingKey), "FLUXSTRAP_SSH_SIGNING_PASSWORD="+passphrase,
 		"SOPS_AGE_KEY="+s.plant("the age key", ageKey.String()), "DB_PASSWORD="+s.password("a value of secrets"),
 		"STATUS_TOKEN="+s.password("the commit status token"), "PROXY_PASSWORD="+s.password("the proxy's password"),
@@ -185,7 +185,7 @@ func (s *leakStory) tell(w *world) {
 	w.step("the other credentials and commands", func(w *world) {
 		w = w.with(s.gpg(w)...)
 		s.run(w, "install", "--auth", "deploy-key", "--verify=false").ok()
-		s.plant("the deploy key", w.secretValue(secret(fluxNS), "identity"))
+		s.plant("the deploy key", w.secretValue(secret(fluxNS+"-git"), "identity"))
 		own, _ := (&world{TB: w, home: s.keys}).sshKey("own")
 		s.plant("the user's SSH key", string(must(os.ReadFile(own))(w)))
 		s.run(w, "rotate", "--private-key-file", own, "--verify=false").ok()

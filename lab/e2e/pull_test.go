@@ -92,6 +92,7 @@ func TestPullRequests(t *testing.T) {
 		w.install("--auth", "token").refused("sync.ahead-of-merge", "flux -n flux-system create secret git NAME", "--secret-name NAME")
 		w.with("DB=x").configured("secrets: [{name: db, fromVariables: {password: DB}}]").
 			refused("sync.ahead-of-merge", "kubectl -n flux-system create secret generic db --from-file password=FILE")
+		w.with("FLUXSTRAP_REGISTRY_CREDS=a:b").install("--image-pull-secret", "mirror").refused("sync.ahead-of-merge", "--type kubernetes.io/dockerconfigjson")
 	})
 	w.step("a request that is closed ends the wait", func(w *world) {
 		w.meanwhile("waiting for the merge", func(string) { w.check(w.repo.ClosePullRequest(w.Context(), 2)) }, "install", "--size", "small", "--wait").

@@ -32,12 +32,12 @@ func TestRefusalsOfTokens(t *testing.T) {
 		"no admin":              {githost.Grant{Scopes: repoScope, Role: githost.Writer}, nil, "credential.keys", []string{"no admin", "--auth token"}},
 		"hidden repository":     {githost.Grant{Kind: githost.FineGrained, Outsider: true}, nil, "repo.access", []string{"does not exist", "hidden"}},
 		"a job's, for a key":    {githost.Grant{Kind: githost.Actions, Contents: githost.Write}, nil, "credential.keys", []string{"personal access token"}},
-		"a job's, to be stored": {githost.Grant{Kind: githost.Actions, Contents: githost.Write}, []string{"--token-auth"}, "credential.usable", []string{"dies with the job", "personal access token"}},
+		"a job's, to be stored": {githost.Grant{Kind: githost.Actions, Contents: githost.Write}, []string{"--token-auth"}, "credential.usable", []string{"dies with the job", "FLUXSTRAP_CLUSTER_TOKEN"}},
 	} {
 		w.try(name, func(w *world) { w.withToken(c.grant).minimal(c.args...).refused(c.id, c.says...) })
 	}
 	w.try("none, or a bad one, which is tried once", func(w *world) {
-		w.with("GITHUB_TOKEN=").minimal().refused("token.valid", "no GitHub token", "GITHUB_TOKEN")
+		w.with("GITHUB_TOKEN=").minimal().refused("token.valid", "no token was found", "GITHUB_TOKEN")
 		w.with("GITHUB_TOKEN=ghp_wrong").minimal().refused("token.valid", "rejects the token from GITHUB_TOKEN")
 		asked := slices.DeleteFunc(w.host.Requests(), func(r traffic.Request) bool { return strings.Contains(r.Path, "/download/") })
 		w.expect(len(asked) == 1, "one request with the token, but saw %v", asked)
