@@ -76,8 +76,8 @@ func testGiteaPullRequests(t *testing.T, l *lab.Lab) {
 func (dial dialer) testPullRequests(t *testing.T, l *lab.Lab, styles ...githost.MergeStyle) {
 	host, repo := newRepo(t, l)
 	ctx, f := t.Context(), dial.to(t, host, host.Org, "fleet", host.Token)
-	write := func(branch, file, content string) string {
-		return must(repo.Commit(ctx, branch, githost.Change{Files: map[string]string{file: content}}))(t)
+	write := func(branch, file, content string) {
+		must(repo.Commit(ctx, branch, githost.Change{Files: map[string]string{file: content}}))(t)
 	}
 	check(t, repo.Protect(ctx, "main", githost.Ruleset))
 	if rules := must(f.Rules(ctx, "main"))(t); len(rules) != 1 || rules[0].Type != "pull_request" || !rules[0].Binding {

@@ -44,8 +44,8 @@ func TestAppsAndClusterTokens(t *testing.T) {
 		w.expect(len(w.keys()) == 0 && w.get(secret(fluxNS)) == nil, "the key and its Secret to be gone")
 		w.syncs()
 	})
-	w.step("a token that can only read leaves it so", func(w *world) {
-		admin.withToken(githost.Grant{Kind: githost.Actions, Contents: githost.Read}).run("install").unchanged().finds("pass", "credential.usable")
+	admin.step("a token that can only read leaves it so", func(w *world) {
+		w.withToken(githost.Grant{Kind: githost.Actions, Contents: githost.Read}).run("install").unchanged().finds("pass", "credential.usable")
 	})
 	w.step("an App that is gone is named, and another takes its place", func(w *world) {
 		w.run("rotate").refused("credential.usable", "this very key")
