@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sourcesecret"
@@ -89,6 +90,33 @@ func (f *Facts) Credential(ctx context.Context, name, gitURL string) Credential 
 		c.Expires, c.Test = f.tryToken(ctx, string(data[sourcesecret.UsernameSecretKey]), token)
 	}
 	return c
+}
+
+// Trial is Facts.Credential, with its context bound.
+type Trial func(name, gitURL string) Credential
+
+// TryAhead starts on the credential that the cluster fetches with now, which is the likeliest
+// to be asked for. Its test takes many round trips, and the caller can work meanwhile.
+func (f *Facts) TryAhead(ctx context.Context) Trial {
+	try := func(name, gitURL string) Credential { return f.Credential(ctx, name, gitURL) }
+	if !f.Install.FromGit() || !f.Target.Is(f.Install.Source.Spec.URL) || f.Repo.Head.Err != nil {
+		return try
+	}
+	liveName, liveURL := f.Install.SecretName(), f.Install.Source.Spec.URL
+	ahead, cancel := context.WithCancel(ctx)
+	live := sync.OnceValue(func() Credential {
+		defer cancel()
+		return f.Credential(ahead, liveName, liveURL)
+	})
+	go live()
+	return func(name, gitURL string) Credential {
+		if name == liveName && gitURL == liveURL {
+			return live()
+		}
+		cancel()
+		live()
+		return try(name, gitURL)
+	}
 }
 
 // movesHost reports whether the cluster fetches over HTTPS from another host than the target's, which must not see its credential.

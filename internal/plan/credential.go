@@ -43,7 +43,7 @@ func (p *Plan) planCredential(ctx context.Context, f *facts.Facts, rotate bool) 
 			former = now.Secret
 		}
 	}
-	request.Owner, request.Current = Owner(f, name), f.Credential(ctx, name, wanted.URL)
+	request.Owner, request.Current = Owner(f, name), p.try(name, wanted.URL)
 	if current := request.Current.Secret.Value; current != nil {
 		former = cmp.Or(former, current.Annotations[creds.ReplacesAnnotation])
 	}

@@ -95,11 +95,13 @@ type Plan struct {
 
 	// Answers is filled by Ask.
 	Answers Answers
+
+	try facts.Trial
 }
 
 // Make plans an install.
 func Make(ctx context.Context, f *facts.Facts) (*Plan, error) {
-	p := start(f)
+	p := start(ctx, f)
 	if err := p.draft(ctx, f); err != nil {
 		return nil, err
 	}
@@ -118,7 +120,7 @@ func Make(ctx context.Context, f *facts.Facts) (*Plan, error) {
 // Observe describes the install as it stands, changing no file: its objects
 // show how the cluster has drifted from Git, and its credential whether that works.
 func Observe(ctx context.Context, f *facts.Facts) (*Plan, error) {
-	p := start(f)
+	p := start(ctx, f)
 	if err := p.observe(ctx, f); err != nil {
 		return nil, err
 	}
@@ -128,7 +130,7 @@ func Observe(ctx context.Context, f *facts.Facts) (*Plan, error) {
 
 // Rotation plans a new credential for a running install, and nothing else.
 func Rotation(ctx context.Context, f *facts.Facts) (*Plan, error) {
-	p := start(f)
+	p := start(ctx, f)
 	if err := p.observe(ctx, f); err != nil {
 		return nil, err
 	}
@@ -136,11 +138,12 @@ func Rotation(ctx context.Context, f *facts.Facts) (*Plan, error) {
 	return p, p.planCredential(ctx, f, true)
 }
 
-func start(f *facts.Facts) *Plan {
+func start(ctx context.Context, f *facts.Facts) *Plan {
 	p := &Plan{
 		Kind:   Update,
 		Layout: render.Layout{Path: cmp.Or(f.Target.Path, "."), Namespace: f.Install.Namespace},
 		Head:   f.Repo.Head.Value,
+		try:    f.TryAhead(ctx),
 	}
 	var err error
 	if p.Installed, err = ReadInstalled(f, p.Layout); err != nil {
