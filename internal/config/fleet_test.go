@@ -29,6 +29,13 @@ clusters:
 	}
 }
 
+func TestQuotedNumbersAndTruthsReadLikeBareOnes(t *testing.T) {
+	c := mustLoad(t, `{"lockdown": "true", "sync": {"prune": 'false'}, "clusters": [{"name": "a", "wave": "2"}]}`).Fleet[0]
+	if c.Wave != 2 || !c.Lockdown || *c.Root.Prune {
+		t.Errorf("wave %d, lockdown %t, prune %t; want 2, true and false", c.Wave, c.Lockdown, *c.Root.Prune)
+	}
+}
+
 func TestOneProblemIsNamedOnce(t *testing.T) {
 	const two = "clusters: [{name: a}, {name: b}]"
 	for _, tt := range []struct{ file, words, want string }{

@@ -55,6 +55,9 @@ func (w *walker) walk(node *yaml.Node, t reflect.Type, path string, choices []st
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
+	if node.Tag == "!!str" && (t.Kind() == reflect.Int || t.Kind() == reflect.Bool) {
+		node.Style, node.Tag = 0, "" // templates quote every value
+	}
 	switch kind := t.Kind(); {
 	case node.Tag == "!!null":
 	case node.Kind == yaml.MappingNode && kind == reflect.Struct:
