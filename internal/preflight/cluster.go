@@ -109,7 +109,7 @@ func (s subject) makesPods() bool {
 }
 
 func terminating(s subject) (findings finding.List) {
-	const fix = "let the deletion finish: remove the finalizers of what holds it, once you are sure that nothing needs them"
+	const fix = "run again when it is gone; if it is stuck, remove the finalizers that hold it, once you are sure that nothing needs them"
 	holders := func(keep func(kind, namespace string) bool) (names []string) {
 		for _, o := range s.Cluster.Objects.Value {
 			if len(o.GetFinalizers()) > 0 && keep(o.GetKind(), o.GetNamespace()) {

@@ -79,10 +79,14 @@ func (w *world) patch(r ref, merge string) {
 }
 
 // remove deletes an object, and waits until it is gone.
+// remove waits for the deletion to end, as kubectl does. Flux may have made the object again by then.
 func (w *world) remove(r ref) {
 	w.Helper()
 	w.check(client.IgnoreNotFound(w.cluster.Client.Delete(w.Context(), r.object())))
-	w.await(r.name+" to go", func() bool { return w.get(r) == nil })
+	w.await(r.name+" to go", func() bool {
+		left := w.get(r)
+		return left == nil || left.GetDeletionTimestamp() == nil
+	})
 }
 
 func (w *world) deployment(name string) *appsv1.Deployment {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -171,7 +172,9 @@ func (s *leakStory) tell(w *world) {
 		s.plant("the App's key", app.Key)
 		s.run(asApp.with("KUBECONFIG=none", "FLUXSTRAP_APP_PRIVATE_KEY=", "FLUXSTRAP_APP_PRIVATE_KEY_FILE="+app.Key), "preflight", inURL).exits(2)
 		asApp = asApp.with("FLUXSTRAP_AUTH=github-app", "FLUXSTRAP_PULL_REQUEST=true", "FLUXSTRAP_PATH="+path)
-		s.run(asApp, "install", inURL, "--dry-run").ok().says("kustomization.yaml")
+		if r := s.run(asApp, "install", inURL, "--dry-run").ok(); !slices.Contains(r.args, "junit") { // which holds no plan
+			r.says("kustomization.yaml")
+		}
 		s.run(asApp, "install", inURL).exits(5)
 		w.merge(1, githost.MergeCommit)
 		s.run(asApp, "install", inURL).ok()

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"testing"
 
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"github.com/fluxstrap/fluxstrap/lab/githost"
 )
 
@@ -74,9 +72,9 @@ func (l *life) damage() {
 	case "secret":
 		l.remove(secret(fluxNS))
 	case "crd":
-		l.check(client.IgnoreNotFound(l.cluster.Client.Delete(l.Context(), crd("helmcharts.source.toolkit.fluxcd.io").object())))
+		l.remove(crd("helmcharts.source.toolkit.fluxcd.io"))
 	case "deleted":
-		l.check(client.IgnoreNotFound(l.cluster.Client.Delete(l.Context(), controller("source-controller").object())))
+		l.remove(controller("source-controller"))
 	case "stopped":
 		l.patch(controller("kustomize-controller"), `{"spec":{"replicas":0}}`)
 	}
