@@ -8,8 +8,6 @@ package placement
 import (
 	"maps"
 	"slices"
-	"strings"
-	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,11 +31,10 @@ type node struct {
 }
 
 type pod struct {
-	namespace unique.Handle[string]
-	name      string
-	requests  Resources
-	started   int64
-	priority  int32
+	name     string // namespace/name
+	requests Resources
+	started  int64
+	priority int32
 }
 
 // NewCluster returns a cluster with no nodes.
@@ -69,11 +66,10 @@ func (c *Cluster) AddPod(p *corev1.Pod) {
 		started = *p.Status.StartTime
 	}
 	c.pods[p.Spec.NodeName] = append(c.pods[p.Spec.NodeName], pod{
-		namespace: unique.Make(p.Namespace),
-		name:      strings.Clone(p.Name),
-		requests:  podResources(resourcehelper.PodRequests(p, resourcehelper.PodResourcesOptions{UseStatusResources: true})),
-		started:   started.Unix(),
-		priority:  schedulinghelper.PodPriority(p),
+		name:     p.Namespace + "/" + p.Name,
+		requests: podResources(resourcehelper.PodRequests(p, resourcehelper.PodResourcesOptions{UseStatusResources: true})),
+		started:  started.Unix(),
+		priority: schedulinghelper.PodPriority(p),
 	})
 	c.addRepellents(p)
 }

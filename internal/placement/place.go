@@ -122,7 +122,7 @@ func (p *problem) atRisk() []string {
 		}
 		if strongest != nil {
 			for _, v := range p.victims(s, strongest) {
-				byPriority[v.priority] = append(byPriority[v.priority], v.namespace.Value()+"/"+v.name)
+				byPriority[v.priority] = append(byPriority[v.priority], v.name)
 			}
 		}
 	}

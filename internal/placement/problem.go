@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 )
 
 // A problem is one Request laid over the cluster.
@@ -20,16 +19,16 @@ type problem struct {
 
 func (c *Cluster) newProblem(req Request) *problem {
 	p := &problem{tallies: make([]tally, len(req.Workloads))}
-	owners := map[types.NamespacedName]*workload{} // nil for a pod that leaves
+	owners := map[string]*workload{} // by namespace/name; nil for a pod that leaves
 	for i, in := range req.Workloads {
 		w := newWorkload(in, i)
 		p.workloads = append(p.workloads, w)
 		for _, name := range in.Running {
-			owners[types.NamespacedName{Namespace: in.Deployment.Namespace, Name: name}] = w
+			owners[in.Deployment.Namespace+"/"+name] = w
 		}
 	}
 	for _, name := range req.Leaving {
-		owners[name] = nil
+		owners[name.String()] = nil
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.nodes)) {
 		p.addSite(c.nodes[name], c.pods[name], owners)
@@ -46,7 +45,7 @@ func (c *Cluster) newProblem(req Request) *problem {
 	return p
 }
 
-func (p *problem) addSite(n *node, pods []pod, owners map[types.NamespacedName]*workload) {
+func (p *problem) addSite(n *node, pods []pod, owners map[string]*workload) {
 	s := site{node: n, room: n.allocatable, others: pods, open: make([]bool, len(p.workloads))}
 	_, s.named = n.identity.Labels[corev1.LabelHostname]
 	for _, w := range p.workloads {
@@ -55,7 +54,7 @@ func (p *problem) addSite(n *node, pods []pod, owners map[types.NamespacedName]*
 	}
 	// Backwards, so that a deletion moves no pod that is still to come.
 	for i, bound := range slices.Backward(pods) {
-		w, ours := owners[types.NamespacedName{Namespace: bound.namespace.Value(), Name: bound.name}]
+		w, ours := owners[bound.name]
 		if !ours {
 			s.room = s.room.minus(bound.requests)
 			continue
