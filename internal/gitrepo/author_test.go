@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -51,9 +50,6 @@ func sshKey(s *server, file string) (config.Commit, string) {
 
 // openPGPKey makes the key in Go, since gpg would start an agent to make one.
 func openPGPKey(s *server, file string) (config.Commit, string) {
-	if _, err := exec.LookPath("gpg"); err != nil {
-		s.t.Skip("Git needs gpg to check the signature")
-	}
 	entity, err := openpgp.NewEntity("Test", "", "test@example.com", nil)
 	check(s.t, err)
 	check(s.t, entity.EncryptPrivateKeys([]byte("right"), nil))
