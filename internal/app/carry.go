@@ -79,7 +79,7 @@ func (m *member) prove(ctx context.Context, run bootstrap.Result) error {
 			return err
 		}
 		// The work is done, so this cannot be a refusal; but the weaker proof is not passed over in silence.
-		a.Out.Findings(refusal.Findings.Waive([]finding.ID{finding.ProbeSafe, finding.ClusterRights}))
+		a.Out.Findings(refusal.Findings.Waive([]finding.ID{finding.ProbeSafe, finding.ClusterPermissions}))
 		passive.Reason = "no probe could be pushed"
 		a.Out.Conclude("Flux %s has fetched and applied the repository.", p.Components.Version)
 	}

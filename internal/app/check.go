@@ -75,15 +75,15 @@ func (a *App) check(ctx context.Context, f *facts.Facts, dryRun bool) (*plan.Pla
 	if err != nil {
 		return nil, err
 	}
-	rights := p.Rights()
+	rights := p.Permissions()
 	if p.Root != nil {
-		rights = append(rights, diagnose.Rights(p.Root)...)
+		rights = append(rights, diagnose.Permissions(p.Root)...)
 	}
 	p.Ask(ctx, f, rights)
 
 	findings := preflight.Install(f, p, dryRun)
 	if a.probes() && a.Config.Probe == config.CommitProbe && !p.Empty() && findings.Err() == nil && p.Source != nil {
-		if harm := verify.Harm(ctx, f, p.Source); harm != "" {
+		if harm := verify.CommitProbeBlocker(ctx, f, p.Source); harm != "" {
 			findings = append(findings, verify.Unsafe(harm))
 		}
 	}

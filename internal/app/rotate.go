@@ -27,7 +27,7 @@ func (m *member) planRotation(ctx context.Context) (err error) {
 		return err
 	}
 	if m.plan.Root != nil {
-		m.plan.Ask(ctx, m.facts, append(m.plan.Rights(), diagnose.Rights(m.plan.Root)...))
+		m.plan.Ask(ctx, m.facts, append(m.plan.Permissions(), diagnose.Permissions(m.plan.Root)...))
 	}
 	m.showTarget(m.facts, "")
 	if err := m.judge(ctx, preflight.Rotate(m.facts, m.plan)); err != nil {

@@ -93,7 +93,7 @@ func (r byHand) ReconcileComponents(ctx context.Context, _ string, _ install.Opt
 	}
 	r.committed = true
 	if r.plan.Pause {
-		if err := r.Kube.Pause(ctx, r.sync.Kustomization); err != nil {
+		if err := r.Kube.Suspend(ctx, r.sync.Kustomization); err != nil {
 			return err
 		}
 	}

@@ -38,7 +38,7 @@ func (r *run) register(ctx context.Context) error {
 	var key forge.Key
 	err := retryFor(ctx, lagging, func() (err error) {
 		// An interrupt must not leave us unsure whether there is a key to remove.
-		ctx, cancel := finding.Tidying(ctx)
+		ctx, cancel := finding.CleanupContext(ctx)
 		defer cancel()
 		key, err = r.Forge.AddKey(ctx, *c.Register)
 		return err
@@ -85,7 +85,7 @@ func (r *run) ReconcileSourceSecret(ctx context.Context, _ sourcesecret.Options)
 // writeSecret moves the Secret from one state to the next. Nil is no Secret.
 func (r *run) writeSecret(ctx context.Context, from, to *corev1.Secret) error {
 	owner := client.FieldOwner(cluster.Manager)
-	err := retry.OnError(retry.DefaultBackoff, cluster.Passing, func() error {
+	err := retry.OnError(retry.DefaultBackoff, cluster.IsTransient, func() error {
 		switch {
 		case from == nil:
 			return r.Kube.Create(ctx, to.DeepCopy(), owner)
@@ -127,7 +127,7 @@ func (r *run) retire(ctx context.Context) error {
 
 // undo takes the new credential back after a run that came to nothing.
 func (r *run) undo(ctx context.Context) error {
-	ctx, cancel := finding.Tidying(ctx)
+	ctx, cancel := finding.CleanupContext(ctx)
 	defer cancel()
 	if c := r.plan.Credential; r.wroteSecret {
 		if err := r.writeSecret(ctx, c.During, c.Before); err != nil {

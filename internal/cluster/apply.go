@@ -79,7 +79,7 @@ func (c *Client) applyAll(ctx context.Context, objects []*unstructured.Unstructu
 
 func (c *Client) apply(ctx context.Context, object *unstructured.Unstructured) error {
 	// Discovery learns of a new CRD a moment after it is established.
-	passing := func(err error) bool { return meta.IsNoMatchError(err) || Passing(err) }
+	passing := func(err error) bool { return meta.IsNoMatchError(err) || IsTransient(err) }
 	err := retry.OnError(wait.Backoff{Steps: 7, Duration: 50 * time.Millisecond, Factor: 2}, passing, func() error {
 		return c.Client.Apply(ctx, client.ApplyConfigurationFromUnstructured(object.DeepCopy()), client.FieldOwner(managerFor(object)), client.ForceOwnership)
 	})
@@ -101,8 +101,8 @@ func (c *Client) awaitEstablished(ctx context.Context, count int) error {
 	})
 }
 
-// Passing reports whether the same request may well succeed in a moment.
-func Passing(err error) bool {
+// IsTransient reports whether the same request may well succeed in a moment.
+func IsTransient(err error) bool {
 	return apierrors.IsServiceUnavailable(err) || apierrors.IsServerTimeout(err) || apierrors.IsTimeout(err) ||
 		apierrors.IsTooManyRequests(err) || apierrors.IsInternalError(err) && Classify(err) == Unanswered
 }

@@ -51,8 +51,8 @@ const (
 	Unanswered
 	// NoSuchKind is a kind or version that the server does not serve.
 	NoSuchKind
-	// NoRights is RBAC, refusing the caller.
-	NoRights
+	// NoPermission is RBAC, refusing the caller.
+	NoPermission
 	// Malformed is an object that its schema rejects.
 	Malformed
 	// Immutable is a change that only a new object could have, which Flux makes if it is told to force.
@@ -75,7 +75,7 @@ func Classify(err error) Answer {
 	case says("admission webhook", "failed calling webhook", "ValidatingAdmissionPolicy", "violates PodSecurity"):
 		return Denied
 	case apierrors.IsForbidden(err) && says(" cannot ", "attempting to grant RBAC permissions"):
-		return NoRights
+		return NoPermission
 	case says("immutable", "Forbidden: updates to", "can not be less than"):
 		return Immutable
 	case says("failed to create typed patch object"), apierrors.IsInvalid(err) && !says("storedVersions"):

@@ -22,9 +22,9 @@ type Lease struct{ Namespace, Name string }
 // InstallLease is held by install, rotate and uninstall.
 func InstallLease() Lease { return Lease{metav1.NamespaceSystem, "fluxstrap"} }
 
-// Rights returns what holding the Lease takes.
-func (l Lease) Rights() []Right {
-	return Rights("coordination.k8s.io", "leases", l.Namespace, "get", "create", "update")
+// Permissions returns what holding the Lease takes.
+func (l Lease) Permissions() []Permission {
+	return Permissions("coordination.k8s.io", "leases", l.Namespace, "get", "create", "update")
 }
 
 var errLeaseLost = errors.New("lost the Lease that keeps other runs out")

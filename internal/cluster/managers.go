@@ -15,10 +15,10 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 )
 
-// Succeed makes object the next form of live. If kustomize-controller applied that one, object
+// InheritOwnerLabels makes object the next form of live. If kustomize-controller applied that one, object
 // takes its labels and is applied in its name. Under another, a field that Git no longer has would
 // stay, and it may be the very field that stops the controller.
-func Succeed(object, live *unstructured.Unstructured) {
+func InheritOwnerLabels(object, live *unstructured.Unstructured) {
 	if live != nil && !fieldsOf(live, flux.Kustomize).Empty() {
 		owner := live.GetLabels()
 		object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{flux.OwnerNameLabel: owner[flux.OwnerNameLabel], flux.OwnerNamespaceLabel: owner[flux.OwnerNamespaceLabel]}))

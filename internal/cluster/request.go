@@ -12,8 +12,8 @@ import (
 	"k8s.io/client-go/util/retry"
 )
 
-// pausedAnnotation tells a suspension by fluxstrap, which the next run lifts, from one by a person, which none does.
-const pausedAnnotation = "fluxstrap/paused"
+// suspendedAnnotation tells a suspension by fluxstrap, which the next run lifts, from one by a person, which none does.
+const suspendedAnnotation = "fluxstrap/paused"
 
 // Request is one request that a controller reconcile an object now.
 type Request struct {
@@ -29,24 +29,26 @@ func (c *Client) Reconcile(ctx context.Context, kind string, key types.Namespace
 	return Request{Token: token, ResourceVersion: version}, err
 }
 
-// Pause suspends a Kustomization, in a way that Paused recognises.
-func (c *Client) Pause(ctx context.Context, key types.NamespacedName) error {
-	_, err := c.merge(ctx, kustomizev1.KustomizationKind, key, `{"metadata":{"annotations":{"`+pausedAnnotation+`":"true"}},"spec":{"suspend":true}}`)
+// Suspend suspends a Kustomization, in a way that SuspendedByFluxstrap recognises.
+func (c *Client) Suspend(ctx context.Context, key types.NamespacedName) error {
+	_, err := c.merge(ctx, kustomizev1.KustomizationKind, key, `{"metadata":{"annotations":{"`+suspendedAnnotation+`":"true"}},"spec":{"suspend":true}}`)
 	return err
 }
 
-// Resume undoes Pause.
+// Resume undoes Suspend.
 func (c *Client) Resume(ctx context.Context, key types.NamespacedName) error {
-	_, err := c.merge(ctx, kustomizev1.KustomizationKind, key, `{"metadata":{"annotations":{"`+pausedAnnotation+`":null}},"spec":{"suspend":null}}`)
+	_, err := c.merge(ctx, kustomizev1.KustomizationKind, key, `{"metadata":{"annotations":{"`+suspendedAnnotation+`":null}},"spec":{"suspend":null}}`)
 	return err
 }
 
-// Paused reports whether a run of fluxstrap that did not finish left a Kustomization suspended.
-func Paused(k *kustomizev1.Kustomization) bool { return k.Annotations[pausedAnnotation] != "" }
+// SuspendedByFluxstrap reports whether a run of fluxstrap that did not finish left a Kustomization suspended.
+func SuspendedByFluxstrap(k *kustomizev1.Kustomization) bool {
+	return k.Annotations[suspendedAnnotation] != ""
+}
 
 func (c *Client) merge(ctx context.Context, kind string, key types.NamespacedName, patch string) (resourceVersion string, err error) {
 	resource := c.dynamic.Resource(FluxResource(kind)).Namespace(key.Namespace)
-	err = retry.OnError(retry.DefaultBackoff, Passing, func() error {
+	err = retry.OnError(retry.DefaultBackoff, IsTransient, func() error {
 		patched, err := resource.Patch(ctx, key.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{FieldManager: Manager})
 		if err == nil {
 			resourceVersion = patched.GetResourceVersion()

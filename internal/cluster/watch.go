@@ -66,7 +66,7 @@ func Watch[T any](ctx context.Context, c *Client, s Selection, changed Signal) *
 			if apierrors.IsForbidden(err) {
 				return
 			}
-			if !Passing(err) {
+			if !IsTransient(err) {
 				m.settle()
 			}
 			select {

@@ -32,9 +32,9 @@ type Request struct {
 	Key config.Key
 	// MustWrite says that image automation pushes through this credential.
 	MustWrite bool
-	// ByHand says that a person registers a new key. Pending is the one that an earlier run has shown.
-	ByHand  bool
-	Pending facts.Credential
+	// ManualRegistration says that a person registers a new key. Pending is the one that an earlier run has shown.
+	ManualRegistration bool
+	Pending            facts.Credential
 
 	Username string
 	Token    secret.Value

@@ -85,8 +85,8 @@ func TestDecide(t *testing.T) {
 			func(r *Request) { r.Auth, r.Token, r.Username = config.Token, "t", "git" },
 			key + "+password+username, password+username, retire 1",
 		},
-		"a key for a person to register is not registered": {func(r *Request) { r.ByHand, r.Rotate = true, true }, key + ", " + key + ", retire 1"},
-		"a pending key that is in use by now goes":         {func(r *Request) { r.ByHand, r.Pending = true, r.Current }, "discard"},
+		"a key for a person to register is not registered": {func(r *Request) { r.ManualRegistration, r.Rotate = true, true }, key + ", " + key + ", retire 1"},
+		"a pending key that is in use by now goes":         {func(r *Request) { r.ManualRegistration, r.Pending = true, r.Current }, "discard"},
 		"an App gets a Secret of its own, and the former goes with its key": {func(r *Request) {
 			r.Auth, r.Was, r.Former, r.Current = config.GitHubApp, "", r.Current, facts.Credential{}
 		}, app + ", " + app + ", retire 1, discard"},

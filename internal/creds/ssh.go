@@ -64,7 +64,7 @@ func (p *Plan) decideKey(r Request, entries map[string][]byte) error {
 		}
 		p.Why, title = "from "+r.Key.PrivateKeyFile, "Flux, supplied by its owner"
 	}
-	if p.Pair = &pair; r.ByHand {
+	if p.Pair = &pair; r.ManualRegistration {
 		p.Awaited = &Awaited{Made: made, Writes: writes, replaces: cmp.Or(r.Pending.Secret.Value, &corev1.Secret{}).ResourceVersion}
 	} else if find(r.Keys.Value, pair) == nil {
 		p.Register = &forge.Key{Title: title, Public: string(bytes.TrimSpace(pair.Public())), ReadOnly: !writes}

@@ -135,11 +135,11 @@ func SyncOf(k *kustomizev1.Kustomization) Sync {
 	return Sync{k.Spec.SourceRef.Kind, facts.SourceKey(k), types.NamespacedName{Namespace: k.Namespace, Name: k.Name}}
 }
 
-// Rights returns what the waits on a root take. The pods, their events and logs only sharpen a diagnosis.
-func Rights(root *kustomizev1.Kustomization) []cluster.Right {
+// Permissions returns what the waits on a root take. The pods, their events and logs only sharpen a diagnosis.
+func Permissions(root *kustomizev1.Kustomization) []cluster.Permission {
 	sources := cluster.FluxResource(root.Spec.SourceRef.Kind)
 	return append(
-		cluster.Rights(sources.Group, sources.Resource, facts.SourceKey(root).Namespace, "list", "watch", "patch"),
-		cluster.Rights(kustomizev1.GroupVersion.Group, "kustomizations", root.Namespace, "list", "watch", "patch")...,
+		cluster.Permissions(sources.Group, sources.Resource, facts.SourceKey(root).Namespace, "list", "watch", "patch"),
+		cluster.Permissions(kustomizev1.GroupVersion.Group, "kustomizations", root.Namespace, "list", "watch", "patch")...,
 	)
 }

@@ -7,7 +7,7 @@ type ID string
 const (
 	ClusterReachable    ID = "cluster.reachable"
 	ClusterVersion      ID = "cluster.version"
-	ClusterRights       ID = "cluster.rights"
+	ClusterPermissions  ID = "cluster.rights"
 	ClusterControlPlane ID = "cluster.control-plane"
 	ClusterAdmission    ID = "cluster.admission"
 	ClusterTerminating  ID = "cluster.terminating"
@@ -92,7 +92,7 @@ const (
 // a run before its first write, or leave it nothing to go on with.
 func Waivable() []ID {
 	return []ID{
-		ClusterVersion, ClusterRights, ClusterControlPlane, ClusterAdmission, ClusterTerminating,
+		ClusterVersion, ClusterPermissions, ClusterControlPlane, ClusterAdmission, ClusterTerminating,
 		CapacityFit, CapacityEviction, CapacityQuota, CapacityLimits, CapacityStorage,
 		CRDPresent, CRDStoredVersions, CRDInUse,
 		FluxDowngrade, FluxForeign, FluxHandEdits, FluxShardInUse,

@@ -24,7 +24,7 @@ import (
 // Answers is what the API server said when asked about the plan. Asking changes nothing.
 type Answers struct {
 	// Lacking are the rights that the run uses and the caller does not have.
-	Lacking facts.Fact[[]cluster.Right]
+	Lacking facts.Fact[[]cluster.Permission]
 	// Flux holds the dry runs of Flux's changed objects and of their pods.
 	Flux []Answer
 	// Root holds those of the user's objects in the cluster's path.
@@ -42,13 +42,13 @@ type Answer struct {
 }
 
 // Ask puts the plan to the API server, by dry runs and reviews of the given rights.
-func (p *Plan) Ask(ctx context.Context, f *facts.Facts, rights []cluster.Right) {
+func (p *Plan) Ask(ctx context.Context, f *facts.Facts, rights []cluster.Permission) {
 	if f.Kube == nil {
 		return
 	}
 	var reviews sync.WaitGroup
 	defer reviews.Wait()
-	reviews.Go(func() { p.Answers.Lacking.Value, p.Answers.Lacking.Err = f.Kube.Lacking(ctx, rights) })
+	reviews.Go(func() { p.Answers.Lacking.Value, p.Answers.Lacking.Err = f.Kube.MissingPermissions(ctx, rights) })
 
 	if len(p.Edits) > 0 {
 		p.Answers.Unsigned = !f.Accepts(ctx, p.Source) || f.Install.FromGit() && !f.Accepts(ctx, f.Install.Source)
@@ -68,7 +68,7 @@ func (p *Plan) Ask(ctx context.Context, f *facts.Facts, rights []cluster.Right) 
 		_, err := f.Kube.DryRun(ctx, a.Unstructured)
 		if cluster.Classify(err) == cluster.Malformed { // it may only clash with fields that Flux would remove
 			live, _ := f.Kube.Live(ctx, a.Unstructured)
-			cluster.Succeed(a.Unstructured, live)
+			cluster.InheritOwnerLabels(a.Unstructured, live)
 			_, err = f.Kube.DryRun(ctx, a.Unstructured)
 		}
 		p.Answers.Root[i].Err = err
@@ -115,7 +115,7 @@ func (p *Plan) untried(f *facts.Facts) []Answer {
 	var answers []Answer
 	for _, o := range p.Scan.Root.Objects {
 		id := object.UnstructuredToObjMetadata(o.Unstructured).String()
-		if !o.Encrypted && !ssautils.IsSecret(o.Unstructured) && !leftAlone(o.Unstructured) && !p.isFlux(o) &&
+		if !o.Encrypted && !ssautils.IsSecret(o.Unstructured) && !isIgnoredByFlux(o.Unstructured) && !p.isFlux(o) &&
 			!slices.ContainsFunc(applied, func(ref kustomizev1.ResourceRef) bool { return ref.ID == id }) {
 			answers = append(answers, Answer{Object: o})
 		}
@@ -123,33 +123,33 @@ func (p *Plan) untried(f *facts.Facts) []Answer {
 	return answers
 }
 
-// Rights returns what carrying out the plan takes, apart from watching Flux at work.
-func (p *Plan) Rights() []cluster.Right {
+// Permissions returns what carrying out the plan takes, apart from watching Flux at work.
+func (p *Plan) Permissions() []cluster.Permission {
 	namespace := p.Layout.Namespace
-	rights := cluster.Rights("", "secrets", namespace, "get")
+	rights := cluster.Permissions("", "secrets", namespace, "get")
 	if p.Empty() {
 		return rights
 	}
-	rights = append(rights, cluster.InstallLease().Rights()...)
+	rights = append(rights, cluster.InstallLease().Permissions()...)
 	if p.Credential.During != nil || p.Credential.After != nil {
-		rights = append(rights, cluster.Rights("", "secrets", namespace, "create", "patch")...)
+		rights = append(rights, cluster.Permissions("", "secrets", namespace, "create", "patch")...)
 	}
 	if len(p.Credential.Discard) > 0 {
-		rights = append(rights, cluster.Rights("", "secrets", namespace, "delete")...)
+		rights = append(rights, cluster.Permissions("", "secrets", namespace, "delete")...)
 	}
 	for _, o := range p.Changed() {
 		if p.ByHand() || slices.Contains(p.Inputs, o) || o == p.SourceObject() {
-			rights = append(rights, cluster.RightsOn(o.Unstructured, "create", "patch")...)
+			rights = append(rights, cluster.PermissionsOn(o.Unstructured, "create", "patch")...)
 		}
 	}
 	for _, o := range p.Remove {
-		rights = append(rights, cluster.RightsOn(o, "delete")...)
+		rights = append(rights, cluster.PermissionsOn(o, "delete")...)
 	}
 	for _, crd := range p.Migrate {
-		rights = append(rights, cluster.Rights(crd.Spec.Group, crd.Spec.Names.Plural, "", "list", "patch")...)
+		rights = append(rights, cluster.Permissions(crd.Spec.Group, crd.Spec.Names.Plural, "", "list", "patch")...)
 	}
 	if len(p.Restart) > 0 {
-		rights = append(rights, cluster.Rights("", "pods", namespace, "delete")...)
+		rights = append(rights, cluster.Permissions("", "pods", namespace, "delete")...)
 	}
 	return rights
 }

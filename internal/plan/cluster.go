@@ -27,14 +27,14 @@ func (p *Plan) planCluster(ctx context.Context, f *facts.Facts) {
 	p.compare(ctx, f)
 	// A field that Git no longer has shows as no difference, and may be what keeps a controller down.
 	for _, o := range p.Objects {
-		if d := facts.Named(f.Install.Deployments, o.GetName()); o.GetKind() == "Deployment" && o.Action == Keep && !leftAlone(o.Live) && d != nil && facts.Down(d) && *d.Spec.Replicas > 0 {
+		if d := facts.Named(f.Install.Deployments, o.GetName()); o.GetKind() == "Deployment" && o.Action == Keep && !isIgnoredByFlux(o.Live) && d != nil && facts.Down(d) && *d.Spec.Replicas > 0 {
 			o.Action = Change
 		}
 	}
 	p.Kind = p.kind(f)
 	if root := facts.Named(f.Install.Kustomizations, p.Layout.Namespace); root != nil && p.ByHand() {
 		justMerged := f.Config.PullRequest && len(p.Changed()) > 0 && !strings.HasSuffix(root.Status.LastAppliedRevision, p.Head.Commit())
-		p.Pause = len(p.Edits) > 0 || justMerged || p.Repoints || cluster.Paused(root)
+		p.Pause = len(p.Edits) > 0 || justMerged || p.Repoints || cluster.SuspendedByFluxstrap(root)
 	}
 	p.planRemovals(f)
 	p.removeInputs(ctx, f)
@@ -61,7 +61,7 @@ func (p *Plan) kind(f *facts.Facts) Kind {
 		return Install
 	case root == nil:
 		return Restore
-	case root.Status.LastAppliedRevision == "", f.Install.Source == nil, p.Repoints, cluster.Paused(root):
+	case root.Status.LastAppliedRevision == "", f.Install.Source == nil, p.Repoints, cluster.SuspendedByFluxstrap(root):
 		return Repair
 	}
 	for _, name := range flux.Core() {

@@ -48,7 +48,7 @@ func (p *Plan) planCredential(ctx context.Context, f *facts.Facts, rotate bool) 
 		former = cmp.Or(former, current.Annotations[creds.ReplacesAnnotation])
 	}
 	request.Former = p.leftBehind(ctx, f, former)
-	if request.ByHand && request.Auth == config.DeployKey {
+	if request.ManualRegistration && request.Auth == config.DeployKey {
 		request.Pending = f.Credential(ctx, facts.PendingName(name), "")
 	}
 	if p.Credential, err = creds.Decide(request); err != nil {
@@ -71,7 +71,7 @@ func (p *Plan) planCredential(ctx context.Context, f *facts.Facts, rotate bool) 
 func offered(f *facts.Facts) creds.Request {
 	cfg, r := f.Config, &f.Repo
 	request := creds.Request{
-		Keys: r.Keys, Key: cfg.Key, ByHand: cfg.Auth == config.SSHKey || f.Forge == nil, CA: f.CA,
+		Keys: r.Keys, Key: cfg.Key, ManualRegistration: cfg.Auth == config.SSHKey || f.Forge == nil, CA: f.CA,
 		Username: facts.ClusterUsername(cfg), Token: cmp.Or(r.ClusterToken.Value, r.Token.Value), ForCluster: r.ClusterToken.Value != "",
 	}
 	if r.Installation != nil {

@@ -74,7 +74,7 @@ func (p *Plan) compare(ctx context.Context, f *facts.Facts) {
 		old := render.Find(before, o.GetKind(), o.GetName())
 		o.rewritten = old != nil && !reflect.DeepEqual(old, render.Find(after, o.GetKind(), o.GetName()))
 		o.compare(ctx, f)
-		cluster.Succeed(o.Unstructured, o.Live)
+		cluster.InheritOwnerLabels(o.Unstructured, o.Live)
 		return nil
 	})
 }
@@ -95,15 +95,15 @@ func (o *Object) compare(ctx context.Context, f *facts.Facts) {
 	switch {
 	case o.Live == nil:
 		o.Action = Create
-	case leftAlone(o.Live) || leftAlone(o.Unstructured), !o.rewritten && contains(o.Live.Object, o.Object):
+	case isIgnoredByFlux(o.Live) || isIgnoredByFlux(o.Unstructured), !o.rewritten && contains(o.Live.Object, o.Object):
 		o.Action = Keep
 	default:
 		o.Action = Change
 	}
 }
 
-// leftAlone reports whether an object tells kustomize-controller not to correct it.
-func leftAlone(object *unstructured.Unstructured) bool {
+// isIgnoredByFlux reports whether an object tells kustomize-controller not to correct it.
+func isIgnoredByFlux(object *unstructured.Unstructured) bool {
 	const reconcile, apply = "kustomize.toolkit.fluxcd.io/reconcile", "kustomize.toolkit.fluxcd.io/ssa"
 	return ssautils.AnyInMetadata(object, map[string]string{reconcile: kustomizev1.DisabledValue, apply: kustomizev1.IgnoreValue}) ||
 		strings.EqualFold(object.GetAnnotations()[apply], kustomizev1.IfNotPresentValue)

@@ -43,7 +43,7 @@ func repository(s subject) finding.List {
 }
 
 func (s subject) noKey() finding.Finding {
-	if s.plan != nil && s.plan.Credential.Awaited != nil && s.lacks == finding.Fail && !s.Config.PullRequest {
+	if s.plan != nil && s.plan.Credential.Awaited != nil && s.missingAccess == finding.Fail && !s.Config.PullRequest {
 		return finding.RepoAccess.Unknownf("no key opens %s yet, so only the cluster was checked", s.Target.Repo)
 	}
 	return finding.RepoAccess.Failf("no key opens %s", s.Target.Repo.URL).

@@ -54,7 +54,7 @@ func childBuilds(s subject) (findings finding.List) {
 	for _, b := range s.plan.Scan.Children {
 		k := b.Kustomization
 		switch name := k.Namespace + "/" + k.Name; {
-		case b.Err != nil && len(b.Unset) > 0 && s.turnsStrict() && s.works(k.Kind, k.Namespace, k.Name):
+		case b.Err != nil && len(b.Unset) > 0 && s.turnsStrict() && s.existsInCluster(k.Kind, k.Namespace, k.Name):
 			findings = append(findings, finding.BuildInputs.Failf("the upgrade would break Kustomization %s: from Flux 2.9, a variable that nothing sets is an error", name).
 				With("unset: "+strings.Join(b.Unset, ", ")).Fixf("set each, give it a default as in ${VAR:=}, or escape it as $${VAR}"))
 		case b.Err != nil:
@@ -74,8 +74,8 @@ func (s subject) turnsStrict() bool {
 	return have != nil && !flux.StrictSubstitution(have.Version) && flux.StrictSubstitution(s.plan.Components.Version)
 }
 
-// works reports whether the cluster holds the object already.
-func (s subject) works(kind, namespace, name string) bool {
+// existsInCluster reports whether the cluster holds the object already.
+func (s subject) existsInCluster(kind, namespace, name string) bool {
 	for _, o := range s.Cluster.Objects.Value {
 		if o.GetKind() == kind && o.GetNamespace() == namespace && o.GetName() == name {
 			return true

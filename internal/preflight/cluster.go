@@ -60,18 +60,18 @@ func kubernetesVersion(s subject) finding.List {
 func rights(s subject) finding.List {
 	answer := s.plan.Answers.Lacking
 	if answer.Err != nil {
-		return one(finding.ClusterRights.Unknownf("could not ask for your rights: %v", answer.Err))
+		return one(finding.ClusterPermissions.Unknownf("could not ask for your rights: %v", answer.Err))
 	}
-	missing := cluster.Describe(answer.Value)
+	missing := cluster.DescribePermissions(answer.Value)
 	// Binding a role takes the rights that it gives, which no review of one verb shows.
-	if i := slices.IndexFunc(s.plan.Answers.Flux, answered(cluster.NoRights)); i >= 0 && missing == nil && s.plan.ByHand() {
+	if i := slices.IndexFunc(s.plan.Answers.Flux, answered(cluster.NoPermission)); i >= 0 && missing == nil && s.plan.ByHand() {
 		refusal, _, _ := strings.Cut(s.plan.Answers.Flux[i].Err.Error(), "\n")
 		missing = []string{refusal}
 	}
 	if missing == nil {
 		return nil
 	}
-	return one(finding.ClusterRights.Isf(s.lacks, "you lack rights that this run uses").With(missing...).
+	return one(finding.ClusterPermissions.Isf(s.missingAccess, "you lack rights that this run uses").With(missing...).
 		Fixf("use a context with these rights; a first install takes cluster-admin, since it binds that role to Flux"))
 }
 
@@ -144,7 +144,7 @@ func admission(s subject) finding.List {
 		case cluster.Denied, cluster.Malformed, cluster.Immutable:
 			refused++
 			refusals = append(refusals, fmt.Sprintf("%s: %v", ssautils.FmtUnstructured(a.Unstructured), a.Err))
-		case cluster.Unanswered, cluster.NoSuchKind, cluster.NoRights:
+		case cluster.Unanswered, cluster.NoSuchKind, cluster.NoPermission:
 			unasked++
 		case cluster.Accepted:
 		}

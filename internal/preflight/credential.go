@@ -52,11 +52,11 @@ func storableToken(s subject) finding.List {
 		return one(finding.CredentialUsable.Failf("the source needs a token (%s), and yours is stored only when you say so", s.plan.Credential.Why).
 			Fixf("%s; or add --auth token to store yours, or --auth deploy-key to move to a key", lasting))
 	case token.Value == "":
-		return one(finding.CredentialUsable.Isf(s.lacks, "there is no token to store").Fixf(lasting))
+		return one(finding.CredentialUsable.Isf(s.missingAccess, "there is no token to store").Fixf(lasting))
 	case token.FromGH():
-		return one(finding.CredentialUsable.Isf(s.lacks, "the GitHub CLI's login opens all that you can, and is never stored in a cluster").Fixf(lasting))
+		return one(finding.CredentialUsable.Isf(s.missingAccess, "the GitHub CLI's login opens all that you can, and is never stored in a cluster").Fixf(lasting))
 	case token.ShortLived():
-		return one(finding.CredentialUsable.Isf(s.lacks, "a workflow job's token dies with the job, and the sync would die with it").Fixf(lasting))
+		return one(finding.CredentialUsable.Isf(s.missingAccess, "a workflow job's token dies with the job, and the sync would die with it").Fixf(lasting))
 	}
 	return nil
 }
@@ -84,7 +84,7 @@ func storableApp(s subject) finding.List {
 	const fix = "give its ID with --app-id, and its key with FLUXSTRAP_APP_PRIVATE_KEY or --app-private-key-file"
 	switch why := s.plan.Credential.Why; {
 	case s.Repo.App == nil:
-		return one(finding.CredentialUsable.Isf(s.lacks, "the source needs a GitHub App's key (%s), and none is given", why).Fixf("%s; or move to --auth deploy-key", fix))
+		return one(finding.CredentialUsable.Isf(s.missingAccess, "the source needs a GitHub App's key (%s), and none is given", why).Fixf("%s; or move to --auth deploy-key", fix))
 	case s.Config.Auth != config.GitHubApp && why != creds.Rotation:
 		return one(finding.CredentialUsable.Failf("the source needs a GitHub App's key (%s), and this one is stored only when you say so", why).Fixf("add --auth github-app"))
 	}

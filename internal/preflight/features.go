@@ -143,7 +143,7 @@ func locked(s subject) (findings finding.List) {
 }
 
 func webhook(s subject) finding.List {
-	err, status := s.plan.Webhook.Err, s.lacks
+	err, status := s.plan.Webhook.Err, s.missingAccess
 	if !slices.ContainsFunc(s.plan.Changed(), func(o *plan.Object) bool { return o.GetName() == render.WebhookName }) || !forge.Denied(err) {
 		status = finding.Unknown
 	}

@@ -19,7 +19,7 @@ func deployKeys(s subject) finding.List {
 	case s.Repo.KeysDisabled:
 		return one(finding.CredentialKeys.Failf("%s has deploy keys turned off", s.Target.Repo.Owner).Fixf("have an owner turn them on; or %s", otherAuth))
 	case s.Repo.Installation != nil && s.Repo.Installation.Permissions.Administration != "write":
-		return one(finding.CredentialKeys.Isf(s.lacks, "the App may not manage deploy keys").Fixf("give it the permission Administration: read and write; or %s", otherAuth))
+		return one(finding.CredentialKeys.Isf(s.missingAccess, "the App may not manage deploy keys").Fixf("give it the permission Administration: read and write; or %s", otherAuth))
 	case err == nil && (s.Repo.Token.ShortLived() || s.Repo.App != nil || !s.Config.Provider.IsGitHub()):
 		return one(finding.CredentialKeys.Passf("%s can see the deploy keys", s.Repo.As))
 	case err == nil:
@@ -27,12 +27,12 @@ func deployKeys(s subject) finding.List {
 	case s.Repo.As == "":
 		return nil // the check of the push says so
 	case forge.Denied(err) && s.Repo.Token.ShortLived():
-		return one(finding.CredentialKeys.Isf(s.lacks, "a workflow job's token cannot manage deploy keys").
+		return one(finding.CredentialKeys.Isf(s.missingAccess, "a workflow job's token cannot manage deploy keys").
 			Fixf("give the first run a GitHub App or a personal access token, with Contents and Administration set to read and write; later runs need none"))
 	case errors.Is(err, forge.ErrNotFound):
-		return one(finding.CredentialKeys.Isf(s.lacks, "the token's user is no admin of %s, so it cannot add a deploy key", s.Target.Repo).Fixf("use an admin's token; or %s", otherAuth))
+		return one(finding.CredentialKeys.Isf(s.missingAccess, "the token's user is no admin of %s, so it cannot add a deploy key", s.Target.Repo).Fixf("use an admin's token; or %s", otherAuth))
 	case errors.Is(err, forge.ErrForbidden):
-		return one(finding.CredentialKeys.Isf(s.lacks, "the token may not manage deploy keys").Fixf("give it the permission Administration: read and write; or %s", otherAuth))
+		return one(finding.CredentialKeys.Isf(s.missingAccess, "the token may not manage deploy keys").Fixf("give it the permission Administration: read and write; or %s", otherAuth))
 	default:
 		return one(finding.CredentialKeys.Unknownf("could not list the deploy keys: %v", err))
 	}

@@ -18,9 +18,9 @@ import (
 type subject struct {
 	*facts.Facts
 	plan *plan.Plan
-	// lacks is the status of a right to write that the caller does not have.
+	// missingAccess is the status of a right to write that the caller does not have.
 	// A run that will write nothing passes without it.
-	lacks finding.Status
+	missingAccess finding.Status
 }
 
 type check func(subject) finding.List
@@ -29,7 +29,7 @@ type check func(subject) finding.List
 func Install(f *facts.Facts, p *plan.Plan, dryRun bool) finding.List {
 	s := subject{f, p, finding.Fail}
 	if dryRun {
-		s.lacks = finding.Unknown
+		s.missingAccess = finding.Unknown
 	}
 	findings := all(
 		reachable, inCluster(kubernetesVersion, rights, controlPlane, terminating, admission),

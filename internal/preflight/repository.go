@@ -27,7 +27,7 @@ func tokenExpiry(s subject) finding.List {
 
 func push(s subject) finding.List {
 	repo, err := s.Target.Repo, s.Repo.Push
-	status := s.lacks
+	status := s.missingAccess
 	if len(s.plan.Edits) == 0 {
 		status = finding.Unknown
 	}
@@ -59,7 +59,7 @@ func protection(s subject) (findings finding.List) {
 		}
 		f := finding.RepoProtected.Warnf("branch %s has a rule that may reject the push: %s", s.Target.Branch, rule.Type)
 		if rule.Binding {
-			f = finding.RepoProtected.Isf(s.lacks, "branch %s has a rule that rejects the push: %s", s.Target.Branch, rule.Type)
+			f = finding.RepoProtected.Isf(s.missingAccess, "branch %s has a rule that rejects the push: %s", s.Target.Branch, rule.Type)
 		}
 		findings = append(findings, f.Fixf("%s", rule.Remedy()))
 	}

@@ -21,7 +21,7 @@ func pullRequest(s subject) finding.List {
 	case s.plan.Head.Commit() == "":
 		return one(finding.RepoPullRequest.Failf("%s is empty, so there is no branch to merge into", s.Target.Repo).Fixf("push a first commit, or leave --pull-request out"))
 	case app != nil && app.Permissions.PullRequests != "write":
-		return one(finding.RepoPullRequest.Isf(s.lacks, "the App may not open pull requests").Fixf("give it the permission Pull requests: read and write, and accept that on its installation"))
+		return one(finding.RepoPullRequest.Isf(s.missingAccess, "the App may not open pull requests").Fixf("give it the permission Pull requests: read and write, and accept that on its installation"))
 	}
 	return one(finding.RepoPullRequest.Passf("the commit is proposed for %s, and all else waits for its merge", s.Target.Branch))
 }

@@ -13,7 +13,7 @@ import (
 
 func suspended(s subject) (findings finding.List) {
 	const fix = "someone stopped it on purpose; when the reason is gone, run: flux resume %s %s -n %s"
-	if root := s.Install.Root; root != nil && root.Spec.Suspend && !cluster.Paused(root) {
+	if root := s.Install.Root; root != nil && root.Spec.Suspend && !cluster.SuspendedByFluxstrap(root) {
 		findings = append(findings, finding.SyncSuspended.Failf("Kustomization %s is suspended", root.Name).Fixf(fix, "kustomization", root.Name, root.Namespace))
 	}
 	if source := s.Install.Source; source != nil && source.Spec.Suspend {

@@ -117,7 +117,7 @@ func (r *Request) describe(ctx context.Context, body string) (err error) {
 }
 
 func (r *Request) withdraw(ctx context.Context) error {
-	ctx, cancel := finding.Tidying(ctx)
+	ctx, cancel := finding.CleanupContext(ctx)
 	defer cancel()
 	if err := r.f.Git.DeleteBranch(ctx, r.Head); err != nil {
 		return fmt.Errorf("deleting branch %s again: %w", r.Head, err)

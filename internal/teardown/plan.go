@@ -64,8 +64,8 @@ func Make(ctx context.Context, f *facts.Facts, options Options) (*Plan, error) {
 	if options.Namespace {
 		p.Namespace = f.Cluster.Namespace.Value
 	}
-	if lacking, err := f.Kube.Lacking(ctx, p.rights()); err == nil && len(lacking) > 0 && len(p.Parts) > 0 {
-		p.note(finding.ClusterRights.Failf("you lack rights that an uninstall uses").With(cluster.Describe(lacking)...).Fixf("use a context with cluster-admin"))
+	if lacking, err := f.Kube.MissingPermissions(ctx, p.rights()); err == nil && len(lacking) > 0 && len(p.Parts) > 0 {
+		p.note(finding.ClusterPermissions.Failf("you lack rights that an uninstall uses").With(cluster.DescribePermissions(lacking)...).Fixf("use a context with cluster-admin"))
 	}
 	p.planCredential(ctx, f)
 	p.Webhook = plan.WebhookAt(ctx, f, "")
@@ -137,12 +137,12 @@ func (p *Plan) parts(keep func(*unstructured.Unstructured) bool) []*unstructured
 	return slices.DeleteFunc(slices.Clone(p.Parts), func(o *unstructured.Unstructured) bool { return !keep(o) })
 }
 
-func (p *Plan) rights() []cluster.Right {
-	rights := cluster.InstallLease().Rights()
+func (p *Plan) rights() []cluster.Permission {
+	rights := cluster.InstallLease().Permissions()
 	for _, part := range p.Parts {
-		if rights = append(rights, cluster.RightsOn(part, "delete")...); ssautils.IsCRD(part) {
+		if rights = append(rights, cluster.PermissionsOn(part, "delete")...); ssautils.IsCRD(part) {
 			plural, group, _ := strings.Cut(part.GetName(), ".")
-			rights = append(rights, cluster.Rights(group, plural, "", "list", "patch")...)
+			rights = append(rights, cluster.Permissions(group, plural, "", "list", "patch")...)
 		}
 	}
 	return rights

@@ -31,7 +31,7 @@ func Run(ctx context.Context, f *facts.Facts, p *Plan) error {
 func (p *Plan) stopControllers(ctx context.Context, f *facts.Facts) error {
 	deployments := p.parts(func(o *unstructured.Unstructured) bool { return o.GetKind() == "Deployment" })
 	if root := f.Install.Root; root != nil && !root.Spec.Suspend && len(deployments) > 0 {
-		if err := f.Kube.Pause(ctx, client.ObjectKeyFromObject(root)); err != nil {
+		if err := f.Kube.Suspend(ctx, client.ObjectKeyFromObject(root)); err != nil {
 			return err
 		}
 	}

@@ -27,7 +27,7 @@ func (p *probe) branch(ctx context.Context) error {
 	if rejection := (&gitrepo.Rejection{}); errors.As(err, &rejection) && len(p.Hops) == 0 {
 		return refuse("the host rejects a push to branch "+p.name+": "+rejection.Reason, "allow branches named fluxstrap-probe-*; or "+passiveFix)
 	} else if err != nil {
-		ctx, cancel := finding.Tidying(ctx)
+		ctx, cancel := finding.CleanupContext(ctx)
 		defer cancel()
 		// No waiting now: the controller that would finish the deletion may be what failed.
 		return errors.Join(err, p.delete(ctx, p.branchRoot()), p.deleteSourceAndBranch(ctx))

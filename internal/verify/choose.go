@@ -44,10 +44,10 @@ func (p *probe) choose(ctx context.Context) error {
 			return err
 		}
 	}
-	lacking, err := p.Kube.Lacking(ctx, p.rights())
+	lacking, err := p.Kube.MissingPermissions(ctx, p.rights())
 	if len(lacking) > 0 && err == nil {
-		return finding.Refuse(finding.ClusterRights.Failf("you lack rights that the %s probe uses", p.Kind).
-			With(cluster.Describe(lacking)...).Fixf("have them bound to you, in Flux's namespace"))
+		return finding.Refuse(finding.ClusterPermissions.Failf("you lack rights that the %s probe uses", p.Kind).
+			With(cluster.DescribePermissions(lacking)...).Fixf("have them bound to you, in Flux's namespace"))
 	}
 	return err
 }
@@ -66,7 +66,7 @@ func (p *probe) chooseCommitOrBranch(ctx context.Context) error {
 		return nil
 	}
 
-	harm := Harm(ctx, p.Facts, p.source)
+	harm := CommitProbeBlocker(ctx, p.Facts, p.source)
 	if harm == "" {
 		if harm, err = p.wouldNotArrive(ctx); err != nil {
 			return err
@@ -93,8 +93,8 @@ func Unsafe(harm string) finding.Finding {
 	return finding.ProbeSafe.Failf("a probe commit is not safe here: %s", harm).Fixf("use --probe branch, which leaves your branch alone")
 }
 
-// Harm says what a commit to the source's branch would break, or why Flux would never see it; empty for nothing.
-func Harm(ctx context.Context, f *facts.Facts, source *sourcev1.GitRepository) string {
+// CommitProbeBlocker says what a commit to the source's branch would break, or why Flux would never see it; empty for nothing.
+func CommitProbeBlocker(ctx context.Context, f *facts.Facts, source *sourcev1.GitRepository) string {
 	if f.Config.PullRequest {
 		return "changes to " + f.Target.Branch + " go through pull requests"
 	}
@@ -160,15 +160,15 @@ func (p *probe) wouldNotArrive(ctx context.Context) (string, error) {
 	return "", nil
 }
 
-func (p *probe) rights() []cluster.Right {
-	rights, namespace := diagnose.Rights(p.root), p.root.Namespace
+func (p *probe) rights() []cluster.Permission {
+	rights, namespace := diagnose.Permissions(p.root), p.root.Namespace
 	if p.Kind != config.PassiveProbe {
-		rights = slices.Concat(rights, p.lease().Rights(), cluster.Rights("", "configmaps", namespace, "list", "watch"))
+		rights = slices.Concat(rights, p.lease().Permissions(), cluster.Permissions("", "configmaps", namespace, "list", "watch"))
 	}
 	if p.Kind == config.BranchProbe {
 		rights = slices.Concat(rights,
-			cluster.Rights(sourcev1.GroupVersion.Group, "gitrepositories", p.source.Namespace, "create", "delete"),
-			cluster.Rights(kustomizev1.GroupVersion.Group, "kustomizations", namespace, "create", "delete"))
+			cluster.Permissions(sourcev1.GroupVersion.Group, "gitrepositories", p.source.Namespace, "create", "delete"),
+			cluster.Permissions(kustomizev1.GroupVersion.Group, "kustomizations", namespace, "create", "delete"))
 	}
 	return rights
 }

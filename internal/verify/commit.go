@@ -111,7 +111,7 @@ func (p *probe) removeProbe(head, before *gitrepo.Snapshot, added gitrepo.Edits)
 
 // abandon takes the probe out of Git after a failure or an interrupt. Flux prunes it when it can.
 func (p *probe) abandon(ctx context.Context, remove gitrepo.Change) error {
-	ctx, cancel := finding.Tidying(ctx)
+	ctx, cancel := finding.CleanupContext(ctx)
 	defer cancel()
 	head, err := p.Git.Fetch(ctx, p.head.Branch) // a push that was cut short may have landed
 	if err == nil {
