@@ -77,6 +77,8 @@ func generate(options install.Options, fill func(dir string) error) (string, err
 	if err := checkContents(dir, options); err != nil {
 		return "", err
 	}
+	flux.KustomizeLock.Lock()
+	defer flux.KustomizeLock.Unlock()
 	manifest, err := install.Generate(options, dir)
 	if err != nil {
 		return "", fmt.Errorf("generating the manifests of Flux %s: %w", options.Version, err)

@@ -17,6 +17,8 @@ import (
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/api/resource"
 	"sigs.k8s.io/kustomize/api/types"
+
+	fluxbase "github.com/fluxstrap/fluxstrap/internal/flux"
 )
 
 // compiled is what kustomize makes of a path, before substitution.
@@ -48,8 +50,6 @@ func compile(a *artifact, spec *kustomizev1.KustomizationSpec) (out compiled, er
 	if err != nil {
 		return compiled{}, err
 	}
-	kustomizeLock.Lock()
-	defer kustomizeLock.Unlock()
 	defer func() { err = errors.Join(e.failure, os.RemoveAll(e.root)) }()
 
 	if out.err = e.generate(spec); out.err != nil {
@@ -80,6 +80,8 @@ func (e *export) generate(spec *kustomizev1.KustomizationSpec) error {
 	if err != nil {
 		return err
 	}
+	fluxbase.KustomizeLock.Lock()
+	defer fluxbase.KustomizeLock.Unlock()
 	data, file, _, err := kustomize.NewGenerator(e.root, object).GenerateManifest(e.abs(spec.Path))
 	if err == nil {
 		e.generated[e.rel(file)] = data
@@ -102,6 +104,8 @@ func asUnstructured(ks *kustomizev1.Kustomization) (unstructured.Unstructured, e
 }
 
 func (e *export) build(dir string) (objects []Object, err error) {
+	fluxbase.KustomizeLock.Lock()
+	defer fluxbase.KustomizeLock.Unlock()
 	defer e.globals.restore()
 	defer func() {
 		if err != nil {

@@ -4,22 +4,10 @@ import (
 	"io"
 	"log"
 	"os"
-	"sync"
 
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/openapi"
 )
-
-// kustomizeLock guards the OpenAPI schema, which kustomize keeps in a package variable.
-var kustomizeLock sync.Mutex
-
-// Exclusively runs f while no scan uses kustomize. Any other use of kustomize
-// that may overlap with a scan, such as flux2's install.Generate, needs it.
-func Exclusively(f func() error) error {
-	kustomizeLock.Lock()
-	defer kustomizeLock.Unlock()
-	return f()
-}
 
 // globals undoes what one build does to the process. Most builds do nothing.
 type globals struct {

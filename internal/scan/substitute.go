@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/kustomize/api/provider"
 	"sigs.k8s.io/kustomize/api/resource"
 
+	fluxbase "github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
 )
 
@@ -90,6 +91,8 @@ func (sub substitution) apply(ctx context.Context, b *Build) {
 }
 
 func (sub substitution) applyTo(ctx context.Context, b *Build, obj *Object) (err error) {
+	fluxbase.KustomizeLock.Lock()
+	defer fluxbase.KustomizeLock.Unlock()
 	defer recoverTo(&err)
 	res, err := provider.NewDefaultDepProvider().GetResourceFactory().FromMap(obj.Object)
 	if err != nil {
