@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"path"
 	"regexp"
 	"strings"
 )
@@ -26,6 +27,12 @@ var (
 	clonePattern = regexp.MustCompile(`^(gh repo|git) clone +`)
 	// scpPattern matches git@host:owner/name, but not host:8443/owner/name.
 	scpPattern = regexp.MustCompile(`^((?:[^@/]+@)?[^@/:]+):(/?[^/]+/[^/]+/?)$`)
+	// gitScheme matches the start of a URL that Git can clone from a server.
+	gitScheme = regexp.MustCompile(`^(?i:https?|ssh|git|git\+ssh|ssh\+git)://`)
+	// pagePattern matches what follows owner/name in the URL of a repository's page on GitHub, Gitea or Forgejo.
+	pagePattern = regexp.MustCompile(`^(tree|blob|src|raw|blame|_?edit|find|search|commits?|compare|branches|tags|` +
+		`releases|pulls?|issues|labels|milestones?|discussions|projects|wiki|actions|deployments|packages|security|` +
+		`settings|rules|activity|pulse|graphs?|network|forks|stars|stargazers|watchers)(/|$)`)
 )
 
 // ParseRepo reads owner/name, or a URL as a browser, `git remote` or GitHub's Code button gives it.
@@ -33,7 +40,9 @@ func ParseRepo(text string) (Repo, error) {
 	address := clonePattern.ReplaceAllString(strings.TrimSpace(text), "")
 	first, _, _ := strings.Cut(address, "/")
 	switch scp := scpPattern.FindStringSubmatch(address); {
+	case gitScheme.MatchString(address):
 	case strings.Contains(address, "://"):
+		return Repo{}, errors.New("the URL of a Git repository starts with https://, http://, ssh:// or git://")
 	case scp != nil:
 		address = "ssh://" + scp[1] + "/" + strings.TrimPrefix(scp[2], "/")
 	case strings.ContainsAny(first, ".:"): // no owner's name holds either
@@ -47,16 +56,22 @@ func ParseRepo(text string) (Repo, error) {
 		return Repo{}, errors.New("not owner/name or the URL of a repository")
 	}
 
-	parts := strings.Split(strings.Trim(u.Path, "/"), "/")
-	// A URL may go on, as in /tree/main/clusters; a bare name may not, nor may a URL for cloning.
-	if len(parts) < 2 || len(parts) > 2 && (u.Host == "" || strings.HasSuffix(u.Path, ".git")) {
+	// Only a URL from a browser may have more after owner/name. One that ends in .git is a URL for cloning.
+	fromBrowser := u.Scheme == "https" || u.Scheme == "http"
+	if !fromBrowser && strings.ContainsAny(address, "?#") {
+		return Repo{}, errors.New("only the URL of a web page can contain ? or #; remove that part")
+	}
+	fullPath := strings.Trim(u.Path, "/")
+	parts := strings.SplitN(fullPath, "/", 3)
+	isPage := len(parts) == 3 && fromBrowser && pagePattern.MatchString(parts[2]) && path.Ext(fullPath) != ".git"
+	if len(parts) != 2 && !isPage {
 		return Repo{}, fmt.Errorf("%q is not owner/name or the URL of a repository", strings.TrimPrefix(u.Host+u.Path, "/"))
 	}
 	repo := Repo{Host: strings.TrimSuffix(strings.ToLower(u.Host), ":443"), Owner: parts[0], Name: strings.TrimSuffix(parts[1], ".git")}
 	if !namePattern.MatchString(repo.Owner) || !namePattern.MatchString(repo.Name) {
 		return Repo{}, fmt.Errorf("%q holds characters that no repository's name has", repo)
 	}
-	if u.Scheme != "https" && u.Scheme != "http" {
+	if !fromBrowser {
 		repo.Host = HostOnly(repo.Host) // an SSH port says nothing of the HTTPS one
 	}
 	if repo.Host == "www."+GitHubHost || repo.Host == "ssh."+GitHubHost {
@@ -98,13 +113,10 @@ func (r Repo) SSH(user, sshHost string) string {
 // OverSSH reports whether SSH is the only known way to the repository.
 func (r Repo) OverSSH() bool { return strings.HasPrefix(r.URL, "ssh://") }
 
-// BareHost takes the scheme and the closing slash off a host that was pasted as a URL.
+// BareHost takes a scheme of Git and the closing slash off a host that was pasted as a URL.
 func BareHost(host string) string {
 	host = strings.ToLower(strings.TrimSpace(host))
-	if _, rest, ok := strings.Cut(host, "://"); ok {
-		host = rest
-	}
-	return strings.TrimSuffix(host, "/")
+	return strings.TrimSuffix(gitScheme.ReplaceAllString(host, ""), "/")
 }
 
 // HostOnly takes the port off host:port.

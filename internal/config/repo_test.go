@@ -33,6 +33,42 @@ func TestParseRepo(t *testing.T) {
 	}
 }
 
+func TestOnlyWhatABrowserAddsIsCutFromTheURL(t *testing.T) {
+	const base = "https://git.example/acme/fleet"
+	for _, text := range []string{
+		base + "/blob/main/a.yaml#L3", base + "/src/branch/main/clusters", base + "/pulls?q=is%3Aopen", base + "/pull/7",
+		base + "/settings/keys", base + "/commits/main/", "git.example/acme/fleet/actions",
+		"git+ssh://git@git.example/acme/fleet", "SSH://git.example/acme/fleet.git/",
+	} {
+		got, err := ParseRepo(text)
+		if err != nil || got != (Repo{Host: "git.example", Owner: "acme", Name: "fleet"}) {
+			t.Errorf("%q: got %#v, %v", text, got, err)
+		}
+	}
+	for _, text := range []string{
+		base + "/sub/other", base + "/sub", base + "/treehouse", base + "/sub/tree/main", base + "/src/app.git/",
+		"git.example/acme/fleet/sub", "ssh://git@git.example/acme/fleet/tree/main", "git@git.example:acme/fleet/src",
+		"ssh://git@git.example/acme/fleet?ref=dev", "acme/fleet#dev", "acme/fleet/tree/main",
+		"oci://git.example/acme/fleet", "s3://git.example/acme/fleet", "ftp://me:hunter2@git.example/acme/fleet",
+	} {
+		got, err := ParseRepo(text)
+		if err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q: got %#v, %v", text, got, err)
+		}
+	}
+}
+
+func TestOnlyASchemeOfGitIsCutFromAHostname(t *testing.T) {
+	for text, want := range map[string]string{
+		"HTTPS://Git.Example/": "git.example", "ssh://git.example:22": "git.example:22",
+		"oci://git.example": "oci://git.example",
+	} {
+		if got := BareHost(text); got != want {
+			t.Errorf("%q: got %q, want %q", text, got, want)
+		}
+	}
+}
+
 func TestTheSSHUser(t *testing.T) {
 	for host, want := range map[string]string{"github.com": "ssh://git@github.com/acme/fleet", "octo.ghe.com": "ssh://octo@octo.ghe.com/acme/fleet"} {
 		if got := (Repo{Host: host, Owner: "acme", Name: "fleet"}).SSH("", host); got != want {
