@@ -20,6 +20,9 @@ type builder struct {
 
 // commit returns the snapshot that follows parent, having checked that it differs in the edited paths alone.
 func (b *builder) commit(parent *Snapshot, edits Edits, commit *object.Commit, author Author) (*Snapshot, error) {
+	if err := parent.CheckEdits(edits); err != nil {
+		return nil, err
+	}
 	root, err := b.edit(parent.tree, edits)
 	if err != nil {
 		return nil, err
@@ -101,18 +104,12 @@ func sortName(entry object.TreeEntry) string {
 
 func (b *builder) putFile(entries map[string]object.TreeEntry, name string, content []byte) error {
 	mode := cmp.Or(entries[name].Mode, filemode.Regular)
-	if mode != filemode.Regular && mode != filemode.Executable {
-		return fmt.Errorf("%s is a link, folder or submodule where a file must go", name)
-	}
 	hash, err := b.put(blob(content))
 	entries[name] = object.TreeEntry{Name: name, Mode: mode, Hash: hash}
 	return err
 }
 
 func (b *builder) putFolder(entries map[string]object.TreeEntry, name string, edits Edits) error {
-	if cmp.Or(entries[name].Mode, filemode.Dir) != filemode.Dir {
-		return fmt.Errorf("%s is a file, link or submodule where a folder must go", name)
-	}
 	tree, err := b.edit(entries[name].Hash, edits)
 	if err != nil {
 		return err

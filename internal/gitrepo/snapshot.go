@@ -36,6 +36,7 @@ type Snapshot struct {
 	commit  plumbing.Hash
 	tree    plumbing.Hash
 	entries map[string]object.TreeEntry // all but folders, by path
+	folders map[string]bool
 	edits   Edits
 	size    int64
 }
@@ -51,6 +52,7 @@ func load(store storer.Storer, branch string, hash plumbing.Hash) (*Snapshot, er
 		return nil, fmt.Errorf("reading commit %s: %w", hash, err)
 	}
 	s := &Snapshot{Branch: branch, store: store, commit: hash, tree: commit.TreeHash, entries: map[string]object.TreeEntry{}}
+	s.folders = map[string]bool{}
 	return s, s.index("", s.tree)
 }
 
@@ -59,6 +61,7 @@ func (s *Snapshot) index(prefix string, hash plumbing.Hash) error {
 	if err != nil {
 		return fmt.Errorf("reading folder %q: %w", prefix, err)
 	}
+	s.folders[strings.TrimSuffix(prefix, "/")] = true
 	for _, entry := range tree.Entries {
 		if entry.Mode != filemode.Dir {
 			s.entries[prefix+entry.Name] = entry
