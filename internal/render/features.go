@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 )
 
@@ -152,6 +153,9 @@ func (l Layout) Recorded(files *gitrepo.Snapshot) (Recorded, error) {
 				} else if text, ok := strings.CutPrefix(line, recordPrefix); ok {
 					record += text
 				}
+			}
+			if _, err := flux.CheckYAML("the header of "+file, []byte(record)); err != nil {
+				return recorded, err
 			}
 			if err := yaml.Unmarshal([]byte(record), &recorded); err != nil {
 				return recorded, fmt.Errorf("the header of %s: %w", file, err)

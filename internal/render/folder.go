@@ -1,6 +1,7 @@
 package render
 
 import (
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	kustypes "sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/yaml"
 
+	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 )
 
@@ -75,8 +77,15 @@ func (f *Folder) Complete() {
 		name := strings.TrimPrefix(file, f.Dir()+"/")
 		if folder, _, nested := strings.Cut(name, "/"); nested && Kustomization(f.head, f.File(folder)) != "" {
 			k.Resources = append(k.Resources, folder)
-		} else if objects, _ := Objects(f.head, file); len(objects) > 0 && slices.Contains([]string{".yaml", ".yml"}, path.Ext(name)) {
-			k.Resources = append(k.Resources, name)
+		} else if slices.Contains([]string{".yaml", ".yml"}, path.Ext(name)) {
+			objects, err := Objects(f.head, file)
+			if errors.Is(err, flux.ErrLimit) {
+				f.err = err // Flux may have applied the file, and would prune its objects if the list left it out
+				return
+			}
+			if len(objects) > 0 {
+				k.Resources = append(k.Resources, name)
+			}
 		}
 	}
 	slices.Sort(k.Resources)

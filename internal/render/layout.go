@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/kustomize/api/konfig"
 
+	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 )
 
@@ -52,7 +53,11 @@ func Kustomization(files *gitrepo.Snapshot, dir string) string {
 
 // Objects parses a file of the repository. A missing file, or one of comments alone, holds none.
 func Objects(files *gitrepo.Snapshot, file string) ([]*unstructured.Unstructured, error) {
-	objects, err := ssautils.ReadObjects(bytes.NewReader(files.Content(file)))
+	content := files.Content(file)
+	if _, err := flux.CheckYAML(file, content); err != nil {
+		return nil, err
+	}
+	objects, err := ssautils.ReadObjects(bytes.NewReader(content))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}

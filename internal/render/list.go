@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/fluxstrap/fluxstrap/internal/flux"
 )
 
 // Entry is an item of a list in kustomization.yaml.
@@ -120,6 +122,9 @@ type kustomization struct {
 }
 
 func parseKustomization(content []byte, list string) (*kustomization, error) {
+	if _, err := flux.CheckYAML("the file", content); err != nil {
+		return nil, err
+	}
 	text := strings.TrimPrefix(string(content), "\ufeff")
 	k := &kustomization{document: &yaml.Node{}, bom: string(content[:len(content)-len(text)]), newline: "\n"}
 	if strings.Contains(text, "\r\n") {

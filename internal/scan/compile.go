@@ -65,6 +65,9 @@ func compile(a *artifact, spec *kustomizev1.KustomizationSpec) (out compiled, er
 		out.objects, _ = e.build(spec.Path)
 		out.err = nil
 	}
+	if e.limits.err != nil {
+		return compiled{err: e.limits.err}, nil
+	}
 	out.gaps = e.gaps
 	return out, nil
 }
@@ -75,6 +78,12 @@ func (e *export) generate(spec *kustomizev1.KustomizationSpec) error {
 	manifests := e.reachManifests(spec.Path)
 	for _, component := range spec.Components {
 		e.reach(cleanPath(path.Join(spec.Path, component)))
+	}
+	for i, patch := range spec.Patches {
+		e.limits.checkInline(fmt.Sprintf("spec.patches[%d] of the Kustomization for %s", i, spec.Path), patch.Patch)
+	}
+	if e.limits.err != nil {
+		return e.limits.err
 	}
 	object, err := asUnstructured(&kustomizev1.Kustomization{Spec: *spec})
 	if err != nil {

@@ -23,8 +23,10 @@ type export struct {
 	root     string
 
 	generated map[string][]byte // the kustomization that Flux writes, by its path
+	contents  map[string][]byte // the files that were read and checked, by path
 	lenient   bool              // let a patch find no target
 	globals   globals
+	limits    limits
 
 	gaps      []string        // what was left out, since it cannot be had offline
 	sealed    string          // an encrypted file that Flux would decrypt before the build
@@ -41,6 +43,7 @@ func newExport(a *artifact) (*export, error) {
 		return nil, fmt.Errorf("create a scratch folder: %w", err)
 	}
 	e := &export{artifact: a, generated: map[string][]byte{}, resources: map[string]bool{}}
+	e.contents = map[string][]byte{}
 	// kustomize resolves symlinks, and on macOS the temporary folder is behind one.
 	root, _, err := filesys.MakeFsOnDisk().CleanedAbs(scratch)
 	if err == nil {
@@ -83,11 +86,11 @@ func (e *export) ReadFile(abs string) ([]byte, error) {
 	if !generated {
 		data = e.content(name)
 	}
-	if isKustomization {
+	if isKustomization && e.limits.err == nil {
 		e.entered = name
 		return e.offline(name, data)
 	}
-	return data, nil
+	return data, e.limits.err
 }
 
 // CleanedAbs is how kustomize enters a folder.
@@ -96,10 +99,18 @@ func (e *export) CleanedAbs(abs string) (filesys.ConfirmedDir, string, error) {
 	return e.FileSystem.CleanedAbs(abs)
 }
 
+// content is the only way by which a build reads the repository. It returns nil once a limit is exceeded.
 func (e *export) content(name string) []byte {
-	data, err := e.artifact.read(name)
-	e.fail(err)
-	return data
+	if _, read := e.contents[name]; !read && e.limits.err == nil {
+		data, err := e.artifact.read(name)
+		e.fail(err)
+		e.limits.checkFile(e.artifact.origin(name), data)
+		e.contents[name] = data
+	}
+	if e.limits.err != nil {
+		return nil
+	}
+	return e.contents[name]
 }
 
 func (e *export) fail(err error) {

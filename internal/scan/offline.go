@@ -38,6 +38,10 @@ func (e *export) offline(file string, data []byte) ([]byte, error) {
 	k.BuildMetadata = append(k.BuildMetadata, types.OriginAnnotations)
 
 	f := listing{e, file}
+	f.checkEntries(&k)
+	if e.limits.err != nil {
+		return nil, e.limits.err
+	}
 	f.dropRemotes(&k)
 	for _, entry := range k.Resources {
 		e.resources[f.resolve(entry)] = true
@@ -57,7 +61,7 @@ func (e *export) offline(file string, data []byte) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("encode %s: %w", file, err)
 	}
-	return out, nil
+	return out, e.limits.err
 }
 
 // A listing is a kustomization file, as the place that its entries are relative to.
@@ -136,8 +140,9 @@ func (f listing) unavailable(entry string) bool {
 	return true
 }
 
-// pluginFiles holds the fields in which kustomize's built-in plugins name files.
+// pluginFiles holds the fields in which kustomize's built-in plugins name files, or have inline YAML.
 type pluginFiles struct {
+	Patch, Patches, JSONOp    string
 	Path, TargetFilePath, Env string
 	Paths, Files, Envs        []string
 	Replacements              []struct{ Path string }
@@ -158,6 +163,11 @@ func (f listing) pluginFetches(entry string) bool {
 			// A field of another type is skipped, and the rest are still filled.
 			_ = json.Unmarshal(data, &p)
 		}
+		place := f.artifact.origin(f.file)
+		if f.artifact.hasFile(f.resolve(entry)) {
+			place = f.artifact.origin(f.resolve(entry))
+		}
+		f.limits.checkInline(place, append(p.Paths, p.Patch, p.Patches, p.JSONOp)...)
 		names := slices.Concat([]string{p.Path, p.TargetFilePath, p.Env}, p.Paths, p.Files, p.Envs)
 		for _, r := range p.Replacements {
 			names = append(names, r.Path)

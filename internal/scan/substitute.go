@@ -114,6 +114,9 @@ func (sub substitution) applyTo(ctx context.Context, b *Build, obj *Object) (err
 			return fmt.Errorf("nothing sets ${%s}", strings.Join(u.unset, "}, ${"))
 		}
 	}
+	if _, err := fluxbase.CheckYAML("the result", []byte(u.result)); err != nil {
+		return err
+	}
 	out, err := run(ctx, res, u.values)
 	switch {
 	case err == nil:
@@ -130,6 +133,7 @@ func (sub substitution) applyTo(ctx context.Context, b *Build, obj *Object) (err
 
 // uses is what one object makes of the variables.
 type uses struct {
+	result             string // the object's YAML after substitution
 	values             map[string]string
 	unset              []string
 	secrets            []secret.Value
@@ -143,7 +147,7 @@ func (sub substitution) usesIn(text string) uses {
 	}
 	var absent []string
 	// An error here comes again, in Flux's words, from the real substitution.
-	_, _ = envsubst.Eval(text, func(name string) (string, bool) {
+	u.result, _ = envsubst.Eval(text, func(name string) (string, bool) {
 		v, set := sub.variables[name]
 		switch {
 		case v.hidden || !set && sub.open:
@@ -155,7 +159,7 @@ func (sub substitution) usesIn(text string) uses {
 		if v.secret {
 			u.secrets = append(u.secrets, secret.Value(v.value))
 		}
-		return v.value, true
+		return strings.ReplaceAll(v.value, "\n", ""), true // Flux removes line breaks from values
 	})
 	for _, name := range absent {
 		// Only envsubst knows which of its operators supply a default.
