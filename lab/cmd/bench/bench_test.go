@@ -47,3 +47,20 @@ func TestRowsShareTheirRuns(t *testing.T) {
 		t.Error("an unknown row was accepted")
 	}
 }
+
+func TestWithABaselineEachRowRunsTheSameStepTwice(t *testing.T) {
+	compared := againstBaseline(rows())
+	if len(compared) != len(rows()) {
+		t.Fatalf("got %d rows, want %d", len(compared), len(rows()))
+	}
+	for i, r := range compared {
+		want := rows()[i].ours
+		want.baseline = true
+		if r.ours != rows()[i].ours || r.theirs != want || r.goal != 1.1 {
+			t.Errorf("%s compares %s with %s, with the goal %v", r.name, r.ours, r.theirs, r.goal)
+		}
+	}
+	if slices.ContainsFunc(jobs(compared), func(j job) bool { return j.flux }) {
+		t.Error("the flux CLI would run")
+	}
+}

@@ -1,4 +1,5 @@
-// Command bench times fluxstrap and the flux CLI in turn on fresh labs, and prints a Markdown table. It needs Linux's /proc.
+// Command bench times fluxstrap and the flux CLI in turn on fresh labs, and prints a Markdown table.
+// With -baseline, another fluxstrap binary takes the place of the flux CLI. It needs Linux's /proc.
 package main
 
 import (
@@ -23,27 +24,38 @@ func main() {
 	names := flag.String("rows", strings.Join(all, ","), "the rows to measure")
 	pairs := flag.Int("pairs", 5, "how often each tool runs for a row")
 	trace := flag.Bool("trace", false, "show every request and line of output of each run, with its time")
+	baseline := flag.String("baseline", "", "compare with the fluxstrap binary at this `path`, not with the flux CLI")
 	flag.Parse()
 	chosen, err := choose(strings.Split(*names, ","))
 	if err == nil && (flag.NArg() != 1 || *pairs < 1) {
-		err = errors.New("usage: bench [-rows NAME,...] [-pairs N] [-trace] PATH-OF-FLUXSTRAP, with N at least 1")
+		err = errors.New("usage: bench [-rows NAME,...] [-pairs N] [-trace] [-baseline PATH] PATH-OF-FLUXSTRAP, " +
+			"with N at least 1")
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(2)
 	}
-	if err := run(flag.Arg(0), chosen, *pairs, *trace); err != nil {
+	if err := run(flag.Arg(0), *baseline, chosen, *pairs, *trace); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
-func run(fluxstrap string, chosen []row, pairs int, trace bool) error {
+func run(fluxstrap, baseline string, chosen []row, pairs int, trace bool) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	fluxstrap, err := filepath.Abs(fluxstrap)
 	if err != nil {
 		return err
+	}
+	other := "flux CLI"
+	if baseline != "" {
+		other = "baseline"
+		chosen = againstBaseline(chosen)
+		baseline, err = filepath.Abs(baseline)
+		if err != nil {
+			return err
+		}
 	}
 	l, err := lab.Start(ctx, os.Stderr)
 	if err != nil {
@@ -51,8 +63,11 @@ func run(fluxstrap string, chosen []row, pairs int, trace bool) error {
 	}
 	defer l.Close()
 
-	b := &bench{lab: l, fluxstrap: fluxstrap, pairs: pairs, trace: trace, log: os.Stderr, remotes: map[shape]*remote{}}
-	fmt.Println(header)
+	b := &bench{
+		lab: l, fluxstrap: fluxstrap, baseline: baseline,
+		pairs: pairs, trace: trace, log: os.Stderr, remotes: map[shape]*remote{},
+	}
+	fmt.Printf(header+"\n", other)
 	for _, group := range groups(chosen) {
 		samples, err := b.measure(ctx, group)
 		if err != nil {

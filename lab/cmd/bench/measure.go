@@ -18,6 +18,7 @@ const settling = time.Second
 type bench struct {
 	lab       *lab.Lab
 	fluxstrap string
+	baseline  string
 	pairs     int
 	trace     bool
 	log       io.Writer

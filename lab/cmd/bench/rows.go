@@ -3,10 +3,14 @@ package main
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 )
 
 const farAway = 100 * time.Millisecond
+
+// baselineGoal allows fluxstrap to take a tenth more than the baseline binary.
+const baselineGoal = 1.1
 
 // setting is what a tool finds.
 type setting struct {
@@ -21,6 +25,8 @@ type setting struct {
 type job struct {
 	setting
 	flux, probe bool
+	// baseline runs the other fluxstrap binary, which -baseline names.
+	baseline bool
 }
 
 // step is a job's install, or the re-run after it.
@@ -31,6 +37,9 @@ type step struct {
 
 func (s step) String() string {
 	switch {
+	case s.baseline:
+		s.baseline = false
+		return "baseline " + s.String()
 	case s.flux && s.again:
 		return "flux again"
 	case s.flux:
@@ -78,6 +87,22 @@ func choose(names []string) ([]row, error) {
 		}
 	}
 	return slices.DeleteFunc(rows(), func(r row) bool { return !slices.Contains(names, r.name) }), nil
+}
+
+// againstBaseline returns rows that compare each step of fluxstrap with the same step of the baseline binary.
+func againstBaseline(rows []row) []row {
+	var compared []row
+	for _, r := range rows {
+		r.title, _, _ = strings.Cut(r.title, ", against ") // the rest names what the row usually compares with
+		r.theirs = r.ours
+		r.theirs.baseline = true
+		r.goal = baselineGoal
+		if r.memoryGoal > 0 {
+			r.memoryGoal = baselineGoal
+		}
+		compared = append(compared, r)
+	}
+	return compared
 }
 
 // groups puts the rows together that can share runs.

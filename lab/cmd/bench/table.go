@@ -7,7 +7,8 @@ import (
 	"strings"
 )
 
-const header = `| Work | fluxstrap, s | flux CLI, s | Ratio | Goal | Peak MiB | CPU, s | Requests | In series |
+// header is a format. Its argument names what fluxstrap is compared with.
+const header = `| Work | fluxstrap, s | %s, s | Ratio | Goal | Peak MiB | CPU, s | Requests | In series |
 | --- | --- | --- | --- | --- | --- | --- | --- | --- |`
 
 // sample is one run of one tool.

@@ -44,6 +44,9 @@ func (b *bench) prepare(ctx context.Context, j job) (t *trial, err error) {
 	if j.flux {
 		t.program = b.lab.Tools.Flux
 	}
+	if j.baseline {
+		t.program = b.baseline
+	}
 	if t.remote, err = b.remote(ctx, j.shape); err != nil {
 		return nil, err
 	}
