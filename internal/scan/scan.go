@@ -52,8 +52,13 @@ type Options struct {
 	// Lookup reads a Secret or ConfigMap in the cluster, once for each. An
 	// error, like a nil Lookup, means that it could not look.
 	Lookup func(ctx context.Context, ref Ref) (data map[string]string, found bool, err error)
-	// RootOnly leaves the children out.
+	// RootOnly leaves the children out, and Live too.
 	RootOnly bool
+	// Live lists the Kustomizations in the cluster. It is used only for Result.Live and Result.FromLive.
+	Live []*kustomizev1.Kustomization
+	// LiveSources lists GitRepositories in the cluster. It is used only for Result.Live and Result.FromLive,
+	// and only where no build yields a GitRepository of the same name.
+	LiveSources []*sourcev1.GitRepository
 }
 
 // Object is an object that a build yields.
@@ -80,6 +85,8 @@ type Build struct {
 	// Unknown says why it cannot be built offline, or only in part. Objects
 	// may still hold what is known.
 	Unknown string
+	// SourceUnknown is true if nothing was built because the files of its source are not available.
+	SourceUnknown bool
 	// Missing lists the Secrets and ConfigMaps that it needs for decryption,
 	// substitution or its source, and that neither Git nor the cluster holds.
 	Missing []Ref
@@ -105,6 +112,12 @@ type Result struct {
 	Root Build
 	// Children holds those of every depth, parents first, each once.
 	Children []Build
+	// Live contains the builds of the new files under the specs in Options.Live. It leaves out a
+	// Kustomization if Root or Children has a build that would be the same.
+	Live []Build
+	// FromLive contains the builds of all other specs that the cluster can receive: those that a build in
+	// Live yields, at any depth, and those in Children that read one of Options.LiveSources.
+	FromLive []Build
 }
 
 // Builds returns the root, then the children.
@@ -139,10 +152,16 @@ func Run(ctx context.Context, files Files, opts Options) (*Result, error) {
 		return nil, err
 	}
 	result := &Result{Root: root}
-	if !opts.RootOnly {
-		if result.Children, err = s.descendants(ctx, root); err != nil {
-			return nil, err
-		}
+	if opts.RootOnly {
+		return result, ctx.Err()
+	}
+	result.Children, err = s.descendants(ctx, root)
+	if err != nil {
+		return nil, err
+	}
+	err = s.addLiveBuilds(ctx, result)
+	if err != nil {
+		return nil, err
 	}
 	return result, ctx.Err()
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	watcherv1 "github.com/fluxcd/source-watcher/api/v2/v1beta1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -26,11 +27,21 @@ func decode[T any](obj *unstructured.Unstructured) (*T, error) {
 	return out, nil
 }
 
+// SourceOf returns the source that a Kustomization reads.
+func SourceOf(ks *kustomizev1.Kustomization) Ref {
+	from := ks.Spec.SourceRef
+	return Ref{from.Kind, cmp.Or(from.Namespace, ks.Namespace), from.Name}
+}
+
 // artifactOf returns a source's artifact. If that cannot be known, it returns
 // nil, and says why in b.
 func (s *scanner) artifactOf(ctx context.Context, b *Build, ref Ref) (*artifact, error) {
 	if ref == s.sourceRef() {
 		return s.checkout(&s.source.Spec)
+	}
+	live := s.liveSource(ref)
+	if live != nil {
+		return s.repositoryArtifact(b, ref, live)
 	}
 	obj, found := s.catalog.get(ref)
 	if !found {
@@ -50,8 +61,18 @@ func (s *scanner) artifactOf(ctx context.Context, b *Build, ref Ref) (*artifact,
 		return nil, nil
 	}
 	repo, err := decode[sourcev1.GitRepository](obj.Unstructured)
+	if err != nil {
+		b.doubt(fmt.Sprintf("it reads %s, which is another repository", ref))
+		return nil, nil
+	}
+	return s.repositoryArtifact(b, ref, repo)
+}
+
+// repositoryArtifact returns the artifact of a GitRepository that follows the scanned branch.
+// For any other it returns nil, and says why in b.
+func (s *scanner) repositoryArtifact(b *Build, ref Ref, repo *sourcev1.GitRepository) (*artifact, error) {
 	switch {
-	case err != nil || repo.Spec.URL != s.source.Spec.URL && (s.opts.SameRepo == nil || !s.opts.SameRepo(repo.Spec.URL)):
+	case repo.Spec.URL != s.source.Spec.URL && (s.opts.SameRepo == nil || !s.opts.SameRepo(repo.Spec.URL)):
 		b.doubt(fmt.Sprintf("it reads %s, which is another repository", ref))
 	case revision(repo) != revision(s.source):
 		b.doubt(fmt.Sprintf("it reads %s, which follows %s", ref, revision(repo)))

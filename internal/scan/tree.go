@@ -34,6 +34,9 @@ type scanner struct {
 	strict  bool
 	partial bool // some build is not wholly known
 	catalog catalog
+	// inLivePhase is true once the builds that follow from the root are complete.
+	// Later builds may read Options.LiveSources, and add nothing to the catalog.
+	inLivePhase bool
 
 	repository *artifact
 	artifacts  map[string]*artifact
@@ -180,7 +183,7 @@ func (s *scanner) walk(ctx context.Context, root Build) ([]Build, error) {
 	for i := 0; i < len(builds); i++ {
 		for _, obj := range builds[i].Objects {
 			ref := Ref{obj.GetKind(), obj.GetNamespace(), obj.GetName()}
-			if ref.Kind != kustomizev1.KustomizationKind || obj.GroupVersionKind().Group != kustomizev1.GroupVersion.Group || seen[ref] {
+			if !isFluxKustomization(obj) || seen[ref] {
 				continue
 			}
 			if len(builds) == maxBuilds {
@@ -198,22 +201,32 @@ func (s *scanner) walk(ctx context.Context, root Build) ([]Build, error) {
 	return builds, nil
 }
 
+func isFluxKustomization(obj Object) bool {
+	kind := obj.GroupVersionKind()
+	return kind.Kind == kustomizev1.KustomizationKind && kind.Group == kustomizev1.GroupVersion.Group
+}
+
 func (s *scanner) child(ctx context.Context, obj Object) (Build, error) {
 	ks, err := decode[kustomizev1.Kustomization](obj.Unstructured)
 	if err != nil {
 		ks = &kustomizev1.Kustomization{ObjectMeta: metav1.ObjectMeta{Namespace: obj.GetNamespace(), Name: obj.GetName()}}
 		return Build{Kustomization: ks, Unknown: "its spec in " + obj.File + " cannot be read"}, nil
 	}
+	return s.build(ctx, ks, obj)
+}
+
+// build builds one Kustomization. obj is its manifest in Git, and is empty for a live Kustomization.
+func (s *scanner) build(ctx context.Context, ks *kustomizev1.Kustomization, obj Object) (Build, error) {
 	b := Build{Kustomization: ks}
 	if ks.Spec.KubeConfig != nil {
 		b.doubt("it applies to another cluster")
 		return b, nil
 	}
-	from := ks.Spec.SourceRef
-	a, err := s.artifactOf(ctx, &b, Ref{from.Kind, cmp.Or(from.Namespace, ks.Namespace), from.Name})
+	a, err := s.artifactOf(ctx, &b, SourceOf(ks))
 	if err != nil {
 		return Build{}, err
 	}
+	b.SourceUnknown = a == nil
 	var out compiled
 	if a != nil {
 		if out, err = s.compile(a, &ks.Spec); err != nil {
@@ -253,7 +266,9 @@ func (s *scanner) finish(ctx context.Context, b *Build, out compiled, encrypted 
 		}
 	}
 	// Even if it fails: what needs its objects has no fault of its own.
-	s.catalog.add(b.Objects)
+	if !s.inLivePhase {
+		s.catalog.add(b.Objects)
+	}
 	if b.Err != nil {
 		b.Objects = nil
 	}
