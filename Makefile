@@ -9,7 +9,7 @@ actionlint = $(call conda,actionlint,1.7.12)
 shellcheck = $(call conda,shellcheck,0.11.0)
 goreleaser = $(call conda,goreleaser,2.11.2)
 
-.PHONY: build test test-long test-release demo lab lint lint-workflows snapshot release bench bench-parts
+.PHONY: build test test-race test-long test-release demo lab lint lint-workflows snapshot release bench bench-parts
 
 build: ## bin/fluxstrap
 	go build -o bin/fluxstrap ./cmd/fluxstrap
@@ -20,6 +20,9 @@ test: ## unit tests, then the end-to-end tests on the lab
 
 test-long: ## the large matrices
 	cd lab && LAB_LONG=1 go test -count 1 -p 1 -timeout 180m -parallel 4 ./scheduler ./e2e
+
+test-race: ## unit tests with the race detector, which needs a C compiler
+	CGO_ENABLED=1 go test -race ./...
 
 test-release: snapshot ## look inside dist/, and run its binary and one from go install on the lab
 	go mod download
@@ -49,6 +52,7 @@ snapshot: ## dist/: all that a release holds, with nothing published
 release: ## publish the tag that is checked out; the release workflow runs this
 	$(goreleaser) release --clean --timeout 2h
 
+# BENCH='-baseline /absolute/path' compares with that fluxstrap binary in place of the flux CLI.
 bench: build ## fluxstrap against the flux CLI; BENCH='-rows fresh,rerun -pairs 3' measures less
 	cd lab && go run ./cmd/bench $(BENCH) ../bin/fluxstrap
 
