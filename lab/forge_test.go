@@ -11,7 +11,6 @@ import (
 	"testing"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
 	"github.com/fluxstrap/fluxstrap/lab"
@@ -138,8 +137,6 @@ func (dial dialer) testPullRequests(t *testing.T, l *lab.Lab, styles ...githost.
 	expectKind(t, "no such number", err, forge.ErrNotFound)
 }
 
-func quiet(finding.Event) {}
-
 // testSettings has every first answer to a POST lost, and nothing may be made twice.
 func (dial dialer) testSettings(t *testing.T, l *lab.Lab) {
 	host := must(l.NewHost())(t)
@@ -174,12 +171,12 @@ func (dial dialer) testSettings(t *testing.T, l *lab.Lab) {
 
 	hook := forge.Hook{Secret: "secret"}
 	hook.Config.URL = host.URL() + "/hook/1"
-	check(t, f.ChangeHooks(ctx, forge.HookChanges{Add: &hook}, quiet))
+	check(t, f.AddHook(ctx, hook))
 	hooks := must(f.Hooks(ctx))(t)
 	if len(hooks) != 1 || hooks[0].Config != hook.Config || len(repo.Hooks())+len(must(repo.GiteaHooks(ctx))(t)) != 1 {
 		t.Errorf("hooks = %+v, want one", hooks)
 	}
-	check(t, f.ChangeHooks(ctx, forge.HookChanges{Remove: append(hooks, hooks...)}, quiet))
+	check(t, errors.Join(f.DeleteHook(ctx, hooks[0]), f.DeleteHook(ctx, hooks[0])))
 	if hooks := must(f.Hooks(ctx))(t); len(hooks) > 0 {
 		t.Errorf("hooks = %+v, want none", hooks)
 	}

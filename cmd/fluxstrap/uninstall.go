@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fluxstrap/fluxstrap/internal/app"
-	"github.com/fluxstrap/fluxstrap/internal/teardown"
+	"github.com/fluxstrap/fluxstrap/internal/plan"
 )
 
 func (c *cli) uninstall() *cobra.Command {
@@ -15,7 +15,7 @@ func (c *cli) uninstall() *cobra.Command {
 		Short:   "Remove Flux and its deploy key, and leave every workload",
 		Example: "  fluxstrap uninstall --dry-run\n  fluxstrap uninstall --remove-files --yes",
 	}
-	var options teardown.Options
+	var options plan.Removal
 	cmd.Flags().BoolVar(&options.Files, "remove-files", false, "also remove Flux's folder from Git")
 	cmd.Flags().BoolVar(&options.Namespace, "remove-namespace", false, "also delete Flux's namespace, with all that it holds")
 	dryRun := cmd.Flags().Bool("dry-run", false, "show what would go, and write nothing")

@@ -1,4 +1,4 @@
-// Package app holds the order of calls for each use of fluxstrap.
+// Package app has the order of calls for each use of fluxstrap.
 package app
 
 import (
@@ -11,14 +11,17 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/diagnose"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/observe"
+	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/report"
+	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
-// App is one run of one command.
+// App is one run of one command on one cluster, or on the fleet that its config lists.
 type App struct {
 	Config *config.Config
 	Access cluster.Access
@@ -27,33 +30,44 @@ type App struct {
 
 func (a *App) progress() finding.Progress { return a.Out.Progress }
 
-// gather reads the facts, after waiting for a new cluster if asked to.
-func (a *App) gather(ctx context.Context, request facts.Request) (*facts.Facts, error) {
+// observe reads the State, after waiting for a new cluster if asked to.
+func (a *App) observe(ctx context.Context, request observe.Request) (*observe.Observer, error) {
 	if patience := a.Config.WaitForCluster; patience > 0 {
 		a.progress().Startf("waiting for the cluster")
-		if err := facts.AwaitCluster(ctx, a.Access, patience); err != nil && ctx.Err() == nil {
+		if err := observe.AwaitCluster(ctx, a.Access, patience); err != nil && ctx.Err() == nil {
 			a.progress().Notef("the cluster is not ready after %s: %v", patience, err) // the checks say what that means
 		}
 	}
 	a.progress().Startf("reading the cluster and the repository")
 	request.Config, request.Access, request.Progress = a.Config, a.Access, a.progress()
-	f, err := facts.Gather(ctx, request)
-	return f, cmp.Or(context.Cause(ctx), err)
+	o, err := observe.Read(ctx, request)
+	if err := cmp.Or(context.Cause(ctx), err); err != nil {
+		return nil, err
+	}
+	a.Out.Hide(o.State.Install.SecretValues)
+	return o, nil
+}
+
+// hideSubstitutions masks, in all later output, the values that a plan's builds took from Secrets.
+func (a *App) hideSubstitutions(p *plan.Plan) {
+	for _, object := range p.Built() {
+		a.Out.Hide(object.Secrets)
+	}
 }
 
 // showTarget shows the header. With no version given, it is that of the running controllers.
-func (a *App) showTarget(f *facts.Facts, version string) {
-	t := report.Target{Context: f.Cluster.Context, Kubernetes: f.Cluster.Server.Version, Namespace: f.Install.Namespace, Flux: version}
-	if room := f.Cluster.Capacity; room.Value != nil && room.Err == nil {
+func (a *App) showTarget(s *state.State, version string) {
+	t := report.Target{Context: s.Cluster.Context, Kubernetes: s.Cluster.Version, Namespace: s.Install.Namespace, Flux: version}
+	if room := s.Cluster.Capacity; room.Value != nil && room.Err == nil {
 		t.Nodes = new(room.Value.Nodes())
 	}
-	if !f.Target.Repo.IsZero() {
-		t.Repository, t.Branch = f.Target.Repo.String(), f.Target.Branch
+	if !s.Target.Repo.IsZero() {
+		t.Repository, t.Branch = s.Target.Repo.String(), s.Target.Branch
 	}
-	if f.Target.Path != "" {
-		t.Path = render.Dotted(f.Target.Path)
+	if s.Target.Path != "" {
+		t.Path = render.Dotted(s.Target.Path)
 	}
-	if d := facts.Named(f.Install.Deployments, flux.Kustomize); d != nil {
+	if d := kube.Named(s.Install.Deployments, flux.Kustomize); d != nil {
 		t.Flux = cmp.Or(t.Flux, d.Labels[manifestgen.VersionLabelKey])
 	}
 	a.Out.Target(t)
@@ -61,7 +75,7 @@ func (a *App) showTarget(f *facts.Facts, version string) {
 
 // judge shows findings, and refuses if any fails.
 func (a *App) judge(ctx context.Context, findings finding.List) error {
-	if err := context.Cause(ctx); err != nil { // what was cut short proves nothing
+	if err := context.Cause(ctx); err != nil { // reads that were interrupted prove nothing
 		return err
 	}
 	a.Out.Findings(findings)
@@ -69,13 +83,13 @@ func (a *App) judge(ctx context.Context, findings finding.List) error {
 }
 
 // showTree ends a run with the state of all that the root applies. Only with --all does that decide the outcome.
-func (a *App) showTree(ctx context.Context, f *facts.Facts) error {
+func (a *App) showTree(ctx context.Context, o *observe.Observer) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if a.Config.All {
 		a.progress().Startf("waiting for every Kustomization and HelmRelease")
 	}
-	tree, err := diagnose.Watch(ctx, f, f.Install.Root).Tree(ctx, a.Config.All)
+	tree, err := diagnose.Watch(ctx, o.Clients, o.State.Install.Root).Tree(ctx, a.Config.All)
 	a.Out.Tree(tree)
 	if _, failed := errors.AsType[*finding.NotSyncing](err); !a.Config.All && (failed || err == nil) {
 		a.Out.Findings(diagnose.Findings(tree.Causes(), finding.Warn))

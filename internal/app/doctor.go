@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 
 	"github.com/fluxstrap/fluxstrap/internal/diagnose"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/observe"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/preflight"
 )
@@ -15,39 +15,48 @@ import (
 // Doctor names what is wrong with an install. It writes nothing but the bundle, if a file is named for one.
 // It takes all waves at once: the trouble of one should not hide that of the next.
 func (a *App) Doctor(ctx context.Context, bundle string) error {
-	all := a.fleet()
-	all.finish(ctx, func(m *member, ctx context.Context) error {
-		if folder, file := filepath.Split(bundle); file != "" && m.Name != "" {
-			return m.examine(ctx, folder+m.Name+"-"+file)
+	if a.Config.Fleet == nil {
+		return a.examine(ctx, bundle)
+	}
+	f, bundles := a.fleet(), map[*job]string{}
+	if folder, file := filepath.Split(bundle); file != "" {
+		for _, m := range f.members {
+			bundles[m.job] = folder + m.Name + "-" + file
 		}
-		return m.examine(ctx, bundle)
-	})
-	return all.end(ctx)
+	}
+	f.finish(ctx, func(j *job, ctx context.Context) error { return j.examine(ctx, bundles[j]) })
+	return f.end(ctx)
 }
 
 func (a *App) examine(ctx context.Context, bundle string) error {
 	ctx, cancel := context.WithCancel(ctx) // ends the watches
 	defer cancel()
-	f, err := a.gather(ctx, facts.Request{})
+	o, err := a.observe(ctx, observe.Request{})
 	if err != nil {
 		return err
 	}
-	a.showTarget(f, "")
-	if err := a.judge(ctx, preflight.Reachable(f)); err != nil {
+	s := o.State
+	a.showTarget(s, "")
+	if err := a.judge(ctx, preflight.Reachable(s)); err != nil {
 		return err
 	}
-	p, err := plan.Observe(ctx, f)
+	p, err := plan.ForDoctor(ctx, a.Config, s, o)
 	if err != nil {
 		return err
 	}
+	a.hideSubstitutions(p)
 
-	root := f.Install.RootOrDefault()
-	watcher := diagnose.Watch(ctx, f, root)
-	state, err := watcher.State()
+	root := s.Install.RootOrDefault()
+	watcher := diagnose.Watch(ctx, o.Clients, root)
+	now, err := watcher.State()
 	if err != nil {
 		return fmt.Errorf("watching Flux's namespace: %w", err)
 	}
-	findings := append(preflight.Doctor(f, p), diagnose.Examine(state, root, p.Followed())...)
+	var head string // the commit that the cluster should be at, if that is known
+	if p.Tree != nil {
+		head = p.Commit.Base.Commit()
+	}
+	findings := append(preflight.Doctor(a.Config, s, p), diagnose.Examine(now, root, head)...)
 	a.Out.Findings(findings)
 
 	tree := watcher.TreeNow(ctx)
@@ -55,7 +64,7 @@ func (a *App) examine(ctx context.Context, bundle string) error {
 	a.Out.Findings(diagnose.Findings(tree.Beyond(root).Causes(), finding.Warn))
 
 	if bundle != "" {
-		if err := a.Out.Bundle(bundle, state, watcher.Logs(ctx, state)); err != nil {
+		if err := a.Out.Bundle(bundle, now, watcher.Logs(ctx, now)); err != nil {
 			return fmt.Errorf("saving the bundle: %w", err)
 		}
 		a.progress().Notef("saved %s; it is redacted, but read it before you share it", bundle)

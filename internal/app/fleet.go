@@ -1,110 +1,139 @@
 package app
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
-	"github.com/fluxstrap/fluxstrap/internal/plan"
+	"github.com/fluxstrap/fluxstrap/internal/preflight"
 	"github.com/fluxstrap/fluxstrap/internal/report"
 )
 
-// sideBySide is how many clusters run at once. More would mostly lose races for the one branch.
-const sideBySide = 8
+// parallelClusters is how many clusters run at once. More would mostly lose races for the one branch.
+const parallelClusters = 8
 
-// member is one cluster's part in a run.
+// member is one cluster of a fleet, with how its part of the run ended.
 type member struct {
-	*App
+	*job
 	config.Member
-	facts *facts.Facts
-	plan  *plan.Plan
-	// merged says that this run has waited for the member's commit to be merged.
-	merged bool
-
 	err      error
 	finished bool
 }
 
-// fleet is the clusters of a run, in the order of their waves. With none listed, it is the one of the current context.
-type fleet []*member
+// fleet is the clusters that a config lists, in the order of their waves.
+type fleet struct {
+	*App
+	members []*member
+}
 
 func (a *App) fleet() fleet {
-	if a.Config.Fleet == nil {
-		return fleet{{App: a}}
-	}
-	var all fleet
+	f := fleet{App: a}
 	for _, c := range a.Config.Fleet {
-		all = append(all, &member{App: &App{Config: c.Config, Access: a.Access.In(c.Context), Out: a.Out.Member(c.Name, c.Wave)}, Member: c.Member})
+		c.Found = a.Config.Found
+		own := &App{Config: c.Config, Access: a.Access.In(c.Context), Out: a.Out.Member(c.Name, c.Wave)}
+		m := &member{job: own.installJob(), Member: c.Member}
+		m.review = func(j *job, _ context.Context) error { // the fleet proposes for its members
+			if j.proposes() {
+				return errors.New("what this run planned on has changed, and now needs a pull request; run again")
+			}
+			return nil
+		}
+		f.members = append(f.members, m)
 	}
-	return all
+	return f
 }
 
 // Only returns the App of the one cluster that a command is to run on.
 func (a *App) Only() (*App, error) {
-	switch clusters := a.Config.Fleet; len(clusters) {
+	clusters := a.Config.Fleet
+	switch len(clusters) {
 	case 0:
 		return a, nil
 	case 1:
 		return &App{Config: clusters[0].Config, Access: a.Access.In(clusters[0].Context), Out: a.Out}, nil
-	default:
-		return nil, config.Errorf("%s lists %d clusters, and this command takes one: add --cluster-name, such as %s", a.Config.File, len(clusters), clusters[0].Name)
 	}
+	return nil, config.Errorf("%s lists %d clusters, and this command takes one: add --cluster-name, such as %s",
+		a.Config.File, len(clusters), clusters[0].Name)
 }
 
 func (f fleet) where(keep func(*member) bool) fleet {
-	return slices.DeleteFunc(slices.Clone(f), func(m *member) bool { return !keep(m) })
+	f.members = slices.DeleteFunc(slices.Clone(f.members), func(m *member) bool { return !keep(m) })
+	return f
+}
+
+func (f fleet) jobs() (jobs []*job) {
+	for _, m := range f.members {
+		jobs = append(jobs, m.job)
+	}
+	return jobs
 }
 
 func (f fleet) waves() (waves []fleet) {
-	for i, m := range f {
-		if i == 0 || m.Wave != f[i-1].Wave {
+	for i, m := range f.members {
+		if i == 0 || m.Wave != f.members[i-1].Wave {
 			waves = append(waves, f.where(func(other *member) bool { return other.Wave == m.Wave }))
 		}
 	}
 	return waves
 }
 
-// each takes one step on all, side by side, and reports whether it succeeded on all.
-func (f fleet) each(ctx context.Context, step func(*member, context.Context) error) bool {
+// each does one thing on all clusters at once, and reports whether it succeeded on all.
+func (f fleet) each(ctx context.Context, do func(*job, context.Context) error) bool {
 	var group errgroup.Group
-	group.SetLimit(sideBySide)
-	for _, m := range f {
+	group.SetLimit(parallelClusters)
+	for _, m := range f.members {
 		group.Go(func() error {
-			m.err = step(m, ctx)
+			m.err = do(m.job, ctx)
 			return nil
 		})
 	}
 	_ = group.Wait() // each member keeps its own error
-	for _, m := range f {
+	for _, m := range f.members {
 		m.Out.Flush()
 	}
 	return f.fine()
 }
 
-// finish is each, for the last step.
-func (f fleet) finish(ctx context.Context, step func(*member, context.Context) error) bool {
-	for _, m := range f {
+// finish is each, for the last thing that the clusters do.
+func (f fleet) finish(ctx context.Context, do func(*job, context.Context) error) bool {
+	for _, m := range f.members {
 		m.finished = true
 	}
-	return f.each(ctx, step)
+	return f.each(ctx, do)
 }
 
-func (f fleet) fine() bool {
-	return !slices.ContainsFunc(f, func(m *member) bool { return m.err != nil })
+func (m *member) failed() bool { return m.err != nil }
+func (f fleet) fine() bool     { return !slices.ContainsFunc(f.members, (*member).failed) }
+
+// agree refuses a cluster whose plan would undo an earlier one's, and reports whether all are fine.
+func (f fleet) agree() bool {
+	planned := f.where(func(m *member) bool { return !m.failed() }).members
+	for i, m := range planned {
+		for _, other := range planned[:i] {
+			conflicts := preflight.Beside(m.observed.State, m.plan, other.Name, other.observed.State, other.plan)
+			m.err = cmp.Or(m.err, conflicts.Err())
+		}
+	}
+	return f.fine()
+}
+
+func (f fleet) planOnly(ctx context.Context, makePlan, conclude func(*job, context.Context) error) error {
+	f.each(ctx, makePlan)
+	f.agree()
+	f.where(func(m *member) bool { return !m.failed() }).finish(ctx, conclude)
+	return f.end(ctx)
 }
 
 // end returns the error that the run ends with.
 func (f fleet) end(ctx context.Context) error {
-	if f[0].Name == "" {
-		return f[0].err
-	}
-	stopped := f.where(func(m *member) bool { return m.err != nil })
-	for _, m := range f {
-		if m.err == nil && !m.finished {
+	stopped := f.where((*member).failed).members
+	for _, m := range f.members {
+		if !m.failed() && !m.finished {
 			m.err = fmt.Errorf("%w until %s is done", report.ErrSkipped, stopped[0].Name)
 		}
 		m.Out.End(ctx, m.err)

@@ -9,9 +9,10 @@ import (
 	"strings"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+	"github.com/fluxstrap/fluxstrap/internal/observe"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
+	"github.com/fluxstrap/fluxstrap/internal/preflight"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
 )
@@ -19,19 +20,23 @@ import (
 // Init writes a commented config from the flags, and from the running install if there is one.
 // With layout it writes a starter repository too.
 func (a *App) Init(ctx context.Context, file string, layout bool) error {
-	f, err := a.gather(ctx, facts.Request{SyncOnly: true, Fallback: facts.Origin(a.Config.Provider)})
+	o, err := a.observe(ctx, observe.Request{SyncOnly: true, Fallback: observe.Origin(a.Config.Provider)})
 	if err != nil {
 		return err
 	}
-	cfg, err := plan.Describe(f)
+	s := o.State
+	if err := a.judge(ctx, preflight.Describable(a.Config, s)); err != nil {
+		return err
+	}
+	cfg, err := plan.Describe(a.Config, s)
 	if err != nil {
 		return err
 	}
-	switch {
-	case f.Cluster.Err != nil:
-		a.progress().Notef("no cluster was read: %v", f.Cluster.Err)
-	case f.Install.Root != nil && f.Repo.Head.Err != nil:
-		a.progress().Notef("the repository could not be read, so the config leaves the controllers as they are installed: %v", f.Repo.Head.Err)
+	if s.Cluster.Err != nil {
+		a.progress().Notef("no cluster was read: %v", s.Cluster.Err)
+	}
+	if err := s.Repo.Head.Err; err != nil && !s.Target.Repo.IsZero() {
+		a.progress().Notef("the repository could not be read, so the config describes no install that it may have: %v", err)
 	}
 
 	if secret.Redact(cfg.Manifests) != cfg.Manifests {
@@ -51,7 +56,7 @@ func (a *App) Init(ctx context.Context, file string, layout bool) error {
 		if cfg.Path == "" || cfg.Path == "." {
 			return config.Errorf("--layout needs a folder for the cluster: add --path clusters/NAME")
 		}
-		files = render.Layout{Path: cfg.Path, Namespace: f.Install.Namespace}.Starter()
+		files = render.Layout{Path: cfg.Path, Namespace: s.Install.Namespace}.Starter()
 	}
 	if files[file], err = cfg.Marshal(); err != nil {
 		return err

@@ -2,60 +2,146 @@ package app
 
 import (
 	"context"
+	"path"
+	"regexp"
+	"slices"
 
+	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/observe"
+	"github.com/fluxstrap/fluxstrap/internal/plan"
+	"github.com/fluxstrap/fluxstrap/internal/preflight"
+	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/report"
+	"github.com/fluxstrap/fluxstrap/internal/state"
+	"github.com/fluxstrap/fluxstrap/internal/verify"
 )
 
 // Install installs, adopts, restores, repairs or upgrades Flux, and proves that it syncs.
-// Every cluster is checked before any is changed, and a wave that fails stops the next.
 func (a *App) Install(ctx context.Context) error {
-	all := a.fleet()
-	if !all.check(ctx, (*member).planInstall) {
-		return all.end(ctx)
+	if a.Config.Fleet != nil {
+		return a.fleet().install(ctx)
 	}
-	if err := a.consent(ctx, all); err != nil {
-		return err
-	}
-	// With SSH alone, nothing can be known of the repository until a key opens it.
-	if locked := all.where((*member).lockedOut); len(locked) > 0 && (!locked.each(ctx, (*member).admit) || !all.agree()) {
-		return all.end(ctx)
-	}
-	for i, wave := range all.waves() {
-		if i > 0 && !wave.each(ctx, (*member).planInstall) { // time has passed
-			break
-		}
-		if !a.review(ctx, wave, all) || !wave.install(ctx) {
-			break
-		}
-	}
-	return all.end(ctx)
+	return a.installJob().run(ctx)
 }
 
-func (f fleet) install(ctx context.Context) bool {
-	install := func(m *member, ctx context.Context) error { return m.carryOut(ctx, m.planInstall) }
-	// Only one can create a repository, and it alone may be new to the next.
-	for len(f) > 1 && f[0].plan.CreateRepo {
-		if !f[:1].finish(ctx, install) || !f[1:].each(ctx, (*member).planInstall) {
-			return false
-		}
-		f = f[1:]
-	}
-	return f.finish(ctx, install)
+func (a *App) installJob() *job {
+	return &job{App: a, command: command{
+		makePlan: func(j *job, ctx context.Context) error { return j.planInstall(ctx, false) },
+		review:   (*job).proposeAlone,
+		finish:   (*job).prove,
+	}}
 }
 
 // DryRun is Install, stopped after the checks. With exitCode it fails if there is anything to change.
 func (a *App) DryRun(ctx context.Context, exitCode bool) error {
-	all := a.fleet()
-	all.check(ctx, func(m *member, ctx context.Context) error { return m.planFor(ctx, true) })
-	all.where(func(m *member) bool { return m.err == nil }).finish(ctx, func(m *member, _ context.Context) error {
-		if m.plan.Empty() {
-			m.Out.Conclude("Nothing to change.")
+	makePlan := func(j *job, ctx context.Context) error { return j.planInstall(ctx, true) }
+	return a.planOnly(ctx, makePlan, func(j *job, _ context.Context) error {
+		if j.plan.Empty() {
+			j.Out.Conclude("Nothing to change.")
 			return nil
 		}
-		if m.Out.Conclude("This was a dry run. Nothing was changed."); exitCode {
+		j.Out.Conclude("This was a dry run. Nothing was changed.")
+		if exitCode {
 			return report.ErrChanges
 		}
 		return nil
 	})
-	return all.end(ctx)
+}
+
+// Preflight runs the checks alone. With no repository named, those are the cluster's.
+func (a *App) Preflight(ctx context.Context) error {
+	makePlan := func(j *job, ctx context.Context) error { return j.checkInstall(ctx, observe.Request{}, false) }
+	return a.planOnly(ctx, makePlan, func(j *job, _ context.Context) error {
+		j.Out.Conclude("No check fails.")
+		return nil
+	})
+}
+
+func (a *App) planOnly(ctx context.Context, makePlan, conclude func(*job, context.Context) error) error {
+	if a.Config.Fleet != nil {
+		return a.fleet().planOnly(ctx, makePlan, conclude)
+	}
+	j := a.installJob()
+	if err := makePlan(j, ctx); err != nil {
+		return err
+	}
+	return conclude(j, ctx)
+}
+
+func (j *job) planInstall(ctx context.Context, dryRun bool) error {
+	request := observe.Request{Fallback: observe.Origin(j.Config.Provider), NeedsRepository: true}
+	if err := j.checkInstall(ctx, request, dryRun); err != nil {
+		return err
+	}
+	if !j.lockedOut() {
+		j.Out.Plan(j.plan, dryRun)
+	}
+	return nil
+}
+
+func (j *job) checkInstall(ctx context.Context, request observe.Request, dryRun bool) (err error) {
+	j.observed, err = j.observe(ctx, request)
+	if err != nil {
+		return err
+	}
+	cfg, s := j.Config, j.observed.State
+	if err := j.choosePath(ctx, s); err != nil {
+		return err
+	}
+	p, err := plan.ForInstall(ctx, cfg, s, j.observed)
+	if err != nil {
+		return err
+	}
+	if other := p.OtherBranch(&s.Target); other != "" && s.Target.FirstBranch == "" {
+		request.FirstBranch, request.Branch = s.Target.Branch, other
+		return j.checkInstall(ctx, request, dryRun)
+	}
+
+	findings := preflight.Install(cfg, s, p, dryRun)
+	if j.probes() && cfg.Probe == config.CommitProbe && !p.Empty() && findings.Err() == nil && p.Source != nil {
+		if blocker := j.verifier(j.observed).CommitProbeBlocker(ctx, p.Source); blocker != "" {
+			findings = append(findings, verify.Unsafe(blocker))
+		}
+	}
+	return j.check(ctx, p, p.Components.Version, findings)
+}
+
+// lockedOut reports whether the repository can be read only once a person has registered the cluster's key.
+func (j *job) lockedOut() bool {
+	return j.observed.State.Repo.Head.Err != nil && j.plan.Credential.Awaited != nil
+}
+
+var notInFolderName = regexp.MustCompile(`^.*[/:@]|[^A-Za-z0-9._-]`)
+
+// choosePath sets the path of a first install, which without one would apply the whole repository.
+func (a *App) choosePath(ctx context.Context, s *state.State) (err error) {
+	head, repo := s.Repo.Head, s.Target.Repo
+	if s.Target.Path != "" || head.Err != nil || s.Cluster.Err != nil {
+		return nil
+	}
+	suggestion, answer := "clusters/"+notInFolderName.ReplaceAllString(s.Cluster.Context, ""), "."
+	isManifest := func(file string) bool {
+		if extension := path.Ext(file); extension != ".yaml" && extension != ".yml" {
+			return false
+		}
+		objects, _ := render.Objects(head.Value, file)
+		return len(objects) > 0
+	}
+	switch {
+	case head.Value.Has(render.Layout{Path: ".", Namespace: s.Install.Namespace}.File(render.SyncFile)):
+	case a.Out.Interactive() && !a.Config.Yes:
+		answer, err = a.Out.Ask(ctx, "Which folder of "+repo.String()+" should this cluster apply?", suggestion)
+		if err != nil {
+			return err
+		}
+	case slices.ContainsFunc(head.Value.Paths(), isManifest):
+		return config.Errorf("%s contains manifests, and with no path the cluster would apply them all: "+
+			"add --path %s, or --path . if you mean that", repo, suggestion)
+	}
+	s.Target.Path, err = config.CleanPath(answer)
+	if err != nil {
+		return config.Errorf("%w", err)
+	}
+	a.Config.Path = s.Target.Path // a second plan must not ask again
+	return nil
 }

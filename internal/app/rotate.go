@@ -3,36 +3,30 @@ package app
 import (
 	"context"
 
-	"github.com/fluxstrap/fluxstrap/internal/diagnose"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
+	"github.com/fluxstrap/fluxstrap/internal/observe"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/preflight"
 )
 
-// Rotate replaces the cluster's credential: new one in, proven, old one out.
+// Rotate replaces the cluster's credential. The old one is removed once the new one has worked.
 func (a *App) Rotate(ctx context.Context) error {
-	m := &member{App: a}
-	if err := m.planRotation(ctx); err != nil {
-		return err
-	}
-	return m.carryOut(ctx, m.planRotation)
+	j := &job{App: a, command: command{makePlan: (*job).planRotation, finish: (*job).prove}}
+	return j.run(ctx)
 }
 
-func (m *member) planRotation(ctx context.Context) (err error) {
-	m.Out.Anew()
-	if m.facts, err = m.gather(ctx, facts.Request{}); err != nil {
+func (j *job) planRotation(ctx context.Context) (err error) {
+	j.observed, err = j.observe(ctx, observe.Request{})
+	if err != nil {
 		return err
 	}
-	if m.plan, err = plan.Rotation(ctx, m.facts); err != nil {
+	s := j.observed.State
+	p, err := plan.ForRotate(ctx, j.Config, s, j.observed)
+	if err != nil {
 		return err
 	}
-	if m.plan.Root != nil {
-		m.plan.Ask(ctx, m.facts, append(m.plan.Permissions(), diagnose.Permissions(m.plan.Root)...))
-	}
-	m.showTarget(m.facts, "")
-	if err := m.judge(ctx, preflight.Rotate(m.facts, m.plan)); err != nil {
+	if err := j.check(ctx, p, "", preflight.Rotate(j.Config, s, p)); err != nil {
 		return err
 	}
-	m.Out.Plan(m.plan, false)
+	j.Out.Plan(p, false)
 	return nil
 }

@@ -2,55 +2,59 @@ package app
 
 import (
 	"context"
-	"errors"
 
-	"github.com/fluxstrap/fluxstrap/internal/cluster"
-	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
+	"github.com/fluxstrap/fluxstrap/internal/observe"
+	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/preflight"
-	"github.com/fluxstrap/fluxstrap/internal/teardown"
+	"github.com/fluxstrap/fluxstrap/internal/step"
 )
 
 // Uninstall removes Flux and its credential, and leaves every workload.
-func (a *App) Uninstall(ctx context.Context, options teardown.Options, dryRun bool) error {
-	f, err := a.gather(ctx, facts.Request{})
-	if err != nil {
+func (a *App) Uninstall(ctx context.Context, also plan.Removal, dryRun bool) error {
+	j := &job{App: a, command: command{
+		makePlan: func(j *job, ctx context.Context) error { return j.planUninstall(ctx, also, dryRun) },
+		finish:   func(*job, context.Context, *step.Run) error { return nil },
+	}}
+	if err := j.prepare(ctx); err != nil {
 		return err
 	}
-	a.showTarget(f, "")
-	if err := a.judge(ctx, preflight.Uninstall(f)); err != nil {
-		return err
-	}
-	p, err := teardown.Make(ctx, f, options)
-	if err != nil {
-		return err
-	}
-	if err := a.judge(ctx, p.Findings.Waive(a.Config.Allow)); err != nil {
-		return err
-	}
-
-	switch a.Out.Teardown(p, dryRun); {
-	case p.Empty():
+	switch {
+	case j.plan.Empty():
 		a.Out.Conclude("There is nothing to remove.")
 		return nil
 	case dryRun:
 		a.Out.Conclude("This was a dry run. Nothing was changed.")
 		return nil
 	}
-	if err := a.confirm(ctx, "Remove Flux from cluster "+f.Cluster.Context+"?", config.Errorf("there is no terminal to ask on: add --yes")); err != nil {
-		return err
-	}
-	err = f.Kube.Hold(ctx, cluster.InstallLease(), a.Config.Timeout, a.progress(), func(ctx context.Context, waited bool) error {
-		if waited && f.Refresh(ctx) == nil && p.Outdated(f) {
-			return errors.New("another run has changed Flux since this plan was made; run again")
-		}
-		return teardown.Run(ctx, f, p)
-	})
-	if err == nil {
+
+	s := j.observed.State
+	err := j.run(ctx)
+	switch {
+	case err == nil && also.Namespace:
+		a.Out.Conclude("Flux is gone, with everything in namespace %s. What it applied elsewhere stays.", s.Install.Namespace)
+	case err == nil:
 		a.Out.Conclude("Flux is gone. What it applied is still there.")
-	} else if !f.Target.Repo.IsZero() {
+	case len(j.kept) > 0 && !s.Target.Repo.IsZero():
 		// Once the sync objects are gone, the cluster no longer says which repository has its key.
-		a.progress().Notef("to finish, run again with --repo %s --branch %s --path %s", f.Target.Repo, f.Target.Branch, f.Target.Path)
+		t := s.Target
+		a.progress().Notef("to finish, run again with --repo %s --branch %s --path %s", t.Repo, t.Branch, t.Path)
 	}
 	return err
+}
+
+func (j *job) planUninstall(ctx context.Context, also plan.Removal, dryRun bool) (err error) {
+	j.observed, err = j.observe(ctx, observe.Request{})
+	if err != nil {
+		return err
+	}
+	s := j.observed.State
+	p, err := plan.ForUninstall(ctx, j.Config, s, j.observed, also)
+	if err != nil {
+		return err
+	}
+	if err := j.check(ctx, p, "", preflight.Uninstall(j.Config, s, p, also)); err != nil {
+		return err
+	}
+	j.Out.Plan(p, dryRun)
+	return nil
 }

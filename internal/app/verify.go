@@ -2,48 +2,112 @@ package app
 
 import (
 	"context"
+	"errors"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/observe"
+	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/preflight"
+	"github.com/fluxstrap/fluxstrap/internal/step"
 	"github.com/fluxstrap/fluxstrap/internal/verify"
 )
 
-// Verify proves that a running Flux syncs, whoever installed it. A wave that fails stops the next.
+// Verify proves that a running Flux syncs, whoever installed it. In a fleet, a wave that fails stops the next.
 func (a *App) Verify(ctx context.Context) error {
-	all := a.fleet()
-	for _, wave := range all.waves() {
-		if !wave.finish(ctx, (*member).verify) {
+	if a.Config.Fleet == nil {
+		return a.verify(ctx)
+	}
+	f := a.fleet()
+	for _, wave := range f.waves() {
+		if !wave.finish(ctx, (*job).verify) {
 			break
 		}
 	}
-	return all.end(ctx)
+	return f.end(ctx)
 }
 
 func (a *App) verify(ctx context.Context) error {
 	passive := a.Config.Probe == config.PassiveProbe
-	f, err := a.gather(ctx, facts.Request{SyncOnly: true, Offline: passive})
+	o, err := a.observe(ctx, observe.Request{SyncOnly: true, Offline: passive})
 	if err != nil {
 		return err
 	}
-	a.showTarget(f, "")
-	if err := a.judge(ctx, preflight.Reachable(f)); err != nil {
+	s := o.State
+	a.showTarget(s, "")
+	if err := a.judge(ctx, preflight.Reachable(s)); err != nil {
 		return err
 	}
 	// To a smoke test, a Flux that is absent or suspended is one that does not sync.
-	if broken := preflight.Running(f).Failures(); len(broken) > 0 && broken[0].ID == finding.SyncTarget {
+	if broken := preflight.Running(a.Config, s).Failures(); len(broken) > 0 && broken[0].ID == finding.SyncTarget {
 		return broken.Err()
 	} else if len(broken) > 0 {
 		return &finding.NotSyncing{Cause: broken[0]}
 	}
-	if !passive && f.Install.FromGit() {
-		a.Out.Findings(preflight.Repository(f).Failures()) // the probe's refusal follows, with the way out
+	if !passive && s.Install.FromGit() {
+		a.Out.Findings(preflight.Repository(a.Config, s).Failures()) // the probe's refusal follows, with the way out
 	}
 
-	result, err := verify.Run(ctx, f, f.Repo.Head.Value)
-	if a.showProbe(result, err); err != nil || !a.Config.All {
+	result, err := a.verifier(o).Run(ctx)
+	a.showProbe(result, err)
+	if err != nil || !a.Config.All {
 		return err
 	}
-	return a.showTree(ctx, f)
+	return a.showTree(ctx, o)
+}
+
+func (a *App) verifier(o *observe.Observer) *verify.Verifier {
+	return &verify.Verifier{Set: o.Clients, State: o.State, Config: a.Config, Lookup: plan.Lookup(o)}
+}
+
+func (a *App) probes() bool { return a.Config.Verify == nil || *a.Config.Verify }
+
+// prove ends a run that changed something with a probe. One that did not has had its fresh fetch and apply already.
+func (j *job) prove(ctx context.Context, run *step.Run) error {
+	o, err := j.observed.After(ctx, run.Head)
+	if err != nil {
+		return err
+	}
+	verifier, version := j.verifier(o), j.plan.Components.Version
+	passive := func(reason, conclusion string) error {
+		j.Out.Probe(verify.Result{Kind: config.PassiveProbe, Reason: reason, Hops: run.Timings}, true)
+		j.Out.Conclude(conclusion, version)
+		return j.showTree(ctx, o)
+	}
+	const applied = "Flux %s has fetched and applied the repository."
+	switch {
+	case j.plan.Empty() && !j.merged && (!j.probes() || !verifier.Unfinished()):
+		return passive("nothing changed, so no commit was made", "Nothing to change. Flux %s is syncing.")
+	case !j.probes():
+		return passive("--verify=false", applied)
+	}
+
+	result, err := verifier.Run(ctx)
+	if refusal, refused := errors.AsType[*finding.Refusal](err); refused {
+		// The work is done, so this cannot be a refusal; but the user is told that the proof is weaker.
+		j.Out.Findings(refusal.Findings.Waive([]finding.ID{finding.ProbeSafe, finding.ClusterPermissions}))
+		return passive("no probe could be pushed", applied)
+	}
+	if err == nil && j.plan.Commits() { // the probe would also arrive on top of a force-push
+		err = run.Do(ctx, step.ConfirmFiles(j.plan.Commit))
+	}
+	j.showProbe(result, err)
+	if err != nil {
+		return err
+	}
+	return j.showTree(ctx, o)
+}
+
+func (a *App) showProbe(result verify.Result, err error) {
+	if _, refused := errors.AsType[*finding.Refusal](err); refused {
+		return
+	}
+	a.Out.Probe(result, err == nil)
+	switch {
+	case err != nil:
+	case result.Kind == config.PassiveProbe:
+		a.Out.Conclude("Flux is syncing: it has fetched and applied again.")
+	default:
+		a.Out.Conclude("Flux is syncing: a commit reached the cluster, and was pruned again.")
+	}
 }

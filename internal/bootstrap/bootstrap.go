@@ -1,139 +1,71 @@
-// Package bootstrap carries out a Plan, driven by flux2's bootstrap.Run.
+// Package bootstrap lets flux2's bootstrap.Run drive the steps of a plan, phase by phase.
 //
-// Upstream's own reconcilers push twice, trust a Secret because it exists, and
-// poll for one exact commit. So Run drives one of the two here. Neither generates
-// anything: the options that Run hands them are in the Plan's files already.
+// bootstrap.Run sets the order of the phases, and nothing else. Upstream's own reconcilers are not used:
+// they push twice, trust a Secret because it exists, and poll for one exact commit.
 package bootstrap
 
 import (
 	"cmp"
 	"context"
-	"errors"
-	"slices"
+	"time"
 
 	fluxbootstrap "github.com/fluxcd/flux2/v2/pkg/bootstrap"
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/install"
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sourcesecret"
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sync"
 
-	"github.com/fluxstrap/fluxstrap/internal/diagnose"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
-	"github.com/fluxstrap/fluxstrap/internal/forge"
-	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
-	"github.com/fluxstrap/fluxstrap/internal/plan"
+	"github.com/fluxstrap/fluxstrap/internal/step"
 )
 
-// ErrStale says that someone changed the cluster's path after the plan was made. Nothing is left changed: plan again.
-var ErrStale = errors.New("the cluster's path changed in Git while this run was planning")
-
-// Result is where a run left things.
-type Result struct {
-	// Head is the branch after our push.
-	Head *gitrepo.Snapshot
-	// Hops are the fresh fetch and apply that the run ended with.
-	Hops diagnose.Timings
+// Run carries out the steps, and returns once Flux has fetched, applied and rolled out.
+func Run(ctx context.Context, run *step.Run, steps step.List) error {
+	r := &reconciler{run: run, steps: steps}
+	// The options are empty because the steps contain what was generated from them.
+	err := fluxbootstrap.Run(ctx, r, "", install.Options{}, sourcesecret.Options{}, sync.Options{}, 0, run.Timeout)
+	r.err = cmp.Or(r.err, err)
+	return r.do(ctx, step.Cleanup)
 }
 
-// Run carries out the plan, and returns once Flux has fetched, applied and rolled out.
-func Run(ctx context.Context, f *facts.Facts, p *plan.Plan) (Result, error) {
-	ctx, cancel := context.WithCancel(ctx) // ends the watches
-	defer cancel()
-	r := &run{Facts: f, plan: p, sync: diagnose.SyncOf(p.Root), Result: Result{Head: p.Head}}
-
-	var reconciler fluxbootstrap.ReconcilerWithSyncCheck = byFlux{r}
-	if p.ByHand() {
-		reconciler = byHand{r}
-	}
-	err := fluxbootstrap.Run(ctx, reconciler, "", p.Components, sourcesecret.Options{}, p.Sync, 0, f.Config.Timeout)
-	err = cmp.Or(r.unhealthy, err) // Run flattens the errors of its reports
-
-	switch {
-	case err == nil:
-		// The webhook's Secret, among the dropped, is what says which hook is ours.
-		if err = errors.Join(r.retire(ctx), p.Webhook.Change(ctx, f)); err == nil {
-			err = r.removeDropped(ctx)
-		}
-	case !r.committed:
-		err = errors.Join(err, r.undo(ctx))
-	case r.revision != "" && len(p.Edits) == 0 && !p.Credential.Switches:
-		// The new credential is proven, and nothing in Git can lead back to the old.
-		err = errors.Join(err, r.retire(ctx))
-	}
-	return r.Result, err
+type reconciler struct {
+	run   *step.Run
+	steps step.List
+	// err is the first failure. bootstrap.Run asks for every report even after one has failed, and flattens their errors.
+	err error
 }
 
-// run is what the two reconcilers share.
-type run struct {
-	*facts.Facts
-	Result
-	plan    *plan.Plan
-	sync    diagnose.Sync
-	watcher *diagnose.Watcher
+var _ fluxbootstrap.ReconcilerWithSyncCheck = (*reconciler)(nil)
 
-	registered  *forge.Key
-	wroteSecret bool
-	// lasting says that something was changed on the forge which undo does not take back.
-	lasting bool
-	// committed is the point of no return: before it a failed run is undone, after it the next run finishes it.
-	committed bool
-	revision  string
-	// unhealthy is the first failed report. Run calls the later ones regardless.
-	unhealthy error
+func (r *reconciler) do(ctx context.Context, phase step.Phase) error {
+	if r.err == nil {
+		r.err = r.run.Do(ctx, r.steps.In(phase)...)
+	}
+	return r.err
 }
 
-// byHand serves a first install, a restore and a repair: Flux cannot apply itself yet.
-type byHand struct{ *run }
-
-func (r byHand) ReconcileComponents(ctx context.Context, _ string, _ install.Options, _ sourcesecret.Options) error {
-	if err := r.migrate(ctx); err != nil {
-		return err
-	}
-	if err := r.push(ctx); err != nil {
-		return err
-	}
-	r.committed = true
-	if r.plan.Pause {
-		if err := r.Kube.Suspend(ctx, r.sync.Kustomization); err != nil {
-			return err
-		}
-	}
-	if err := r.freeRoom(ctx); err != nil {
-		return err
-	}
-	if err := r.apply(ctx, "the CRDs and controllers", func(o *plan.Object) bool { return !isSync(o) }); err != nil {
-		return err
-	}
-	return r.restart(ctx)
+func (r *reconciler) ReconcileRepository(ctx context.Context) error {
+	return r.do(ctx, step.Repository)
 }
 
-func (r byHand) ReconcileSyncConfig(ctx context.Context, _ sync.Options) error {
-	return r.apply(ctx, "the sync objects", isSync)
+func (r *reconciler) ReconcileComponents(ctx context.Context, _ string, _ install.Options, _ sourcesecret.Options) error {
+	return r.do(ctx, step.Components)
 }
 
-// byFlux serves a running install. Flux would undo what is applied ahead of Git, so it gets a commit, and applies that.
-type byFlux struct{ *run }
-
-func (r byFlux) ReconcileComponents(ctx context.Context, _ string, _ install.Options, _ sourcesecret.Options) error {
-	if err := r.migrate(ctx); err != nil {
-		return err
-	}
-	return r.adopt(ctx, r.plan.Changed())
+func (r *reconciler) ReconcileSourceSecret(ctx context.Context, _ sourcesecret.Options) error {
+	return r.do(ctx, step.Secret)
 }
 
-func (r byFlux) ReconcileSyncConfig(ctx context.Context, _ sync.Options) error {
-	if err := r.push(ctx); err != nil {
-		return err
-	}
-	if err := r.freeRoom(ctx); err != nil {
-		return err
-	}
-	if err := r.apply(ctx, "what Git does not hold", func(o *plan.Object) bool { return slices.Contains(r.plan.Inputs, o) }); err != nil {
-		return err
-	}
-	// The old address or credential may be the very thing that keeps Flux from seeing the commit.
-	return r.apply(ctx, "the source", func(o *plan.Object) bool { return o == r.plan.SourceObject() })
+func (r *reconciler) ReconcileSyncConfig(ctx context.Context, _ sync.Options) error {
+	return r.do(ctx, step.Sync)
 }
 
-func isSync(o *plan.Object) bool {
-	return o.GetKind() == "GitRepository" || o.GetKind() == "Kustomization"
+func (r *reconciler) ReportGitRepoHealth(ctx context.Context, _ sync.Options, _, _ time.Duration) error {
+	return r.do(ctx, step.Fetch)
+}
+
+func (r *reconciler) ReportKustomizationHealth(ctx context.Context, _ sync.Options, _, _ time.Duration) error {
+	return r.do(ctx, step.Apply)
+}
+
+func (r *reconciler) ReportComponentsHealth(ctx context.Context, _ install.Options, _ time.Duration) error {
+	return r.do(ctx, step.Rollout)
 }

@@ -10,34 +10,14 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 )
-
-const (
-	// applyManager starts with "kubectl" because kustomize-controller takes over
-	// the fields of such managers: a field later removed from Git then really goes.
-	applyManager = "kubectl-fluxstrap"
-	// Manager owns what kustomize-controller must leave alone, such as a request to reconcile.
-	Manager = "fluxstrap"
-
-	// parallelRequests takes Flux's objects in two round trips, and does not swamp an admission webhook.
-	parallelRequests = 24
-)
-
-// ForEach calls do for each item, a few at a time, and returns the first error.
-func ForEach[T any](items []T, do func(i int, item T) error) error {
-	var group errgroup.Group
-	group.SetLimit(parallelRequests)
-	for i, item := range items {
-		group.Go(func() error { return do(i, item) })
-	}
-	return group.Wait()
-}
 
 // Apply applies objects server-side. Deployments go last: a controller that starts before its CRDs are served exits.
 func (c *Client) Apply(ctx context.Context, objects []*unstructured.Unstructured) error {
@@ -74,14 +54,14 @@ func (c *Client) Apply(ctx context.Context, objects []*unstructured.Unstructured
 }
 
 func (c *Client) applyAll(ctx context.Context, objects []*unstructured.Unstructured) error {
-	return ForEach(objects, func(_ int, object *unstructured.Unstructured) error { return c.apply(ctx, object) })
+	return kube.ForEach(objects, func(_ int, object *unstructured.Unstructured) error { return c.apply(ctx, object) })
 }
 
 func (c *Client) apply(ctx context.Context, object *unstructured.Unstructured) error {
 	// Discovery learns of a new CRD a moment after it is established.
-	passing := func(err error) bool { return meta.IsNoMatchError(err) || IsTransient(err) }
+	passing := func(err error) bool { return meta.IsNoMatchError(err) || kube.IsTransient(err) }
 	err := retry.OnError(wait.Backoff{Steps: 7, Duration: 50 * time.Millisecond, Factor: 2}, passing, func() error {
-		return c.Client.Apply(ctx, client.ApplyConfigurationFromUnstructured(object.DeepCopy()), client.FieldOwner(managerFor(object)), client.ForceOwnership)
+		return c.Client.Apply(ctx, client.ApplyConfigurationFromUnstructured(object.DeepCopy()), client.FieldOwner(kube.ManagerFor(object)), client.ForceOwnership)
 	})
 	if err != nil {
 		return fmt.Errorf("applying %s: %w", ssautils.FmtUnstructured(object), err)
@@ -94,15 +74,19 @@ func (c *Client) awaitEstablished(ctx context.Context, count int) error {
 	type definition struct { // without the schema, which is slow to convert
 		Status apiextensionsv1.CustomResourceDefinitionStatus `json:"status"`
 	}
-	return Until(ctx, c, CRDs(PartOfFlux), func(live []*definition) bool {
+	return Until(ctx, c, CRDs(kube.PartOfFlux), func(live []*definition) bool {
 		return len(live) >= count && !slices.ContainsFunc(live, func(d *definition) bool {
 			return !apihelpers.IsCRDConditionTrue(&apiextensionsv1.CustomResourceDefinition{Status: d.Status}, apiextensionsv1.Established)
 		})
 	})
 }
 
-// IsTransient reports whether the same request may well succeed in a moment.
-func IsTransient(err error) bool {
-	return apierrors.IsServiceUnavailable(err) || apierrors.IsServerTimeout(err) || apierrors.IsTimeout(err) ||
-		apierrors.IsTooManyRequests(err) || apierrors.IsInternalError(err) && Classify(err) == Unanswered
+// DryRun returns the object as it would be after an apply, or the reason why the server would reject it.
+func (c *Client) DryRun(ctx context.Context, object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	result, owner := object.DeepCopy(), client.FieldOwner(kube.ManagerFor(object))
+	configuration := client.ApplyConfigurationFromUnstructured(result)
+	if err := c.Client.Apply(ctx, configuration, owner, client.ForceOwnership, client.DryRunAll); err != nil {
+		return nil, err
+	}
+	return result, nil
 }

@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 )
 
 const parallelLists = 8
@@ -39,7 +41,7 @@ func (c *Client) InNamespace(ctx context.Context, namespace string) ([]*unstruct
 
 // OfKind returns the metadata of every custom resource of a CRD, in all namespaces.
 func (c *Client) OfKind(ctx context.Context, crd *unstructured.Unstructured) ([]*unstructured.Unstructured, error) {
-	definition, err := As[apiextensionsv1.CustomResourceDefinition](crd)
+	definition, err := kube.As[apiextensionsv1.CustomResourceDefinition](crd)
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +87,7 @@ func (c *Client) listMetadata(
 	list := &metav1.PartialObjectMetadataList{}
 	list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
 	err := c.List(ctx, list, client.InNamespace(namespace))
-	if err != nil && !Absent(err) {
+	if err != nil && !kube.IsAbsent(err) {
 		return nil, fmt.Errorf("listing %s: %w", kind.GroupKind(), err)
 	}
 	var objects []*unstructured.Unstructured

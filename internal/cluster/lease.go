@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
 	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 )
 
 // Lease names a lock that keeps two runs apart. One whose holder died is free again after 15 s.
@@ -23,8 +24,8 @@ type Lease struct{ Namespace, Name string }
 func InstallLease() Lease { return Lease{metav1.NamespaceSystem, "fluxstrap"} }
 
 // Permissions returns what holding the Lease takes.
-func (l Lease) Permissions() []Permission {
-	return Permissions("coordination.k8s.io", "leases", l.Namespace, "get", "create", "update")
+func (l Lease) Permissions() []kube.Permission {
+	return kube.Permissions("coordination.k8s.io", "leases", l.Namespace, "get", "create", "update")
 }
 
 var errLeaseLost = errors.New("lost the Lease that keeps other runs out")

@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 )
 
 // Instances selects every object of a CRD, at the version that it stores.
@@ -26,7 +28,7 @@ func (c *Client) Migrate(ctx context.Context, crd *apiextensionsv1.CustomResourc
 	if err != nil {
 		return fmt.Errorf("listing %s: %w", crd.Name, err)
 	}
-	err = ForEach(objects, func(_ int, object *unstructured.Unstructured) error {
+	err = kube.ForEach(objects, func(_ int, object *unstructured.Unstructured) error {
 		// An empty patch makes the server encode the object anew.
 		if err := c.Patch(ctx, object, client.RawPatch(types.MergePatchType, []byte("{}"))); err != nil {
 			return client.IgnoreNotFound(err)

@@ -2,27 +2,18 @@ package cluster
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
-	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/pager"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 )
-
-// Source is a Flux source of any kind. The kinds agree on every field that says
-// how a fetch went, so one type serves; Kind tells them apart.
-type Source = sourcev1.GitRepository
-
-// Absent reports whether an error says that an object, or its whole kind, does not exist.
-func Absent(err error) bool { return apierrors.IsNotFound(err) || meta.IsNoMatchError(err) }
 
 // Get reads one object. It returns nil, and no error, if there is none.
 func Get[T any, P interface {
@@ -30,7 +21,7 @@ func Get[T any, P interface {
 	client.Object
 }](ctx context.Context, c *Client, namespace, name string) (P, error) {
 	object := P(new(T))
-	if err := c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, object); Absent(err) {
+	if err := c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, object); kube.IsAbsent(err) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
@@ -42,7 +33,7 @@ func Get[T any, P interface {
 func (c *Client) Live(ctx context.Context, object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	live := &unstructured.Unstructured{}
 	live.SetGroupVersionKind(object.GroupVersionKind())
-	if err := c.Get(ctx, client.ObjectKeyFromObject(object), live); Absent(err) {
+	if err := c.Get(ctx, client.ObjectKeyFromObject(object), live); kube.IsAbsent(err) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
@@ -60,27 +51,18 @@ type Selection struct {
 // List reads a selection into T. A resource that the cluster does not serve has no objects.
 func List[T any](ctx context.Context, c *Client, s Selection) ([]*T, error) {
 	list, err := c.dynamic.Resource(s.Resource).Namespace(s.Namespace).List(ctx, metav1.ListOptions{LabelSelector: s.Labels})
-	if Absent(err) {
+	if kube.IsAbsent(err) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
 	items := make([]*T, len(list.Items))
 	for i := range list.Items {
-		if items[i], err = As[T](&list.Items[i]); err != nil {
+		if items[i], err = kube.As[T](&list.Items[i]); err != nil {
 			return nil, err
 		}
 	}
 	return items, nil
-}
-
-// As converts an object to its Go type.
-func As[T any](object *unstructured.Unstructured) (*T, error) {
-	typed := new(T)
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, typed); err != nil {
-		return nil, fmt.Errorf("reading %s %s: %w", object.GetKind(), object.GetName(), err)
-	}
-	return typed, nil
 }
 
 // EachNode calls visit for every node, a page at a time.

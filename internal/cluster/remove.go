@@ -13,12 +13,14 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 )
 
 // Remove deletes objects. One that is gone already is no error.
 func (c *Client) Remove(ctx context.Context, objects []*unstructured.Unstructured) error {
-	return ForEach(objects, func(_ int, object *unstructured.Unstructured) error {
-		if err := c.Delete(ctx, object, client.PropagationPolicy(metav1.DeletePropagationBackground)); err != nil && !Absent(err) {
+	return kube.ForEach(objects, func(_ int, object *unstructured.Unstructured) error {
+		if err := c.Delete(ctx, object, client.PropagationPolicy(metav1.DeletePropagationBackground)); err != nil && !kube.IsAbsent(err) {
 			return fmt.Errorf("deleting %s: %w", ssautils.FmtUnstructured(object), err)
 		}
 		return nil
@@ -27,7 +29,7 @@ func (c *Client) Remove(ctx context.Context, objects []*unstructured.Unstructure
 
 // ClearFinalizers lets objects go without their controller.
 func (c *Client) ClearFinalizers(ctx context.Context, objects []*unstructured.Unstructured) error {
-	return ForEach(objects, func(_ int, o *unstructured.Unstructured) error {
+	return kube.ForEach(objects, func(_ int, o *unstructured.Unstructured) error {
 		if len(o.GetFinalizers()) == 0 {
 			return nil
 		}

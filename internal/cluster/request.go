@@ -10,10 +10,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
-)
 
-// suspendedAnnotation tells a suspension by fluxstrap, which the next run lifts, from one by a person, which none does.
-const suspendedAnnotation = "fluxstrap/paused"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
+)
 
 // Request is one request that a controller reconcile an object now.
 type Request struct {
@@ -29,27 +28,22 @@ func (c *Client) Reconcile(ctx context.Context, kind string, key types.Namespace
 	return Request{Token: token, ResourceVersion: version}, err
 }
 
-// Suspend suspends a Kustomization, in a way that SuspendedByFluxstrap recognises.
+// Suspend suspends a Kustomization, in a way that kube.SuspendedByFluxstrap recognises.
 func (c *Client) Suspend(ctx context.Context, key types.NamespacedName) error {
-	_, err := c.merge(ctx, kustomizev1.KustomizationKind, key, `{"metadata":{"annotations":{"`+suspendedAnnotation+`":"true"}},"spec":{"suspend":true}}`)
+	_, err := c.merge(ctx, kustomizev1.KustomizationKind, key, `{"metadata":{"annotations":{"`+kube.SuspendedAnnotation+`":"true"}},"spec":{"suspend":true}}`)
 	return err
 }
 
 // Resume undoes Suspend.
 func (c *Client) Resume(ctx context.Context, key types.NamespacedName) error {
-	_, err := c.merge(ctx, kustomizev1.KustomizationKind, key, `{"metadata":{"annotations":{"`+suspendedAnnotation+`":null}},"spec":{"suspend":null}}`)
+	_, err := c.merge(ctx, kustomizev1.KustomizationKind, key, `{"metadata":{"annotations":{"`+kube.SuspendedAnnotation+`":null}},"spec":{"suspend":null}}`)
 	return err
-}
-
-// SuspendedByFluxstrap reports whether a run of fluxstrap that did not finish left a Kustomization suspended.
-func SuspendedByFluxstrap(k *kustomizev1.Kustomization) bool {
-	return k.Annotations[suspendedAnnotation] != ""
 }
 
 func (c *Client) merge(ctx context.Context, kind string, key types.NamespacedName, patch string) (resourceVersion string, err error) {
 	resource := c.dynamic.Resource(FluxResource(kind)).Namespace(key.Namespace)
-	err = retry.OnError(retry.DefaultBackoff, IsTransient, func() error {
-		patched, err := resource.Patch(ctx, key.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{FieldManager: Manager})
+	err = retry.OnError(retry.DefaultBackoff, kube.IsTransient, func() error {
+		patched, err := resource.Patch(ctx, key.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{FieldManager: kube.Manager})
 		if err == nil {
 			resourceVersion = patched.GetResourceVersion()
 		}

@@ -6,9 +6,6 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 )
 
-// PartOfFlux selects, by label, what Flux's manifests hold.
-const PartOfFlux = "app.kubernetes.io/part-of=flux"
-
 // CRDs selects CustomResourceDefinitions.
 func CRDs(labels string) Selection {
 	return Selection{Resource: Resource("apiextensions.k8s.io", "customresourcedefinitions"), Labels: labels}
@@ -19,22 +16,12 @@ func Resource(group, plural string) schema.GroupVersionResource {
 	return schema.GroupVersionResource{Group: group, Version: "v1", Resource: plural}
 }
 
-// FluxResource names the resource of one of Flux's kinds, at the version that Flux 2.8 and 2.9 store.
+// FluxResource names the resource of one of Flux's kinds.
 func FluxResource(kind string) schema.GroupVersionResource {
 	for _, k := range flux.Kinds() {
-		if k.Kind != kind {
-			continue
+		if k.Kind == kind {
+			return schema.GroupVersionResource{Group: k.Group, Version: k.Version(), Resource: k.Plural}
 		}
-		resource := Resource(k.Group, k.Plural)
-		switch kind {
-		case "HelmRelease":
-			resource.Version = "v2"
-		case "Alert", "Provider":
-			resource.Version = "v1beta3"
-		case "ArtifactGenerator":
-			resource.Version = "v1beta1"
-		}
-		return resource
 	}
 	return schema.GroupVersionResource{}
 }

@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 )
 
 // Signal wakes one waiter when any of the mirrors that share it has changed.
@@ -66,7 +68,7 @@ func Watch[T any](ctx context.Context, c *Client, s Selection, changed Signal) *
 			if apierrors.IsForbidden(err) {
 				return
 			}
-			if !IsTransient(err) {
+			if !kube.IsTransient(err) {
 				m.settle()
 			}
 			select {
@@ -88,7 +90,7 @@ func (m *Mirror[T]) Items() ([]*T, error) {
 	for _, key := range slices.Sorted(maps.Keys(m.items)) {
 		items = append(items, m.items[key])
 	}
-	if Absent(m.err) {
+	if kube.IsAbsent(m.err) {
 		return nil, nil
 	}
 	return items, m.err
@@ -159,6 +161,6 @@ func (store[T]) Resync() error { return nil }
 
 func convert[T any](object any) (string, *T, error) {
 	u := object.(*unstructured.Unstructured)
-	typed, err := As[T](u)
+	typed, err := kube.As[T](u)
 	return cache.MetaObjectToName(u).String(), typed, err
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/fluxcd/pkg/runtime/secrets"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
+	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
 // replaces settles whether a token or an App's key is written, and keeps the CA beside it current.
@@ -22,8 +22,8 @@ func (p *Plan) replaces(r Request, entries map[string][]byte) bool {
 		p.Why = "the cluster has none"
 	case r.Rotate:
 		p.Why = Rotation
-	case errors.Is(r.Current.Test, facts.ErrOtherHost):
-		p.Why = facts.ErrOtherHost.Error()
+	case errors.Is(r.Current.Test, state.ErrOtherHost):
+		p.Why = state.ErrOtherHost.Error()
 	case r.Current.Rejected():
 		p.Why = "the Git host rejects the stored one"
 	case r.Auth == config.Token && r.ForCluster && string(p.Before.Data[sourcesecret.PasswordSecretKey]) != r.Token.Reveal():

@@ -15,18 +15,9 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
+	"github.com/fluxstrap/fluxstrap/internal/state"
 )
-
-// KeyPair is an SSH key. One that we make lives in memory and in the Secret, never on disk.
-type KeyPair struct {
-	ssh.Signer
-	Private secret.Value
-}
-
-// Public returns the public key as authorized_keys has it.
-func (k KeyPair) Public() []byte { return ssh.MarshalAuthorizedKey(k.PublicKey()) }
 
 func fingerprint(key ssh.Signer) string {
 	if key == nil {
@@ -35,12 +26,8 @@ func fingerprint(key ssh.Signer) string {
 	return ssh.FingerprintSHA256(key.PublicKey())
 }
 
-// NewKeyPair loads the key that the user supplied, or else makes one. The default is the flux CLI's, ECDSA P-384.
-func NewKeyPair(options config.Key) (KeyPair, error) {
-	if options.PrivateKeyFile != "" {
-		signer, private, err := gitrepo.LoadKey(options.PrivateKeyFile)
-		return KeyPair{signer, private}, err
-	}
+// NewKeyPair makes a key. The default is the flux CLI's, ECDSA P-384.
+func NewKeyPair(options config.Key) (state.KeyPair, error) {
 	var key crypto.Signer
 	var err error
 	switch options.KeyAlgorithm {
@@ -53,12 +40,12 @@ func NewKeyPair(options config.Key) (KeyPair, error) {
 		key, err = ecdsa.GenerateKey(curves[cmp.Or(options.ECDSACurve, "p384")], rand.Reader)
 	}
 	if err != nil {
-		return KeyPair{}, fmt.Errorf("making a key: %w", err)
+		return state.KeyPair{}, fmt.Errorf("making a key: %w", err)
 	}
 	block, err := ssh.MarshalPrivateKey(key, "")
 	if err != nil {
-		return KeyPair{}, fmt.Errorf("encoding the key: %w", err)
+		return state.KeyPair{}, fmt.Errorf("encoding the key: %w", err)
 	}
 	signer, err := ssh.NewSignerFromSigner(key)
-	return KeyPair{signer, secret.Value(pem.EncodeToMemory(block))}, err
+	return state.KeyPair{Signer: signer, Private: secret.Value(pem.EncodeToMemory(block))}, err
 }

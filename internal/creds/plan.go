@@ -6,9 +6,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
+	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
 // Rotation is the reason for a new credential that replaces a working one.
@@ -20,21 +20,23 @@ type Request struct {
 	Auth, Was config.Auth
 	Owner     Owner
 	Path      string
-	Current   facts.Credential
-	Keys      facts.Fact[[]forge.Key]
+	Current   state.Credential
+	Keys      state.Observed[[]forge.Key]
 	// Fetching says that the cluster's last fetch with this Secret succeeded.
 	Fetching bool
 	// Former is the Secret that a switch to or from a GitHub App leaves behind, if nothing else needs it.
-	Former facts.Credential
+	Former state.Credential
 	// Rotate replaces a credential even if it works.
 	Rotate bool
 
 	Key config.Key
+	// Supplied is the key from --private-key-file, if any.
+	Supplied *state.KeyPair
 	// MustWrite says that image automation pushes through this credential.
 	MustWrite bool
 	// ManualRegistration says that a person registers a new key. Pending is the one that an earlier run has shown.
 	ManualRegistration bool
-	Pending            facts.Credential
+	Pending            state.Credential
 
 	Username string
 	Token    secret.Value
@@ -48,7 +50,7 @@ type Request struct {
 // Plan is the way from the present credential to the right one.
 type Plan struct {
 	Auth    config.Auth
-	Current facts.Credential
+	Current state.Credential
 	// Why is the reason for a new credential; empty if the present one stays.
 	Why string
 	// Switches says that the kind of credential changes.
@@ -57,7 +59,7 @@ type Plan struct {
 	ForCluster bool
 
 	// Pair is the new key. Unless the host knows it already, either we Register it or it is Awaited.
-	Pair     *KeyPair
+	Pair     *state.KeyPair
 	Register *forge.Key
 	Awaited  *Awaited
 	// NewHostKeys says that known_hosts is written. HostKeyChanged says that it had other keys for this host.
@@ -79,11 +81,6 @@ type Awaited struct {
 	Writes bool
 	// replaces is the version of a pending Secret that a killed run left, and whose key is of no more use.
 	replaces string
-}
-
-// Empty reports whether there is nothing to do.
-func (p *Plan) Empty() bool {
-	return p.During == nil && p.After == nil && len(p.Retire)+len(p.Discard) == 0
 }
 
 // Stores reports whether a token or an App's key, as the kind may be, goes into the cluster.
@@ -108,7 +105,7 @@ func Decide(r Request) (Plan, error) {
 		if inUse = fingerprint(r.Current.Key); p.Pair != nil {
 			inUse = fingerprint(p.Pair)
 		}
-		if r.Key.PrivateKeyFile != "" || p.Awaited != nil {
+		if r.Supplied != nil || p.Awaited != nil {
 			supplied = inUse
 		}
 	}

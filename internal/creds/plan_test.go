@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -14,12 +12,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
-func newPair(t *testing.T) KeyPair {
+func newPair(t *testing.T) state.KeyPair {
 	t.Helper()
 	pair, err := NewKeyPair(config.Key{KeyAlgorithm: "ed25519"})
 	if err != nil {
@@ -52,11 +50,7 @@ func TestDecide(t *testing.T) {
 	const key, app = "identity+identity.pub+known_hosts", "githubAppID+githubAppInstallationID+githubAppPrivateKey"
 	owner := Owner{"flux-system", "flux-system", "uid"}
 	ours, twin, orphan := newPair(t), newPair(t), newPair(t)
-	hosts := facts.HostKeys{Address: "git:22", Keys: []ssh.PublicKey{newPair(t).PublicKey()}}
-	file := filepath.Join(t.TempDir(), "id")
-	if err := os.WriteFile(file, []byte(ours.Private), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	hosts := state.HostKeys{Address: "git:22", Keys: []ssh.PublicKey{newPair(t).PublicKey()}}
 	// The flux CLI gives two clusters on one path the same title.
 	const upstream = "flux-system-main-flux-system-./c"
 
@@ -67,7 +61,7 @@ func TestDecide(t *testing.T) {
 		"a key that works stays":                            {func(*Request) {}, ""},
 		"so does one that cannot be tried, if it is listed": {func(r *Request) { r.Current.Test = errors.New("no route") }, ""},
 		"or if the list cannot be read": {func(r *Request) {
-			r.Current.Test, r.Keys = errors.New("no route"), facts.Fact[[]forge.Key]{Err: forge.ErrNotFound}
+			r.Current.Test, r.Keys = errors.New("no route"), state.Observed[[]forge.Key]{Err: forge.ErrNotFound}
 		}, ""},
 		"a rejected key is replaced": {func(r *Request) {
 			r.Current.Test, r.Keys.Value = gitrepo.ErrKeyRejected, r.Keys.Value[1:]
@@ -88,14 +82,14 @@ func TestDecide(t *testing.T) {
 		"a key for a person to register is not registered": {func(r *Request) { r.ManualRegistration, r.Rotate = true, true }, key + ", " + key + ", retire 1"},
 		"a pending key that is in use by now goes":         {func(r *Request) { r.ManualRegistration, r.Pending = true, r.Current }, "discard"},
 		"an App gets a Secret of its own, and the former goes with its key": {func(r *Request) {
-			r.Auth, r.Was, r.Former, r.Current = config.GitHubApp, "", r.Current, facts.Credential{}
+			r.Auth, r.Was, r.Former, r.Current = config.GitHubApp, "", r.Current, state.Credential{}
 		}, app + ", " + app + ", retire 1, discard"},
-		"a supplied key is noted as such": {func(r *Request) { r.Key.PrivateKeyFile = file }, key},
+		"a supplied key is noted as such": {func(r *Request) { r.Supplied = &ours }, key},
 		"and is never deleted": {func(r *Request) {
 			r.Rotate, r.Current.Secret.Value.Annotations = true, map[string]string{suppliedAnnotation: fingerprint(ours)}
 		}, "register readOnly=true, " + key},
 		"a Secret that cannot be read is not written": {func(r *Request) {
-			r.Current = facts.Credential{Secret: facts.Fact[*corev1.Secret]{Err: errors.New("no")}}
+			r.Current = state.Credential{Secret: state.Observed[*corev1.Secret]{Err: errors.New("no")}}
 		}, ""},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -6,14 +6,15 @@ import (
 	"strings"
 
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sourcesecret"
+	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sync"
 	"github.com/fluxcd/pkg/runtime/secrets"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
+	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
 const (
@@ -62,7 +63,7 @@ func Clashes(s *corev1.Secret, auth config.Auth) bool {
 // Pending returns the Secret that keeps a new key until a person has registered it.
 func (p *Plan) Pending() *corev1.Secret {
 	return &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Namespace: p.During.Namespace, Name: facts.PendingName(p.During.Name), ResourceVersion: p.Awaited.replaces},
+		ObjectMeta: metav1.ObjectMeta{Namespace: p.During.Namespace, Name: state.PendingName(p.During.Name), ResourceVersion: p.Awaited.replaces},
 		Data:       map[string][]byte{sourcesecret.PrivateKeySecretKey: []byte(p.Pair.Private.Reveal()), sourcesecret.PublicKeySecretKey: p.Pair.Public()},
 	}
 }
@@ -70,7 +71,20 @@ func (p *Plan) Pending() *corev1.Secret {
 // KnownHosts returns the host keys that the Secret will hold beside a new key.
 func (p *Plan) KnownHosts() []byte { return p.During.Data[sourcesecret.KnownHostsSecretKey] }
 
-// AuthOf returns the kind of credential that a source uses.
+// AuthInUse returns the kind of credential that a source is meant to use. Flux fails if the source and its Secret
+// disagree about a GitHub App. The Secret then decides, since Git is easy to correct and a credential is not.
+func AuthInUse(options sync.Options, stored *corev1.Secret) config.Auth {
+	declared := AuthOf(options.URL, options.Secret, options.Provider)
+	switch {
+	case !Clashes(stored, declared):
+		return declared
+	case declared == config.GitHubApp:
+		return AuthOf(options.URL, options.Secret, "")
+	}
+	return config.GitHubApp
+}
+
+// AuthOf returns the kind of credential that a source declares.
 func AuthOf(url, secretName, provider string) config.Auth {
 	switch {
 	case provider == sourcev1.GitProviderGitHub:
@@ -85,7 +99,7 @@ func AuthOf(url, secretName, provider string) config.Auth {
 
 // Owned returns the keys that are this cluster's to delete: the Secret's own,
 // those that it notes as replaced, and those with the cluster's identity in their title.
-func Owned(keys []forge.Key, owner Owner, c facts.Credential) []forge.Key {
+func Owned(keys []forge.Key, owner Owner, c state.Credential) []forge.Key {
 	var annotations map[string]string
 	if c.Secret.Value != nil {
 		annotations = c.Secret.Value.Annotations
@@ -97,7 +111,7 @@ func Owned(keys []forge.Key, owner Owner, c facts.Credential) []forge.Key {
 }
 
 // Supplied reports whether the Secret holds a key that the user supplied.
-func Supplied(c facts.Credential) bool {
+func Supplied(c state.Credential) bool {
 	return c.Key != nil && c.Secret.Value.Annotations[suppliedAnnotation] == fingerprint(c.Key)
 }
 

@@ -14,10 +14,10 @@ import (
 	"golang.org/x/crypto/ssh"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
+	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
 func (p *Plan) decideKey(r Request, entries map[string][]byte) error {
@@ -40,23 +40,19 @@ func (p *Plan) decideKey(r Request, entries map[string][]byte) error {
 		p.Why = "the present one can push"
 	case r.Rotate:
 		p.Why = Rotation
-	case r.Key.PrivateKeyFile == "":
+	case r.Supplied == nil:
 		return nil
 	}
 	if listed != nil && r.Key.ReadWriteKey == nil {
 		writes = writes || !listed.ReadOnly // a new key may do what the old one could
 	}
 
-	pair, err := NewKeyPair(r.Key)
+	pair, made, err := r.nextKey()
 	if err != nil {
 		return err
 	}
-	made := r.Key.PrivateKeyFile == ""
-	if made && r.takesPending() {
-		pair, made = KeyPair{r.Pending.Key, secret.Value(r.Pending.Secret.Value.Data[sourcesecret.PrivateKeySecretKey])}, false
-	}
 	title := r.Owner.Title(r.Path)
-	if r.Key.PrivateKeyFile != "" {
+	if r.Supplied != nil {
 		// What the user's own key may do is for them to change: we could only by deleting it.
 		if fingerprint(pair) == fingerprint(r.Current.Key) && (listed != nil || r.Current.Test == nil) {
 			p.Why = ""
@@ -64,7 +60,8 @@ func (p *Plan) decideKey(r Request, entries map[string][]byte) error {
 		}
 		p.Why, title = "from "+r.Key.PrivateKeyFile, "Flux, supplied by its owner"
 	}
-	if p.Pair = &pair; r.ManualRegistration {
+	p.Pair = &pair
+	if r.ManualRegistration {
 		p.Awaited = &Awaited{Made: made, Writes: writes, replaces: cmp.Or(r.Pending.Secret.Value, &corev1.Secret{}).ResourceVersion}
 	} else if find(r.Keys.Value, pair) == nil {
 		p.Register = &forge.Key{Title: title, Public: string(bytes.TrimSpace(pair.Public())), ReadOnly: !writes}
@@ -72,6 +69,19 @@ func (p *Plan) decideKey(r Request, entries map[string][]byte) error {
 	entries[sourcesecret.PrivateKeySecretKey] = []byte(pair.Private.Reveal())
 	entries[sourcesecret.PublicKeySecretKey] = pair.Public()
 	return nil
+}
+
+// nextKey returns the user's own key, or the one that waits to be registered, or else makes one.
+func (r Request) nextKey() (pair state.KeyPair, made bool, err error) {
+	switch {
+	case r.Supplied != nil:
+		return *r.Supplied, false, nil
+	case r.takesPending():
+		private := r.Pending.Secret.Value.Data[sourcesecret.PrivateKeySecretKey]
+		return state.KeyPair{Signer: r.Pending.Key, Private: secret.Value(private)}, false, nil
+	}
+	pair, err = NewKeyPair(r.Key)
+	return pair, true, err
 }
 
 // takesPending reports whether the key that an earlier run has shown is still the one to show.
@@ -89,7 +99,7 @@ func find(keys []forge.Key, signer ssh.Signer) *forge.Key {
 }
 
 // decideHostKeys writes known_hosts if it does not know the host by its present keys.
-func (p *Plan) decideHostKeys(c facts.Credential, entries map[string][]byte) {
+func (p *Plan) decideHostKeys(c state.Credential, entries map[string][]byte) {
 	var present []byte
 	if p.Before != nil {
 		present = p.Before.Data[sourcesecret.KnownHostsSecretKey]
@@ -113,7 +123,8 @@ func (p *Plan) decideHostKeys(c facts.Credential, entries map[string][]byte) {
 	}
 
 	// During a move to another SSH host, the cluster still fetches from the first.
-	if p.NewHostKeys = true; p.HostKeyChanged || err != nil {
+	p.NewHostKeys = true
+	if p.HostKeyChanged || err != nil {
 		present = nil
 	}
 	entries[sourcesecret.KnownHostsSecretKey] = bytes.TrimLeft(slices.Concat(bytes.TrimSpace(present), []byte("\n"), hosts.KnownHosts()), "\n")

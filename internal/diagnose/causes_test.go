@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fluxstrap/fluxstrap/internal/cluster"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 )
 
 func ready(status metav1.ConditionStatus, reason, message string) []metav1.Condition {
@@ -37,7 +38,7 @@ func TestSourceCause(t *testing.T) {
 		{github, "x509: certificate signed by unknown authority", false, "--ca-file", atOnce},
 		{github, "something new", false, "something new", aWhile},
 	} {
-		source := &cluster.Source{}
+		source := &kube.Source{}
 		source.Spec.URL, source.Status.Conditions = c.url, ready(metav1.ConditionFalse, "", c.message)
 		if got := SourceCause(source, c.fresh)[0]; !strings.Contains(fmt.Sprint(got.Finding), c.says) || got.Patience != c.patience {
 			t.Errorf("%s: got %v", c.message, got)

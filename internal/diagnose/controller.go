@@ -11,9 +11,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 )
 
 // Outages explains each of the controllers that has no working pod.
@@ -21,7 +21,7 @@ import (
 func Outages(s State, controllers []string) []Cause {
 	var causes []Cause
 	for _, name := range controllers {
-		if len(s.Deployments) > 0 && facts.Down(facts.Named(s.Deployments, name)) {
+		if len(s.Deployments) > 0 && kube.IsDown(kube.Named(s.Deployments, name)) {
 			causes = append(causes, ControllerCause(s, name)...)
 		}
 	}
@@ -31,7 +31,7 @@ func Outages(s State, controllers []string) []Cause {
 // ControllerCause follows a Deployment to its newest pods, and returns the first thing wrong on the way.
 func ControllerCause(s State, name string) []Cause {
 	const repair = "fluxstrap install puts it back as Git describes it"
-	d := facts.Named(s.Deployments, name)
+	d := kube.Named(s.Deployments, name)
 	switch {
 	case d == nil:
 		return cause(name, 2*quietFor, finding.ControllerRunning.Failf("%s is not installed: its Deployment is gone", name).Fixf(repair))

@@ -7,9 +7,9 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 )
 
 // Examine says what is wrong at one moment, with no waiting and no request.
@@ -29,7 +29,7 @@ func examineControllers(s State) (findings finding.List) {
 		}
 	}
 	for _, name := range names {
-		if d := facts.Named(s.Deployments, name); d != nil && rolledOut(d) && *d.Spec.Replicas > 0 {
+		if d := kube.Named(s.Deployments, name); d != nil && rolledOut(d) && *d.Spec.Replicas > 0 {
 			continue
 		}
 		if causes := ControllerCause(s, name); causes != nil {
@@ -45,7 +45,7 @@ func examineControllers(s State) (findings finding.List) {
 }
 
 func examineSync(s State, root *kustomizev1.Kustomization, head string) finding.List {
-	source := facts.Named(s.Sources, root.Spec.SourceRef.Name)
+	source := kube.Named(s.Sources, root.Spec.SourceRef.Name)
 	fetched := Revision(source)
 	switch {
 	case source == nil:

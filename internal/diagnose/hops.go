@@ -15,9 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"github.com/fluxstrap/fluxstrap/internal/cluster"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 )
 
 // Ready returns an object's Ready condition, or an Unknown one that says that it has none.
@@ -39,7 +39,7 @@ func answers(request cluster.Request) func(object metav1.Object, handled string)
 }
 
 // Revision returns what a source has fetched; empty for nothing.
-func Revision(source *cluster.Source) string {
+func Revision(source *kube.Source) string {
 	if source == nil || source.Status.Artifact == nil {
 		return ""
 	}
@@ -54,19 +54,19 @@ func (w *Watcher) Fetch(ctx context.Context, s Sync) (string, error) {
 		return "", err
 	}
 	answered := answers(request)
-	return w.awaitFetch(ctx, s, func(source *cluster.Source) bool { return answered(source, source.Status.LastHandledReconcileAt) })
+	return w.awaitFetch(ctx, s, func(source *kube.Source) bool { return answered(source, source.Status.LastHandledReconcileAt) })
 }
 
 // AwaitFetch asks for nothing, and waits until the source has moved on from the given revisions or has failed.
 func (w *Watcher) AwaitFetch(ctx context.Context, s Sync, stale ...string) (string, error) {
-	return w.awaitFetch(ctx, s, func(source *cluster.Source) bool {
+	return w.awaitFetch(ctx, s, func(source *kube.Source) bool {
 		return !slices.Contains(stale, Revision(source)) || Ready(source.Status.Conditions).Status == metav1.ConditionFalse
 	})
 }
 
-func (w *Watcher) awaitFetch(ctx context.Context, s Sync, fresh func(*cluster.Source) bool) (revision string, err error) {
+func (w *Watcher) awaitFetch(ctx context.Context, s Sync, fresh func(*kube.Source) bool) (revision string, err error) {
 	err = w.Wait(ctx, Hop{Name: "fetch", Actor: flux.Source, Check: func(state State) Status {
-		source := facts.Named(state.Sources, s.Source.Name)
+		source := kube.Named(state.Sources, s.Source.Name)
 		if source == nil {
 			return Status{Seen: fmt.Sprintf("there is no %s %s", s.SourceKind, s.Source)}
 		}
@@ -122,12 +122,12 @@ func (w *Watcher) ApplyHop(name string, s Sync, revision string) Hop {
 func (w *Watcher) applyHop(name string, s Sync, revision string, answered func(metav1.Object, string) bool) Hop {
 	revisions := map[string]bool{revision: true}
 	check := func(state State) Status {
-		k := facts.Named(state.Kustomizations, s.Kustomization.Name)
+		k := kube.Named(state.Kustomizations, s.Kustomization.Name)
 		if k == nil {
 			return Status{Seen: "there is no Kustomization " + s.Kustomization.String()}
 		}
 		// The mirror has shown our revision, so whatever the source has now is that or later.
-		if later := Revision(facts.Named(state.Sources, s.Source.Name)); later != "" {
+		if later := Revision(kube.Named(state.Sources, s.Source.Name)); later != "" {
 			revisions[later] = true
 		}
 		ready, heard := Ready(k.Status.Conditions), answered == nil || answered(k, k.Status.LastHandledReconcileAt)
@@ -143,7 +143,7 @@ func (w *Watcher) applyHop(name string, s Sync, revision string, answered func(m
 			status.Causes = KustomizationCause(k)
 		}
 		// No download can work while source-controller is being replaced, and if that goes wrong its pod says why.
-		if d := facts.Named(state.Deployments, flux.Source); d != nil && !rolledOut(d) {
+		if d := kube.Named(state.Deployments, flux.Source); d != nil && !rolledOut(d) {
 			status.Causes = slices.DeleteFunc(status.Causes, func(c Cause) bool { return c.ID == finding.SyncArtifact })
 		}
 		return status
@@ -169,7 +169,7 @@ func progress(k *kustomizev1.Kustomization) string {
 func (w *Watcher) Rollout(ctx context.Context, controllers []string) error {
 	// The mirror may not have seen the last apply yet.
 	applied, err := cluster.List[appsv1.Deployment](ctx, w.kube, cluster.Selection{
-		Resource: cluster.Resource("apps", "deployments"), Namespace: w.root.Namespace, Labels: cluster.PartOfFlux,
+		Resource: cluster.Resource("apps", "deployments"), Namespace: w.root.Namespace, Labels: kube.PartOfFlux,
 	})
 	if err != nil {
 		return fmt.Errorf("listing the controllers: %w", err)
@@ -178,7 +178,7 @@ func (w *Watcher) Rollout(ctx context.Context, controllers []string) error {
 		var status Status
 		var waiting []string
 		for _, name := range controllers {
-			d, at := facts.Named(state.Deployments, name), facts.Named(applied, name)
+			d, at := kube.Named(state.Deployments, name), kube.Named(applied, name)
 			if d == nil || at != nil && d.Generation < at.Generation || !rolledOut(d) {
 				waiting = append(waiting, name)
 				status.Causes = append(status.Causes, ControllerCause(state, name)...)

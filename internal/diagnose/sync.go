@@ -10,15 +10,15 @@ import (
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
 	"k8s.io/apimachinery/pkg/api/meta"
 
-	"github.com/fluxstrap/fluxstrap/internal/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 )
 
 var serverFault = regexp.MustCompile(`status code: (5\d\d|429)|rate limit`)
 
 // SourceCause reads why a fetch failed. It is the one place that matches on source-controller's messages.
-func SourceCause(source *cluster.Source, newCredential bool) []Cause {
+func SourceCause(source *kube.Source, newCredential bool) []Cause {
 	message := Ready(source.Status.Conditions).Message
 	address, err := url.Parse(source.Spec.URL)
 	if err != nil {

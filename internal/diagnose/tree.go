@@ -17,9 +17,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fluxstrap/fluxstrap/internal/cluster"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 )
 
 // Health is how one Kustomization or HelmRelease stands.
@@ -85,11 +85,11 @@ func (t Tree) with(healths ...Health) []string {
 }
 
 // NewTree arranges the objects. Those that read the given source are ready only at its revision.
-func NewTree(kustomizations []*kustomizev1.Kustomization, releases []*helmv2.HelmRelease, source *cluster.Source) Tree {
+func NewTree(kustomizations []*kustomizev1.Kustomization, releases []*helmv2.HelmRelease, source *kube.Source) Tree {
 	var nodes []*Node
 	for _, k := range kustomizations {
 		node := newNode(kustomizev1.KustomizationKind, k, k.Status.Conditions, k.Spec.Suspend, k.GetDependsOn())
-		reads := source != nil && k.Spec.SourceRef.Kind == source.Kind && facts.SourceKey(k).String() == source.Namespace+"/"+source.Name
+		reads := source != nil && k.Spec.SourceRef.Kind == source.Kind && kube.SourceKey(k).String() == source.Namespace+"/"+source.Name
 		behind := reads && k.Status.LastAttemptedRevision != Revision(source)
 		if node.Health == Healthy && behind {
 			node.Health, node.Message = Progressing, "has not applied the newest commit yet"
@@ -173,7 +173,7 @@ func (w *Watcher) watchTree(ctx context.Context) func(State) (Tree, error) {
 	return func(state State) (Tree, error) {
 		ks, ksErr := kustomizations.Items()
 		hrs, hrsErr := releases.Items()
-		return NewTree(ks, hrs, facts.Named(state.Sources, w.root.Spec.SourceRef.Name)), errors.Join(ksErr, hrsErr)
+		return NewTree(ks, hrs, kube.Named(state.Sources, w.root.Spec.SourceRef.Name)), errors.Join(ksErr, hrsErr)
 	}
 }
 

@@ -12,10 +12,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/fluxstrap/fluxstrap/internal/clients"
 	"github.com/fluxstrap/fluxstrap/internal/cluster"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 )
 
 // State is Flux's namespace at one moment. A list that the caller may not read is empty.
@@ -24,7 +25,7 @@ type State struct {
 	ReplicaSets    []*appsv1.ReplicaSet
 	Pods           []*corev1.Pod
 	Events         []*corev1.Event
-	Sources        []*cluster.Source
+	Sources        []*kube.Source
 	Kustomizations []*kustomizev1.Kustomization
 
 	// Log returns the last lines that a pod wrote before it crashed.
@@ -39,6 +40,8 @@ type Watcher struct {
 	Controllers []string
 	// NewCredential says that the Git host may need a moment to know the key.
 	NewCredential bool
+	// Autoscaled says that a pod with no node may still get one.
+	Autoscaled bool
 
 	kube     *cluster.Client
 	root     *kustomizev1.Kustomization
@@ -50,27 +53,27 @@ type Watcher struct {
 }
 
 // Watch starts to follow a root Kustomization, its source and the controllers, until ctx ends.
-func Watch(ctx context.Context, f *facts.Facts, root *kustomizev1.Kustomization) *Watcher {
+func Watch(ctx context.Context, c clients.Set, root *kustomizev1.Kustomization) *Watcher {
 	w := &Watcher{
 		Controllers: flux.Core(),
-		kube:        f.Kube, root: root, timeout: f.Config.Timeout, progress: f.Progress, changed: cluster.NewSignal(),
+		kube:        c.Kube, root: root, timeout: c.Timeout, progress: c.Progress, changed: cluster.NewSignal(),
 	}
 	in := func(group, resource, labels string) cluster.Selection {
 		return cluster.Selection{Resource: cluster.Resource(group, resource), Namespace: root.Namespace, Labels: labels}
 	}
-	deployments := Mirror[appsv1.Deployment](ctx, w, in("apps", "deployments", cluster.PartOfFlux))
+	deployments := Mirror[appsv1.Deployment](ctx, w, in("apps", "deployments", kube.PartOfFlux))
 	replicaSets := Mirror[appsv1.ReplicaSet](ctx, w, in("apps", "replicasets", ""))
 	pods := Mirror[corev1.Pod](ctx, w, in("", "pods", ""))
 	events := Mirror[corev1.Event](ctx, w, in("", "events", ""))
 	roots := Mirror[kustomizev1.Kustomization](ctx, w, in(kustomizev1.GroupVersion.Group, "kustomizations", ""))
-	sources := Mirror[cluster.Source](ctx, w, cluster.Selection{
-		Resource: cluster.FluxResource(root.Spec.SourceRef.Kind), Namespace: facts.SourceKey(root).Namespace,
+	sources := Mirror[kube.Source](ctx, w, cluster.Selection{
+		Resource: cluster.FluxResource(root.Spec.SourceRef.Kind), Namespace: kube.SourceKey(root).Namespace,
 	})
 
 	log := w.crashLogs(ctx)
 	w.state = func() (s State, err error) {
 		var sourcesErr error
-		s.Log, s.Autoscaled = log, f.Cluster.Autoscaler != ""
+		s.Log, s.Autoscaled = log, w.Autoscaled
 		s.Deployments, _ = deployments.Items()
 		s.ReplicaSets, _ = replicaSets.Items()
 		s.Pods, _ = pods.Items()
@@ -112,7 +115,7 @@ func (w *Watcher) crashLogs(ctx context.Context) func(*corev1.Pod) []string {
 func (w *Watcher) Logs(ctx context.Context, state State) map[string][]string {
 	logs := map[string][]string{}
 	for _, pod := range state.Pods {
-		if facts.Named(state.Deployments, pod.Labels["app"]) == nil {
+		if kube.Named(state.Deployments, pod.Labels["app"]) == nil {
 			continue
 		}
 		var err error
@@ -132,14 +135,14 @@ type Sync struct {
 
 // SyncOf returns the pair that a Kustomization is part of.
 func SyncOf(k *kustomizev1.Kustomization) Sync {
-	return Sync{k.Spec.SourceRef.Kind, facts.SourceKey(k), types.NamespacedName{Namespace: k.Namespace, Name: k.Name}}
+	return Sync{k.Spec.SourceRef.Kind, kube.SourceKey(k), types.NamespacedName{Namespace: k.Namespace, Name: k.Name}}
 }
 
 // Permissions returns what the waits on a root take. The pods, their events and logs only sharpen a diagnosis.
-func Permissions(root *kustomizev1.Kustomization) []cluster.Permission {
+func Permissions(root *kustomizev1.Kustomization) []kube.Permission {
 	sources := cluster.FluxResource(root.Spec.SourceRef.Kind)
 	return append(
-		cluster.Permissions(sources.Group, sources.Resource, facts.SourceKey(root).Namespace, "list", "watch", "patch"),
-		cluster.Permissions(kustomizev1.GroupVersion.Group, "kustomizations", root.Namespace, "list", "watch", "patch")...,
+		kube.Permissions(sources.Group, sources.Resource, kube.SourceKey(root).Namespace, "list", "watch", "patch"),
+		kube.Permissions(kustomizev1.GroupVersion.Group, "kustomizations", root.Namespace, "list", "watch", "patch")...,
 	)
 }

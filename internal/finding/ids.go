@@ -61,6 +61,11 @@ const (
 	BuildAPIVersions ID = "build.api-versions"
 	BuildPatches     ID = "build.patches"
 	BuildDecryption  ID = "build.decryption"
+	BuildDuplicate   ID = "build.duplicate"
+
+	PlanDeletes  ID = "plan.deletes"
+	PlanStalls   ID = "plan.stalls"
+	PlanLeftover ID = "plan.leftover"
 
 	SyncTarget    ID = "sync.target"
 	SyncSuspended ID = "sync.suspended"
@@ -95,9 +100,9 @@ func Waivable() []ID {
 		ClusterVersion, ClusterPermissions, ClusterControlPlane, ClusterAdmission, ClusterTerminating,
 		CapacityFit, CapacityEviction, CapacityQuota, CapacityLimits, CapacityStorage,
 		CRDPresent, CRDStoredVersions, CRDInUse,
-		FluxDowngrade, FluxForeign, FluxHandEdits, FluxShardInUse,
+		FluxDowngrade, FluxForeign, FluxHandEdits, FluxDrift, FluxShardInUse,
 		RepoPush, RepoProtected, RepoWebhook, CredentialKeys, CredentialShared,
 		BuildRoot, BuildKinds, BuildSchema, BuildControllers, BuildInputs, BuildAPIVersions, BuildPatches, BuildDecryption,
-		SyncTarget, SyncSuspended, SyncFollows, SyncAhead, SyncDeleting, UninstallShared,
+		PlanDeletes, SyncTarget, SyncSuspended, SyncFollows, SyncAhead, SyncDeleting, UninstallShared,
 	}
 }

@@ -59,6 +59,19 @@ type Kind struct {
 // CRD returns the name of the kind's CustomResourceDefinition.
 func (k Kind) CRD() string { return k.Plural + "." + k.Group }
 
+// Version returns the API version at which Flux 2.8 and 2.9 store the kind.
+func (k Kind) Version() string {
+	switch k.Kind {
+	case "HelmRelease":
+		return "v2"
+	case "Alert", "Provider":
+		return "v1beta3"
+	case "ArtifactGenerator":
+		return "v1beta1"
+	}
+	return "v1"
+}
+
 // Kinds returns the custom resources of Flux 2.8 and 2.9.
 func Kinds() []Kind {
 	kind := func(group, name, plural, owner string, watchers ...string) Kind {

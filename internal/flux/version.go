@@ -1,8 +1,6 @@
 package flux
 
-import (
-	"k8s.io/apimachinery/pkg/util/version"
-)
+import "k8s.io/apimachinery/pkg/util/version"
 
 const (
 	// DefaultVersion is the release of flux2 that fluxstrap is built with.

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/finding"
 )
 
 // Forge is a repository on a host whose API we speak.
@@ -40,7 +39,8 @@ type DeployKeys interface {
 // Webhooks announce pushes.
 type Webhooks interface {
 	Hooks(ctx context.Context) ([]Hook, error)
-	ChangeHooks(ctx context.Context, changes HookChanges, progress finding.Progress) error
+	AddHook(ctx context.Context, hook Hook) error
+	DeleteHook(ctx context.Context, hook Hook) error
 }
 
 // PullRequests are the way onto a protected branch.

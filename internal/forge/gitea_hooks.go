@@ -4,8 +4,6 @@ import (
 	"context"
 
 	"code.gitea.io/sdk/gitea"
-
-	"github.com/fluxstrap/fluxstrap/internal/finding"
 )
 
 // Hooks lists the webhooks.
@@ -22,13 +20,8 @@ func (g *Gitea) Hooks(ctx context.Context) ([]Hook, error) {
 	return hooks, err
 }
 
-// ChangeHooks adds before it removes, so that no push goes unannounced.
-func (g *Gitea) ChangeHooks(ctx context.Context, changes HookChanges, progress finding.Progress) error {
-	return changes.apply(ctx, g.addHook, g.deleteHook, progress)
-}
-
-// addHook makes a hook of Gitea's own type, whose deliveries also carry the headers that Flux's Receiver for GitHub reads.
-func (g *Gitea) addHook(ctx context.Context, hook Hook) error {
+// AddHook makes a hook of Gitea's own type, whose deliveries also carry the headers that Flux's Receiver for GitHub reads.
+func (g *Gitea) AddHook(ctx context.Context, hook Hook) error {
 	made, response, err := g.api(ctx).CreateRepoHook(g.repo.Owner, g.repo.Name, gitea.CreateHookOption{
 		Type: gitea.HookTypeGitea, Events: []string{"push"}, Active: true,
 		Config: map[string]string{"url": hook.Config.URL, "content_type": "json", "secret": hook.Secret.Reveal()},
@@ -40,7 +33,7 @@ func (g *Gitea) addHook(ctx context.Context, hook Hook) error {
 	hooks, err := g.Hooks(ctx)
 	for _, other := range hooks {
 		if other.Config == hook.Config && other.ID < made.ID {
-			if err := g.deleteHook(ctx, other); err != nil {
+			if err := g.DeleteHook(ctx, other); err != nil {
 				return err
 			}
 		}
@@ -48,6 +41,7 @@ func (g *Gitea) addHook(ctx context.Context, hook Hook) error {
 	return err
 }
 
-func (g *Gitea) deleteHook(ctx context.Context, hook Hook) error {
+// DeleteHook removes a webhook. One that is gone already is no error.
+func (g *Gitea) DeleteHook(ctx context.Context, hook Hook) error {
 	return unlessGone(classifyGitea(g.api(ctx).DeleteRepoHook(g.repo.Owner, g.repo.Name, hook.ID)))
 }

@@ -3,171 +3,194 @@ package plan
 import (
 	"cmp"
 	"context"
-	"iter"
-	"path"
 	"slices"
 	"strings"
 
-	"github.com/fluxcd/flux2/v2/pkg/manifestgen"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
-	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/scan"
 	"github.com/fluxstrap/fluxstrap/internal/sizing"
+	"github.com/fluxstrap/fluxstrap/internal/step"
 )
 
-func (p *Plan) scan(ctx context.Context, f *facts.Facts, files *gitrepo.Snapshot, version string) (*scan.Result, error) {
-	return scan.Run(ctx, files, scan.Options{
-		Root: p.Root, Source: p.Source, Strict: flux.StrictSubstitution(version), SameRepo: f.Target.Is, Lookup: f.Lookup,
-	})
+// Build is a commit, and what Flux makes of the repository after it.
+type Build struct {
+	Commit step.Commit
+	// Tree is every Kustomization with its objects; nil if the repository could not be built.
+	Tree *scan.Result
+	// Source and Root are as built, with the user's patches. They are nil if there are none.
+	Source *sourcev1.GitRepository
+	Root   *kustomizev1.Kustomization
+	// Objects are Flux's own.
+	Objects []*Object
+	// Rendered says that planning got as far as Flux's files and objects, so that there is something to carry out.
+	Rendered bool
 }
 
-// build scans the repository with the folder's edits, and takes Flux's part of the root's objects.
-func (p *Plan) build(ctx context.Context, f *facts.Facts, folder *render.Folder) (err error) {
-	if p.Edits, err = folder.Edits(); err != nil {
-		p.Scan, p.Objects = nil, nil
-		p.note(finding.BuildRoot.Failf("%v", err).Fixf("mend the file"))
+// Commits reports whether the run changes a file.
+func (b *Build) Commits() bool { return len(b.Commit.Edits) > 0 }
+
+// Builds returns the build of each Kustomization, the root's first.
+func (b *Build) Builds() []scan.Build {
+	if b.Tree == nil {
 		return nil
 	}
-	files := p.Head.With(p.Edits)
-	if p.Scan, err = p.scan(ctx, f, files, p.Components.Version); err != nil {
-		return err
-	}
-	// If the root cannot be built here, Flux's folder alone still says what the controllers are.
-	objects := p.Scan.Root.Objects
-	if !p.appliesItself() {
-		if objects, err = scan.Folder(files, p.Layout.Dir()); err != nil && p.Scan.Root.Err == nil {
-			p.note(finding.BuildRoot.Failf("%s must build without fetching anything, to start the controllers from: %v", p.Layout.Dir(), err))
-		}
-	}
-	p.take(f, objects)
-
-	built, err := render.ReadSync(p.Wanted(), p.Layout.Namespace)
-	if err != nil {
-		p.note(finding.BuildSchema.Failf("%v", err).Fixf("mend the patch in %s that changes it", p.Layout.Dir()))
-	}
-	p.Source, p.Root = cmp.Or(built.Source, p.Source), cmp.Or(built.Root, p.Root)
-
-	for _, file := range []string{p.Layout.File(render.SyncFile), p.Layout.File(render.ComponentsFile)} {
-		if hidden, err := scan.Ignored(files, p.Source, file); err != nil {
-			return err
-		} else if hidden {
-			p.Hidden = file
-		}
-	}
-	return nil
+	return b.Tree.Builds()
 }
 
-// appliesItself reports whether the root's build yields anything of Flux's folder.
-func (p *Plan) appliesItself() bool {
-	return slices.ContainsFunc(p.Scan.Root.Objects, p.inFolder)
-}
-
-func (p *Plan) inFolder(o scan.Object) bool { return strings.HasPrefix(o.File, p.Layout.Dir()+"/") }
-
-// isFlux picks what must be in the cluster before Flux can apply the rest: its own
-// objects, and what the user keeps beside them for its pods. Encrypted objects are left to Flux.
-func (p *Plan) isFlux(o scan.Object) bool {
-	if o.Encrypted {
-		return false
-	}
-	switch _, custom := flux.KindOf(o.GroupVersionKind().GroupKind()); {
-	case custom:
-		return o.GetNamespace() == p.Root.Namespace && (o.GetKind() == p.Root.Kind && o.GetName() == p.Root.Name ||
-			o.GetKind() == p.Source.Kind && o.GetName() == p.Source.Name)
-	case o.GetLabels()[manifestgen.PartOfLabelKey] == manifestgen.PartOfLabelValue:
-		return o.GetLabels()[manifestgen.InstanceLabelKey] == p.Layout.Namespace
-	}
-	return p.inFolder(o) && (path.Base(o.File) == render.ComponentsFile || o.GetKind() == "PriorityClass" ||
-		o.GetNamespace() == p.Layout.Namespace && o.GetAPIVersion() == "v1")
-}
-
-// Wanted returns the plan's objects as they should be.
-func (p *Plan) Wanted() []*unstructured.Unstructured {
-	objects := make([]*unstructured.Unstructured, len(p.Objects))
-	for i, o := range p.Objects {
-		objects[i] = o.Unstructured
+// Built returns every object that a Kustomization builds, at any depth.
+func (b *Build) Built() (objects []scan.Object) {
+	for _, build := range b.Builds() {
+		objects = append(objects, build.Objects...)
 	}
 	return objects
 }
 
-// findDuplicate looks for a Flux that the root's build yields from elsewhere, before a second is added.
-func (p *Plan) findDuplicate(ctx context.Context, f *facts.Facts) (bool, error) {
-	if p.Installed.Objects != nil || len(p.Head.Under(p.Layout.Path)) == 0 {
-		return false, nil
-	}
-	result, err := scan.Run(ctx, p.Head, scan.Options{Root: p.Root, Source: p.Source, SameRepo: f.Target.Is, Lookup: f.Lookup, RootOnly: true})
-	if err != nil {
-		return false, err
-	}
-	for _, o := range result.Root.Objects {
-		if o.GetKind() == "Deployment" && o.GetName() == flux.Kustomize {
-			p.note(finding.FluxDuplicate.Failf("the path already applies Flux, from %s; install would add a second copy", o.File).
-				Fixf("keep managing Flux there (doctor, verify and rotate work with it), or move it to %s", p.Layout.Dir()))
-			return true, p.observe(ctx, f)
+// Needs returns the controllers that the repository's objects are for.
+func (b *Build) Needs() (needs sizing.Needs) {
+	for _, object := range b.Built() {
+		if kind, ok := flux.KindOf(object.GroupVersionKind().GroupKind()); ok {
+			needs.Components = flux.Sorted(append(needs.Components, kind.Owner))
 		}
 	}
-	return false, nil
+	incomplete := func(build scan.Build) bool { return build.Unknown != "" || build.Err != nil }
+	needs.Partial = b.Tree == nil || slices.ContainsFunc(b.Builds(), incomplete)
+	return needs
 }
 
-// observe takes the sync objects from the cluster and the files as they are.
-// Where Git does not show Flux's objects, the running controllers stand for them.
-func (p *Plan) observe(ctx context.Context, f *facts.Facts) (err error) {
-	p.Source, p.Root = nil, f.Install.Root
-	if f.Install.FromGit() {
-		p.Source = f.Install.Source
+func (p *planner) scanOptions(source *sourcev1.GitRepository, root *kustomizev1.Kustomization) scan.Options {
+	objects := p.state.Cluster.Objects.Value
+	return scan.Options{
+		Root: root, Source: source, Strict: flux.StrictSubstitution(p.Components.Version),
+		SameRepo: p.state.Target.Is, Lookup: p.lookup,
+		Live: p.liveKustomizations(), LiveSources: kube.AllAs[kube.Source](objects, sourcev1.GitRepositoryKind),
 	}
-	if p.Root != nil && p.Source != nil && f.Repo.Head.Err == nil && render.Pin(p.Source) == "" {
-		if p.Scan, err = p.scan(ctx, f, p.Head, p.Components.Version); err != nil {
+}
+
+// render makes the edits for a choice of controllers and a setup, and builds the result.
+func (p *planner) render(ctx context.Context, choice sizing.Choice, setup render.Setup) error {
+	p.Choice, p.Components.Components, setup.Size = choice, choice.Components, choice.Size
+	syncFile, generated, err := render.GenerateSync(p.sync)
+	if err != nil {
+		return err
+	}
+	p.Build = Build{Commit: p.Commit, Source: generated.Source, Root: generated.Root}
+	p.Commit.Edits = nil
+
+	folder := p.Layout.Edit(p.Commit.Base)
+	folder.Complete()
+	if !p.sameComponents() || p.Installed.Objects == nil {
+		content, err := p.read.Generate(ctx, p.Components)
+		if err != nil {
+			p.note(finding.FluxRelease.Failf("%v", err).Fixf(releaseFix))
+			return ctx.Err()
+		}
+		if p.Installed.Objects != nil && p.Installed.Components.Version == p.Components.Version {
+			content = render.KeepTags(content, p.Installed.Objects)
+		}
+		folder.Write(render.Resource(render.ComponentsFile), []byte(content))
+	}
+	if err := p.writeSync(folder, syncFile); err != nil {
+		return err
+	}
+	folder.Configure(setup, p.cfg.HasFeatures)
+
+	if err := p.build(ctx, folder); err != nil || p.Tree == nil || p.Tree.Root.Err != nil || p.appliesItself() {
+		return err
+	}
+	folder.Link()
+	return p.build(ctx, folder)
+}
+
+// build builds the repository with the folder's edits, and takes Flux's part of the root's objects.
+func (p *planner) build(ctx context.Context, folder *render.Folder) error {
+	p.Tree, p.Objects, p.Rendered = nil, nil, false
+	edits, err := folder.Edits()
+	if err := cmp.Or(err, p.Commit.Base.CheckEdits(edits)); err != nil {
+		p.note(finding.BuildRoot.Failf("%v", err).Fixf("correct that in the repository, or use another --path"))
+		return nil
+	}
+	p.Commit.Edits = edits
+	files := p.Commit.Files()
+	p.Tree, err = scan.Run(ctx, files, p.scanOptions(p.Source, p.Root))
+	if err != nil {
+		return err
+	}
+	// If the root cannot be built here, Flux's folder alone still says what the controllers are.
+	objects := p.Tree.Root.Objects
+	if !p.appliesItself() {
+		objects, err = scan.Folder(files, p.Layout.Dir())
+		if err != nil && p.Tree.Root.Err == nil {
+			p.note(finding.BuildRoot.
+				Failf("%s must build without fetching anything, to start the controllers from: %v", p.Layout.Dir(), err))
+		}
+	}
+	p.takeFluxObjects(objects)
+	p.Rendered = len(p.Objects) > 0
+
+	built, err := render.ReadSync(p.Wanted(), p.Layout.Namespace)
+	if err != nil {
+		p.note(finding.BuildSchema.Failf("%v", err).Fixf("correct the patch in %s that changes it", p.Layout.Dir()))
+	}
+	p.Source, p.Root = cmp.Or(built.Source, p.Source), cmp.Or(built.Root, p.Root)
+	return nil
+}
+
+// buildAsIs takes the sync objects from the cluster, and the files as they are.
+// Where Git does not show Flux's objects, the running controllers stand for them.
+func (p *planner) buildAsIs(ctx context.Context) (err error) {
+	s := p.state
+	p.Root = s.Install.Root
+	if s.Install.FromGit() {
+		p.Source = s.Install.Source
+	}
+	if p.Root != nil && p.Source != nil && s.Repo.Head.Err == nil && render.Pin(p.Source) == "" {
+		p.Tree, err = scan.Run(ctx, p.Commit.Base, p.scanOptions(p.Source, p.Root))
+		if err != nil {
 			return err
 		}
-		p.take(f, p.Scan.Root.Objects)
-		p.compare(ctx, f)
+		p.takeFluxObjects(p.Tree.Root.Objects)
 	}
 	if len(p.Objects) == 0 {
-		for _, part := range f.Cluster.Parts.Value {
+		for _, part := range s.Cluster.Parts.Value {
 			p.Objects = append(p.Objects, &Object{Unstructured: part, Live: part, Action: Keep})
 		}
 	}
 	return nil
 }
 
-// Built yields every object that a Kustomization builds, at any depth.
-func (p *Plan) Built() iter.Seq[scan.Object] {
-	return func(yield func(scan.Object) bool) {
-		if p.Scan == nil {
-			return
-		}
-		for _, build := range p.Scan.Builds() {
-			for _, object := range build.Objects {
-				if !yield(object) {
-					return
-				}
-			}
-		}
-	}
-}
+// appliesItself reports whether the root's build yields anything from Flux's folder.
+func (p *planner) appliesItself() bool { return slices.ContainsFunc(p.Tree.Root.Objects, p.InFolder) }
 
-// Needs returns the controllers that the repository's objects are for.
-func (p *Plan) Needs() sizing.Needs {
-	var needs sizing.Needs
-	for object := range p.Built() {
-		if kind, ok := flux.KindOf(object.GroupVersionKind().GroupKind()); ok {
-			needs.Components = flux.Sorted(append(needs.Components, kind.Owner))
+// InFolder reports whether an object comes from Flux's folder.
+func (d *Desired) InFolder(o scan.Object) bool { return strings.HasPrefix(o.File, d.Layout.Dir()+"/") }
+
+// findSecondFlux looks for a Flux that the root's build yields from elsewhere, before a second is added.
+func (p *planner) findSecondFlux(ctx context.Context) (bool, error) {
+	if p.Installed.Objects != nil || len(p.Commit.Base.Under(p.Layout.Path)) == 0 {
+		return false, nil
+	}
+	_, generated, err := render.GenerateSync(p.sync)
+	if err != nil {
+		return false, err
+	}
+	options := p.scanOptions(generated.Source, generated.Root)
+	options.RootOnly, options.Strict = true, false
+	tree, err := scan.Run(ctx, p.Commit.Base, options)
+	if err != nil {
+		return false, err
+	}
+	for _, o := range tree.Root.Objects {
+		if o.GetKind() == "Deployment" && o.GetName() == flux.Kustomize {
+			p.note(finding.FluxDuplicate.Failf("the path already applies Flux, from %s; install would add a second copy", o.File).
+				Fixf("keep managing Flux there (doctor, verify and rotate work with it), or move it to %s", p.Layout.Dir()))
+			return true, nil
 		}
 	}
-	needs.Partial = p.Scan == nil || slices.ContainsFunc(p.Scan.Builds(), func(b scan.Build) bool { return b.Unknown != "" || b.Err != nil })
-	return needs
-}
-
-// Followed returns the commit that the cluster should be at; empty if that is not known.
-func (p *Plan) Followed() string {
-	if p.Scan == nil {
-		return ""
-	}
-	return p.Head.Commit()
+	return false, nil
 }

@@ -4,75 +4,104 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
-	fluxmeta "github.com/fluxcd/pkg/apis/meta"
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
-	"k8s.io/apimachinery/pkg/api/meta"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/creds"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/render"
+	"github.com/fluxstrap/fluxstrap/internal/scan"
+	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
-// Owner returns whose the deploy key in the named Secret is.
-func Owner(f *facts.Facts, secretName string) creds.Owner {
-	return creds.Owner{Namespace: f.Install.Namespace, Secret: secretName, ClusterID: f.Cluster.ID.Value}
+func (p *planner) keyOwner(secretName string) creds.Owner {
+	return creds.Owner{Namespace: p.Layout.Namespace, Secret: secretName, ClusterID: p.state.Cluster.ID.Value}
 }
 
-func (p *Plan) planCredential(ctx context.Context, f *facts.Facts, rotate bool) (err error) {
-	if p.Source == nil || f.Repo.Head.Err != nil && !errors.Is(f.Repo.Head.Err, gitrepo.ErrKeyRejected) {
+// storedCredential reads a Secret of Flux's namespace, and tries it on the URL if one is given.
+func (p *planner) storedCredential(ctx context.Context, name, url string) state.Credential {
+	c := p.read.Credential(ctx, name, url)
+	if !apierrors.IsForbidden(c.Secret.Err) { // the check of permissions reports that
+		p.failedRead(c.Secret.Err)
+	}
+	return c
+}
+
+func (p *planner) planCredential(ctx context.Context, rotate bool) (err error) {
+	unread := p.state.Repo.Head.Err
+	if p.Source == nil || unread != nil && !errors.Is(unread, gitrepo.ErrKeyRejected) {
 		return nil
 	}
 	wanted := render.Sync{Source: p.Source}.Options(p.Layout.Namespace)
-	request := offered(f)
+	request := p.offeredCredentials()
 	request.Auth = creds.AuthOf(wanted.URL, wanted.Secret, wanted.Provider)
 	request.Path, request.MustWrite, request.Rotate = p.Layout.Path, p.automationPushes(), rotate
 
-	name, former := wanted.Secret, ""
-	if live := facts.Named(f.Install.GitRepositories, p.Source.Name); live != nil {
+	// The former Secret is one that the source stops using. Only a switch to or from an App deletes it.
+	name, former, replaced := wanted.Secret, "", ""
+	if live := kube.Named(p.state.Install.GitRepositories, p.Source.Name); live != nil {
 		now := render.Sync{Source: live}.Options(p.Layout.Namespace)
-		was := creds.AuthOf(now.URL, now.Secret, now.Provider)
-		if name = cmp.Or(name, now.Secret); name == now.Secret {
-			request.Was, request.Fetching = was, meta.IsStatusConditionTrue(live.Status.Conditions, fluxmeta.ReadyCondition)
-		} else if (was == config.GitHubApp) != (request.Auth == config.GitHubApp) {
+		was := p.authInUse(ctx, now)
+		name = cmp.Or(name, now.Secret)
+		if name == now.Secret {
+			request.Was, request.Fetching = was, kube.IsReady(live.Status.Conditions)
+		} else {
 			former = now.Secret
 		}
+		if (was == config.GitHubApp) != (request.Auth == config.GitHubApp) {
+			replaced = former
+		}
 	}
-	request.Owner, request.Current = Owner(f, name), p.try(name, wanted.URL)
+	request.Owner, request.Current = p.keyOwner(name), p.storedCredential(ctx, name, wanted.URL)
 	if current := request.Current.Secret.Value; current != nil {
-		former = cmp.Or(former, current.Annotations[creds.ReplacesAnnotation])
+		replaced = cmp.Or(replaced, current.Annotations[creds.ReplacesAnnotation])
 	}
-	request.Former = p.leftBehind(ctx, f, former)
+	if c := p.storedCredential(ctx, replaced, ""); p.mayDelete(c) {
+		request.Former = c
+	} else if s := p.storedCredential(ctx, former, "").Secret.Value; s != nil && p.OtherUsers(p.state, former) == nil {
+		p.noteLeftover(scan.Ref{Kind: "Secret", Namespace: s.Namespace, Name: s.Name},
+			"the source no longer uses it, and its credential stays valid on the Git host")
+	}
 	if request.ManualRegistration && request.Auth == config.DeployKey {
-		request.Pending = f.Credential(ctx, facts.PendingName(name), "")
+		request.Pending = p.storedCredential(ctx, state.PendingName(name), "")
 	}
-	if p.Credential, err = creds.Decide(request); err != nil {
+	p.Credential, err = creds.Decide(request)
+	if err != nil {
 		return err
 	}
 
-	switch c := &p.Credential; {
+	c := &p.Credential
+	if c.Abandoned != "" {
+		p.note(finding.PlanLeftover.Warnf("the cluster stops using key %s, which is yours to remove from the Git host", c.Abandoned))
+	}
+	switch {
 	case c.Register != nil && request.MustWrite && !c.Register.ReadOnly:
 		p.note(finding.CredentialKeys.Passf("the deploy key gets write access, because an ImageUpdateAutomation pushes through it"))
 	case c.Awaited == nil:
-	case !c.Awaited.Made && !errors.Is(gitrepo.TrySSH(ctx, wanted.URL, c.Pair, c.KnownHosts()), gitrepo.ErrKeyRejected):
+	case !c.Awaited.Made && !errors.Is(p.read.TryKey(ctx, wanted.URL, c.Pair, c.KnownHosts()), gitrepo.ErrKeyRejected):
 		c.Awaited = nil // if the host cannot be reached from here, the cluster will test the key
-	default:
-		c.Awaited.Writes = c.Awaited.Writes || f.Repo.As == facts.ClusterKey
+	case p.state.Repo.AuthMethod == state.WithClusterKey:
+		c.Awaited.Writes = true
 	}
 	return nil
 }
 
-// offered holds what the caller has given to make a credential from.
-func offered(f *facts.Facts) creds.Request {
-	cfg, r := f.Config, &f.Repo
+// offeredCredentials returns what the user has given to make a credential from.
+func (p *planner) offeredCredentials() creds.Request {
+	r := &p.state.Repo
 	request := creds.Request{
-		Keys: r.Keys, Key: cfg.Key, ManualRegistration: cfg.Auth == config.SSHKey || f.Forge == nil, CA: f.CA,
-		Username: facts.ClusterUsername(cfg), Token: cmp.Or(r.ClusterToken.Value, r.Token.Value), ForCluster: r.ClusterToken.Value != "",
+		Keys: r.Keys, Key: p.cfg.Key, Supplied: p.state.SuppliedKey, CA: p.state.CA,
+		ManualRegistration: p.cfg.Auth == config.SSHKey || !r.HasAPI,
+		Username:           state.ClusterUsername(p.cfg),
+		Token:              cmp.Or(r.ClusterToken.Value, r.Token.Value),
+		ForCluster:         r.ClusterToken.Value != "",
 	}
 	if r.Installation != nil {
 		request.App, request.APIURL = *r.App, r.Installation.APIURL
@@ -81,38 +110,30 @@ func offered(f *facts.Facts) creds.Request {
 	return request
 }
 
-// leftBehind reads the Secret that the source stops using, unless it must stay: it is in use, from Git, or the user's own.
-func (p *Plan) leftBehind(ctx context.Context, f *facts.Facts, name string) facts.Credential {
-	former := f.Credential(ctx, name, "")
-	s := former.Secret.Value
-	if s == nil || f.Cluster.Objects.Err != nil || p.OtherUsers(f, name) != nil || s.Labels[flux.OwnerNameLabel] != "" || creds.Supplied(former) {
-		return facts.Credential{}
-	}
-	return former
+// mayDelete reports whether a Secret that the source stops using exists, and is not in use, from Git, or the user's own.
+func (p *planner) mayDelete(c state.Credential) bool {
+	s := c.Secret.Value
+	unused := s != nil && p.state.Cluster.Objects.Err == nil && p.OtherUsers(p.state, s.Name) == nil
+	return unused && s.Labels[flux.OwnerNameLabel] == "" && !creds.Supplied(c)
 }
 
 // OtherUsers lists the objects, beside the root's source, that authenticate with a Secret in Flux's namespace.
-func (p *Plan) OtherUsers(f *facts.Facts, secretName string) (users []string) {
-	for _, o := range f.Cluster.Objects.Value {
+func (d *Desired) OtherUsers(s *state.State, secretName string) (users []string) {
+	for _, o := range s.Cluster.Objects.Value {
 		name, _, _ := unstructured.NestedString(o.Object, "spec", "secretRef", "name")
-		root := o.GetKind() == p.Source.Kind && o.GetName() == p.Source.Name
-		if name == secretName && o.GetNamespace() == p.Layout.Namespace && !root {
+		isSource := o.GetKind() == d.Source.Kind && o.GetName() == d.Source.Name
+		if name == secretName && o.GetNamespace() == d.Layout.Namespace && !isSource {
 			users = append(users, ssautils.FmtUnstructured(o))
 		}
 	}
 	return users
 }
 
-// automationPushes reports whether the repository holds an ImageUpdateAutomation that pushes through the root source.
-func (p *Plan) automationPushes() bool {
-	for object := range p.Built() {
-		if object.GetKind() != "ImageUpdateAutomation" {
-			continue
-		}
-		ref, _, _ := unstructured.NestedStringMap(object.Object, "spec", "sourceRef")
-		if ref["name"] == p.Source.Name && cmp.Or(ref["namespace"], object.GetNamespace()) == p.Source.Namespace {
-			return true
-		}
-	}
-	return false
+// automationPushes reports whether the repository has an ImageUpdateAutomation that pushes through the root's source.
+func (p *planner) automationPushes() bool {
+	return slices.ContainsFunc(p.Built(), func(o scan.Object) bool {
+		ref, _, _ := unstructured.NestedStringMap(o.Object, "spec", "sourceRef")
+		usesSource := ref["name"] == p.Source.Name && cmp.Or(ref["namespace"], o.GetNamespace()) == p.Source.Namespace
+		return o.GetKind() == "ImageUpdateAutomation" && usesSource
+	})
 }

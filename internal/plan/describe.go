@@ -9,15 +9,15 @@ import (
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/creds"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/sizing"
+	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
 // Describe returns the config with what is installed filled in: installing from it changes nothing.
 // Only Git is believed on the two files, since the cluster shows them with the user's patches over them.
-func Describe(f *facts.Facts) (*config.Config, error) {
-	cfg, t, namespace := *f.Config, &f.Target, f.Install.Namespace
+func Describe(given *config.Config, s *state.State) (*config.Config, error) {
+	cfg, t, namespace := *given, &s.Target, s.Install.Namespace
 	if t.Repo.IsZero() {
 		return &cfg, nil
 	}
@@ -26,12 +26,13 @@ func Describe(f *facts.Facts) (*config.Config, error) {
 	if t.Repo.URL != "" {
 		cfg.Repo, cfg.Hostname, cfg.URL = "", "", t.Repo.URL
 	}
-	if f.Install.Root != nil && f.Cluster.Context != f.Kube.Server {
-		cfg.Context = f.Cluster.Context
+	if s.Install.Root != nil && s.Cluster.Context != s.Cluster.Address {
+		cfg.Context = s.Cluster.Context
 	}
 
-	in, err := ReadInstalled(f, render.Layout{Path: cmp.Or(t.Path, "."), Namespace: namespace})
-	if cfg.Features = in.Features; in.Objects != nil {
+	in, err := findInstalled(s, render.Layout{Path: cmp.Or(t.Path, "."), Namespace: namespace})
+	cfg.Features = in.Features
+	if in.Objects != nil {
 		describeComponents(&cfg, in)
 	}
 	if in.SyncInGit {
@@ -43,7 +44,8 @@ func Describe(f *facts.Facts) (*config.Config, error) {
 func describeComponents(cfg *config.Config, in Installed) {
 	have, usual := in.Components, render.DefaultComponents(in.Components.Namespace)
 	if !sizing.Named(cfg.Sizing) {
-		if cfg.Profile = (sizing.Choice{Components: have.Components}).Profile(); cfg.Profile == "" {
+		cfg.Profile = sizing.Choice{Components: have.Components}.Profile()
+		if cfg.Profile == "" {
 			cfg.Controllers = have.Components
 		}
 	}

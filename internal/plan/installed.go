@@ -7,36 +7,43 @@ import (
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/install"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/fluxstrap/fluxstrap/internal/facts"
+	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/render"
+	"github.com/fluxstrap/fluxstrap/internal/sizing"
+	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
 // Installed is the install that exists, as Git describes it or else as the
-// cluster runs it. Each of the two files counts by itself, and only if it holds objects.
+// cluster runs it. Each of the two files counts by itself, and only if it contains objects.
 type Installed struct {
 	// Components is nil if neither has a controller.
 	Components *install.Options
 	// Objects are those of gotk-components.yaml; nil if Components is not from Git.
 	Objects []*unstructured.Unstructured
-	// Recorded is what fluxstrap's own files say of themselves.
+	// Recorded is the config in the headers of fluxstrap's own files.
 	render.Recorded
 
 	Sync      render.Sync
 	SyncInGit bool
 }
 
-// ReadInstalled finds the install at a place in Git, or in the cluster.
-func ReadInstalled(f *facts.Facts, layout render.Layout) (Installed, error) {
-	head, namespace := f.Repo.Head.Value, layout.Namespace
+// InGit reports whether the path contains an install, or part of one.
+func (in Installed) InGit() bool { return in.Objects != nil || in.SyncInGit }
+
+func findInstalled(s *state.State, layout render.Layout) (Installed, error) {
+	head, namespace := s.Repo.Head.Value, layout.Namespace
 	recorded, recordErr := layout.Recorded(head)
 	in := Installed{Recorded: recorded}
 
 	objects, componentsErr := render.Objects(head, layout.File(render.ComponentsFile))
-	if in.Components = render.ReadComponents(objects, namespace); in.Components != nil {
-		in.Objects = objects
-	} else if in.Components = render.ReadComponents(f.Cluster.Parts.Value, namespace); in.Components != nil {
-		in.Components.Components = flux.Sorted(in.Components.Components)
+	fromGit := render.ReadComponents(objects, namespace)
+	fromCluster := render.ReadComponents(s.Cluster.Parts.Value, namespace)
+	if fromGit != nil {
+		in.Components, in.Objects = fromGit, objects
+	} else if fromCluster != nil {
+		fromCluster.Components = flux.Sorted(fromCluster.Components)
+		in.Components = fromCluster
 	}
 
 	objects, syncErr := render.Objects(head, layout.File(render.SyncFile))
@@ -44,21 +51,29 @@ func ReadInstalled(f *facts.Facts, layout render.Layout) (Installed, error) {
 		in.Sync, syncErr = render.ReadSync(objects, namespace)
 	}
 	in.SyncInGit = in.Sync.Source != nil && in.Sync.Root != nil
-	live := render.FromCluster(facts.Named(f.Install.GitRepositories, namespace), facts.Named(f.Install.Kustomizations, namespace))
+	live := render.FromCluster(s.Install.Managed())
 	in.Sync.Source, in.Sync.Root = cmp.Or(in.Sync.Source, live.Source), cmp.Or(in.Sync.Root, live.Root)
 	return in, cmp.Or(componentsErr, syncErr, recordErr)
 }
 
-// InGit reports whether the path holds an install, or part of one.
-func (in Installed) InGit() bool { return in.Objects != nil || in.SyncInGit }
+// readInstalled starts the plan from what is installed.
+func (p *planner) readInstalled() {
+	installed, err := findInstalled(p.state, p.Layout)
+	if err != nil {
+		p.note(finding.BuildRoot.Failf("%v", err).Fixf("correct the file, or empty it to have it written again"))
+	}
+	p.Installed = installed
+	p.Components = *cmp.Or(installed.Components, new(render.DefaultComponents(p.Layout.Namespace)))
+	p.Choice = sizing.Choice{Components: p.Components.Components, Size: installed.Size}
+}
 
-// repoints reports whether the two objects that a run would overwrite follow something other than the target.
-func repoints(f *facts.Facts) bool {
-	t := &f.Target
-	root := facts.Named(f.Install.Kustomizations, f.Install.Namespace)
-	source := facts.Named(f.Install.GitRepositories, f.Install.Namespace)
+// moves reports whether the two objects that a run would overwrite follow something other than the target.
+func moves(s *state.State) bool {
+	t := &s.Target
+	source, root := s.Install.Managed()
 	if root != nil {
-		if source = f.Install.Source; render.Path(root) != t.Path || source != nil && !f.Install.FromGit() {
+		source = s.Install.Source
+		if render.Path(root) != t.Path || source != nil && !s.Install.FromGit() {
 			return true
 		}
 	}

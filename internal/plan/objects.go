@@ -2,22 +2,23 @@ package plan
 
 import (
 	"context"
-	"fmt"
+	"path"
 	"reflect"
 	"slices"
-	"strings"
 
-	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/fluxcd/flux2/v2/pkg/manifestgen"
 	"github.com/fluxcd/pkg/ssa/normalize"
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/fluxstrap/fluxstrap/internal/cluster"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
+	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/scan"
+	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
 // Action is what happens to an object.
@@ -30,111 +31,166 @@ const (
 	Change Action = "update"
 )
 
-// Object is one of Flux's own objects, as it should be.
+// Object is an object that fluxstrap is responsible for, as it should be.
 type Object struct {
 	*unstructured.Unstructured
 	// Live is the cluster's copy; nil if there is none, or if Err says why it could not be read.
 	Live   *unstructured.Unstructured
 	Err    error
 	Action Action
-	// Leftovers are fields that the flux CLI set, that Git no longer has, and that go with this change.
+	// Rejection is the error of its dry run.
+	Rejection error
+	// Leftovers are fields that the flux CLI set and Git no longer has. This change removes them.
 	Leftovers []string
 
-	// rewritten says that the commit changes it, if only by losing a field.
-	rewritten bool
+	// losesField says that the change may only remove a field, which a comparison with Live cannot see.
+	losesField bool
 	// crd is the object as its Go type, once CRDs has converted it.
 	crd *apiextensionsv1.CustomResourceDefinition
 }
 
 func (o *Object) String() string { return ssautils.FmtUnstructured(o.Unstructured) }
 
-// take sets the plan's objects from a build, each beside its live copy as far as that was gathered.
-func (p *Plan) take(f *facts.Facts, built []scan.Object) {
-	p.Objects = nil
-	for _, b := range built {
-		if !p.isFlux(b) {
-			continue
+func unwrap(objects []*Object) []*unstructured.Unstructured {
+	plain := make([]*unstructured.Unstructured, len(objects))
+	for i, o := range objects {
+		plain[i] = o.Unstructured
+	}
+	return plain
+}
+
+// where returns the items that keep accepts.
+func where[T any](items []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
+}
+
+// Wanted returns Flux's own objects as they should be.
+func (b *Build) Wanted() []*unstructured.Unstructured { return unwrap(b.Objects) }
+
+// Changed returns the objects that would be created or updated.
+func (d *Desired) Changed() []*Object {
+	return where(slices.Concat(d.Objects, d.Inputs), func(o *Object) bool { return o.Action != Keep })
+}
+
+// CRDs returns the definitions among Flux's objects.
+func (b *Build) CRDs() (crds []*apiextensionsv1.CustomResourceDefinition) {
+	for _, o := range b.Objects {
+		if o.crd == nil && ssautils.IsCRD(o.Unstructured) {
+			o.crd, _ = kube.As[apiextensionsv1.CustomResourceDefinition](o.Unstructured) // its dry run reports the fault
 		}
+		if o.crd != nil {
+			crds = append(crds, o.crd)
+		}
+	}
+	return crds
+}
+
+// CRDsToMigrate returns the live CRDs that have a version which the new CRD drops.
+func (b *Build) CRDsToMigrate(c *state.Cluster) (crds []*apiextensionsv1.CustomResourceDefinition) {
+	for _, next := range b.CRDs() {
+		dropped := func(v apiextensionsv1.CustomResourceDefinitionVersion) bool {
+			_, err := apihelpers.GetSchemaForVersion(next, v.Name)
+			return err != nil
+		}
+		if live := c.CRD(next.Name); b.Rendered && live != nil && slices.ContainsFunc(live.Spec.Versions, dropped) {
+			crds = append(crds, live)
+		}
+	}
+	return crds
+}
+
+// isFlux picks what must be in the cluster before Flux can apply the rest: its own
+// objects, and what the user keeps beside them for its pods. Encrypted objects are left to Flux.
+func (p *planner) isFlux(o scan.Object) bool {
+	_, isFluxKind := flux.KindOf(o.GroupVersionKind().GroupKind())
+	switch {
+	case o.Encrypted:
+		return false
+	case isFluxKind:
+		isRoot := o.GetKind() == p.Root.Kind && o.GetName() == p.Root.Name
+		isSource := o.GetKind() == p.Source.Kind && o.GetName() == p.Source.Name
+		return o.GetNamespace() == p.Root.Namespace && (isRoot || isSource)
+	case o.GetLabels()[manifestgen.PartOfLabelKey] == manifestgen.PartOfLabelValue:
+		return o.GetLabels()[manifestgen.InstanceLabelKey] == p.Layout.Namespace
+	}
+	forPods := o.GetKind() == "PriorityClass" || o.GetNamespace() == p.Layout.Namespace && o.GetAPIVersion() == "v1"
+	return p.InFolder(o) && (forPods || path.Base(o.File) == render.ComponentsFile)
+}
+
+// takeFluxObjects sets Flux's objects from a build, each beside its live copy if the State has that.
+func (p *planner) takeFluxObjects(built []scan.Object) {
+	for _, b := range where(built, p.isFlux) {
 		o := &Object{Unstructured: b.DeepCopy()}
-		// Quantities, for one, are compared in the form that the server gives them. An object that fails here fails its dry run too.
+		// Quantities are compared in the form that the server gives them. An object that fails here fails its dry run too.
 		_ = normalize.Unstructured(o.Unstructured)
 		unstructured.RemoveNestedField(o.Object, "status")
-		o.Live = render.Find(f.Cluster.Parts.Value, o.GetKind(), o.GetName())
+		o.Live = render.Find(p.state.Cluster.Parts.Value, o.GetKind(), o.GetName())
 		p.Objects = append(p.Objects, o)
 	}
 }
 
-// compare reads the live copies that are still unknown, and sets each object's action.
-func (p *Plan) compare(ctx context.Context, f *facts.Facts) {
+// compareObjects sets the action of each object, and tries those that change in a dry run.
+func (p *planner) compareObjects(ctx context.Context) {
 	var before, after []*unstructured.Unstructured
-	if p.Installed.InGit() && len(p.Edits) > 0 {
-		before, after = p.folder(p.Head), p.folder(p.Head.With(p.Edits))
+	if p.Installed.InGit() && p.Commits() {
+		before, after = p.buildFolder(p.Commit.Base), p.buildFolder(p.Commit.Files())
 	}
-	_ = cluster.ForEach(p.Objects, func(_ int, o *Object) error {
+	for _, o := range p.Objects {
 		old := render.Find(before, o.GetKind(), o.GetName())
-		o.rewritten = old != nil && !reflect.DeepEqual(old, render.Find(after, o.GetKind(), o.GetName()))
-		o.compare(ctx, f)
-		cluster.InheritOwnerLabels(o.Unstructured, o.Live)
+		o.losesField = old != nil && !reflect.DeepEqual(old, render.Find(after, o.GetKind(), o.GetName()))
+	}
+	undecided := where(slices.Concat(p.Objects, p.Inputs), func(o *Object) bool { return o.Action == "" })
+	_ = kube.ForEach(undecided, func(_ int, o *Object) error {
+		p.compare(ctx, o)
 		return nil
 	})
+	for _, o := range undecided {
+		p.failedRead(o.Err)
+	}
 }
 
-// folder builds Flux's folder by itself. One that does not build shows no change here, and is reported with the root.
-func (p *Plan) folder(files *gitrepo.Snapshot) (objects []*unstructured.Unstructured) {
+func (p *planner) compare(ctx context.Context, o *Object) {
+	if o.Live == nil {
+		o.Live, o.Err = p.read.Object(ctx, o.GroupVersionKind(), o.GetNamespace(), o.GetName())
+	}
+	differs := o.Live != nil && !kube.Contains(o.Live.Object, o.Object)
+	forced := o.losesField || p.isStuck(o)
+	if !slices.Contains(p.Inputs, o) {
+		kube.InheritOwnerLabels(o.Unstructured, o.Live)
+	}
+	switch {
+	case o.Live == nil:
+		o.Action = Create
+	case kube.IsIgnoredByFlux(o.Live), kube.IsIgnoredByFlux(o.Unstructured), !differs && !forced:
+		o.Action = Keep
+	default:
+		o.Action = Change
+	}
+	if o.Action == Keep || p.state.Cluster.Err != nil {
+		return
+	}
+	result, err := p.read.DryRun(ctx, o.Unstructured)
+	if err != nil {
+		o.Rejection = err
+		return
+	}
+	o.Leftovers = kube.LeftoverFields(o.Unstructured, result)
+	if !forced && o.Leftovers == nil && kube.SameContent(o.Live, result) {
+		o.Action = Keep
+	}
+}
+
+// isStuck reports whether the object is a controller with no working pod. A field that Git no longer has may be why.
+func (p *planner) isStuck(o *Object) bool {
+	d := kube.Named(p.state.Install.Deployments, o.GetName())
+	return p.Rendered && o.GetKind() == "Deployment" && d != nil && kube.IsDown(d) && *d.Spec.Replicas > 0
+}
+
+// buildFolder builds Flux's folder by itself. One that does not build is reported with the root.
+func (p *planner) buildFolder(files *gitrepo.Snapshot) (objects []*unstructured.Unstructured) {
 	built, _ := scan.Folder(files, p.Layout.Dir())
 	for _, o := range built {
 		objects = append(objects, o.Unstructured)
 	}
 	return objects
-}
-
-func (o *Object) compare(ctx context.Context, f *facts.Facts) {
-	if o.Live == nil && f.Kube != nil {
-		o.Live, o.Err = f.Kube.Live(ctx, o.Unstructured)
-	}
-	switch {
-	case o.Live == nil:
-		o.Action = Create
-	case isIgnoredByFlux(o.Live) || isIgnoredByFlux(o.Unstructured), !o.rewritten && contains(o.Live.Object, o.Object):
-		o.Action = Keep
-	default:
-		o.Action = Change
-	}
-}
-
-// isIgnoredByFlux reports whether an object tells kustomize-controller not to correct it.
-func isIgnoredByFlux(object *unstructured.Unstructured) bool {
-	const reconcile, apply = "kustomize.toolkit.fluxcd.io/reconcile", "kustomize.toolkit.fluxcd.io/ssa"
-	return ssautils.AnyInMetadata(object, map[string]string{reconcile: kustomizev1.DisabledValue, apply: kustomizev1.IgnoreValue}) ||
-		strings.EqualFold(object.GetAnnotations()[apply], kustomizev1.IfNotPresentValue)
-}
-
-// contains reports whether a live value holds all of a wanted one. What the
-// server or a webhook added does not count. Unlike a dry run, it needs no right to write.
-func contains(live, want any) bool {
-	switch want := want.(type) {
-	case nil:
-		return true
-	case map[string]any:
-		fields, _ := live.(map[string]any)
-		for name, value := range want {
-			if !contains(fields[name], value) {
-				return false
-			}
-		}
-		return true
-	case []any:
-		items, _ := live.([]any)
-		for i, item := range want {
-			if fields, _ := item.(map[string]any); fields["name"] != nil { // merged by name, so others may add to the list
-				if !slices.ContainsFunc(items, func(candidate any) bool { return contains(candidate, item) }) {
-					return false
-				}
-			} else if len(items) != len(want) || !contains(items[i], item) {
-				return false
-			}
-		}
-		return true
-	}
-	return fmt.Sprint(live) == fmt.Sprint(want) || live == nil && reflect.ValueOf(want).IsZero()
 }

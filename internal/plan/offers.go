@@ -6,11 +6,11 @@ import (
 	"strings"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/placement"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/sizing"
+	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
 // Offer is one profile at one size, as it would sit on this cluster and serve this repository.
@@ -34,15 +34,15 @@ type Room struct {
 }
 
 // Offers derives every profile and size from a plan for the full profile at the default size.
-func (p *Plan) Offers(f *facts.Facts) (offers []Offer) {
+func (d *Desired) Offers(s *state.State) (offers []Offer) {
 	for _, profile := range sizing.Profiles() {
 		for _, size := range []config.Size{config.Small, config.DefaultSize, config.Large} {
 			choice := sizing.Choice{Components: sizing.Of(profile), Size: size}
-			offer := Offer{Profile: profile, Size: size, Lacks: flux.Without(p.Needs().Components, choice.Components)}
-			need := p.Requests(f, choice)
+			offer := Offer{Profile: profile, Size: size, Lacks: flux.Without(d.Needs().Components, choice.Components)}
+			need := d.Requests(s, choice)
 			offer.Pods, offer.MilliCPU, offer.MemoryBytes = need.Pods, need.CPU, need.Memory
-			if f.Cluster.Capacity.Value != nil && f.Cluster.Capacity.Err == nil {
-				offer.Room = p.room(f, choice, need)
+			if s.Cluster.Capacity.Value != nil && s.Cluster.Capacity.Err == nil {
+				offer.Room = d.room(s, choice, need)
 			}
 			offers = append(offers, offer)
 		}
@@ -51,8 +51,8 @@ func (p *Plan) Offers(f *facts.Facts) (offers []Offer) {
 }
 
 // Requests adds up the pods of a choice.
-func (p *Plan) Requests(f *facts.Facts, choice sizing.Choice) (total placement.Resources) {
-	for _, w := range p.Workloads(f, choice) {
+func (d *Desired) Requests(s *state.State, choice sizing.Choice) (total placement.Resources) {
+	for _, w := range d.Workloads(s, choice) {
 		pod, replicas := placement.Requests(&w.Deployment.Spec.Template.Spec), int64(Replicas(w))
 		total.Pods, total.CPU, total.Memory = total.Pods+replicas, total.CPU+replicas*pod.CPU, total.Memory+replicas*pod.Memory
 	}
@@ -62,8 +62,8 @@ func (p *Plan) Requests(f *facts.Facts, choice sizing.Choice) (total placement.R
 // Replicas returns how many pods a workload wants.
 func Replicas(w placement.Workload) int32 { return *cmp.Or(w.Deployment.Spec.Replicas, new(int32(1))) }
 
-func (p *Plan) room(f *facts.Facts, choice sizing.Choice, need placement.Resources) *Room {
-	result := p.Place(f, choice)
+func (d *Desired) room(s *state.State, choice sizing.Choice, need placement.Resources) *Room {
+	result := d.Place(s, choice)
 	// What runs already and stays is part of the offer, so its room counts as free.
 	free := placement.Resources{CPU: need.CPU - result.Need.CPU, Memory: need.Memory - result.Need.Memory}
 	for _, node := range result.Nodes {
@@ -94,13 +94,13 @@ type Image struct {
 }
 
 // Images lists the images of Flux's pods, as the user's patches leave them.
-func (p *Plan) Images(f *facts.Facts) (images []Image) {
+func (d *Desired) Images(s *state.State) (images []Image) {
 	upstream := render.DefaultComponents("").Registry
-	for _, w := range p.Workloads(f, p.Choice) {
+	for _, w := range d.Workloads(s, d.Choice) {
 		pod := w.Deployment.Spec.Template.Spec
 		for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {
 			image := Image{Name: container.Image}
-			if name, mirrored := strings.CutPrefix(image.Name, p.Components.Registry+"/"); mirrored && p.Components.Registry != upstream {
+			if name, mirrored := strings.CutPrefix(image.Name, d.Components.Registry+"/"); mirrored && d.Components.Registry != upstream {
 				image.Upstream = upstream + "/" + name
 			}
 			if !slices.Contains(images, image) {

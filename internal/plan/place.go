@@ -14,51 +14,56 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/fluxstrap/fluxstrap/internal/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/placement"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/sizing"
+	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
 // Place says where the pods of the plan's choice, or of a smaller one, would land.
-func (p *Plan) Place(f *facts.Facts, choice sizing.Choice) placement.Result {
-	request := placement.Request{Workloads: p.Workloads(f, choice)}
-	gone := slices.Concat(p.Dropped, flux.Without(p.Choice.Components, choice.Components))
-	for _, pod := range f.Install.Pods {
+func (d *Desired) Place(s *state.State, choice sizing.Choice) placement.Result {
+	request := placement.Request{Workloads: d.Workloads(s, choice)}
+	gone := slices.Concat(d.Dropped, flux.Without(d.Choice.Components, choice.Components))
+	for _, pod := range s.Install.Pods {
 		if slices.Contains(gone, pod.Labels["app"]) {
 			request.Leaving = append(request.Leaving, client.ObjectKeyFromObject(pod))
 		}
 	}
-	return f.Cluster.Capacity.Value.Place(request)
+	return s.Cluster.Capacity.Value.Place(request)
+}
+
+// Fits reports whether the pods of the plan's choice, or of a smaller one, are sure to find room.
+func (d *Desired) Fits(s *state.State, choice sizing.Choice) bool {
+	return d.Place(s, choice).Verdict == placement.Fits
 }
 
 // Workloads returns the Deployments of a choice. For a smaller choice than the
 // plan's they are derived from the plan's own, which spares a build for each.
-func (p *Plan) Workloads(f *facts.Facts, choice sizing.Choice) []placement.Workload {
-	classes := slices.Concat(typed[schedulingv1.PriorityClass](p.Wanted(), "PriorityClass"), f.Cluster.Priorities)
-	gone := flux.Without(p.Choice.Components, choice.Components)
-	shrinks := choice.Size == config.Small && p.Choice.Size != config.Small
+func (d *Desired) Workloads(s *state.State, choice sizing.Choice) []placement.Workload {
+	classes := slices.Concat(kube.AllAs[schedulingv1.PriorityClass](d.Wanted(), "PriorityClass"), s.Cluster.Priorities.Value)
+	gone := flux.Without(d.Choice.Components, choice.Components)
+	shrinks := choice.Size == config.Small && d.Choice.Size != config.Small
 
 	var workloads []placement.Workload
-	for _, o := range p.Objects {
+	for _, o := range d.Objects {
 		if o.GetKind() != "Deployment" || slices.Contains(gone, o.GetLabels()[flux.ComponentLabel]) {
 			continue
 		}
-		deployment, err := cluster.As[appsv1.Deployment](o.Unstructured)
+		deployment, err := kube.As[appsv1.Deployment](o.Unstructured)
 		if err != nil || len(deployment.Spec.Template.Spec.Containers) == 0 {
 			continue // its dry run names the fault
 		}
-		admit(&deployment.Spec.Template.Spec, f.Cluster.Runtimes)
+		admit(&deployment.Spec.Template.Spec, s.Cluster.Runtimes.Value)
 		if shrinks {
 			deployment.Spec.Template.Spec.Containers[0].Resources.Requests = corev1.ResourceList{
 				corev1.ResourceCPU:    *resource.NewMilliQuantity(render.SmallMilliCPU, resource.DecimalSI),
 				corev1.ResourceMemory: *resource.NewQuantity(render.SmallMemoryMiB<<20, resource.BinarySI),
 			}
 		}
-		w := placement.Workload{Deployment: deployment, Running: podsOf(deployment, f.Install.Pods), Unchanged: !shrinks && o.keepsPods()}
+		w := placement.Workload{Deployment: deployment, Running: podsOf(deployment, s.Install.Pods), Unchanged: !shrinks && o.keepsPods()}
 		w.Priority, w.Preempts = priority(deployment.Spec.Template.Spec.PriorityClassName, classes)
 		workloads = append(workloads, w)
 	}
@@ -67,7 +72,7 @@ func (p *Plan) Workloads(f *facts.Facts, choice sizing.Choice) []placement.Workl
 
 // admit adds what admission gives a pod for its RuntimeClass.
 func admit(pod *corev1.PodSpec, classes []*nodev1.RuntimeClass) {
-	class := facts.Named(classes, *cmp.Or(pod.RuntimeClassName, new("")))
+	class := kube.Named(classes, *cmp.Or(pod.RuntimeClassName, new("")))
 	if class != nil && class.Overhead != nil {
 		pod.Overhead = class.Overhead.PodFixed
 	}
@@ -84,7 +89,7 @@ func (o *Object) keepsPods() bool {
 	}
 	live, _, _ := unstructured.NestedFieldNoCopy(o.Live.Object, "spec", "template")
 	want, _, _ := unstructured.NestedFieldNoCopy(o.Object, "spec", "template")
-	return o.Action == Keep || !o.rewritten && contains(live, want)
+	return o.Action == Keep || !o.losesField && kube.Contains(live, want)
 }
 
 func podsOf(deployment *appsv1.Deployment, pods []*corev1.Pod) []string {

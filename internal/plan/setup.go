@@ -2,51 +2,54 @@ package plan
 
 import (
 	"cmp"
-	"context"
 	"encoding/pem"
-	"os"
+	"errors"
+	"slices"
 	"strings"
 
+	yamlv3 "go.yaml.in/yaml/v3"
+
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
-	"github.com/fluxstrap/fluxstrap/internal/sizing"
 )
 
-// detect sets what a new install must know of its cluster. From then on Git remembers it, until the user names another.
-func (p *Plan) detect(f *facts.Facts) {
-	cfg, seen := f.Config, &f.Cluster
+// detectPlatform sets what a new install must know of its cluster.
+// From then on Git has it, until the user specifies another.
+func (p *planner) detectPlatform() {
+	cfg, domain, platform := p.cfg, p.state.Cluster.Domain.Value, p.state.Cluster.Platform.Value
 	p.Setup.Platform = cmp.Or(cfg.Platform, p.Installed.Platform)
 	if p.Installed.InGit() {
 		return
 	}
-	if cfg.ClusterDomain == "" && seen.Domain != "" && seen.Domain != p.Components.ClusterDomain {
-		p.Components.ClusterDomain = seen.Domain
-		p.note(finding.ClusterPlatform.Passf("the cluster's domain is %s, as CoreDNS has it", seen.Domain))
+	if cfg.ClusterDomain == "" && domain != "" && domain != p.Components.ClusterDomain {
+		p.Components.ClusterDomain = domain
+		p.note(finding.ClusterPlatform.Passf("the cluster's domain is %s, as CoreDNS has it", domain))
 	}
-	if cfg.Platform == "" && seen.Platform != "" {
-		p.Setup.Platform = seen.Platform
-		p.note(finding.ClusterPlatform.Passf("this is %s, so the pods are patched to meet its rules", seen.Platform))
+	if cfg.Platform == "" && platform != "" {
+		p.Setup.Platform = platform
+		p.note(finding.ClusterPlatform.Passf("this is %s, so the pods are patched to meet its rules", platform))
 	}
 }
 
 // planSetup settles the features: a config file's, or with none those that Git records.
-func (p *Plan) planSetup(f *facts.Facts) error {
-	cfg, s := f.Config, &p.Setup
-	if s.Features = cfg.Features; !cfg.HasFeatures {
+func (p *planner) planSetup() error {
+	cfg, s := p.cfg, &p.Setup
+	s.Features = cfg.Features
+	if !cfg.HasFeatures {
 		s.Features = p.Installed.Features
 	}
 	if cfg.AgeKeyFile != "" {
 		s.SOPS = cmp.Or(s.SOPS, &config.SOPS{})
 	}
-	s.Namespace, s.ClusterDomain, s.TolerationKeys = p.Layout.Namespace, p.Components.ClusterDomain, p.Components.TolerationKeys
-	s.RepositoryURL = strings.TrimSuffix(f.Target.Repo.HTTPS(), ".git")
+	s.Namespace = p.Layout.Namespace
+	s.ClusterDomain, s.TolerationKeys = p.Components.ClusterDomain, p.Components.TolerationKeys
+	s.RepositoryURL = strings.TrimSuffix(p.state.Target.Repo.HTTPS(), ".git")
 	if cfg.PrivateCA == "" {
 		return nil
 	}
 
 	// Only certificates are taken, since this goes into Git and a config could name any file.
-	rest, err := os.ReadFile(cfg.Resolve(cfg.PrivateCA))
+	rest, err := p.read.ReadFile(cfg.Resolve(cfg.PrivateCA))
 	if err != nil {
 		return config.Errorf("%s: %w", cfg.Origin("privateCA"), err)
 	}
@@ -56,24 +59,34 @@ func (p *Plan) planSetup(f *facts.Facts) error {
 		}
 	}
 	if s.CA == "" {
-		return config.Errorf("%s: %s holds no PEM certificate", cfg.Origin("privateCA"), cfg.PrivateCA)
+		return config.Errorf("%s: %s contains no PEM certificate", cfg.Origin("privateCA"), cfg.PrivateCA)
 	}
 	return nil
 }
 
-// writeConfigured is write for the first time in a run. The age key goes under the name that the
-// repository uses, so with SOPS it takes a build without our own decryption first.
-func (p *Plan) writeConfigured(ctx context.Context, f *facts.Facts, choice sizing.Choice) error {
-	if sops := p.Setup.SOPS; sops != nil && (f.Config.HasFeatures || f.Config.AgeKeyFile != "") {
-		root := p.Root
-		p.Setup.SOPS = nil
-		if err := p.write(ctx, f, choice); err != nil || p.Objects == nil {
-			return err
-		}
-		p.Setup.SOPS, p.Root = sops, root
-		if err := p.planAgeKey(ctx, f); err != nil {
-			return err
-		}
+// TurnsOff lists the installed settings that the config file leaves out, and so turns off.
+func (p *Plan) TurnsOff() []string {
+	var before, after yamlv3.Node
+	if !p.Rendered || errors.Join(before.Encode(p.Installed.Features), after.Encode(p.Setup.Features)) != nil {
+		return nil
 	}
-	return p.write(ctx, f, choice)
+	return missingKeys("", &before, &after)
+}
+
+// missingKeys returns the paths of the keys that after lacks, and of the lists that are shorter in it.
+func missingKeys(path string, before, after *yamlv3.Node) (paths []string) {
+	if after == nil || before.Kind == yamlv3.SequenceNode && len(after.Content) < len(before.Content) {
+		return []string{strings.TrimPrefix(path, ".")}
+	}
+	if before.Kind != yamlv3.MappingNode {
+		return nil
+	}
+	values := map[string]*yamlv3.Node{}
+	for pair := range slices.Chunk(after.Content, 2) {
+		values[pair[0].Value] = pair[1]
+	}
+	for pair := range slices.Chunk(before.Content, 2) {
+		paths = append(paths, missingKeys(path+"."+pair[0].Value, pair[1], values[pair[0].Value])...)
+	}
+	return paths
 }

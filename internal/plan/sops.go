@@ -5,8 +5,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"os"
 	"slices"
 	"strings"
 
@@ -14,63 +12,94 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/scan"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
+	"github.com/fluxstrap/fluxstrap/internal/sizing"
 )
 
-// planAgeKey adds the key to each Secret by which a Kustomization in Flux's namespace decrypts. No key is ever taken out.
-func (p *Plan) planAgeKey(ctx context.Context, f *facts.Facts) error {
-	names := []string{p.Setup.SOPS.SecretName}
-	for _, b := range p.Scan.Builds() {
-		if d := b.Kustomization.Spec.Decryption; d != nil && d.SecretRef != nil && b.Kustomization.Namespace == p.Layout.Namespace && names[0] == "" {
+// renderWithAgeKey is render for the first time in a run. The age key is stored under the name
+// that the repository uses, so with SOPS a build without our own decryption comes first.
+func (p *planner) renderWithAgeKey(ctx context.Context, choice sizing.Choice) error {
+	if p.Setup.SOPS != nil && (p.cfg.HasFeatures || p.cfg.AgeKeyFile != "") {
+		withoutSOPS := p.Setup
+		withoutSOPS.SOPS = nil
+		if err := p.render(ctx, choice, withoutSOPS); err != nil || !p.Rendered {
+			return err
+		}
+		if err := p.planAgeKey(ctx); err != nil {
+			return err
+		}
+	}
+	return p.render(ctx, choice, p.Setup)
+}
+
+// planAgeKey adds the key to each Secret with which a Kustomization in Flux's namespace decrypts. No key is removed.
+func (p *planner) planAgeKey(ctx context.Context) error {
+	var names []string
+	for _, b := range p.Builds() {
+		d := b.Kustomization.Spec.Decryption
+		if d != nil && d.SecretRef != nil && b.Kustomization.Namespace == p.Layout.Namespace {
 			names = append(names, d.SecretRef.Name)
 		}
 	}
-	p.Setup.AgeSecret = cmp.Or(cmp.Or(names...), "sops-age")
-	names[0] = p.Setup.AgeSecret
-	slices.Sort(names)
+	if named := p.Setup.SOPS.SecretName; named != "" || names == nil {
+		names = []string{cmp.Or(named, "sops-age")}
+	}
+	p.Setup.AgeSecret = names[0]
 
-	ref := scan.Ref{Kind: "Secret", Namespace: p.Layout.Namespace, Name: p.Setup.AgeSecret}
-	stored, _, _ := f.Lookup(ctx, ref)
-	keys, err := p.readAgeKeys(f.Config, len(stored) > 0)
+	keys, err := p.readAgeKeys(len(p.stored(ctx, p.secretRef(names[0]))) > 0)
 	if err != nil {
 		return err
 	}
-	for _, ref.Name = range slices.Compact(names) {
-		data, _, _ := f.Lookup(ctx, ref)
-		held, added := recipients(data), map[string]string{}
+	for _, name := range names {
+		present, added := recipients(p.stored(ctx, p.secretRef(name))), map[string]string{}
 		for _, key := range keys {
-			if !slices.Contains(held, key.recipient) {
-				added[fmt.Sprintf("%.62s.agekey", key.recipient)] = key.text.Reveal() + "\n" // a post-quantum recipient is too long for a name
+			if !slices.Contains(present, key.recipient) {
+				// A post-quantum recipient is too long for a name.
+				added[fmt.Sprintf("%.62s.agekey", key.recipient)] = key.text.Reveal() + "\n"
 			}
 		}
 		if len(added) > 0 {
-			maps.Copy(added, data)
-			p.addInput(ctx, f, ref, added, false)
+			p.setInput(ctx, p.secretRef(name), added, false)
 		}
 	}
 	return nil
 }
 
-func (p *Plan) readAgeKeys(cfg *config.Config, stored bool) ([]ageKey, error) {
-	from := cmp.Or(cfg.AgeKeyFile, p.Setup.SOPS.AgeKeyVariable, "SOPS_AGE_KEY")
+func (p *planner) readAgeKeys(stored bool) ([]ageKey, error) {
+	from := cmp.Or(p.cfg.AgeKeyFile, p.Setup.SOPS.AgeKeyVariable, "SOPS_AGE_KEY")
 	var text []byte
-	if cfg.AgeKeyFile != "" {
+	if p.cfg.AgeKeyFile != "" {
 		var err error
-		if text, err = os.ReadFile(from); err != nil {
-			return nil, config.Errorf("%s: %w", cfg.Origin("sops-age-key-file"), err)
+		text, err = p.read.ReadFile(from)
+		if err != nil {
+			return nil, config.Errorf("%s: %w", p.cfg.Origin("sops-age-key-file"), err)
 		}
-	} else if value, set := p.variable(from, stored); set {
-		text = []byte(value)
 	} else {
-		return nil, nil
+		text = []byte(p.variable(from, stored))
+		if len(text) == 0 {
+			return nil, nil
+		}
 	}
 	keys := ageKeys(text)
 	if keys == nil {
-		return nil, config.Errorf("%s holds no age key, which starts with AGE-SECRET-KEY-", from)
+		return nil, config.Errorf("%s contains no age key, which starts with AGE-SECRET-KEY-", from)
 	}
 	return keys, nil
+}
+
+// withStoredAgeKeys returns the new value of a Secret's entry, with the age keys that it would overwrite added.
+func withStoredAgeKeys(name, value, stored string) string {
+	if !strings.HasSuffix(name, ".agekey") {
+		return value
+	}
+	given := ageKeys([]byte(value))
+	for _, key := range ageKeys([]byte(stored)) {
+		if !slices.Contains(given, key) {
+			value = strings.TrimSuffix(value, "\n") + "\n" + key.text.Reveal() + "\n"
+		}
+	}
+	return value
 }
 
 type ageKey struct {
@@ -103,34 +132,34 @@ func recipients(data map[string]string) (all []string) {
 	return all
 }
 
-// Locked is an encrypted object that its Kustomization cannot open.
-type Locked struct {
+// Undecryptable is an encrypted object that its Kustomization cannot decrypt.
+type Undecryptable struct {
 	scan.Object
-	Root bool
-	// Recipients are the age keys that would open it; nil if the Kustomization decrypts nothing at all.
+	InRoot bool
+	// Recipients are the age keys that would decrypt it; nil if the Kustomization has no decryption.
 	Recipients []string
 }
 
-// findLocked judges only what is certain: files that have age recipients and no other, under a Secret that can be read.
-func (p *Plan) findLocked(ctx context.Context, f *facts.Facts) {
-	if p.Scan == nil {
-		return
-	}
-	for i, b := range p.Scan.Builds() {
-		decryption, held, known := b.Kustomization.Spec.Decryption, []string(nil), false
+// findUndecryptable reports only what is certain: files with age recipients alone, under a Secret that can be read.
+func (p *planner) findUndecryptable(ctx context.Context) {
+	for i, b := range p.Builds() {
+		decryption := b.Kustomization.Spec.Decryption
+		var data map[string]string
+		var known bool
 		if decryption != nil && decryption.SecretRef != nil {
-			var data map[string]string
-			data, known, _ = f.Lookup(ctx, scan.Ref{Kind: "Secret", Namespace: b.Kustomization.Namespace, Name: decryption.SecretRef.Name})
-			held = recipients(data)
+			ref := scan.Ref{Kind: "Secret", Namespace: b.Kustomization.Namespace, Name: decryption.SecretRef.Name}
+			data, known, _ = p.lookup(ctx, ref) // the build reports a Secret that cannot be read
 		}
+		present := recipients(data)
+		isPresent := func(recipient string) bool { return slices.Contains(present, recipient) }
 		for _, o := range b.Objects {
 			sops, encrypted, _ := unstructured.NestedMap(o.Object, "sops")
 			wanted := onlyAgeRecipients(sops)
 			switch {
 			case encrypted && decryption == nil && o.GetKind() == "Secret":
-				p.Locked = append(p.Locked, Locked{Object: o, Root: i == 0})
-			case known && wanted != nil && !slices.ContainsFunc(wanted, func(r string) bool { return slices.Contains(held, r) }):
-				p.Locked = append(p.Locked, Locked{Object: o, Root: i == 0, Recipients: wanted})
+				p.Evidence.Undecryptable = append(p.Evidence.Undecryptable, Undecryptable{o, i == 0, nil})
+			case known && wanted != nil && !slices.ContainsFunc(wanted, isPresent):
+				p.Evidence.Undecryptable = append(p.Evidence.Undecryptable, Undecryptable{o, i == 0, wanted})
 			}
 		}
 	}

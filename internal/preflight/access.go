@@ -6,10 +6,10 @@ import (
 	"strings"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
 // repository says why the repository could not be read, if it could not.
@@ -18,11 +18,13 @@ func repository(s subject) finding.List {
 	switch {
 	case s.Repo.Missing:
 		return one(finding.RepoAccess.Passf("%s will be created", repo))
+	case err == nil && !s.Target.RenamedFrom.IsZero():
+		return one(s.renamed())
 	case err == nil:
 		return nil
-	case errors.Is(err, facts.ErrNoRepository):
+	case errors.Is(err, state.ErrNoRepository):
 		return one(finding.RepoAccess.Unknownf("no repository is named, so only the cluster was checked"))
-	case errors.Is(err, facts.ErrUntrustedHost):
+	case errors.Is(err, state.ErrUntrustedHost):
 		return one(finding.TokenValid.Failf("the repository is on %s, and a token goes only to a host that you name yourself", repo.Host).
 			Fixf("if you trust it, add --hostname %s or set FLUXSTRAP_HOSTNAME; if it is only an SSH host, --ssh-hostname too; if it is not GitHub, --provider", repo.Host))
 	case errors.Is(err, gitrepo.ErrNoBranch):
@@ -40,6 +42,18 @@ func repository(s subject) finding.List {
 	}
 	return one(finding.RepoAccess.Failf("%s could not be read", repo).With(err.Error()).
 		Fixf("check the way to %s (HTTPS_PROXY is obeyed); for a private CA, add --ca-file", repo.Host))
+}
+
+// renamed refuses only a run that may be meant to create a new repository under the old name.
+func (s subject) renamed() finding.Finding {
+	t := &s.Target
+	f := finding.RepoAccess.Warnf("%s was renamed to %s, and the Git host redirects there", t.RenamedFrom, t.Repo)
+	followed := s.Install.FromGit() && t.Is(s.Install.Source.Spec.URL)
+	if s.Config.CreateRepo && !followed {
+		f.Status = finding.Fail
+		return f.Fixf("to use that repository with its content, specify %s; for an empty one, choose another name", t.Repo)
+	}
+	return f.Fixf("specify %s", t.Repo)
 }
 
 func (s subject) noKey() finding.Finding {
@@ -60,7 +74,7 @@ func (s subject) turnedAway(err error) (f finding.Finding, refused bool) {
 		f = finding.TokenValid.Failf("%s rejects the key of App %d", repo.Host, app.ID).With(err.Error()).Fixf("check the App's ID, that the key is one of its own, and this machine's clock")
 	case app != nil && (errors.Is(err, forge.ErrNotInstalled) || errors.Is(err, forge.ErrNotFound)):
 		f = finding.RepoAccess.Failf("%s does not exist, or App %d is not installed on it", repo, app.ID).With(err.Error()).Fixf("check the name, and grant the App this repository in the settings of %s", repo.Owner)
-	case s.Repo.As == "" && (forge.Denied(err) || errors.Is(err, forge.ErrBadToken) || gitrepo.Denied(err)):
+	case s.Repo.AuthMethod == "" && (forge.Denied(err) || errors.Is(err, forge.ErrBadToken) || gitrepo.Denied(err)):
 		f = finding.TokenValid.Failf("no token was found, and %s is not public", repo).Fixf("%s", s.tokenFix())
 	case errors.Is(err, forge.ErrBadToken):
 		f = finding.TokenValid.Failf("%s rejects the token from %s: it is mistyped, expired or revoked", repo.Host, s.Repo.Token.From).Fixf("%s", s.tokenFix())
@@ -72,11 +86,11 @@ func (s subject) turnedAway(err error) (f finding.Finding, refused bool) {
 		f = finding.RepoAccess.Failf("%s does not exist, or is hidden from this token; the host answers alike for both", repo).
 			Fixf("check the name, and that the token is granted this repository; or create it with --create-repo")
 	case errors.Is(err, forge.ErrForbidden):
-		f = finding.TokenValid.Failf("%s does not let %s see %s", repo.Host, s.Repo.As, repo).With(err.Error()).Fixf("%s", s.tokenFix())
-	case gitrepo.Denied(err) && s.Forge == nil:
+		f = finding.TokenValid.Failf("%s does not let %s see %s", repo.Host, s.Repo.AuthMethod, repo).With(err.Error()).Fixf("%s", s.tokenFix())
+	case gitrepo.Denied(err) && !s.Repo.HasAPI:
 		f = finding.TokenValid.Failf("%s does not exist, or the token from %s does not open it", repo, s.Repo.Token.From).Fixf("check the address and the token; some servers also check --username")
 	case gitrepo.Denied(err):
-		f = finding.TokenValid.Failf("%s may see %s but not fetch it", s.Repo.As, repo).Fixf("%s", s.accessFix())
+		f = finding.TokenValid.Failf("%s may see %s but not fetch it", s.Repo.AuthMethod, repo).Fixf("%s", s.accessFix())
 	}
 	return f, f.ID != ""
 }

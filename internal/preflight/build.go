@@ -16,26 +16,20 @@ import (
 
 // Only the root path can fail a run: Flux stalls on it, while a broken child leaves the rest working.
 
-func (s subject) builds() []scan.Build {
-	if s.plan.Scan == nil {
-		return nil
-	}
-	return s.plan.Scan.Builds()
-}
-
 func where(o scan.Object) string { return ssautils.FmtUnstructured(o.Unstructured) + " in " + o.File }
 
 func rootBuild(s subject) finding.List {
-	if s.plan.Scan == nil {
+	if s.plan.Tree == nil {
 		return nil
 	}
-	root, path := s.plan.Scan.Root, render.Dotted(s.plan.Layout.Path)
-	var stray *scan.NotManifestError
+	root, path := s.plan.Tree.Root, render.Dotted(s.plan.Layout.Path)
+	stray, isStray := errors.AsType[*scan.NotManifestError](root.Err)
+	ignored := s.ignoredFluxFile()
 	switch {
-	case s.plan.Hidden != "":
-		return one(finding.BuildRoot.Failf("an ignore rule or the sparse checkout hides %s from Flux", s.plan.Hidden).
+	case ignored != "":
+		return one(finding.BuildRoot.Failf("an ignore rule or the sparse checkout hides %s from Flux", ignored).
 			Fixf("let %s back in, in .sourceignore, the source's spec.ignore or --sparse-checkout", s.plan.Layout.Dir()))
-	case errors.As(root.Err, &stray):
+	case isStray:
 		return one(finding.BuildRoot.Failf("%s is not a Kubernetes manifest, and would stall the sync", stray.File).With(stray.Err.Error()).
 			Fixf("list it in .sourceignore, or move it out of %s", path))
 	case root.Err != nil:
@@ -46,12 +40,23 @@ func rootBuild(s subject) finding.List {
 	return one(finding.BuildRoot.Passf("%s builds, to %s", path, finding.Count(len(root.Objects), "object")))
 }
 
+// ignoredFluxFile returns a file of Flux's own that its source would leave out of the artifact, if there is one.
+func (s subject) ignoredFluxFile() string {
+	for _, file := range []string{s.plan.Layout.File(render.ComponentsFile), s.plan.Layout.File(render.SyncFile)} {
+		// The build has read the same ignore files, so there is no error here.
+		if ignored, _ := scan.Ignored(s.plan.Commit.Files(), s.plan.Source, file); ignored && s.plan.Rendered {
+			return file
+		}
+	}
+	return ""
+}
+
 func childBuilds(s subject) (findings finding.List) {
-	if s.plan.Scan == nil {
+	if s.plan.Tree == nil {
 		return nil
 	}
 	var unknown []string
-	for _, b := range s.plan.Scan.Children {
+	for _, b := range s.plan.Tree.Children {
 		k := b.Kustomization
 		switch name := k.Namespace + "/" + k.Name; {
 		case b.Err != nil && len(b.Unset) > 0 && s.turnsStrict() && s.existsInCluster(k.Kind, k.Namespace, k.Name):
@@ -85,7 +90,7 @@ func (s subject) existsInCluster(kind, namespace, name string) bool {
 }
 
 func inputs(s subject) (findings finding.List) {
-	for i, b := range s.builds() {
+	for i, b := range s.plan.Builds() {
 		status := finding.Warn
 		if i == 0 {
 			status = finding.Fail
@@ -104,14 +109,14 @@ func controllersNeeded(s subject) finding.List {
 		return nil
 	}
 	var orphans []string
-	for o := range s.plan.Built() {
+	for _, o := range s.plan.Built() {
 		if kind, _ := flux.KindOf(o.GroupVersionKind().GroupKind()); slices.Contains(missing, kind.Owner) {
 			orphans = append(orphans, where(o))
 		}
 	}
 	// An install that lacks a controller already is not made worse by a run that leaves it so.
 	status := finding.Warn
-	if sizing.Named(s.Config.Sizing) || !s.plan.Empty() && slices.ContainsFunc(s.plan.Scan.Root.Objects, func(o scan.Object) bool { return slices.Contains(orphans, where(o)) }) {
+	if sizing.Named(s.Config.Sizing) || !s.plan.Empty() && slices.ContainsFunc(s.plan.Tree.Root.Objects, func(o scan.Object) bool { return slices.Contains(orphans, where(o)) }) {
 		status = finding.Fail
 	}
 	return one(finding.BuildControllers.Isf(status, "the repository holds objects that only %s can serve", strings.Join(missing, " and ")).

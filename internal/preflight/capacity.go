@@ -7,17 +7,17 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/placement"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/sizing"
+	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
 func capacity(s subject) finding.List {
 	room := s.Cluster.Capacity
-	workloads := s.plan.Workloads(s.Facts, s.plan.Choice)
+	workloads := s.plan.Workloads(s.State, s.plan.Choice)
 	switch {
 	case len(workloads) == 0:
 		return nil
@@ -25,7 +25,7 @@ func capacity(s subject) finding.List {
 		return one(finding.CapacityFit.Unknownf("could not read the nodes and their pods: %v", room.Err))
 	}
 
-	result := s.plan.Place(s.Facts, s.plan.Choice)
+	result := s.plan.Place(s.State, s.plan.Choice)
 	// With nothing to change, a pod that waits already is no reason to refuse.
 	status := finding.Warn
 	if s.makesPods() && s.Cluster.Autoscaler == "" {
@@ -93,7 +93,7 @@ func (s subject) capacityFix(result placement.Result) string {
 		return s.smallerChoices()
 	}
 	for _, node := range result.Nodes {
-		if node.Barrier == placement.Tainted && node.Taint != nil && !facts.StartupTaint(*node.Taint) {
+		if node.Barrier == placement.Tainted && node.Taint != nil && !state.StartupTaint(*node.Taint) {
 			return "tolerate the taint with --toleration-keys " + node.Taint.Key + ", or add a node"
 		}
 	}
@@ -102,8 +102,8 @@ func (s subject) capacityFix(result placement.Result) string {
 
 func (s subject) smallerChoices() string {
 	var choices []string
-	for _, a := range sizing.Alternatives(s.plan.Choice, s.plan.Needs(), func(c sizing.Choice) bool { return s.plan.Fits(s.Facts, c) }) {
-		choices = append(choices, fmt.Sprintf("%s (%s)", a.Flags, cpu(s.plan.Requests(s.Facts, a.Choice).CPU)))
+	for _, a := range sizing.Alternatives(s.plan.Choice, s.plan.Needs(), func(c sizing.Choice) bool { return s.plan.Fits(s.State, c) }) {
+		choices = append(choices, fmt.Sprintf("%s (%s)", a.Flags, cpu(s.plan.Requests(s.State, a.Choice).CPU)))
 	}
 	if choices == nil {
 		return "free some room or add a node: no smaller choice both fits and serves this repository"
@@ -113,7 +113,7 @@ func (s subject) smallerChoices() string {
 
 // newPods returns the workloads for which the run makes pods.
 func (s subject) newPods() []placement.Workload {
-	return slices.DeleteFunc(s.plan.Workloads(s.Facts, s.plan.Choice), func(w placement.Workload) bool {
+	return slices.DeleteFunc(s.plan.Workloads(s.State, s.plan.Choice), func(w placement.Workload) bool {
 		return w.Unchanged && len(w.Running) >= int(plan.Replicas(w))
 	})
 }

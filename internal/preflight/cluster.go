@@ -13,17 +13,17 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/fluxstrap/fluxstrap/internal/cluster"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
+	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
 const waitFix = "if the cluster was made a moment ago, add --wait-for-cluster 5m"
 
 // Reachable checks that the cluster answered, and showed Flux's namespace.
-func Reachable(f *facts.Facts) finding.List { return reachable(subject{Facts: f}) }
+func Reachable(s *state.State) finding.List { return reachable(subject{State: s}) }
 
 func reachable(s subject) finding.List {
 	var network *net.OpError
@@ -44,8 +44,21 @@ func reachable(s subject) finding.List {
 	}
 }
 
+// failedReads stops a run whose plan would take what it could not read for something that is not there.
+func failedReads(s subject) finding.List {
+	var lines []string
+	for _, err := range s.plan.Evidence.FailedReads {
+		lines = append(lines, err.Error())
+	}
+	if lines == nil {
+		return nil
+	}
+	return one(finding.ClusterReachable.Isf(s.missingAccess, "some of the cluster's objects could not be read").
+		With(first(5, unique(lines))...).Fixf("run again; if it fails again, check the API server and your permissions"))
+}
+
 func kubernetesVersion(s subject) finding.List {
-	running, version := s.Cluster.Server.Version, s.plan.Components.Version
+	running, version := s.Cluster.Version, s.plan.Components.Version
 	oldest, newest := flux.KubernetesRange(version)
 	switch minor := flux.Minor(running); {
 	case flux.Older(running, flux.OldestKubernetes):
@@ -57,26 +70,26 @@ func kubernetesVersion(s subject) finding.List {
 	return one(finding.ClusterVersion.Passf("Kubernetes %s suits Flux %s", running, version))
 }
 
-func rights(s subject) finding.List {
-	answer := s.plan.Answers.Lacking
+func permissions(s subject) finding.List {
+	answer := s.plan.Evidence.MissingPermissions
 	if answer.Err != nil {
-		return one(finding.ClusterPermissions.Unknownf("could not ask for your rights: %v", answer.Err))
+		return one(finding.ClusterPermissions.Unknownf("could not check your permissions: %v", answer.Err))
 	}
-	missing := cluster.DescribePermissions(answer.Value)
+	missing := kube.DescribePermissions(answer.Value)
 	// Binding a role takes the rights that it gives, which no review of one verb shows.
-	if i := slices.IndexFunc(s.plan.Answers.Flux, answered(cluster.NoPermission)); i >= 0 && missing == nil && s.plan.ByHand() {
-		refusal, _, _ := strings.Cut(s.plan.Answers.Flux[i].Err.Error(), "\n")
+	if i := slices.IndexFunc(s.plan.Evidence.Flux, answered(kube.NoPermission)); i >= 0 && missing == nil && s.plan.AppliesDirectly() {
+		refusal, _, _ := strings.Cut(s.plan.Evidence.Flux[i].Err.Error(), "\n")
 		missing = []string{refusal}
 	}
 	if missing == nil {
 		return nil
 	}
-	return one(finding.ClusterPermissions.Isf(s.missingAccess, "you lack rights that this run uses").With(missing...).
-		Fixf("use a context with these rights; a first install takes cluster-admin, since it binds that role to Flux"))
+	return one(finding.ClusterPermissions.Isf(s.missingAccess, "you do not have all the permissions that this run needs").With(missing...).
+		Fixf("use a context with these permissions; a first install needs cluster-admin, since it binds that role to Flux"))
 }
 
-func answered(kinds ...cluster.Answer) func(plan.Answer) bool {
-	return func(a plan.Answer) bool { return slices.Contains(kinds, cluster.Classify(a.Err)) }
+func answered(kinds ...kube.Answer) func(plan.DryRun) bool {
+	return func(a plan.DryRun) bool { return slices.Contains(kinds, kube.Classify(a.Err)) }
 }
 
 func controlPlane(s subject) (findings finding.List) {
@@ -92,7 +105,7 @@ func controlPlane(s subject) (findings finding.List) {
 			continue
 		}
 		// A successor takes a few seconds more to notice, and the server's Date is in whole seconds.
-		silent := s.Cluster.Server.Time.Sub(lease.Spec.RenewTime.Time)
+		silent := s.Cluster.Time.Sub(lease.Spec.RenewTime.Time)
 		if silent > time.Duration(*lease.Spec.LeaseDurationSeconds+5)*time.Second {
 			findings = append(findings, finding.ClusterControlPlane.Isf(status, "%s is not running, so no pod would start: its Lease was last renewed %s ago", name, silent.Round(time.Second)).
 				Fixf("bring the control plane back first"))
@@ -139,21 +152,21 @@ func terminating(s subject) (findings finding.List) {
 func admission(s subject) finding.List {
 	var refusals []string
 	var refused, unasked int
-	for _, a := range s.plan.Answers.Flux {
-		switch cluster.Classify(a.Err) {
-		case cluster.Denied, cluster.Malformed, cluster.Immutable:
+	for _, a := range s.plan.Evidence.Flux {
+		switch kube.Classify(a.Err) {
+		case kube.Denied, kube.Malformed, kube.Immutable:
 			refused++
 			refusals = append(refusals, fmt.Sprintf("%s: %v", ssautils.FmtUnstructured(a.Unstructured), a.Err))
-		case cluster.Unanswered, cluster.NoSuchKind, cluster.NoPermission:
+		case kube.Unanswered, kube.NoSuchKind, kube.NoPermission:
 			unasked++
-		case cluster.Accepted:
+		case kube.Accepted:
 		}
 	}
-	switch asked := len(s.plan.Answers.Flux); {
+	switch asked := len(s.plan.Evidence.Flux); {
 	case refused > 0:
 		return one(finding.ClusterAdmission.Failf("the cluster would reject %d of Flux's objects", refused).With(first(2, refusals)...).
 			Fixf("mend or exempt the webhook or policy that is named, or patch the object to meet it; what is immutable must be deleted first"))
-	case unasked > 0 || s.plan.Answers.PodsUnasked:
+	case unasked > 0 || s.plan.Evidence.PodsUntried:
 		return one(finding.ClusterAdmission.Unknownf("%d of Flux's objects pass a dry run; the rest cannot be tried yet", asked-unasked))
 	case asked > 0:
 		return one(finding.ClusterAdmission.Passf("the cluster accepts Flux's objects in a dry run"))

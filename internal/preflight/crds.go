@@ -7,20 +7,18 @@ import (
 
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/version"
 
-	"github.com/fluxstrap/fluxstrap/internal/cluster"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 )
 
 // absentCRDs returns the kinds that the controllers own or watch and that the cluster does not serve as they need.
 func (s subject) absentCRDs() []flux.Kind {
 	return slices.DeleteFunc(flux.KindsFor(s.plan.Choice.Components), func(kind flux.Kind) bool {
 		crd := s.Cluster.CRD(kind.CRD())
-		return crd != nil && apihelpers.HasServedCRDVersion(crd, cluster.FluxResource(kind.Kind).Version)
+		return crd != nil && apihelpers.HasServedCRDVersion(crd, kind.Version())
 	})
 }
 
@@ -34,7 +32,7 @@ func (s subject) neededBy(kinds []flux.Kind) (lines []string) {
 
 func crdsPresent(s subject) finding.List {
 	absent := s.absentCRDs()
-	unplanned := slices.DeleteFunc(slices.Clone(absent), func(kind flux.Kind) bool { return facts.Named(s.plan.CRDs(), kind.CRD()) != nil })
+	unplanned := slices.DeleteFunc(slices.Clone(absent), func(kind flux.Kind) bool { return kube.Named(s.plan.CRDs(), kind.CRD()) != nil })
 	switch {
 	case len(s.plan.Objects) == 0:
 		return nil
@@ -61,9 +59,10 @@ func crdsInstalled(s subject) finding.List {
 
 // storedVersions minds the case that no migration helps: the version that objects are stored at now is one that the new CRD lacks.
 func storedVersions(s subject) (findings finding.List) {
-	for _, live := range s.plan.Migrate {
-		next := facts.Named(s.plan.CRDs(), live.Name)
-		stored, target := storage(live), storage(next)
+	for _, live := range s.plan.CRDsToMigrate(&s.Cluster) {
+		next := kube.Named(s.plan.CRDs(), live.Name)
+		stored, _ := apihelpers.GetCRDStorageVersion(live) // the server admits no CRD without one
+		target, _ := apihelpers.GetCRDStorageVersion(next)
 		if _, err := apihelpers.GetSchemaForVersion(next, stored); err == nil {
 			continue
 		}
@@ -77,10 +76,6 @@ func storedVersions(s subject) (findings finding.List) {
 	return findings
 }
 
-func storage(crd *apiextensionsv1.CustomResourceDefinition) string {
-	return cluster.Instances(crd).Resource.Version
-}
-
 // crdsInUse guards against the worst of re-runs: a CRD that goes takes its objects with it.
 func crdsInUse(s subject) finding.List {
 	if len(s.plan.Dropped) == 0 {
@@ -92,7 +87,7 @@ func crdsInUse(s subject) finding.List {
 	}
 	var lost []string
 	for _, o := range s.Cluster.Objects.Value {
-		if kind, _ := flux.KindOf(o.GroupVersionKind().GroupKind()); slices.Contains(s.plan.Dropped, kind.Owner) && !slices.Contains(s.plan.Forget, o) {
+		if kind, _ := flux.KindOf(o.GroupVersionKind().GroupKind()); slices.Contains(s.plan.Dropped, kind.Owner) && !kube.MadeByFluxstrap(o) {
 			lost = append(lost, ssautils.FmtUnstructured(o))
 		}
 	}

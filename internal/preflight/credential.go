@@ -22,7 +22,7 @@ func credential(s subject) finding.List {
 	switch {
 	case c.Auth == "":
 		return nil
-	case s.Config.Auth != "" && s.Config.Auth.Kind() != c.Auth && s.plan.Drafted():
+	case s.Config.Auth != "" && s.Config.Auth.Kind() != c.Auth && s.plan.Rendered:
 		return one(finding.CredentialUsable.Failf("a patch makes the source use %s, not %s", c.Auth, s.Config.Auth).Fixf("remove the patch from %s", s.plan.Layout.Dir()))
 	case c.Current.Secret.Err != nil:
 		return one(finding.CredentialUsable.Unknownf("could not read the Git Secret: %v", c.Current.Secret.Err))
@@ -97,7 +97,7 @@ func sharedSecret(s subject) finding.List {
 	if c.After == nil || c.Before == nil || !c.Switches {
 		return nil
 	}
-	users := s.plan.OtherUsers(s.Facts, c.Before.Name)
+	users := s.plan.OtherUsers(s.State, c.Before.Name)
 	if users == nil {
 		return nil
 	}

@@ -8,10 +8,9 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 
-	"github.com/fluxstrap/fluxstrap/internal/cluster"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 )
 
 const keepFix = `to keep them: kubectl -n %s patch %s %s --type merge -p '{"metadata":{"finalizers":null}}'`
@@ -20,7 +19,7 @@ const keepFix = `to keep them: kubectl -n %s patch %s %s --type merge -p '{"meta
 func deleting(s subject) finding.List { return all(pendingPrunes, pendingUninstalls)(s) }
 
 func (s subject) runs(controller string) bool {
-	return !facts.Down(facts.Named(s.Install.Deployments, controller))
+	return !kube.IsDown(kube.Named(s.Install.Deployments, controller))
 }
 
 func pendingUninstalls(s subject) (findings finding.List) {
@@ -32,7 +31,7 @@ func pendingUninstalls(s subject) (findings finding.List) {
 			continue
 		}
 		// helm-controller notes the storage namespace when it first installs, and uninstalls nothing without one.
-		if r, err := cluster.As[helmv2.HelmRelease](o); err == nil && !r.Spec.Suspend && r.Status.StorageNamespace != "" {
+		if r, err := kube.As[helmv2.HelmRelease](o); err == nil && !r.Spec.Suspend && r.Status.StorageNamespace != "" {
 			findings = append(findings, finding.SyncDeleting.Failf("HelmRelease %s/%s was deleted while no controller ran; a new one would uninstall its objects", r.Namespace, r.Name).
 				Fixf(keepFix, r.Namespace, "helmrelease", r.Name))
 		}
@@ -45,10 +44,10 @@ func pendingPrunes(s subject) (findings finding.List) {
 		return nil
 	}
 	for _, o := range s.Cluster.Objects.Value {
-		if o.GetKind() != kustomizev1.KustomizationKind || o.GetDeletionTimestamp() == nil || o.GetLabels()[flux.ManagedByLabel] == cluster.Manager {
+		if o.GetKind() != kustomizev1.KustomizationKind || o.GetDeletionTimestamp() == nil || kube.MadeByFluxstrap(o) {
 			continue
 		}
-		k, err := cluster.As[kustomizev1.Kustomization](o)
+		k, err := kube.As[kustomizev1.Kustomization](o)
 		if err != nil || k.Spec.Suspend || k.Status.Inventory == nil || len(k.Status.Inventory.Entries) == 0 {
 			continue
 		}

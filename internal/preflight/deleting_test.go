@@ -6,9 +6,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
+	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
 func TestADeletedHelmReleaseThatWaitsForAController(t *testing.T) {
@@ -23,7 +23,7 @@ func TestADeletedHelmReleaseThatWaitsForAController(t *testing.T) {
 		{deleted, flux.Helm, 0},
 		{installed, flux.Helm, 0},
 	} {
-		s, release := subject{Facts: &facts.Facts{}, plan: &plan.Plan{}}, &unstructured.Unstructured{}
+		s, release := subject{State: &state.State{}, plan: &plan.Plan{}}, &unstructured.Unstructured{}
 		if err := yaml.Unmarshal([]byte("kind: HelmRelease\n"+tt.release), release); err != nil {
 			t.Fatal(err)
 		}

@@ -14,10 +14,10 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 )
@@ -31,7 +31,7 @@ func storageClasses(s subject) (findings finding.List) {
 		case o.GetKind() != "PersistentVolumeClaim" || o.Action != plan.Create || named && class == "":
 		case classes.Err != nil:
 			findings = append(findings, finding.CapacityStorage.Unknownf("could not list the StorageClasses: %v", classes.Err))
-		case named && facts.Named(classes.Value, class) == nil:
+		case named && kube.Named(classes.Value, class) == nil:
 			findings = append(findings, finding.CapacityStorage.Failf("there is no StorageClass %s, so claim %s would stay Pending", class, o.GetName()).Fixf("%s", classFix(classes.Value)))
 		case !named && !slices.ContainsFunc(classes.Value, func(c *storagev1.StorageClass) bool {
 			return c.Annotations["storageclass.kubernetes.io/is-default-class"] == "true"
@@ -58,7 +58,7 @@ func largeFits(s subject) finding.List {
 	if s.plan.Choice.Size != config.Large || !s.makesPods() || s.Cluster.Capacity.Err != nil || s.Cluster.Autoscaler != "" {
 		return nil
 	}
-	nodes := s.plan.Place(s.Facts, s.plan.Choice).Nodes
+	nodes := s.plan.Place(s.State, s.plan.Choice).Nodes
 	for _, w := range s.newPods() {
 		limit := w.Deployment.Spec.Template.Spec.Containers[0].Resources.Limits[corev1.ResourceMemory]
 		if !plan.Holds(nodes, limit.Value()) {
@@ -84,9 +84,9 @@ func patchesMatch(s subject) (findings finding.List) {
 		return findings
 	}
 	// A patch that deletes its target leaves no match in the build, so the generated objects count too.
-	objects, _ := render.Objects(s.plan.Head.With(s.plan.Edits), s.plan.Layout.File(render.ComponentsFile))
-	for o := range s.plan.Built() {
-		if strings.HasPrefix(o.File, s.plan.Layout.Dir()+"/") {
+	objects, _ := render.Objects(s.plan.Commit.Files(), s.plan.Layout.File(render.ComponentsFile))
+	for _, o := range s.plan.Built() {
+		if s.plan.InFolder(o) {
 			objects = append(objects, o.Unstructured)
 		}
 	}
@@ -117,7 +117,7 @@ func shardsInUse(s subject) (findings finding.List) {
 				orphans = append(orphans, ssautils.FmtUnstructured(o))
 			}
 		}
-		if orphans != nil && s.plan.Drafted() {
+		if orphans != nil && s.plan.Rendered {
 			findings = append(findings, finding.FluxShardInUse.Failf("shard %s still has %s, which no controller would reconcile", shard, finding.Count(len(orphans), "object")).
 				With(first(10, orphans)...).Fixf("take the label %s off them first, or move them to another shard", flux.ShardLabel))
 		}
@@ -125,10 +125,10 @@ func shardsInUse(s subject) (findings finding.List) {
 	return findings
 }
 
-func locked(s subject) (findings finding.List) {
-	for _, l := range s.plan.Locked {
+func undecryptable(s subject) (findings finding.List) {
+	for _, l := range s.plan.Evidence.Undecryptable {
 		status := finding.Warn
-		if l.Root {
+		if l.InRoot {
 			status = finding.Fail
 		}
 		f := finding.BuildDecryption.Isf(status, "no key in the cluster opens %s", where(l.Object)).With("it is encrypted for " + strings.Join(l.Recipients, ", ")).
@@ -143,7 +143,7 @@ func locked(s subject) (findings finding.List) {
 }
 
 func webhook(s subject) finding.List {
-	err, status := s.plan.Webhook.Err, s.missingAccess
+	err, status := s.plan.Evidence.WebhooksErr, s.missingAccess
 	if !slices.ContainsFunc(s.plan.Changed(), func(o *plan.Object) bool { return o.GetName() == render.WebhookName }) || !forge.Denied(err) {
 		status = finding.Unknown
 	}

@@ -2,11 +2,14 @@ package preflight
 
 import (
 	"slices"
+	"strings"
 
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 )
 
@@ -20,7 +23,7 @@ func fluxVersion(s subject) finding.List {
 		}
 		return one(finding.FluxDowngrade.Failf("%s asks for Flux %s, but %s is installed", origin, wanted, have.Version).
 			Fixf("raise or remove that version; to go back on purpose, add --allow %s", finding.FluxDowngrade))
-	case flux.Minor(wanted) > flux.Minor(flux.DefaultVersion) && s.plan.Edits[s.plan.Layout.File(render.ComponentsFile)] != nil && s.Config.FluxBinary == "":
+	case flux.Minor(wanted) > flux.Minor(flux.DefaultVersion) && s.plan.Commit.Edits[s.plan.Layout.File(render.ComponentsFile)] != nil && s.Config.FluxBinary == "":
 		return one(finding.FluxVersion.Warnf("Flux %s is newer than the generator built into fluxstrap (%s)", wanted, flux.DefaultVersion).
 			Fixf("update fluxstrap, or let that version's own CLI write the file with --flux-binary"))
 	}
@@ -30,7 +33,7 @@ func fluxVersion(s subject) finding.List {
 // foreign keeps fluxstrap from fighting another manager, or a second Flux, over the same CRDs.
 func foreign(s subject) finding.List {
 	var parts []metav1.Object
-	for _, d := range s.Cluster.Controllers {
+	for _, d := range s.Cluster.Controllers.Value {
 		if !slices.Contains(flux.Core(), d.Name) {
 			continue
 		}
@@ -67,12 +70,41 @@ func drift(s subject) finding.List {
 		}
 	}
 	switch {
-	case s.plan.Scan == nil || s.plan.Scan.Root.Objects == nil:
-		return one(finding.FluxDrift.Unknownf("the cluster was not compared with Git, whose build is not at hand"))
+	case s.plan.Tree == nil || s.plan.Tree.Root.Objects == nil:
+		return one(finding.FluxDrift.Unknownf("drift was not checked, because the repository could not be read or built"))
 	case drifted != nil:
-		return one(finding.FluxDrift.Warnf("Flux's objects in the cluster are not as Git describes them").With(first(10, drifted)...).Fixf("fluxstrap install mends them"))
+		return one(finding.FluxDrift.Warnf("Flux's objects in the cluster are not as Git describes them").With(first(10, drifted)...).Fixf("fluxstrap install corrects them"))
 	case unseen != nil:
 		return one(finding.FluxDrift.Unknownf("some of Flux's objects could not be compared with Git: %v", unseen))
 	}
 	return one(finding.FluxDrift.Passf("Flux's objects are as Git describes them"))
+}
+
+// foreignFields finds fields of the source and the root that change what is synced, and that Git does not have.
+// Flux leaves a field alone if another field manager owns it.
+func foreignFields(s subject) (findings finding.List) {
+	check := func(kind string, o metav1.Object, status finding.Status, fields ...string) {
+		for _, field := range fields {
+			managers := kube.ManagersOf(o, strings.Split(field, ".")...)
+			inGit := slices.Contains(managers, flux.Kustomize) || slices.Contains(managers, kube.ApplyManager)
+			if managers == nil || inGit || o.GetLabels()[flux.OwnerNameLabel] == "" {
+				continue
+			}
+			findings = append(findings, finding.FluxDrift.
+				Isf(status, "%s %s has %s, which changes what is synced and is not in Git", kind, o.GetName(), field).
+				With("it was set by the field manager "+strings.Join(managers, ", ")).
+				Fixf(`add it to Git, or remove it: kubectl -n %s patch %s %s --type json -p '[{"op":"remove","path":"/%s"}]'`,
+					o.GetNamespace(), strings.ToLower(kind), o.GetName(), strings.ReplaceAll(field, ".", "/")))
+		}
+	}
+	if source := s.Install.Source; s.Install.FromGit() {
+		// With one of these, the cluster ignores new commits.
+		check(source.Kind, source, finding.Fail, "spec.ref.tag", "spec.ref.semver", "spec.ref.commit", "spec.ref.name")
+		check(source.Kind, source, finding.Warn, "spec.ignore", "spec.sparseCheckout", "spec.include")
+	}
+	if root := s.Install.Root; root != nil {
+		check(kustomizev1.KustomizationKind, root, finding.Warn, "spec.targetNamespace", "spec.namePrefix", "spec.nameSuffix",
+			"spec.patches", "spec.images", "spec.components", "spec.postBuild", "spec.kubeConfig", "spec.ignore")
+	}
+	return findings
 }

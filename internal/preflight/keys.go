@@ -21,10 +21,10 @@ func deployKeys(s subject) finding.List {
 	case s.Repo.Installation != nil && s.Repo.Installation.Permissions.Administration != "write":
 		return one(finding.CredentialKeys.Isf(s.missingAccess, "the App may not manage deploy keys").Fixf("give it the permission Administration: read and write; or %s", otherAuth))
 	case err == nil && (s.Repo.Token.ShortLived() || s.Repo.App != nil || !s.Config.Provider.IsGitHub()):
-		return one(finding.CredentialKeys.Passf("%s can see the deploy keys", s.Repo.As))
+		return one(finding.CredentialKeys.Passf("%s can see the deploy keys", s.Repo.AuthMethod))
 	case err == nil:
 		return one(finding.CredentialKeys.Passf("the token can see the deploy keys; revoking it will delete the key that it makes"))
-	case s.Repo.As == "":
+	case s.Repo.AuthMethod == "":
 		return nil // the check of the push says so
 	case forge.Denied(err) && s.Repo.Token.ShortLived():
 		return one(finding.CredentialKeys.Isf(s.missingAccess, "a workflow job's token cannot manage deploy keys").
@@ -63,7 +63,7 @@ func hostKey(s subject) finding.List {
 
 // staleKeys lists other keys for this path. A rebuilt cluster leaves one, and so does a live twin: only a person can tell.
 func staleKeys(s subject) finding.List {
-	if s.Forge == nil || s.plan.Credential.Auth != config.DeployKey && forge.Denied(s.Repo.Keys.Err) {
+	if !s.Repo.HasAPI || s.plan.Credential.Auth != config.DeployKey && forge.Denied(s.Repo.Keys.Err) {
 		return nil
 	} else if s.Repo.Keys.Err != nil {
 		return one(finding.CredentialStale.Unknownf("could not list the deploy keys: %v", s.Repo.Keys.Err))

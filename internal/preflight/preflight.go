@@ -1,4 +1,4 @@
-// Package preflight judges Facts and a Plan. It is pure: it reads nothing and writes nothing.
+// Package preflight judges a State and a Plan. It is pure: it reads nothing and writes nothing.
 //
 // A check fails only when the failure is certain. A false refusal costs as much trust as a missed one.
 package preflight
@@ -6,55 +6,63 @@ package preflight
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/fluxstrap/fluxstrap/internal/facts"
+	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/forge"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
+	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
 // subject is what the checks look at.
 type subject struct {
-	*facts.Facts
-	plan *plan.Plan
-	// missingAccess is the status of a right to write that the caller does not have.
-	// A run that will write nothing passes without it.
+	*state.State
+	Config *config.Config
+	plan   *plan.Plan
+	// missingAccess is the status of a missing permission to write. A run that will write nothing passes without it.
 	missingAccess finding.Status
 }
 
 type check func(subject) finding.List
 
-// Install checks a plan. For a dry run, the rights that only writing takes are not required.
-func Install(f *facts.Facts, p *plan.Plan, dryRun bool) finding.List {
-	s := subject{f, p, finding.Fail}
+// Install checks a plan. For a dry run, the permissions that only writing needs are not required.
+func Install(cfg *config.Config, st *state.State, p *plan.Plan, dryRun bool) finding.List {
+	s := subject{st, cfg, p, finding.Fail}
 	if dryRun {
 		s.missingAccess = finding.Unknown
 	}
 	findings := all(
-		reachable, inCluster(kubernetesVersion, rights, controlPlane, terminating, admission),
-		repository, inRepository(tokenExpiry, push, protection, pullRequest, repositorySize, credential, sharedSecret), hostKey,
-		planned, fluxVersion, inCluster(foreign, suspended, target, follows, aheadOfMerge, deleting),
-		patchesMatch, featureLimits, inRepository(webhook, rootBuild, childBuilds, inputs, locked, controllersNeeded, kinds, schemas),
-		inCluster(crdsPresent, storedVersions, crdsInUse, shardsInUse, capacity, largeFits, quotas, limitRanges, storageClasses),
+		reachable, inCluster(failedReads, kubernetesVersion, permissions, controlPlane, terminating, admission),
+		repository, inRepository(tokenExpiry, push, protection, pullRequest, repositorySize, credential, sharedSecret),
+		hostKey, planned, fluxVersion,
+		inCluster(foreign, suspended, foreignFields, target, follows, aheadOfMerge, deleting, deletes, stalls),
+		patchesMatch, featureLimits,
+		inRepository(webhook, rootBuild, movedFlux, childBuilds, duplicates, inputs, undecryptable),
+		inRepository(controllersNeeded, kinds, schemas),
+		inCluster(crdsPresent, storedVersions, crdsInUse, shardsInUse),
+		inCluster(capacity, largeFits, quotas, limitRanges, storageClasses),
 	)(s)
-	if f.Repo.Head.Err == nil && !p.Drafted() { // a waiver would leave a run with no plan to carry out
+	if st.Repo.Head.Err == nil && !p.Rendered { // a waiver would leave a run with no plan to carry out
 		return findings
 	}
-	return findings.Waive(f.Config.Allow)
+	return findings.Waive(cfg.Allow)
 }
 
 // Beside checks a plan against that of another cluster of the fleet.
-func Beside(f *facts.Facts, p *plan.Plan, name string, other *facts.Facts, theirs *plan.Plan) finding.List {
-	if id := f.Cluster.ID.Value; id != "" && id == other.Cluster.ID.Value {
-		return one(finding.FleetConflict.Failf("this is the same cluster as %s", name).Fixf("check the two contexts, and that no flag names a server"))
+func Beside(s *state.State, p *plan.Plan, name string, other *state.State, theirs *plan.Plan) finding.List {
+	if id := s.Cluster.ID.Value; id != "" && id == other.Cluster.ID.Value {
+		return one(finding.FleetConflict.Failf("this is the same cluster as %s", name).
+			Fixf("check the two contexts, and that no flag names a server"))
 	}
-	if !f.Target.SameBranch(other.Target) || p.Layout != theirs.Layout {
+	if !s.Target.SameBranch(other.Target) || p.Layout != theirs.Layout {
 		return nil
 	}
-	ours := p.Head.With(p.Edits)
-	for _, file := range slices.Concat(p.Edits.Paths(), theirs.Edits.Paths()) {
-		if !bytes.Equal(ours.Content(file), p.Head.With(theirs.Edits).Content(file)) {
+	ourFiles, theirFiles := p.Commit.Files(), p.Commit.Base.With(theirs.Commit.Edits)
+	for _, file := range slices.Concat(p.Commit.Edits.Paths(), theirs.Commit.Edits.Paths()) {
+		if !bytes.Equal(ourFiles.Content(file), theirFiles.Content(file)) {
 			return one(finding.FleetConflict.Failf("%s has the same path, and wants another %s", name, file).
 				Fixf("give each a path of its own, or name the same profile, size and settings for both"))
 		}
@@ -62,33 +70,65 @@ func Beside(f *facts.Facts, p *plan.Plan, name string, other *facts.Facts, their
 	return nil
 }
 
-// Rotate checks only what a new credential takes: a leaked key must go, whatever else is wrong.
-func Rotate(f *facts.Facts, p *plan.Plan) finding.List {
-	return subject{f, p, finding.Fail}.run(
-		reachable, inCluster(installed, rights, suspended),
-		repository, inRepository(tokenExpiry, rotatable, credential), hostKey,
+// Rotate checks only what a new credential needs: a leaked key must go, whatever else is wrong.
+func Rotate(cfg *config.Config, s *state.State, p *plan.Plan) finding.List {
+	leftovers := func(subject) finding.List {
+		return slices.DeleteFunc(slices.Clone(p.Findings), func(f finding.Finding) bool { return f.ID != finding.PlanLeftover })
+	}
+	return subject{s, cfg, p, finding.Fail}.run(
+		reachable, inCluster(failedReads, installed, permissions, suspended, leftSuspended),
+		repository, inRepository(tokenExpiry, rotatable, credential), hostKey, leftovers,
 	)
 }
 
-// Uninstall checks that the Flux is ours to remove.
-func Uninstall(f *facts.Facts) finding.List {
-	return subject{Facts: f}.run(reachable, inCluster(foreign))
+// Uninstall checks that the Flux is the one that the user means, and is ours to remove.
+func Uninstall(cfg *config.Config, s *state.State, p *plan.Plan, also plan.Removal) finding.List {
+	checks := []check{foreign, sameTarget, failedReads, secondFlux, planned}
+	if !p.Empty() {
+		checks = append(checks, permissions)
+	}
+	if also.Files {
+		checks = append(checks, removableFiles)
+	}
+	return subject{s, cfg, p, finding.Fail}.run(reachable, inCluster(checks...))
 }
 
 // Running checks that the cluster has a sync, and that nobody has stopped it.
-func Running(f *facts.Facts) finding.List { return subject{Facts: f}.run(installed, suspended) }
+func Running(cfg *config.Config, s *state.State) finding.List {
+	return subject{State: s, Config: cfg}.run(installed, suspended, leftSuspended, foreignFields)
+}
 
 // Repository checks the token and the repository alone.
-func Repository(f *facts.Facts) finding.List { return subject{Facts: f}.run(repository) }
+func Repository(cfg *config.Config, s *state.State) finding.List {
+	return subject{State: s, Config: cfg}.run(repository)
+}
 
-// Doctor checks an install as it stands. What the caller may not see is unknown, and no failure.
-func Doctor(f *facts.Facts, p *plan.Plan) finding.List {
-	return subject{f, p, finding.Unknown}.run(
-		reachable, inCluster(kubernetesVersion, controlPlane, terminating, installed, suspended, deleting, crdsInstalled, capacity, drift),
+// Describable checks that init can read all of the install. A config that leaves a feature out would turn it off.
+func Describable(cfg *config.Config, s *state.State) finding.List {
+	switch {
+	case s.Install.Err != nil:
+		return Reachable(s)
+	case s.Install.Root != nil && s.Install.FromGit(), errors.Is(s.Repo.Head.Err, forge.ErrBadToken) && s.Repo.AuthMethod != "":
+		findings := Repository(cfg, s).Failures()
+		if len(findings) == 0 || s.Repo.Head.Err == nil {
+			return nil
+		}
+		return one(findings[0].With("init writes no file, because the install's features are recorded in the repository"))
+	}
+	return nil
+}
+
+// Doctor checks an install as it is. What the user may not see is unknown, and no failure.
+func Doctor(cfg *config.Config, s *state.State, p *plan.Plan) finding.List {
+	return subject{s, cfg, p, finding.Unknown}.run(
+		reachable, inCluster(kubernetesVersion, controlPlane, terminating, installed, suspended, leftSuspended),
+		inCluster(deleting, deletes, crdsInstalled, capacity, drift, foreignFields),
 		optional(repository), inRepository(tokenExpiry, repositorySize, credentialWorks, staleKeys),
-		inRepository(rootBuild, childBuilds, inputs, locked, controllersNeeded),
+		inRepository(rootBuild, childBuilds, duplicates, inputs, undecryptable, controllersNeeded),
 	)
 }
+
+func (s subject) proposes() bool { return s.Config.PullRequest && s.plan.Commits() }
 
 func (s subject) run(checks ...check) finding.List { return all(checks...)(s).Waive(s.Config.Allow) }
 
@@ -101,7 +141,7 @@ func all(checks ...check) check {
 	}
 }
 
-// inCluster and inRepository skip checks whose facts are missing for a reason that is reported already.
+// inCluster and inRepository skip checks whose State is missing for a reason that is reported already.
 func inCluster(checks ...check) check {
 	return when(func(s subject) bool { return s.Cluster.Err == nil && s.Install.Err == nil }, checks)
 }

@@ -26,35 +26,35 @@ func tokenExpiry(s subject) finding.List {
 }
 
 func push(s subject) finding.List {
-	repo, err := s.Target.Repo, s.Repo.Push
+	repo, err := s.Target.Repo, s.Repo.PushErr
 	status := s.missingAccess
-	if len(s.plan.Edits) == 0 {
+	if !s.plan.Commits() {
 		status = finding.Unknown
 	}
 	switch {
 	case s.Repo.Missing:
 		return nil
-	case s.Repo.Info.Value.Archived && len(s.plan.Edits) > 0:
+	case s.Repo.Info.Value.Archived && s.plan.Commits():
 		return one(finding.RepoPush.Failf("%s is archived, and so read-only", repo).Fixf("unarchive it in its settings"))
 	case err == nil:
-		return one(finding.RepoPush.Passf("%s can push to %s", cmp.Or(s.Repo.As, "anyone"), repo))
-	case s.Repo.As == "":
+		return one(finding.RepoPush.Passf("%s can push to %s", cmp.Or(s.Repo.AuthMethod, "anyone"), repo))
+	case s.Repo.AuthMethod == "":
 		return one(finding.TokenValid.Isf(status, "no token was found, and pushing takes one").Fixf("%s", s.tokenFix()))
 	case gitrepo.Denied(err):
-		return one(finding.RepoPush.Isf(status, "%s may not push to %s", s.Repo.As, repo).Fixf("%s", s.accessFix()))
+		return one(finding.RepoPush.Isf(status, "%s may not push to %s", s.Repo.AuthMethod, repo).Fixf("%s", s.accessFix()))
 	}
-	return one(finding.RepoPush.Unknownf("could not ask whether %s may push: %v", s.Repo.As, err))
+	return one(finding.RepoPush.Unknownf("could not ask whether %s may push: %v", s.Repo.AuthMethod, err))
 }
 
 func protection(s subject) (findings finding.List) {
-	if len(s.plan.Edits) == 0 || s.Config.PullRequest {
+	if !s.plan.Commits() || s.Config.PullRequest {
 		return nil
 	}
 	if err := s.Repo.Rules.Err; err != nil {
 		return one(finding.RepoProtected.Unknownf("could not read the rules of branch %s: %v", s.Target.Branch, err))
 	}
 	for _, rule := range s.Repo.Rules.Value {
-		if rule.Admits(s.plan.Message(s.Facts), s.Author.Signs()) {
+		if rule.Admits(s.plan.Commit.Message(), s.Author.Signs()) {
 			continue
 		}
 		f := finding.RepoProtected.Warnf("branch %s has a rule that may reject the push: %s", s.Target.Branch, rule.Type)
@@ -68,9 +68,9 @@ func protection(s subject) (findings finding.List) {
 
 // repositorySize compares a checkout with source-controller's memory limit. It holds a fetch in memory, more than once over.
 func repositorySize(s subject) finding.List {
-	for _, w := range s.plan.Workloads(s.Facts, s.plan.Choice) {
+	for _, w := range s.plan.Workloads(s.State, s.plan.Choice) {
 		limit := w.Deployment.Spec.Template.Spec.Containers[0].Resources.Limits[corev1.ResourceMemory]
-		if size := s.plan.Head.Size(); w.Deployment.Name == flux.Source && !limit.IsZero() && size > limit.Value()/4 {
+		if size := s.plan.Commit.Base.Size(); w.Deployment.Name == flux.Source && !limit.IsZero() && size > limit.Value()/4 {
 			return one(finding.RepoSize.Warnf("a checkout holds %s, which puts source-controller's memory limit of %s at risk", memory(size), &limit).
 				Fixf("fetch less with --sparse-checkout, or raise the limit with a patch"))
 		}

@@ -16,9 +16,9 @@ import (
 
 func pullRequest(s subject) finding.List {
 	switch app := s.Repo.Installation; {
-	case !s.plan.Proposes(s.Facts):
+	case !s.proposes():
 		return nil
-	case s.plan.Head.Commit() == "":
+	case s.plan.Commit.Base.Commit() == "":
 		return one(finding.RepoPullRequest.Failf("%s is empty, so there is no branch to merge into", s.Target.Repo).Fixf("push a first commit, or leave --pull-request out"))
 	case app != nil && app.Permissions.PullRequests != "write":
 		return one(finding.RepoPullRequest.Isf(s.missingAccess, "the App may not open pull requests").Fixf("give it the permission Pull requests: read and write, and accept that on its installation"))
@@ -28,7 +28,7 @@ func pullRequest(s subject) finding.List {
 
 // aheadOfMerge minds a Flux that is running: it applies the commit as soon as that is merged, before a second run can prepare for it.
 func aheadOfMerge(s subject) (findings finding.List) {
-	if !s.plan.Proposes(s.Facts) || s.Install.Root == nil || s.plan.Repoints {
+	if !s.proposes() || s.Install.Root == nil || s.plan.Moves {
 		return nil
 	}
 	if stored := s.storedAtDroppedVersions(); stored != nil {

@@ -11,8 +11,8 @@ import (
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/creds"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
+	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
 func TestCredentialStepsAheadOfAMerge(t *testing.T) {
@@ -35,7 +35,8 @@ func TestCredentialStepsAheadOfAMerge(t *testing.T) {
 		"another SSH host":             {moved, creds.Plan{Auth: config.DeployKey, NewHostKeys: true, During: inUse}, "git NAME --url " + moved},
 		"an App on Enterprise":         {now, creds.Plan{Auth: config.GitHubApp, Why: "none", During: app}, "--app-base-url https://git.example/api/v3"},
 	} {
-		s := subject{Facts: &facts.Facts{Install: facts.Install{Source: source(now)}}, plan: &plan.Plan{Source: source(tt.url), Credential: tt.plan}}
+		s := subject{State: &state.State{Install: state.Install{Source: source(now)}}, plan: &plan.Plan{Credential: tt.plan}}
+		s.plan.Source = source(tt.url)
 		if got := strings.Join(s.credentialSteps(), "\n"); !strings.Contains(got, tt.want) || (got == "") != (tt.want == "") {
 			t.Errorf("%s: got %q", name, got)
 		}

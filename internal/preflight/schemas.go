@@ -6,22 +6,21 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/fluxstrap/fluxstrap/internal/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/scan"
-	"github.com/fluxstrap/fluxstrap/internal/secret"
 )
 
 // definitions returns the CRDs that the root applies, which Flux does before all else.
 func (s subject) definitions() map[schema.GroupKind]*apiextensionsv1.CustomResourceDefinition {
 	crds := s.plan.CRDs()
-	for _, o := range s.plan.Scan.Root.Objects {
+	for _, o := range s.plan.Tree.Root.Objects {
 		if !ssautils.IsCRD(o.Unstructured) || render.Find(s.plan.Wanted(), o.GetKind(), o.GetName()) != nil {
 			continue
 		}
-		if crd, err := cluster.As[apiextensionsv1.CustomResourceDefinition](o.Unstructured); err == nil {
+		if crd, err := kube.As[apiextensionsv1.CustomResourceDefinition](o.Unstructured); err == nil {
 			crds = append(crds, crd)
 		}
 	}
@@ -33,19 +32,19 @@ func (s subject) definitions() map[schema.GroupKind]*apiextensionsv1.CustomResou
 }
 
 func kinds(s subject) (findings finding.List) {
-	if s.plan.Scan == nil {
+	if s.plan.Tree == nil {
 		return nil
 	}
 	defined := s.definitions()
 	var early []string
-	for _, a := range s.plan.Answers.Root {
+	for _, a := range s.plan.Evidence.Root {
 		gk := a.GroupVersionKind().GroupKind()
-		if _, ours := flux.KindOf(gk); cluster.Classify(a.Err) == cluster.NoSuchKind && defined[gk] == nil && !ours {
+		if _, ours := flux.KindOf(gk); kube.Classify(a.Err) == kube.NoSuchKind && defined[gk] == nil && !ours {
 			early = append(early, a.GetAPIVersion()+" "+where(a.Object))
 		}
 	}
 	status := finding.Fail
-	if s.plan.Scan.Root.Unknown != "" { // the part that could not be built may hold the CRD
+	if s.plan.Tree.Root.Unknown != "" { // the part that could not be built may hold the CRD
 		status = finding.Unknown
 	}
 	if early != nil {
@@ -59,7 +58,7 @@ func kinds(s subject) (findings finding.List) {
 func (s subject) apiVersions(defined map[schema.GroupKind]*apiextensionsv1.CustomResourceDefinition) finding.List {
 	status := finding.Warn
 	var outdated []string
-	for i, b := range s.builds() {
+	for i, b := range s.plan.Builds() {
 		for _, o := range b.Objects {
 			gvk := o.GroupVersionKind()
 			kind, ours := flux.KindOf(gvk.GroupKind())
@@ -81,21 +80,21 @@ func (s subject) apiVersions(defined map[schema.GroupKind]*apiextensionsv1.Custo
 
 // schemas checks the root's objects: against a CRD that comes with them, or else by the server's dry run.
 func schemas(s subject) finding.List {
-	if s.plan.Scan == nil {
+	if s.plan.Tree == nil {
 		return nil
 	}
 	defined := s.definitions()
 	var rejected []string
-	for _, o := range s.plan.Scan.Root.Objects {
+	for _, o := range s.plan.Tree.Root.Objects {
 		if crd := defined[o.GroupVersionKind().GroupKind()]; crd != nil && !o.Encrypted {
 			if err := scan.Validate(o.Unstructured, crd); err != nil {
-				rejected = append(rejected, where(o)+": "+secret.Hide(err.Error(), o.Secrets))
+				rejected = append(rejected, where(o)+": "+err.Error())
 			}
 		}
 	}
-	for _, a := range s.plan.Answers.Root {
-		if cluster.Classify(a.Err) == cluster.Malformed && defined[a.GroupVersionKind().GroupKind()] == nil {
-			rejected = append(rejected, where(a.Object)+": "+secret.Hide(a.Err.Error(), a.Secrets))
+	for _, a := range s.plan.Evidence.Root {
+		if kube.Classify(a.Err) == kube.Malformed && defined[a.GroupVersionKind().GroupKind()] == nil {
+			rejected = append(rejected, where(a.Object)+": "+a.Err.Error())
 		}
 	}
 	if rejected == nil {

@@ -5,15 +5,15 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fluxstrap/fluxstrap/internal/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 )
 
 func suspended(s subject) (findings finding.List) {
 	const fix = "someone stopped it on purpose; when the reason is gone, run: flux resume %s %s -n %s"
-	if root := s.Install.Root; root != nil && root.Spec.Suspend && !cluster.SuspendedByFluxstrap(root) {
+	if root := s.Install.Root; root != nil && root.Spec.Suspend && !kube.SuspendedByFluxstrap(root) {
 		findings = append(findings, finding.SyncSuspended.Failf("Kustomization %s is suspended", root.Name).Fixf(fix, "kustomization", root.Name, root.Namespace))
 	}
 	if source := s.Install.Source; source != nil && source.Spec.Suspend {
@@ -22,9 +22,18 @@ func suspended(s subject) (findings finding.List) {
 	return findings
 }
 
+// leftSuspended finds a root that an unfinished run suspended. Only install resumes it.
+func leftSuspended(s subject) finding.List {
+	if root := s.Install.Root; root != nil && kube.SuspendedByFluxstrap(root) {
+		return one(finding.SyncSuspended.Failf("Kustomization %s is suspended, by a run of fluxstrap that did not finish", root.Name).
+			Fixf("run that command again, or fluxstrap install"))
+	}
+	return nil
+}
+
 // installed checks that there is a sync to work on, and that it is the one that the user named, if any.
 func installed(s subject) finding.List {
-	in, t := &s.Install, &s.Target
+	in := &s.Install
 	switch {
 	case in.Root == nil:
 		return one(finding.FluxInstalled.Failf("namespace %s holds no Kustomization, so Flux syncs nothing", in.Namespace).
@@ -32,9 +41,16 @@ func installed(s subject) finding.List {
 	case in.Source == nil:
 		return one(finding.FluxInstalled.Failf("Kustomization %s reads %s, which does not exist", in.Root.Name, in.Root.Spec.SourceRef.String()).
 			Fixf("fluxstrap install --repo OWNER/NAME puts it back"))
-	case !s.Config.Source.IsZero() && !t.Is(in.Source.Spec.URL),
-		s.Config.Branch != "" && !slices.Contains([]string{"", s.Config.Branch}, render.Branch(in.Source)),
-		t.Path != render.Path(in.Root):
+	}
+	return sameTarget(s)
+}
+
+// sameTarget refuses to work on a cluster that follows another repository, branch or path than the user specified.
+func sameTarget(s subject) finding.List {
+	source, root := s.Install.Source, s.Install.Root
+	otherRepo := source != nil && !s.Config.Source.IsZero() && !s.Target.Is(source.Spec.URL)
+	otherBranch := source != nil && s.Config.Branch != "" && !slices.Contains([]string{"", s.Config.Branch}, render.Branch(source))
+	if otherRepo || otherBranch || root != nil && s.Target.Path != render.Path(root) {
 		return one(finding.SyncTarget.Failf("the cluster follows something other than what is named: %s", s.followed()).
 			Fixf("check the context; or leave repository, branch and path out, to take the cluster's own"))
 	}
@@ -43,11 +59,11 @@ func installed(s subject) finding.List {
 
 func target(s subject) finding.List {
 	root := s.Install.Root
-	if s.plan.Repoints {
+	if s.plan.Moves {
 		f := finding.SyncTarget.Failf("the cluster follows something else").
 			With("now:   "+s.followed(), fmt.Sprintf("asked: %s %s %s", s.Target.Repo, s.Target.Branch, render.Dotted(s.plan.Layout.Path)))
-		if len(s.plan.Pruned) > 0 {
-			f = f.With("Flux would delete:").With(first(15, s.plan.Pruned)...)
+		if caused := s.plan.Deletions.Caused; len(caused) > 0 {
+			f = f.With("Flux would delete:").With(deletionLines(15, caused)...)
 		}
 		return one(f.Fixf("check the context and the options; to move the cluster on purpose, add --allow %s", finding.SyncTarget))
 	}
@@ -79,15 +95,15 @@ func (s subject) followed() string {
 // follows refuses a commit that the cluster would never take, or that would stop its sync.
 func follows(s subject) finding.List {
 	switch {
-	case len(s.plan.Edits) == 0:
+	case !s.plan.Commits():
 		return nil
 	case render.Pin(s.plan.Source) != "":
 		return one(finding.SyncFollows.Failf("the cluster follows %s, so it would never see a commit on %s", render.Pin(s.plan.Source), s.Target.Branch).
 			Fixf("see the change with --dry-run --allow %s, and release it as you do any other", finding.SyncFollows))
-	case s.plan.Answers.Unsigned && s.Config.PullRequest:
+	case s.plan.Evidence.Untrusted && s.Config.PullRequest:
 		return one(finding.SyncFollows.Warnf("the source verifies signatures, so a merge that it does not trust would stop the sync").
 			Fixf("merge with a commit that one of its keys has signed"))
-	case s.plan.Answers.Unsigned:
+	case s.plan.Evidence.Untrusted:
 		return one(finding.SyncFollows.Failf("the source verifies signatures, and a commit that it does not trust would stop the sync").
 			Fixf("sign with one of its keys: --gpg-key-ring or --ssh-signing-key-file"))
 	}

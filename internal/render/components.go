@@ -16,9 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
-	"github.com/fluxstrap/fluxstrap/internal/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 )
 
 // DefaultComponents returns the flux CLI's options for a new install.
@@ -38,7 +38,7 @@ func ReadComponents(objects []*unstructured.Unstructured, namespace string) *ins
 		if object.GetKind() != "Deployment" || !slices.Contains(flux.Components(), object.GetName()) {
 			continue
 		}
-		deployment, err := cluster.As[appsv1.Deployment](object)
+		deployment, err := kube.As[appsv1.Deployment](object)
 		if err != nil || len(deployment.Spec.Template.Spec.Containers) == 0 {
 			continue
 		}

@@ -7,9 +7,9 @@ import (
 
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen"
 
-	"github.com/fluxstrap/fluxstrap/internal/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 )
 
 // Each of these names an option's objects for notification-controller, and the Secret that they read.
@@ -28,7 +28,7 @@ type metadata struct {
 // metadata labels an object of ours as part of the install.
 func (s Setup) metadata(name string) metadata {
 	return metadata{name, s.Namespace, map[string]string{
-		manifestgen.PartOfLabelKey: manifestgen.PartOfLabelValue, manifestgen.InstanceLabelKey: s.Namespace, flux.ManagedByLabel: cluster.Manager,
+		manifestgen.PartOfLabelKey: manifestgen.PartOfLabelValue, manifestgen.InstanceLabelKey: s.Namespace, flux.ManagedByLabel: kube.Manager,
 	}}
 }
 

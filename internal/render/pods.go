@@ -9,9 +9,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/fluxstrap/fluxstrap/internal/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 )
 
 // The options that shape the controllers' pods. Their patches select by label or by
@@ -21,7 +21,7 @@ const containerPath = "/spec/template/spec/containers/0"
 
 // controllers selects the named controllers, with their shards; with no name, all.
 func controllers(names ...string) config.Selector {
-	s := config.Selector{Kind: "Deployment", LabelSelector: cluster.PartOfFlux}
+	s := config.Selector{Kind: "Deployment", LabelSelector: kube.PartOfFlux}
 	if names != nil {
 		s.LabelSelector = flux.ComponentLabel + " in (" + strings.Join(names, ",") + ")"
 	}
@@ -191,7 +191,7 @@ func (s Setup) platform() part {
 // dropNamespaceLabel adds the label before it removes it, in case the user's own patch has removed it already.
 func dropNamespaceLabel(name string) config.Patch {
 	return config.Patch{
-		Target: config.Selector{Kind: "Namespace", LabelSelector: cluster.PartOfFlux},
+		Target: config.Selector{Kind: "Namespace", LabelSelector: kube.PartOfFlux},
 		Patch:  manifest("[{op: add, path: %[1]s, value: any}, {op: remove, path: %[1]s}]", "/metadata/labels/pod-security.kubernetes.io~1"+name),
 	}
 }

@@ -3,9 +3,9 @@ package render
 import (
 	"fmt"
 
-	"github.com/fluxstrap/fluxstrap/internal/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 )
 
 // The requests of --size small, which are a floor. They come from BenchmarkControllers in lab/e2e,
@@ -22,7 +22,7 @@ const LargeMemoryGiB = 2
 
 func smallPatch(file string) Entry {
 	entry := Patch(file)
-	entry.target = "target:\n  kind: Deployment\n  labelSelector: " + cluster.PartOfFlux
+	entry.target = "target:\n  kind: Deployment\n  labelSelector: " + kube.PartOfFlux
 	return entry
 }
 

@@ -11,8 +11,8 @@ import (
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/fluxstrap/fluxstrap/internal/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 )
 
 // Sync is the two objects by which Flux follows the repository. Both are named for the namespace; either may be nil.
@@ -28,9 +28,9 @@ func ReadSync(objects []*unstructured.Unstructured, namespace string) (s Sync, e
 	for _, object := range objects {
 		switch named := object.GetName() == namespace && object.GetNamespace() == namespace; {
 		case named && object.GetKind() == sourcev1.GitRepositoryKind:
-			s.Source, err = cluster.As[sourcev1.GitRepository](object)
+			s.Source, err = kube.As[sourcev1.GitRepository](object)
 		case named && object.GetKind() == kustomizev1.KustomizationKind:
-			s.Root, err = cluster.As[kustomizev1.Kustomization](object)
+			s.Root, err = kube.As[kustomizev1.Kustomization](object)
 		default:
 			s.Others = append(s.Others, object)
 		}

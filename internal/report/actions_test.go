@@ -16,16 +16,17 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
+	"github.com/fluxstrap/fluxstrap/internal/step"
 )
 
-// step is a Printer in a job.
-type step struct {
+// jobStep is a Printer in a job.
+type jobStep struct {
 	*Printer
 	stdout, stderr strings.Builder
 }
 
-func newStep(t *testing.T, output config.Output) *step {
-	s, dir := &step{}, t.TempDir()
+func newStep(t *testing.T, output config.Output) *jobStep {
+	s, dir := &jobStep{}, t.TempDir()
 	s.Printer = New(Streams{Out: &s.stdout, Err: &s.stderr}, "install", config.Run{Output: output})
 	s.job = &job{workspace: dir, summary: filepath.Join(dir, "summary"), outputs: filepath.Join(dir, "outputs")}
 	return s
@@ -119,7 +120,7 @@ func TestOthersTextIsNoWorkflowCommand(t *testing.T) {
 			for _, p := range []*Printer{s.Printer, s.Member("edge", 1)} {
 				p.Target(Target{Repository: hostile})
 				p.Progress(finding.Event{Kind: finding.Changed, Text: hostile})
-				p.Plan(&plan.Plan{Head: &gitrepo.Snapshot{}, Edits: gitrepo.Edits{hostile: []byte(hostile)}}, true)
+				p.Plan(&plan.Plan{Steps: step.List{step.Push(step.Commit{Base: &gitrepo.Snapshot{}, Edits: gitrepo.Edits{hostile: []byte(hostile)}})}}, true)
 				p.diff(Change{Diff: strings.Join(cleanAll([]string{" " + hostile}), "\n")}) // a line that the edit leaves as it is
 				p.Tree(diagnose.Tree{{Health: diagnose.Failed, Message: hostile}})
 				p.Images([]plan.Image{{Name: hostile}})

@@ -46,8 +46,12 @@ func (p *Printer) Target(t Target) {
 	}
 }
 
-func cleanFinding(f finding.Finding) finding.Finding {
-	f.Summary, f.Details, f.Fix = clean(f.Summary), cleanAll(f.Details), clean(f.Fix)
+func (p *Printer) cleanFinding(f finding.Finding) finding.Finding {
+	details := make([]string, len(f.Details))
+	for i, detail := range f.Details {
+		details[i] = p.hide(detail)
+	}
+	f.Summary, f.Details, f.Fix = clean(p.hide(f.Summary)), cleanAll(details), clean(f.Fix)
 	return f
 }
 
@@ -57,7 +61,7 @@ func (p *Printer) Findings(findings finding.List) {
 		p.print("")
 	}
 	for _, f := range findings {
-		f = cleanFinding(f)
+		f = p.cleanFinding(f)
 		p.result.Findings = append(p.result.Findings, f)
 
 		mark := map[finding.Status]string{finding.Pass: good("✓"), finding.Warn: risky("!"), finding.Fail: bad("✗"), finding.Unknown: faint("?")}[f.Status]
@@ -93,7 +97,7 @@ func (p *Printer) Probe(result verify.Result, passed bool) {
 	if result.Kind == "" {
 		return
 	}
-	result.Reason = clean(result.Reason)
+	result.Reason = clean(p.hide(result.Reason))
 	p.result.Probe = &result
 
 	mark, hops := good("✓"), make([]string, len(result.Hops))
@@ -112,7 +116,7 @@ func (p *Printer) Probe(result verify.Result, passed bool) {
 // Tree shows the Kustomizations and HelmReleases. A root that stands alone is not worth a tree.
 func (p *Printer) Tree(tree diagnose.Tree) {
 	for _, node := range tree.All() {
-		node.Message = clean(node.Message)
+		node.Message = clean(p.hide(node.Message))
 	}
 	if p.result.Tree = tree; len(tree.All()) > 1 {
 		p.print("")

@@ -96,10 +96,11 @@ func (p *Printer) explain(err error) {
 		}
 	}
 	p.Findings(slices.DeleteFunc(findings, func(f finding.Finding) bool {
-		return slices.ContainsFunc(p.result.Findings, func(shown finding.Finding) bool { return reflect.DeepEqual(shown, cleanFinding(f)) })
+		return slices.ContainsFunc(p.result.Findings, func(shown finding.Finding) bool { return reflect.DeepEqual(shown, p.cleanFinding(f)) })
 	}))
 	for _, other := range others {
-		p.result.Errors = append(p.result.Errors, clean(other.Error()))
-		cmp.Or(p.fleet, p).write(p.Err, bad("error:")+" "+strings.TrimPrefix(p.result.Cluster+": ", ": ")+clean(other.Error())+"\n")
+		text := clean(p.hide(other.Error()))
+		p.result.Errors = append(p.result.Errors, text)
+		cmp.Or(p.fleet, p).write(p.Err, bad("error:")+" "+strings.TrimPrefix(p.result.Cluster+": ", ": ")+text+"\n")
 	}
 }

@@ -1,22 +1,17 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
-	ssautils "github.com/fluxcd/pkg/ssa/utils"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/creds"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
-	"github.com/fluxstrap/fluxstrap/internal/forge"
-	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
-	"github.com/fluxstrap/fluxstrap/internal/teardown"
+	"github.com/fluxstrap/fluxstrap/internal/step"
 )
 
 // Plan is what a run would change.
@@ -39,129 +34,30 @@ type Change struct {
 	Diff    string   `json:"diff,omitempty"`
 }
 
-func change(action, subject string, details ...string) Change {
-	return Change{Action: action, Subject: clean(subject), Details: cleanAll(details)}
-}
-
-func newPlan(kind string, head *gitrepo.Snapshot, edits gitrepo.Edits, diff bool) *Plan {
-	view := &Plan{Kind: kind, Git: []Change{}, Forge: []Change{}, Cluster: []Change{}}
-	for _, file := range edits.Paths() {
-		c := change("update", file)
-		if !head.Has(file) {
-			c.Action = "create"
-		} else if edits[file] == nil {
-			c.Action = "delete"
-		}
-		if diff {
-			c.Diff = strings.Join(cleanAll([]string{udiff.Unified("a/"+file, "b/"+file, masked(head.Content(file)), masked(edits[file]))}), "\n")
-		}
-		view.Git = append(view.Git, c)
-	}
-	return view
-}
-
 // masked hides the Secrets that a user keeps in a file that we edit.
 func masked(content []byte) string { return secret.RedactManifests(string(content)) }
 
-// Plan shows an install's or a rotation's plan; for a dry run, with the diff.
+// Plan shows what a plan's steps would change; for a dry run, with the diff.
 func (p *Printer) Plan(pl *plan.Plan, dryRun bool) {
-	view := newPlan(string(pl.Kind), pl.Head, pl.Edits, dryRun || p.verbose)
-	view.Components, view.Size, view.Auth = pl.Choice.Components, pl.Choice.Size, pl.Credential.Auth
-	if pl.CreateRepo {
-		view.Forge = append(view.Forge, change("create", "the repository"))
+	view := &Plan{
+		Kind: string(pl.Kind), Components: pl.Choice.Components, Size: pl.Choice.Size, Auth: pl.Credential.Auth,
+		Variables: slices.Compact(slices.Sorted(slices.Values(pl.Variables))),
+		Git:       []Change{}, Forge: []Change{}, Cluster: []Change{},
 	}
-	if pl.SetPrivate != nil {
-		view.Forge = append(view.Forge, change("update", fmt.Sprintf("the repository, to private: %t", *pl.SetPrivate)))
-	}
-	for _, grant := range pl.Grants {
-		view.Forge = append(view.Forge, change("grant", grant.Permission+" to team "+grant.Team))
-	}
-	view.addCredential(pl.Credential)
-	view.addHooks(pl.Webhook.HookChanges)
-	view.Variables = slices.Compact(slices.Sorted(slices.Values(pl.Variables)))
-
-	for _, crd := range pl.Migrate {
-		view.Cluster = append(view.Cluster, change("migrate", "the stored "+crd.Name))
-	}
-	for _, o := range pl.Changed() {
-		c := change(string(o.Action), o.String())
-		for _, field := range o.Leftovers {
-			c.Details = append(c.Details, clean("loses "+field+", which the flux CLI set"))
+	lists := map[step.Place]*[]Change{step.InGit: &view.Git, step.OnGitHost: &view.Forge, step.InCluster: &view.Cluster}
+	for _, c := range pl.Steps.Changes() {
+		shown := Change{Action: c.Action, Subject: clean(c.Subject), Details: cleanAll(c.Details)}
+		if c.Place == step.InGit && (dryRun || p.verbose) && pl.Kind != plan.Uninstall {
+			diff := udiff.Unified("a/"+c.Subject, "b/"+c.Subject, masked(c.Before), masked(c.After))
+			shown.Diff = strings.Join(cleanAll([]string{diff}), "\n")
 		}
-		view.Cluster = append(view.Cluster, c)
+		*lists[c.Place] = append(*lists[c.Place], shown)
 	}
-	for _, pod := range pl.Restart {
-		view.Cluster = append(view.Cluster, change("restart", "Pod/"+pod.Namespace+"/"+pod.Name))
+	title := fmt.Sprintf("Plan: %s, %s", pl.Kind, pl.Choice)
+	if pl.Kind == plan.Uninstall {
+		title = "Plan: uninstall; what is not listed here stays"
 	}
-	for _, o := range pl.Remove {
-		view.Cluster = append(view.Cluster, change("delete", ssautils.FmtUnstructured(o)))
-	}
-	for _, name := range pl.Pruned {
-		view.Cluster = append(view.Cluster, change("prune", name))
-	}
-	p.show(view, fmt.Sprintf("Plan: %s, %s", pl.Kind, pl.Choice), dryRun)
-}
-
-func (view *Plan) addCredential(c creds.Plan) {
-	if key := c.Register; key != nil {
-		access := map[bool]string{true: "read-only", false: "read-write"}[key.ReadOnly]
-		view.Forge = append(view.Forge, change("create", fmt.Sprintf("a %s deploy key (%s)", access, c.Why)))
-	}
-	if c.Awaited != nil {
-		view.Forge = append(view.Forge, change("await", fmt.Sprintf("an SSH key that you register (%s)", c.Why)))
-	}
-	for _, key := range c.Retire {
-		view.Forge = append(view.Forge, change("delete", fmt.Sprintf("deploy key %q, once the cluster fetches without it", key.Title)))
-	}
-	if written := cmp.Or(c.During, c.After); written != nil {
-		action, name := "update", "Secret/"+written.Namespace+"/"+written.Name
-		if c.Before == nil {
-			action = "create"
-		}
-		switch {
-		case c.Stores(config.GitHubApp):
-			name += ", to hold the App's key"
-		case c.Stores(config.Token) && c.ForCluster:
-			name += ", to hold the cluster's token"
-		case c.Stores(config.Token):
-			name += ", to hold your token"
-		}
-		view.Cluster = append(view.Cluster, change(action, name))
-	}
-	for _, s := range c.Discard {
-		view.Cluster = append(view.Cluster, change("delete", "Secret/"+s.Namespace+"/"+s.Name))
-	}
-}
-
-func (view *Plan) addHooks(hooks forge.HookChanges) {
-	if hooks.Add != nil {
-		view.Forge = append(view.Forge, change("create", "a webhook to "+hooks.Add.Config.URL))
-	}
-	for _, hook := range hooks.Remove {
-		view.Forge = append(view.Forge, change("delete", "the webhook to "+hook.Config.URL))
-	}
-}
-
-// Teardown shows what an uninstall removes.
-func (p *Printer) Teardown(pl *teardown.Plan, dryRun bool) {
-	view := newPlan("uninstall", pl.Head, pl.Edits, false)
-	for _, key := range pl.Keys {
-		view.Forge = append(view.Forge, change("delete", fmt.Sprintf("deploy key %q", key.Title)))
-	}
-	view.addHooks(pl.Webhook.HookChanges)
-	for _, o := range pl.Objects {
-		view.Cluster = append(view.Cluster, change("forget", ssautils.FmtUnstructured(o)))
-	}
-	for _, o := range pl.Parts {
-		view.Cluster = append(view.Cluster, change("delete", ssautils.FmtUnstructured(o)))
-	}
-	if pl.Secret != nil {
-		view.Cluster = append(view.Cluster, change("delete", "Secret/"+pl.Secret.Namespace+"/"+pl.Secret.Name))
-	}
-	if pl.Namespace != nil {
-		view.Cluster = append(view.Cluster, change("delete", "Namespace/"+pl.Namespace.Name, "with all that it holds"))
-	}
-	p.show(view, "Plan: uninstall; what Flux has applied stays", dryRun)
+	p.show(view, title, dryRun)
 }
 
 type section struct {

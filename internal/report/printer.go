@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"unicode"
@@ -41,6 +42,8 @@ type Printer struct {
 	mu      sync.Mutex
 	pending bool // a live line is on the screen
 	result  Result
+	// secrets are values that others' messages may quote.
+	secrets []secret.Value
 
 	// fleet is the Printer that a Member shows through, and held what it has yet to show.
 	fleet *Printer
@@ -77,6 +80,24 @@ func cleanAll(lines []string) []string {
 	return cleaned
 }
 
+// Hide masks the values in all messages from now on.
+func (p *Printer) Hide(values []secret.Value) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, value := range values {
+		if !slices.Contains(p.secrets, value) {
+			p.secrets = append(p.secrets, value)
+		}
+	}
+}
+
+// hide is the one place that masks known secret values. Every message passes through it before clean.
+func (p *Printer) hide(text string) string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return secret.Hide(text, p.secrets)
+}
+
 // Styles. lipgloss drops them where the stream is no terminal, or NO_COLOR is set.
 func good(text string) string  { return lipgloss.NewStyle().Foreground(lipgloss.Green).Render(text) }
 func risky(text string) string { return lipgloss.NewStyle().Foreground(lipgloss.Yellow).Render(text) }
@@ -111,7 +132,11 @@ func (p *Printer) write(to io.Writer, text string) {
 // Progress shows an event. It may be called from several goroutines.
 func (p *Printer) Progress(event finding.Event) {
 	text := clean(event.Text)
-	if p.announce(event.Kind, text); event.Kind == finding.Changed {
+	if event.Kind == finding.Noted {
+		text = clean(p.hide(event.Text))
+	}
+	p.announce(event.Kind, text)
+	if event.Kind == finding.Changed {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.result.Changes = append(p.result.Changes, text)
@@ -137,8 +162,8 @@ func (p *Printer) announce(kind finding.EventKind, text string) {
 	p.pending = p.live && kind == finding.Started
 }
 
-// Anew forgets the findings of a plan that is about to be made again.
-func (p *Printer) Anew() { p.result.Findings = finding.List{} }
+// ForgetFindings forgets the findings of a plan that is about to be made again.
+func (p *Printer) ForgetFindings() { p.result.Findings = finding.List{} }
 
 // PullRequest notes where the run's commit waits.
 func (p *Printer) PullRequest(request PullRequest) {

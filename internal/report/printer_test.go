@@ -11,6 +11,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
+	"github.com/fluxstrap/fluxstrap/internal/step"
 )
 
 func TestExitCodes(t *testing.T) {
@@ -40,7 +41,8 @@ func TestOthersTextStaysText(t *testing.T) {
 		p := New(Streams{Out: &out, Err: &out}, "install", config.Run{Output: output})
 		p.Target(Target{Context: hostile})
 		p.Progress(finding.Event{Kind: finding.Changed, Text: hostile})
-		p.Plan(&plan.Plan{Head: &gitrepo.Snapshot{}, Edits: gitrepo.Edits{hostile: []byte(hostile + "\n---\nkind: Secret\nstringData: {a: planted}\n")}}, true)
+		edits := gitrepo.Edits{hostile: []byte(hostile + "\n---\nkind: Secret\nstringData: {a: planted}\n")}
+		p.Plan(&plan.Plan{Steps: step.List{step.Push(step.Commit{Base: &gitrepo.Snapshot{}, Edits: edits})}}, true)
 		p.Finish(t.Context(), errors.Join(finding.Refuse(finding.SyncFetch.Failf(hostile).With(hostile).Fixf(hostile)), errors.New(hostile)))
 		if text := out.String(); strings.ContainsAny(text, "\x1b\x07\r\u009b\u202e") || strings.Contains(text, token) || strings.Contains(text, "planted") || !strings.Contains(text, "abc") {
 			t.Errorf("%s: %q", output, text)

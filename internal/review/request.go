@@ -1,3 +1,4 @@
+// Package review proposes commits in a pull request, and waits for the merge.
 package review
 
 import (
@@ -10,20 +11,22 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fluxstrap/fluxstrap/internal/facts"
+	"github.com/fluxstrap/fluxstrap/internal/clients"
+	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
-	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/render"
+	"github.com/fluxstrap/fluxstrap/internal/step"
 )
 
 // Request is the commits of one or more plans on one base, as one pull request.
 type Request struct {
 	// PullRequest has only its Head on a host with no API.
 	forge.PullRequest
-	f     *facts.Facts
-	offer gitrepo.Offer
+	clients clients.Set
+	cfg     *config.Config
+	offer   gitrepo.Offer
 }
 
 var (
@@ -42,34 +45,34 @@ func Branch(base string, layout render.Layout, scope []string) string {
 // Proposal is what a request should hold.
 type Proposal struct {
 	Branch, Body string
-	Plans        []*plan.Plan
+	Commits      []step.Commit
 	// Folders are all for which an earlier run may have proposed on this branch.
 	Folders []render.Layout
 }
 
-// Open pushes the plans' edits to the branch, and opens the request or brings it up to date. The facts are the first plan's.
-func Open(ctx context.Context, f *facts.Facts, proposal Proposal) (*Request, error) {
-	r, branch := &Request{f: f, offer: proposal.offer(f)}, proposal.Branch
+// Open pushes the commits' edits to the branch, and opens the request or brings it up to date.
+func Open(ctx context.Context, c clients.Set, cfg *config.Config, proposal Proposal) (*Request, error) {
+	r, branch := &Request{clients: c, cfg: cfg, offer: proposal.offer()}, proposal.Branch
 	r.Head, r.Base = branch, r.offer.Base.Branch
 	fresh := !slices.Contains(r.offer.Base.Branches, branch)
-	if f.Forge != nil && !fresh {
-		open, err := f.Forge.FindPullRequest(ctx, r.Head, r.Base)
+	if c.Forge != nil && !fresh {
+		open, err := c.Forge.FindPullRequest(ctx, r.Head, r.Base)
 		if err != nil {
 			return nil, refusal(err)
 		} else if fresh = open == nil; !fresh {
 			r.PullRequest = *open
-		} else if err := f.Git.DeleteBranch(ctx, branch); err != nil { // what a request left, which the host keeps with it
+		} else if err := c.Git.DeleteBranch(ctx, branch); err != nil { // what a request left, which the host keeps with it
 			return nil, refusal(err)
 		}
 	}
 
-	commit, err := f.Git.Offer(ctx, r.offer)
+	commit, err := c.Git.Offer(ctx, r.offer)
 	if err != nil {
 		return nil, refusal(err)
 	} else if commit != "" {
-		f.Progress.Changef("pushed %.7s to %s", commit, branch)
+		c.Progress.Changef("pushed %.7s to %s", commit, branch)
 	}
-	if f.Forge == nil {
+	if c.Forge == nil {
 		return r, nil
 	}
 	if err = r.describe(ctx, proposal.Body); err != nil && fresh {
@@ -78,23 +81,23 @@ func Open(ctx context.Context, f *facts.Facts, proposal Proposal) (*Request, err
 	return r, err
 }
 
-func (proposal Proposal) offer(f *facts.Facts) gitrepo.Offer {
-	plans, edits := proposal.Plans, gitrepo.Edits{}
-	subject, lines := plans[0].Subject, make([]string, len(plans))
-	for i, p := range plans {
-		maps.Copy(edits, p.Edits)
-		lines[i] = render.Dotted(p.Layout.Path) + ": " + p.Subject
-		if p.Subject != plans[0].Subject {
+func (proposal Proposal) offer() gitrepo.Offer {
+	commits, edits := proposal.Commits, gitrepo.Edits{}
+	subject, lines := commits[0].Subject, make([]string, len(commits))
+	for i, commit := range commits {
+		maps.Copy(edits, commit.Edits)
+		lines[i] = render.Dotted(commit.Path) + ": " + commit.Subject
+		if commit.Subject != commits[0].Subject {
 			subject = "Update Flux"
 		}
 	}
-	where := render.Dotted(plans[0].Layout.Path)
-	if len(plans) > 1 {
-		where = finding.Count(len(plans), "cluster")
+	where := render.Dotted(commits[0].Path)
+	if len(commits) > 1 {
+		where = finding.Count(len(commits), "cluster")
 	}
 	return gitrepo.Offer{
-		Base: plans[0].Head, Branch: proposal.Branch, Author: f.Author, Edits: edits,
-		Message: strings.TrimSpace(skipCI.ReplaceAllString(f.Author.Message(subject+" for "+where, strings.Join(lines, "\n")), "")) + "\n",
+		Base: commits[0].Base, Branch: proposal.Branch, Author: commits[0].Author, Edits: edits,
+		Message: strings.TrimSpace(skipCI.ReplaceAllString(commits[0].Author.Message(subject+" for "+where, strings.Join(lines, "\n")), "")) + "\n",
 		Covers: func(file string) bool {
 			return slices.ContainsFunc(proposal.Folders, func(l render.Layout) bool { return l.Writes(file) })
 		},
@@ -108,10 +111,10 @@ func (r *Request) describe(ctx context.Context, body string) (err error) {
 	}
 	did := map[bool]string{true: "opened", false: "updated"}[r.Number == 0]
 	r.Title, r.Body = title, body
-	proposed, err := r.f.Forge.Propose(ctx, r.PullRequest)
+	proposed, err := r.clients.Forge.Propose(ctx, r.PullRequest)
 	if err == nil {
 		r.PullRequest = proposed
-		r.f.Progress.Changef("%s %s", did, r.URL)
+		r.clients.Progress.Changef("%s %s", did, r.URL)
 	}
 	return err
 }
@@ -119,10 +122,10 @@ func (r *Request) describe(ctx context.Context, body string) (err error) {
 func (r *Request) withdraw(ctx context.Context) error {
 	ctx, cancel := finding.CleanupContext(ctx)
 	defer cancel()
-	if err := r.f.Git.DeleteBranch(ctx, r.Head); err != nil {
+	if err := r.clients.Git.DeleteBranch(ctx, r.Head); err != nil {
 		return fmt.Errorf("deleting branch %s again: %w", r.Head, err)
 	}
-	r.f.Progress.Changef("deleted branch %s again", r.Head)
+	r.clients.Progress.Changef("deleted branch %s again", r.Head)
 	return nil
 }
 
@@ -143,12 +146,12 @@ func refusal(err error) error {
 // AwaitMerge returns once the base branch has taken the request, by whichever method.
 func (r *Request) AwaitMerge(ctx context.Context) error {
 	what := "the merge of " + r.URL
-	if r.f.Forge == nil {
+	if r.clients.Forge == nil {
 		what = "the merge of branch " + r.Head + " into " + r.Base
 	}
-	return await(ctx, r.f, what, func(ctx context.Context) (bool, error) {
-		if r.f.Forge != nil {
-			now, err := r.f.Forge.PullRequest(ctx, r.Number)
+	return step.AwaitPerson(ctx, r.cfg, r.clients.Progress, what, func(ctx context.Context) (bool, error) {
+		if r.clients.Forge != nil {
+			now, err := r.clients.Forge.PullRequest(ctx, r.Number)
 			if err != nil || now.Open {
 				return false, err
 			} else if !now.Merged {
@@ -156,8 +159,8 @@ func (r *Request) AwaitMerge(ctx context.Context) error {
 			}
 		}
 		// The API may tell of a merge before Git serves it.
-		head, err := r.f.Git.Fetch(ctx, r.Base)
-		if err != nil || r.f.Forge != nil {
+		head, err := r.clients.Git.Fetch(ctx, r.Base)
+		if err != nil || r.clients.Forge != nil {
 			return err == nil && head.Commit() != r.offer.Base.Commit(), err
 		}
 		return slices.ContainsFunc(head.Differences(r.offer.Base), func(file string) bool { return r.offer.Edits[file] != nil }), nil
@@ -165,9 +168,9 @@ func (r *Request) AwaitMerge(ctx context.Context) error {
 }
 
 // Obsolete returns the URL of a request that is open on the branch, for a run that has nothing to propose.
-func Obsolete(ctx context.Context, f *facts.Facts, branch string) string {
-	if head := f.Repo.Head.Value; f.Forge != nil && slices.Contains(head.Branches, branch) {
-		if open, _ := f.Forge.FindPullRequest(ctx, branch, head.Branch); open != nil {
+func Obsolete(ctx context.Context, c clients.Set, head *gitrepo.Snapshot, branch string) string {
+	if c.Forge != nil && slices.Contains(head.Branches, branch) {
+		if open, _ := c.Forge.FindPullRequest(ctx, branch, head.Branch); open != nil {
 			return open.URL
 		}
 	}

@@ -105,7 +105,7 @@ func (s *scanner) holding(ctx context.Context, ref Ref) holding {
 	obj, inGit := s.catalog.get(ref)
 	switch {
 	case inGit && obj.GetKind() == ref.Kind:
-		for name, value := range dataOf(obj.Unstructured) {
+		for name, value := range Data(obj.Unstructured) {
 			h.data[name] = variable{value: value, secret: ref.Kind == kindSecret, hidden: obj.Encrypted && isPlaceholder(value)}
 		}
 	case inGit && !h.found:

@@ -36,6 +36,9 @@ type Ref struct{ Kind, Namespace, Name string }
 // String returns the reference as "Kind namespace/name".
 func (r Ref) String() string { return r.Kind + " " + r.Namespace + "/" + r.Name }
 
+// Lookup reads the data of a Secret or ConfigMap.
+type Lookup func(ctx context.Context, ref Ref) (data map[string]string, found bool, err error)
+
 // Options says where a scan starts, and what it may ask.
 type Options struct {
 	// Root is the root Kustomization as written in gotk-sync.yaml or the
@@ -51,7 +54,7 @@ type Options struct {
 	SameRepo func(url string) bool
 	// Lookup reads a Secret or ConfigMap in the cluster, once for each. An
 	// error, like a nil Lookup, means that it could not look.
-	Lookup func(ctx context.Context, ref Ref) (data map[string]string, found bool, err error)
+	Lookup Lookup
 	// RootOnly leaves the children out, and Live too.
 	RootOnly bool
 	// Live lists the Kustomizations in the cluster. It is used only for Result.Live and Result.FromLive.

@@ -17,7 +17,7 @@ func isEncrypted(obj *unstructured.Unstructured) bool {
 		return true
 	}
 	if obj.GetKind() == kindSecret {
-		for _, value := range dataOf(obj) {
+		for _, value := range Data(obj) {
 			if strings.Contains(value, sopsMarker) {
 				return true
 			}
@@ -34,8 +34,8 @@ func needsOutsideKey(obj *unstructured.Unstructured) bool {
 	return encrypted && len(age) == 0 && sops["key_groups"] == nil
 }
 
-// dataOf returns the entries of a Secret or ConfigMap as the cluster would serve them.
-func dataOf(obj *unstructured.Unstructured) map[string]string {
+// Data returns the entries of a Secret or ConfigMap as the cluster would serve them.
+func Data(obj *unstructured.Unstructured) map[string]string {
 	entries := map[string]string{}
 	for _, field := range []string{"data", "stringData"} {
 		values, _ := obj.Object[field].(map[string]any)

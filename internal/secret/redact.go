@@ -2,6 +2,7 @@ package secret
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -21,6 +22,7 @@ var (
 	urlPassword = regexp.MustCompile(`(://[^/\s:]*:)[^/\s]+@`)
 	// Many hosts take a token in place of the user, whose name is never this long.
 	urlToken = regexp.MustCompile(`(://)[\w%=-]{26,}((?::\*\*\*|:)?@)`)
+	word     = regexp.MustCompile(`[A-Za-z0-9]+`)
 	urlPath  = regexp.MustCompile(`(://[^/?\s"']+)[/?][^\s"']+`)
 )
 
@@ -38,12 +40,26 @@ func Redact(text string) string {
 func RedactPaths(text string) string { return urlPath.ReplaceAllString(text, "${1}/"+Mask) }
 
 // Hide masks known values in text that may quote them.
+// A value as short as "eu" or "1" is masked only where it is a whole word, or no message could be read.
 func Hide(text string, values []Value) string {
-	for _, value := range values {
+	const short = 5
+	// The longest goes first, since one value may contain another.
+	for _, value := range slices.SortedFunc(slices.Values(values), func(a, b Value) int { return len(b) - len(a) }) {
 		// Flux drops a value's line breaks when it substitutes it.
-		if plain := strings.TrimSpace(strings.ReplaceAll(value.Reveal(), "\n", "")); plain != "" {
-			quoted := strconv.Quote(plain)
-			text = strings.NewReplacer(quoted[1:len(quoted)-1], Mask, plain, Mask).Replace(text)
+		plain := strings.TrimSpace(strings.ReplaceAll(value.Reveal(), "\n", ""))
+		quoted := strconv.Quote(plain)
+		quoted = quoted[1 : len(quoted)-1]
+		switch {
+		case plain == "":
+		case len(plain) <= short && word.FindString(plain) == plain:
+			text = word.ReplaceAllStringFunc(text, func(found string) string {
+				if found == plain {
+					return Mask
+				}
+				return found
+			})
+		default:
+			text = strings.NewReplacer(quoted, Mask, plain, Mask).Replace(text)
 		}
 	}
 	return text

@@ -12,12 +12,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/fluxstrap/fluxstrap/internal/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/diagnose"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 )
 
 // branch sends the probe through a throwaway branch, source and Kustomization.
@@ -73,7 +72,7 @@ func (p *probe) branchTrip(ctx context.Context) error {
 }
 
 func (p *probe) objectMeta(like metav1.Object) metav1.ObjectMeta {
-	labels := map[string]string{flux.ManagedByLabel: cluster.Manager}
+	labels := map[string]string{flux.ManagedByLabel: kube.Manager}
 	if shard, sharded := like.GetLabels()[flux.ShardLabel]; sharded {
 		labels[flux.ShardLabel] = shard
 	}
@@ -100,7 +99,7 @@ func (p *probe) branchRoot() *kustomizev1.Kustomization {
 
 func (p *probe) branchLeft() bool {
 	return slices.Contains(p.head.Branches, p.name) ||
-		facts.Named(p.Install.Kustomizations, p.name) != nil || facts.Named(p.Install.GitRepositories, p.name) != nil
+		kube.Named(p.Install.Kustomizations, p.name) != nil || kube.Named(p.Install.GitRepositories, p.name) != nil
 }
 
 // clearBranch removes a branch probe, this run's or a killed one's: the Kustomization, which prunes, and then the rest.
@@ -113,14 +112,14 @@ func (p *probe) clearBranch(ctx context.Context) error {
 			return diagnose.Status{Done: done(state), Seen: p.name + " is still being deleted"}
 		}})
 	}
-	err := gone(flux.Kustomize, func(s diagnose.State) bool { return facts.Named(s.Kustomizations, p.name) == nil && p.arrived() == nil })
+	err := gone(flux.Kustomize, func(s diagnose.State) bool { return kube.Named(s.Kustomizations, p.name) == nil && p.arrived() == nil })
 	if err == nil {
 		err = p.deleteSourceAndBranch(ctx)
 	}
 	if err != nil {
 		return err
 	}
-	return gone(flux.Source, func(s diagnose.State) bool { return facts.Named(s.Sources, p.name) == nil })
+	return gone(flux.Source, func(s diagnose.State) bool { return kube.Named(s.Sources, p.name) == nil })
 }
 
 func (p *probe) deleteSourceAndBranch(ctx context.Context) error {
@@ -134,7 +133,7 @@ func (p *probe) deleteSourceAndBranch(ctx context.Context) error {
 }
 
 func (p *probe) create(ctx context.Context, object client.Object) error {
-	if err := p.Kube.Create(ctx, object, client.FieldOwner(cluster.Manager)); err != nil {
+	if err := p.Kube.Create(ctx, object, client.FieldOwner(kube.Manager)); err != nil {
 		return fmt.Errorf("creating the probe's objects: %w", err)
 	}
 	return nil

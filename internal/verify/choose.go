@@ -11,12 +11,14 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/fluxstrap/fluxstrap/internal/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/diagnose"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/scan"
 )
@@ -35,10 +37,10 @@ func (p *probe) choose(ctx context.Context) error {
 		return refuse(notGit, passiveFix)
 	case p.Repo.Head.Err != nil:
 		return refuse("the probe cannot be pushed, since the repository cannot be read", "mend that; or "+passiveFix)
-	case p.Repo.As == "":
+	case p.Repo.AuthMethod == "":
 		return refuse("pushing the probe takes a token, and none was found", "set "+p.Config.Provider.TokenVariables()[0]+"; or "+passiveFix)
-	case p.Repo.Push != nil:
-		return refuse(p.Repo.As+" may not push the probe: "+p.Repo.Push.Error(), "give it write access (on GitHub, Contents: read and write); or "+passiveFix)
+	case p.Repo.PushErr != nil:
+		return refuse(string(p.Repo.AuthMethod)+" may not push the probe: "+p.Repo.PushErr.Error(), "give it write access (on GitHub, Contents: read and write); or "+passiveFix)
 	default:
 		if err := p.chooseCommitOrBranch(ctx); err != nil {
 			return err
@@ -46,8 +48,8 @@ func (p *probe) choose(ctx context.Context) error {
 	}
 	lacking, err := p.Kube.MissingPermissions(ctx, p.rights())
 	if len(lacking) > 0 && err == nil {
-		return finding.Refuse(finding.ClusterPermissions.Failf("you lack rights that the %s probe uses", p.Kind).
-			With(cluster.DescribePermissions(lacking)...).Fixf("have them bound to you, in Flux's namespace"))
+		return finding.Refuse(finding.ClusterPermissions.Failf("you do not have all the permissions that the %s probe needs", p.Kind).
+			With(kube.DescribePermissions(lacking)...).Fixf("have them bound to you, in Flux's namespace"))
 	}
 	return err
 }
@@ -58,7 +60,7 @@ func (p *probe) chooseCommitOrBranch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := p.Kube.DryRun(ctx, configMap); cluster.Classify(err) == cluster.Denied {
+	if _, err := p.Kube.DryRun(ctx, configMap); kube.Classify(err) == kube.Denied {
 		return refuse("the cluster would reject the probe's ConfigMap: "+err.Error(), "exempt ConfigMaps labelled "+render.ProbeLabel+"; or "+passiveFix)
 	}
 	if p.Config.Probe == config.BranchProbe {
@@ -66,72 +68,78 @@ func (p *probe) chooseCommitOrBranch(ctx context.Context) error {
 		return nil
 	}
 
-	harm := CommitProbeBlocker(ctx, p.Facts, p.source)
-	if harm == "" {
-		if harm, err = p.wouldNotArrive(ctx); err != nil {
+	blocker := p.CommitProbeBlocker(ctx, p.source)
+	if blocker == "" {
+		if blocker, err = p.wouldNotArrive(ctx); err != nil {
 			return err
 		}
 	}
-	return p.settle(harm, "it takes the path that real commits take")
+	return p.settle(blocker, "it takes the path that real commits take")
 }
 
 // settle takes a commit if it does no harm, and else a branch, unless the user insists on a commit.
-func (p *probe) settle(harm, otherwise string) error {
+func (p *probe) settle(blocker, otherwise string) error {
 	switch {
-	case harm == "":
+	case blocker == "":
 		p.Kind, p.Reason = config.CommitProbe, otherwise
 	case p.Config.Probe == config.CommitProbe || p.Config.NoReconcile:
-		return finding.Refuse(Unsafe(harm))
+		return finding.Refuse(Unsafe(blocker))
 	default:
-		p.Kind, p.Reason = config.BranchProbe, harm
+		p.Kind, p.Reason = config.BranchProbe, blocker
 	}
 	return nil
 }
 
 // Unsafe is the refusal of a commit probe that was asked for.
-func Unsafe(harm string) finding.Finding {
-	return finding.ProbeSafe.Failf("a probe commit is not safe here: %s", harm).Fixf("use --probe branch, which leaves your branch alone")
+func Unsafe(blocker string) finding.Finding {
+	return finding.ProbeSafe.Failf("a probe commit is not safe here: %s", blocker).Fixf("use --probe branch, which leaves your branch alone")
 }
 
 // CommitProbeBlocker says what a commit to the source's branch would break, or why Flux would never see it; empty for nothing.
-func CommitProbeBlocker(ctx context.Context, f *facts.Facts, source *sourcev1.GitRepository) string {
-	if f.Config.PullRequest {
-		return "changes to " + f.Target.Branch + " go through pull requests"
+func (v *Verifier) CommitProbeBlocker(ctx context.Context, source *sourcev1.GitRepository) string {
+	if v.Config.PullRequest {
+		return "changes to " + v.Target.Branch + " go through pull requests"
 	}
-	if !f.Accepts(ctx, source) {
+	if !plan.Trusts(ctx, v.Lookup, source, v.Author) {
 		return "the source verifies signatures, and a commit that it does not trust would stop the sync"
 	}
 	if pin := render.Pin(source); pin != "" {
 		return "the source follows " + pin + ", so it would never see a commit"
 	}
-	message := f.Author.Message(addSubject, "[skip ci]")
-	for _, rule := range f.Repo.Rules.Value {
-		if !rule.Admits(message, f.Author.Signs()) {
-			return fmt.Sprintf("branch %s is protected (%s)", f.Target.Branch, rule.Type)
+	if branch := render.Branch(source); branch != v.Target.Branch {
+		return "the source follows branch " + branch + ", so it would never see a commit on " + v.Target.Branch
+	}
+	message := v.Author.Message(addSubject, "[skip ci]")
+	for _, rule := range v.Repo.Rules.Value {
+		if !rule.Admits(message, v.Author.Signs()) {
+			return fmt.Sprintf("branch %s is protected (%s)", v.Target.Branch, rule.Type)
 		}
 	}
-	if chart := chartByRevision(ctx, f.Kube, source); chart != "" {
-		return chart + " has reconcileStrategy: Revision, so any commit upgrades its release"
-	}
-	return ""
+	return chartByRevision(ctx, v.Kube, source)
 }
 
 // chartByRevision looks among the HelmCharts, which stand in the source's own namespace,
 // and among the HelmReleases too where the caller may, since a new one has no chart yet.
-func chartByRevision(ctx context.Context, kube *cluster.Client, source *sourcev1.GitRepository) string {
+func chartByRevision(ctx context.Context, api *cluster.Client, source *sourcev1.GitRepository) string {
+	const consequence = " has reconcileStrategy: Revision, so any commit upgrades its release"
 	upgrades := func(strategy, kind, namespace, name string) bool {
 		return strategy == sourcev1.ReconcileStrategyRevision && kind == source.Kind && namespace == source.Namespace && name == source.Name
 	}
-	charts, _ := cluster.List[sourcev1.HelmChart](ctx, kube, cluster.Selection{Resource: cluster.FluxResource(sourcev1.HelmChartKind), Namespace: source.Namespace})
+	charts, chartsErr := cluster.List[sourcev1.HelmChart](ctx, api, cluster.Selection{Resource: cluster.FluxResource(sourcev1.HelmChartKind), Namespace: source.Namespace})
 	for _, c := range charts {
 		if upgrades(c.Spec.ReconcileStrategy, c.Spec.SourceRef.Kind, c.Namespace, c.Spec.SourceRef.Name) {
-			return "HelmChart " + c.Name
+			return "HelmChart " + c.Name + consequence
 		}
 	}
-	releases, _ := cluster.List[helmv2.HelmRelease](ctx, kube, cluster.Selection{Resource: cluster.FluxResource(helmv2.HelmReleaseKind)})
+	releases, releasesErr := cluster.List[helmv2.HelmRelease](ctx, api, cluster.Selection{Resource: cluster.FluxResource(helmv2.HelmReleaseKind)})
 	for _, r := range releases {
 		if c := r.Spec.Chart; c != nil && upgrades(c.Spec.ReconcileStrategy, c.Spec.SourceRef.Kind, cmp.Or(c.Spec.SourceRef.Namespace, r.Namespace), c.Spec.SourceRef.Name) {
-			return "HelmRelease " + r.Name
+			return "HelmRelease " + r.Name + consequence
+		}
+	}
+	for _, err := range []error{chartsErr, releasesErr} {
+		if err != nil && !apierrors.IsForbidden(err) {
+			return "a commit might upgrade a chart, and the charts could not be read: " + err.Error()
 		}
 	}
 	return ""
@@ -160,15 +168,15 @@ func (p *probe) wouldNotArrive(ctx context.Context) (string, error) {
 	return "", nil
 }
 
-func (p *probe) rights() []cluster.Permission {
+func (p *probe) rights() []kube.Permission {
 	rights, namespace := diagnose.Permissions(p.root), p.root.Namespace
 	if p.Kind != config.PassiveProbe {
-		rights = slices.Concat(rights, p.lease().Permissions(), cluster.Permissions("", "configmaps", namespace, "list", "watch"))
+		rights = slices.Concat(rights, p.lease().Permissions(), kube.Permissions("", "configmaps", namespace, "list", "watch"))
 	}
 	if p.Kind == config.BranchProbe {
 		rights = slices.Concat(rights,
-			cluster.Permissions(sourcev1.GroupVersion.Group, "gitrepositories", p.source.Namespace, "create", "delete"),
-			cluster.Permissions(kustomizev1.GroupVersion.Group, "kustomizations", namespace, "create", "delete"))
+			kube.Permissions(sourcev1.GroupVersion.Group, "gitrepositories", p.source.Namespace, "create", "delete"),
+			kube.Permissions(kustomizev1.GroupVersion.Group, "kustomizations", namespace, "create", "delete"))
 	}
 	return rights
 }

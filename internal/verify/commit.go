@@ -11,9 +11,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/fluxstrap/fluxstrap/internal/diagnose"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 )
 
@@ -56,7 +56,7 @@ func (p *probe) commit(ctx context.Context) (err error) {
 // send pushes a change, and waits until the cluster has fetched it or something later.
 func (p *probe) send(ctx context.Context, hop string, change gitrepo.Change, what string) (revision string, err error) {
 	state, _ := p.watcher.State()
-	stale := []string{diagnose.Revision(facts.Named(state.Sources, p.source.Name))}
+	stale := []string{diagnose.Revision(kube.Named(state.Sources, p.source.Name))}
 	edits := change.Edits
 	change.Edits = func(parent *gitrepo.Snapshot) (gitrepo.Edits, error) {
 		stale = append(stale, parent.Branch+"@sha1:"+parent.Commit())

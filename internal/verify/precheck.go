@@ -15,11 +15,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/fluxstrap/fluxstrap/internal/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/diagnose"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 )
 
 // precheck fails before the push if the sync is plainly broken, so that no commit is spent on learning it.
@@ -52,7 +52,7 @@ func (p *probe) unhealthy(ctx context.Context) string {
 
 	entries := p.root.Status.Inventory.Entries
 	complaints := make([]string, len(entries))
-	unread := cluster.ForEach(entries, func(i int, entry kustomizev1.ResourceRef) error {
+	unread := kube.ForEach(entries, func(i int, entry kustomizev1.ResourceRef) error {
 		id, err := object.ParseObjMetadata(entry.ID)
 		// Flux's own kinds are in progress whenever they work; the root's verdict covers them.
 		if _, ours := flux.KindOf(id.GroupKind); err != nil || ours {

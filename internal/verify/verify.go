@@ -13,14 +13,17 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/fluxstrap/fluxstrap/internal/clients"
 	"github.com/fluxstrap/fluxstrap/internal/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/diagnose"
-	"github.com/fluxstrap/fluxstrap/internal/facts"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/render"
+	"github.com/fluxstrap/fluxstrap/internal/scan"
+	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
 // Result says which probe ran, why, and how long each hop took.
@@ -30,12 +33,20 @@ type Result struct {
 	Hops   diagnose.Timings `json:"hops"`
 }
 
+// Verifier probes one running install.
+type Verifier struct {
+	clients.Set
+	*state.State
+	Config *config.Config
+	Lookup scan.Lookup
+}
+
 // probe is one run's probe of one install.
 type probe struct {
-	*facts.Facts
+	*Verifier
 	Result
 	root   *kustomizev1.Kustomization
-	source *cluster.Source
+	source *kube.Source
 	sync   diagnose.Sync
 	layout render.Layout
 	head   *gitrepo.Snapshot
@@ -46,22 +57,23 @@ type probe struct {
 	configMaps *cluster.Mirror[corev1.ConfigMap]
 }
 
-func newProbe(f *facts.Facts, head *gitrepo.Snapshot) *probe {
-	root := f.Install.Root
+func newProbe(v *Verifier) *probe {
+	root := v.Install.Root
 	return &probe{
-		Facts: f, root: root, source: f.Install.Source, sync: diagnose.SyncOf(root), head: head,
+		Verifier: v, root: root, source: v.Install.Source, sync: diagnose.SyncOf(root), head: v.Repo.Head.Value,
 		layout: render.Layout{Path: render.Path(root), Namespace: root.Namespace},
 		name:   render.ProbeName(root), nonce: "n" + strings.ToLower(rand.Text()),
 	}
 }
 
-// Run probes the install, whose branch was last seen at head. It returns a
-// *finding.Refusal, having changed nothing, if the probe asked for is unsafe or impossible.
-func Run(ctx context.Context, f *facts.Facts, head *gitrepo.Snapshot) (Result, error) {
+// Run probes the install. It returns a *finding.Refusal,
+// having changed nothing, if the probe asked for is unsafe or impossible.
+func (v *Verifier) Run(ctx context.Context) (Result, error) {
 	ctx, cancel := context.WithCancel(ctx) // ends the watches
 	defer cancel()
-	p := newProbe(f, head)
-	p.watcher = diagnose.Watch(ctx, f, p.root)
+	p := newProbe(v)
+	p.watcher = diagnose.Watch(ctx, v.Set, p.root)
+	p.watcher.Autoscaled = v.Cluster.Autoscaler != ""
 
 	if err := p.choose(ctx); err != nil {
 		return Result{}, err
@@ -77,7 +89,7 @@ func Run(ctx context.Context, f *facts.Facts, head *gitrepo.Snapshot) (Result, e
 	p.configMaps = diagnose.Mirror[corev1.ConfigMap](ctx, p.watcher, cluster.Selection{
 		Resource: cluster.Resource("", "configmaps"), Namespace: p.root.Namespace, Labels: render.ProbeLabel,
 	})
-	err := f.Kube.Hold(ctx, p.lease(), f.Config.Timeout, f.Progress, func(ctx context.Context, waited bool) error {
+	err := v.Kube.Hold(ctx, p.lease(), v.Config.Timeout, v.Progress, func(ctx context.Context, waited bool) error {
 		if waited || p.branchLeft() {
 			if err := p.clearBranch(ctx); err != nil {
 				return err
@@ -97,12 +109,12 @@ func Run(ctx context.Context, f *facts.Facts, head *gitrepo.Snapshot) (Result, e
 }
 
 // Unfinished reports whether a killed run left a probe of this install in Git or in the cluster.
-func Unfinished(f *facts.Facts, head *gitrepo.Snapshot) bool {
-	if f.Install.Root == nil {
+func (v *Verifier) Unfinished() bool {
+	if v.Install.Root == nil {
 		return false
 	}
-	p := newProbe(f, head)
-	return p.branchLeft() || head.Has(p.layout.File(p.name+".yaml"))
+	p := newProbe(v)
+	return p.branchLeft() || p.head.Has(p.layout.File(p.name+".yaml"))
 }
 
 func (p *probe) lease() cluster.Lease {

@@ -110,11 +110,12 @@ func TestFromEdgeToProductionAndBack(t *testing.T) {
 		w.commit(nil, "apps")
 	})
 	w.step("back at edge, Git and the Deployments are as they first were", func(w *world) {
-		w.install("-f", edge).probed("commit")
+		w.install("-f", edge).probed("commit").finds("warn", "plan.leftover", "delete secret cluster-secrets")
 		w.expect(maps.Equal(tree, w.files()), "the first tree, but saw %v and\n%s", slices.Sorted(maps.Keys(w.files())), w.files()[folder+"kustomization.yaml"])
 		w.expect(reflect.DeepEqual(source0, w.deployment("source-controller").Spec), "source-controller's first spec, but saw %v", w.deployment("source-controller").Spec)
 		w.expect(reflect.DeepEqual(kustomize0, w.deployment("kustomize-controller").Spec), "kustomize-controller's first spec, but saw %v", w.deployment("kustomize-controller").Spec)
-		w.expect(w.get(controller("source-controller-tenants")) == nil && len(w.repo.Hooks()) == 0 && w.get(secret("cluster-secrets")) == nil && w.get(secret("fluxstrap-webhook")) == nil, "no shard, hook or Secret")
+		w.expect(w.get(controller("source-controller-tenants")) == nil && len(w.repo.Hooks()) == 0 && w.get(secret("fluxstrap-webhook")) == nil, "no shard, and no hook with its Secret")
+		w.expect(w.secretValue(secret("cluster-secrets"), "db_password") == "planted-password", "the user's Secret to stay")
 		w.expect(strings.Contains(w.field(secret("sops-age"), "data"), ".agekey"), "the age key to stay")
 	})
 }

@@ -1,0 +1,24 @@
+// Package clients bundles the connections of one run, for the stages that write or wait.
+package clients
+
+import (
+	"time"
+
+	"github.com/fluxstrap/fluxstrap/internal/cluster"
+	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/forge"
+	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+)
+
+// Set is the connections to one cluster and one repository.
+type Set struct {
+	// Kube is nil if the cluster was not reached.
+	Kube *cluster.Client
+	// Git is nil if no repository may be asked. Forge is nil then too, and for a Git host with no API.
+	Git   *gitrepo.Remote
+	Forge forge.Forge
+
+	Progress finding.Progress
+	// Timeout limits each wait.
+	Timeout time.Duration
+}

@@ -1,0 +1,148 @@
+package plan
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/fluxcd/cli-utils/pkg/object"
+	ssautils "github.com/fluxcd/pkg/ssa/utils"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/scan"
+	"github.com/fluxstrap/fluxstrap/internal/state"
+)
+
+// Evidence is what the checks need to know about a plan, and cannot read themselves.
+type Evidence struct {
+	// FailedReads are the errors of reads that the plan depends on.
+	FailedReads []error
+	// MissingPermissions are those that the steps need and the user does not have.
+	MissingPermissions state.Observed[[]kube.Permission]
+	// Flux has the dry runs of Flux's changed objects and of their pods.
+	Flux []DryRun
+	// Root has the dry runs of the user's objects in the cluster's path.
+	Root []DryRun
+	// PodsUntried says that some pods cannot be tried until their namespace, quota and ServiceAccount exist.
+	PodsUntried bool
+	// Untrusted says that the source verifies signatures, and would not accept the commit's.
+	Untrusted     bool
+	Undecryptable []Undecryptable
+	// WebhooksErr is why the repository's webhooks could not be listed.
+	WebhooksErr error
+}
+
+// DryRun is the API server's answer for one object.
+type DryRun struct {
+	scan.Object
+	Err error
+}
+
+// askServer tries the plan with access reviews and dry runs.
+func (p *planner) askServer(ctx context.Context) {
+	if p.state.Cluster.Err != nil {
+		return
+	}
+	var reviews sync.WaitGroup
+	defer reviews.Wait()
+	reviews.Go(func() { p.askPermissions(ctx) })
+
+	e := &p.Evidence
+	if p.Commits() {
+		trusts := func(source *kube.Source) bool { return Trusts(ctx, p.lookup, source, p.state.Author) }
+		e.Untrusted = !trusts(p.Source) || p.state.Install.FromGit() && !trusts(p.state.Install.Source)
+	}
+	for _, o := range p.Changed() {
+		e.Flux = append(e.Flux, DryRun{scan.Object{Unstructured: o.Unstructured}, o.Rejection})
+	}
+	pods := p.newPods()
+	tried := slices.Concat(pods, p.unappliedObjects())
+	_ = kube.ForEach(tried, func(i int, d DryRun) error {
+		tried[i].Err = p.dryRun(ctx, d.Unstructured)
+		return nil
+	})
+	e.Flux, e.Root = append(e.Flux, tried[:len(pods)]...), tried[len(pods):]
+}
+
+func (p *planner) askPermissions(ctx context.Context) {
+	if p.state.Cluster.Err == nil {
+		needed := append(p.Steps.Permissions(), kube.Permissions("", "secrets", p.Layout.Namespace, "get")...)
+		p.Evidence.MissingPermissions = state.Of(p.read.MissingPermissions(ctx, needed))
+	}
+}
+
+func (p *planner) dryRun(ctx context.Context, object *unstructured.Unstructured) error {
+	_, err := p.read.DryRun(ctx, object)
+	if kube.Classify(err) != kube.Malformed {
+		return err
+	}
+	// It may only conflict with fields that Flux would remove, so it is tried again under Flux's field manager.
+	live, _ := p.read.Object(ctx, object.GroupVersionKind(), object.GetNamespace(), object.GetName())
+	if live == nil {
+		return err
+	}
+	object = object.DeepCopy()
+	kube.InheritOwnerLabels(object, live)
+	_, err = p.read.DryRun(ctx, object)
+	return err
+}
+
+// newPods returns a pod of each changed Deployment for which admission would give a true answer.
+func (p *planner) newPods() (pods []DryRun) {
+	changed := p.Changed()
+	missing := func(kind, name string) bool {
+		return slices.ContainsFunc(changed, func(o *Object) bool {
+			return o.Action == Create && o.GetKind() == kind && (name == "" || o.GetName() == name)
+		})
+	}
+	for _, d := range kube.AllAs[appsv1.Deployment](unwrap(changed), "Deployment") {
+		pod := &corev1.Pod{ObjectMeta: d.Spec.Template.ObjectMeta, Spec: d.Spec.Template.Spec}
+		pod.APIVersion, pod.Kind, pod.Name, pod.Namespace = "v1", "Pod", d.Name, d.Namespace
+		if missing("Namespace", "") || missing("ResourceQuota", "") || missing("ServiceAccount", pod.Spec.ServiceAccountName) {
+			p.Evidence.PodsUntried = true
+		} else if fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(pod); err == nil {
+			pods = append(pods, DryRun{Object: scan.Object{Unstructured: &unstructured.Unstructured{Object: fields}}})
+		}
+	}
+	return pods
+}
+
+// unappliedObjects returns the user's objects in the root path that Flux has not yet applied from this commit.
+// Secrets are left out, because an error would quote them.
+func (p *planner) unappliedObjects() (untried []DryRun) {
+	if p.Tree == nil {
+		return nil
+	}
+	applied := map[string]bool{}
+	root, head := p.state.Install.RootOrDefault(), p.Commit.Base.Commit()
+	if root.Status.Inventory != nil && head != "" && strings.HasSuffix(root.Status.LastAppliedRevision, head) {
+		for _, entry := range root.Status.Inventory.Entries {
+			applied[entry.ID] = true
+		}
+	}
+	for _, o := range p.Tree.Root.Objects {
+		skipped := o.Encrypted || ssautils.IsSecret(o.Unstructured) || kube.IsIgnoredByFlux(o.Unstructured) || p.isFlux(o)
+		if !skipped && !applied[object.UnstructuredToObjMetadata(o.Unstructured).String()] {
+			untried = append(untried, DryRun{Object: o})
+		}
+	}
+	return untried
+}
+
+// Trusts reports whether a source would accept the author's commits: it checks no signatures, or it has their key.
+func Trusts(ctx context.Context, lookup scan.Lookup, source *kube.Source, author gitrepo.Author) bool {
+	verification := source.Spec.Verification
+	if verification == nil {
+		return true
+	}
+	// Keys that cannot be read trust nobody, which stops the commit.
+	keys, _, _ := lookup(ctx, scan.Ref{Kind: "Secret", Namespace: source.Namespace, Name: verification.SecretRef.Name})
+	return author.TrustedBy(slices.Collect(maps.Values(keys))...)
+}

@@ -1,0 +1,71 @@
+package plan
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/forge"
+	"github.com/fluxstrap/fluxstrap/internal/render"
+	"github.com/fluxstrap/fluxstrap/internal/secret"
+	"github.com/fluxstrap/fluxstrap/internal/step"
+)
+
+// repositoryWrites creates the repository before the steps for its key, and changes its settings after them.
+func (p *planner) repositoryWrites(forKey []step.Step) []step.Step {
+	cfg, repo, r := p.cfg, p.state.Target.Repo, &p.state.Repo
+	steps := forKey
+	switch {
+	case r.Missing:
+		steps = slices.Insert(steps, 0, step.CreateRepository(repo, cfg.Personal, cfg.Private == nil || *cfg.Private))
+	case r.Info.Err != nil:
+		return steps
+	case cfg.Reconcile && cfg.Private != nil && *cfg.Private != r.Info.Value.Private:
+		steps = append(steps, step.SetVisibility(repo, *cfg.Private))
+	}
+	for _, team := range cfg.Teams {
+		name, permission, _ := strings.Cut(team, ":")
+		permission = cmp.Or(permission, "maintain")
+		has := r.Teams[name]
+		if has.Err != nil && !errors.Is(has.Err, forge.ErrNotFound) { // a grant could lower the team's access
+			p.note(finding.RepoAccess.Unknownf("could not read the access of team %s, so it is not changed: %v", name, has.Err))
+		} else if has.Value == "" || cfg.Reconcile && has.Value != permission {
+			steps = append(steps, step.GrantTeam(forge.Grant{Team: name, Permission: permission}))
+		}
+	}
+	return steps
+}
+
+// webhookWrites registers the cluster's Receiver at the address, or removes it if the address is empty.
+// This cluster's hooks are known by their path, which comes from its own token.
+func (p *planner) webhookWrites(ctx context.Context, address string) (steps []step.Step) {
+	if p.state.Repo.Head.Err != nil || !p.state.Repo.HasAPI {
+		return nil
+	}
+	token := p.stored(ctx, p.secretRef(render.WebhookName))["token"]
+	if token == "" {
+		return nil
+	}
+	var hooks []forge.Hook
+	if !p.state.Repo.Missing {
+		hooks, p.Evidence.WebhooksErr = p.read.Hooks(ctx)
+	}
+	path := render.WebhookPath(token, p.Layout.Namespace)
+	wanted := forge.Hook{Secret: secret.Value(token)}
+	wanted.Config.URL = strings.TrimSuffix(address, "/") + path
+	isWanted := func(h forge.Hook) bool { return h.Config == wanted.Config }
+
+	// The new hook comes before the old one is removed, so that no push is missed.
+	if address != "" && p.Evidence.WebhooksErr == nil && !slices.ContainsFunc(hooks, isWanted) {
+		steps = append(steps, step.AddWebhook(wanted))
+	}
+	for _, hook := range hooks {
+		if strings.HasSuffix(hook.Config.URL, path) && !isWanted(hook) {
+			steps = append(steps, step.DeleteWebhook(hook))
+		}
+	}
+	return steps
+}

@@ -1,0 +1,126 @@
+package plan
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	ssautils "github.com/fluxcd/pkg/ssa/utils"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/creds"
+	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/state"
+	"github.com/fluxstrap/fluxstrap/internal/step"
+)
+
+// Removal says what an uninstall removes besides Flux and its credential.
+type Removal struct{ Files, Namespace bool }
+
+// ForUninstall plans the removal of Flux, in the one order that leaves the workloads.
+//
+// A controller that still runs when its objects are deleted prunes what they applied, so each step is
+// confirmed before the next. flux2's pkg/uninstall is not used: it ignores failed lists, and never waits.
+func ForUninstall(ctx context.Context, cfg *config.Config, s *state.State, read Reader, also Removal) (*Plan, error) {
+	p := newPlanner(cfg, s, read)
+	p.Kind = Uninstall
+	if s.Cluster.Err != nil || s.Install.Err != nil {
+		return p.Plan, nil
+	}
+	p.failedRead(cmp.Or(s.Cluster.Parts.Err, s.Cluster.Objects.Err))
+	add := func(steps ...step.Step) { p.Steps.Add(step.Cleanup, steps...) }
+
+	deployments, rest := kube.OfKind(s.Cluster.Parts.Value, "Deployment")
+	crds, rest := kube.OfKind(rest, "CustomResourceDefinition")
+	if root := s.Install.Root; root != nil && !root.Spec.Suspend && deployments != nil {
+		add(step.Suspend(root))
+	}
+	// An apply that is running could bring the others back, so kustomize-controller and its shards stop first.
+	applies := func(d *unstructured.Unstructured) bool { return flux.ControllerOf(d.GetName()) == flux.Kustomize }
+	add(step.PointOfNoReturn(), step.StopControllers(where(deployments, applies)))
+	add(step.StopControllers(slices.DeleteFunc(deployments, applies)), step.AwaitNoControllers(p.Layout.Namespace))
+	add(step.DeleteCRDs(crds, s.Cluster.Objects.Value), step.Delete("the rest of Flux's objects", rest))
+	add(p.webhookWrites(ctx, "")...)
+	add(p.removeCredential(ctx, also.Namespace)...)
+	if also.Namespace && s.Cluster.Namespace.Value != nil {
+		add(p.removeNamespace(ctx))
+	}
+	if also.Files && s.Repo.Head.Err == nil && s.Target.Path != "" {
+		edits, err := p.removeFiles(p.Commit.Base)
+		if err != nil {
+			return nil, err
+		}
+		p.Commit.Edits, p.Commit.Redo, p.Commit.Subject = edits, p.removeFiles, "Remove Flux"
+		add(step.Push(p.Commit))
+	}
+	p.askPermissions(ctx)
+	return p.Plan, nil
+}
+
+// removeCredential deletes the Secret only together with its key: without it, no later run could tell which key it was.
+func (p *planner) removeCredential(ctx context.Context, withNamespace bool) (steps []step.Step) {
+	name := cmp.Or(p.cfg.SecretName, p.state.Install.SecretName(), "flux-system")
+	keys, current := p.state.Repo.Keys, p.storedCredential(ctx, name, "")
+	p.Credential.Retire = creds.Owned(keys.Value, p.keyOwner(name), current)
+	for _, key := range p.Credential.Retire {
+		steps = append(steps, step.DeleteKey(key, ""))
+	}
+	stays := func(name, why string) {
+		if !withNamespace {
+			p.noteLeftover(p.secretRef(name), why)
+		}
+	}
+	if pending := state.PendingName(name); p.storedCredential(ctx, pending, "").Secret.Value != nil {
+		stays(pending, "it contains a private key that was waiting to be registered")
+	}
+
+	stored := current.Secret.Value
+	hasLogin := current.Key == nil && creds.Holds(stored, config.Token) || creds.Holds(stored, config.GitHubApp)
+	switch {
+	case stored == nil:
+	case creds.Supplied(current):
+		stays(name, "it contains a private key that you supplied or registered, which stays on the Git host too")
+	case stored.Labels[flux.OwnerNameLabel] != "":
+		stays(name, "Flux applied it from Git")
+	case hasLogin, len(steps) > 0:
+		return append(steps, step.DeleteSecret(stored))
+	case current.Key != nil && keys.Err != nil:
+		p.note(finding.CredentialStale.
+			Warnf("the deploy key and Secret %s stay, since the repository's keys cannot be listed: %v", name, keys.Err).
+			Fixf("run again with --repo and an admin's token"))
+	case current.Key != nil && len(p.state.Cluster.Parts.Value) == 0: // an earlier run stopped after deleting the key
+		return append(steps, step.DeleteSecret(stored))
+	default:
+		stays(name, "its credential is not a deploy key of this repository")
+	}
+	return steps
+}
+
+// removeNamespace lists what is deleted with the namespace, except what an earlier step deletes.
+func (p *planner) removeNamespace(ctx context.Context) step.Step {
+	namespace := kube.New(corev1.SchemeGroupVersion.WithKind("Namespace"), "", p.Layout.Namespace)
+	contents, err := p.read.InNamespace(ctx, namespace.GetName())
+	if err != nil {
+		p.note(finding.PlanDeletes.Unknownf("not everything in namespace %s could be listed: %v", namespace.GetName(), err))
+	}
+	s, listed := step.Delete("namespace "+namespace.GetName(), []*unstructured.Unstructured{namespace}), p.Steps.Changes()
+	s.Changes[0].Details = []string{"with all that it contains"}
+	for _, o := range contents {
+		name := ssautils.FmtUnstructured(o)
+		if !kube.IsGenerated(o) && !slices.ContainsFunc(listed, func(c step.Change) bool { return c.Subject == name }) {
+			s.Changes[0].Details = append(s.Changes[0].Details, name)
+		}
+	}
+	return s
+}
+
+func (p *planner) removeFiles(head *gitrepo.Snapshot) (gitrepo.Edits, error) {
+	folder := p.Layout.Edit(head)
+	folder.RemoveAll()
+	return folder.Edits()
+}

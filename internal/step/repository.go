@@ -1,0 +1,98 @@
+package step
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/forge"
+)
+
+// The steps that change a repository's settings on the Git host.
+
+func onHost(action, format string, args ...any) []Change {
+	return []Change{{Place: OnGitHost, Action: action, Subject: fmt.Sprintf(format, args...)}}
+}
+
+// refusal turns a rejection by the Git host into a finding. Any other error stays an error.
+func refusal(err error, f finding.Finding) error {
+	if err == nil {
+		return nil
+	}
+	if answer, ok := errors.AsType[*forge.Error](err); ok {
+		return finding.Refuse(f.With(answer.Message))
+	}
+	return fmt.Errorf("%s: %w", f.Summary, err)
+}
+
+// wrap adds the action to an error, if there is one.
+func wrap(err error, format string, args ...any) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), err)
+}
+
+// CreateRepository creates the repository.
+func CreateRepository(repo config.Repo, personal, private bool) Step {
+	failed := finding.RepoAccess.Failf("%s could not be created", repo).
+		Fixf("the token needs Administration: read and write on all of the owner's repositories; " +
+			"if the name is taken, it needs to be granted that one")
+	return Step{
+		Changes: onHost("create", "the repository"),
+		Done:    "created " + repo.String(),
+		Do: func(ctx context.Context, r *Run) error {
+			return refusal(r.Forge.Create(ctx, personal, private), failed)
+		},
+	}
+}
+
+// SetVisibility makes the repository private or public.
+func SetVisibility(repo config.Repo, private bool) Step {
+	return Step{
+		Changes: onHost("update", "the repository, to private: %t", private),
+		Done:    fmt.Sprintf("set private to %t on %s", private, repo),
+		Do: func(ctx context.Context, r *Run) error {
+			return wrap(r.Forge.SetPrivate(ctx, private), "changing the visibility of %s", repo)
+		},
+	}
+}
+
+// GrantTeam gives a team access. As with the flux CLI, a failure does not stop the run.
+func GrantTeam(grant forge.Grant) Step {
+	return Step{
+		Changes: onHost("grant", "%s to team %s", grant.Permission, grant.Team),
+		Done:    fmt.Sprintf("gave team %s %s access", grant.Team, grant.Permission),
+		Do: func(ctx context.Context, r *Run) error {
+			if err := r.Forge.Grant(ctx, grant); err != nil {
+				r.Progress.Notef("could not give team %s access: %v", grant.Team, err)
+				return errUnchanged
+			}
+			return nil
+		},
+	}
+}
+
+// AddWebhook registers a webhook.
+func AddWebhook(hook forge.Hook) Step {
+	return Step{
+		Changes: onHost("create", "a webhook to %s", hook.Config.URL),
+		Done:    "added the webhook",
+		Do: func(ctx context.Context, r *Run) error {
+			return wrap(r.Forge.AddHook(ctx, hook), "adding the webhook, which needs Webhooks: read and write")
+		},
+	}
+}
+
+// DeleteWebhook removes a webhook.
+func DeleteWebhook(hook forge.Hook) Step {
+	return Step{
+		Changes: onHost("delete", "the webhook to %s", hook.Config.URL),
+		Done:    "deleted the old webhook",
+		Do: func(ctx context.Context, r *Run) error {
+			return wrap(r.Forge.DeleteHook(ctx, hook), "deleting the old webhook")
+		},
+	}
+}
