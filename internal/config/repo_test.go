@@ -36,7 +36,8 @@ func TestParseRepo(t *testing.T) {
 func TestOnlyWhatABrowserAddsIsCutFromTheURL(t *testing.T) {
 	const base = "https://git.example/acme/fleet"
 	for _, text := range []string{
-		base + "/blob/main/a.yaml#L3", base + "/src/branch/main/clusters", base + "/pulls?q=is%3Aopen", base + "/pull/7",
+		base + "/blob/main/a.yaml#L3", base + "/src/branch/main/clusters", base + "/pulls?q=is%3Aopen",
+		base + "/pull/7",
 		base + "/settings/keys", base + "/commits/main/", "git.example/acme/fleet/actions",
 		"git+ssh://git@git.example/acme/fleet", "SSH://git.example/acme/fleet.git/",
 	} {

@@ -30,7 +30,7 @@ var ErrLimit = errors.New("exceeds a limit of fluxstrap")
 // anchorPattern matches the start of every anchor. The zero byte is there for UTF-16, which the parser also reads.
 var anchorPattern = regexp.MustCompile(`&[\w\x00-]`)
 
-// CheckYAML returns an error that starts with name if data exceeds a limit. Otherwise it returns the number of objects.
+// CheckYAML returns an error that starts with name if data exceeds a limit. Otherwise it counts the objects.
 // It does not report syntax errors: the parser that runs next does.
 //
 // kustomize 5.8 expands aliases with no limit. The guard in yaml 3.0 is not enough to protect it: that guard ignores

@@ -31,19 +31,23 @@ func nestedLists(depth int) string { return strings.Repeat("[", depth) + strings
 func TestYAMLPastALimitIsRefused(t *testing.T) {
 	longValue := "a: &a " + strings.Repeat("x", 1<<20) + "\n"
 	for name, c := range map[string]struct{ text, want string }{
-		"nested aliases":           {nestedAliases(8), "aliases expand"},
-		"after a duplicate key":    {"k: 1\nk: 2\n" + nestedAliases(8), "aliases expand"},
-		"after a syntax error":     {"a: &b [*\n---\n" + nestedAliases(8), "aliases expand"},
-		"with Windows line ends":   {strings.ReplaceAll("a: b\n---\n"+nestedAliases(8), "\n", "\r\n"), "aliases expand"},
-		"in UTF-16":                {inUTF16(nestedAliases(8)), "aliases expand"},
-		"spread over documents":    {strings.Repeat(nestedAliases(4)+"---\n", 1000), "aliases expand"},
-		"aliases of a long value":  {longValue + "b: [" + strings.Repeat("*a,", 17) + "]", "aliases expand"},
-		"an alias inside itself":   {"a: &a [*a]\n#" + strings.Repeat("x", 1000), "levels deep"},
-		"a merge of itself":        {"a: &a {<<: *a}", "aliases expand"},
-		"nested brackets":          {nestedLists(maxDepth + 1), "levels deep"},
-		"nested block lists":       {strings.Repeat("- ", maxDepth) + "x", "levels deep"},
-		"too many documents":       {strings.Repeat("---\nkind: A\n", MaxObjects+1), "more than 100000 objects"},
-		"too many items in a List": {"items:\n" + strings.Repeat("- kind: A\n", MaxObjects+1), "more than 100000 objects"},
+		"nested aliases":        {nestedAliases(8), "aliases expand"},
+		"after a duplicate key": {"k: 1\nk: 2\n" + nestedAliases(8), "aliases expand"},
+		"after a syntax error":  {"a: &b [*\n---\n" + nestedAliases(8), "aliases expand"},
+		"with Windows line ends": {
+			strings.ReplaceAll("a: b\n---\n"+nestedAliases(8), "\n", "\r\n"), "aliases expand",
+		},
+		"in UTF-16":               {inUTF16(nestedAliases(8)), "aliases expand"},
+		"spread over documents":   {strings.Repeat(nestedAliases(4)+"---\n", 1000), "aliases expand"},
+		"aliases of a long value": {longValue + "b: [" + strings.Repeat("*a,", 17) + "]", "aliases expand"},
+		"an alias inside itself":  {"a: &a [*a]\n#" + strings.Repeat("x", 1000), "levels deep"},
+		"a merge of itself":       {"a: &a {<<: *a}", "aliases expand"},
+		"nested brackets":         {nestedLists(maxDepth + 1), "levels deep"},
+		"nested block lists":      {strings.Repeat("- ", maxDepth) + "x", "levels deep"},
+		"too many documents":      {strings.Repeat("---\nkind: A\n", MaxObjects+1), "more than 100000 objects"},
+		"too many items in a List": {
+			"items:\n" + strings.Repeat("- kind: A\n", MaxObjects+1), "more than 100000 objects",
+		},
 	} {
 		_, err := CheckYAML("apps/a.yaml", []byte(c.text))
 		if !errors.Is(err, ErrLimit) {

@@ -29,7 +29,9 @@ func placesForYAML(value string) map[string]struct {
 	thing := func(spec string) string { return object("example.com/v1", "Thing", "a", "spec: "+spec) }
 	plugin := func(kind, fields string) string { return object("builtin", kind, "plugin", fields) }
 	listing := func(entries, otherContent string) repo {
-		return repo{kustomization: "resources: [a.yaml]\n" + entries, "cluster/a.yaml": thing("{}"), other: otherContent}
+		return repo{
+			kustomization: "resources: [a.yaml]\n" + entries, "cluster/a.yaml": thing("{}"), other: otherContent,
+		}
 	}
 	manifest := thing(value)
 	patch := strconv.Quote(manifest)
@@ -50,9 +52,11 @@ func placesForYAML(value string) map[string]struct {
 		"a resource beside a remote base": {
 			repo{kustomization: "resources: ['https://git.test/base', other.yaml]", other: manifest}, other,
 		},
-		"a patch file":      {listing("patches: [{path: other.yaml}]", manifest), other},
-		"an inline patch":   {listing("patches: [{patch: "+patch+"}]", ""), kustomization},
-		"an escaped anchor": {listing("patches: [{patch: "+strings.ReplaceAll(patch, "&", `\x26`)+"}]", ""), kustomization},
+		"a patch file":    {listing("patches: [{path: other.yaml}]", manifest), other},
+		"an inline patch": {listing("patches: [{patch: "+patch+"}]", ""), kustomization},
+		"an escaped anchor": {
+			listing("patches: [{patch: "+strings.ReplaceAll(patch, "&", `\x26`)+"}]", ""), kustomization,
+		},
 		"an inline JSON patch": {
 			listing("patchesJson6902: [{target: {name: a}, patch: "+operations+"}]", ""), kustomization,
 		},
@@ -64,9 +68,14 @@ func placesForYAML(value string) map[string]struct {
 		"a transformer's patch":   {fromFile("PatchTransformer", "patch: "+patch), other},
 		"a transformer's patches": {fromFile("PatchStrategicMergeTransformer", "patches: "+patch), other},
 		"a transformer's paths":   {fromFile("PatchStrategicMergeTransformer", "paths: ["+patch+"]"), other},
-		"a transformer's jsonOp":  {fromFile("PatchJson6902Transformer", "target: {name: a}\njsonOp: "+operations), other},
+		"a transformer's jsonOp": {
+			fromFile("PatchJson6902Transformer", "target: {name: a}\njsonOp: "+operations), other,
+		},
 		"a patch in a Flux Kustomization": {
-			repo{"cluster/apps.yaml": flux("apps", "./apps", "patches: [{patch: "+patch+"}]"), "apps/a.yaml": thing("{}")},
+			repo{
+				"cluster/apps.yaml": flux("apps", "./apps", "patches: [{patch: "+patch+"}]"),
+				"apps/a.yaml":       thing("{}"),
+			},
 			"spec.patches[0] of the Kustomization for apps",
 		},
 		"a substituted variable": {
