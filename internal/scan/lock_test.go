@@ -1,6 +1,9 @@
 package scan
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -20,9 +23,14 @@ kind: Deployment
 metadata: {name: source-controller}
 spec: {template: {spec: {containers: [{name: manager, args: [a, b, c, d, e, f, g]}]}}}
 `
+	// kustomize reads the schema only for a kind that is not built in.
+	var custom string
+	for i := range 30 {
+		custom += object("example.com/v1", "Thing", fmt.Sprint("thing-", i), "")
+	}
 	dir := t.TempDir()
 	err := os.CopyFS(dir, fstest.MapFS{
-		"rbac.yaml":              {Data: []byte("{apiVersion: v1, kind: ServiceAccount, metadata: {name: tiny}}")},
+		"rbac.yaml":              {Data: []byte(custom)},
 		"source-controller.yaml": {Data: []byte(controller)},
 	})
 	if err != nil {
@@ -38,20 +46,27 @@ spec: {template: {spec: {containers: [{name: manager, args: [a, b, c, d, e, f, g
 		"cluster/a.yaml":             configMap("a", ""),
 	}
 
+	scanning, stop := context.WithCancel(t.Context())
+	var generator errgroup.Group
+	generator.Go(func() error {
+		for {
+			generated, err := manifests.Generate(t.Context(), wanted)
+			if err != nil || !strings.Contains(generated, "namespace: flux-system") {
+				return errors.Join(fmt.Errorf("the generator returned %q", generated), err)
+			}
+			if scanning.Err() != nil {
+				return nil
+			}
+		}
+	})
 	for range 3 {
-		var generated string
-		var generator errgroup.Group
-		generator.Go(func() (err error) {
-			generated, err = manifests.Generate(t.Context(), wanted)
-			return err
-		})
 		objects, err := Folder(files, "cluster")
 		if err != nil || names(objects) != "a" {
 			t.Errorf("the scan built %q, with the error %v", names(objects), err)
 		}
-		err = generator.Wait()
-		if err != nil || !strings.Contains(generated, "namespace: flux-system") {
-			t.Errorf("the generator returned %q, with the error %v", generated, err)
-		}
+	}
+	stop()
+	if err := generator.Wait(); err != nil {
+		t.Error(err)
 	}
 }
