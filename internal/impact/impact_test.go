@@ -230,7 +230,7 @@ func TestNamespacesCRDsAndHelmReleases(t *testing.T) {
 	widget := manifest("example.com/v1", "Widget", "w")
 	release := func(name string, fields ...string) string {
 		return manifest("helm.toolkit.fluxcd.io/v2", "HelmRelease", name, fields...) +
-			inventory("flux_a__ConfigMap", "flux_kept__ConfigMap", "_widgets_apiextensions.k8s.io_CustomResourceDefinition")
+			inventory("flux_a__ConfigMap", "flux_kept__ConfigMap", "_widgets_"+crdKind.Group+"_"+crdKind.Kind)
 	}
 	chart := cm("a") + cm("kept", "annotations: {helm.sh/resource-policy: keep}") + crd + widget
 	remove := files{"root": empty}
