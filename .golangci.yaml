@@ -10,49 +10,64 @@ linters:
       forbid:
         - pattern: ^(fmt\.Print.*|println|os\.Exit)$
           msg: only report prints, and only main exits
-    # The layers of docs/architecture.md. Each may import those below it, and stages do not import one another.
+    # The layers of docs/architecture.md. A package may import only the layers below its own.
     depguard:
       rules:
         base:
-          files: ["**/internal/config/**", "**/internal/finding/**", "**/internal/flux/**", "**/internal/secret/**"]
+          files:
+            - "**/internal/config/**"
+            - "**/internal/finding/**"
+            - "**/internal/flux/**"
+            - "**/internal/kube/**"
+            - "**/internal/secret/**"
           list-mode: lax
           deny: &internal [{pkg: github.com/fluxstrap/fluxstrap/internal, desc: it is not below this package's layer}]
           allow:
             - &config github.com/fluxstrap/fluxstrap/internal/config
             - &finding github.com/fluxstrap/fluxstrap/internal/finding
             - &flux github.com/fluxstrap/fluxstrap/internal/flux
+            - &kube github.com/fluxstrap/fluxstrap/internal/kube
             - &secret github.com/fluxstrap/fluxstrap/internal/secret
-        edges:
-          files: ["**/internal/cluster/**", "**/internal/gitrepo/**", "**/internal/forge/**", "**/internal/release/**"]
+        outside-systems:
+          files:
+            - "**/internal/cluster/**"
+            - "**/internal/forge/**"
+            - "**/internal/gitrepo/**"
+            - "**/internal/release/**"
           list-mode: lax
           deny: *internal
-          allow: [*config, *finding, *flux, *secret]
-        knowledge:
-          files: ["**/internal/facts/**", "**/internal/render/**", "**/internal/scan/**", "**/internal/placement/**"]
-          deny:
-            - &app {pkg: github.com/fluxstrap/fluxstrap/internal/app, desc: it is not below this package's layer}
-            - &report {pkg: github.com/fluxstrap/fluxstrap/internal/report, desc: it is not below this package's layer}
-            - &preflight {pkg: github.com/fluxstrap/fluxstrap/internal/preflight, desc: only app and report use a stage}
-            - &bootstrap {pkg: github.com/fluxstrap/fluxstrap/internal/bootstrap, desc: only app and report use a stage}
-            - &verify {pkg: github.com/fluxstrap/fluxstrap/internal/verify, desc: only app and report use a stage}
-            - &teardown {pkg: github.com/fluxstrap/fluxstrap/internal/teardown, desc: only app and report use a stage}
-            - &review {pkg: github.com/fluxstrap/fluxstrap/internal/review, desc: only app and report use a stage}
-            - {pkg: github.com/fluxstrap/fluxstrap/internal/plan, desc: knowledge does not decide}
-            - {pkg: github.com/fluxstrap/fluxstrap/internal/sizing, desc: knowledge does not decide}
-            - {pkg: github.com/fluxstrap/fluxstrap/internal/creds, desc: knowledge does not decide}
-            - {pkg: github.com/fluxstrap/fluxstrap/internal/diagnose, desc: knowledge does not decide}
-        decisions-and-stages:
+          allow: [*config, *finding, *flux, *kube, *secret]
+        decisions:
           files:
-            - "**/internal/plan/**"
-            - "**/internal/sizing/**"
+            - "!$test"
             - "**/internal/creds/**"
-            - "**/internal/diagnose/**"
+            - "**/internal/impact/**"
+            - "**/internal/placement/**"
+            - "**/internal/plan/**"
             - "**/internal/preflight/**"
-            - "**/internal/bootstrap/**"
-            - "**/internal/verify/**"
-            - "**/internal/teardown/**"
-            - "**/internal/review/**"
-          deny: [*app, *report, *preflight, *bootstrap, *verify, *teardown, *review]
+            - "**/internal/render/**"
+            - "**/internal/scan/**"
+            - "**/internal/sizing/**"
+            - "**/internal/state/**"
+          deny:
+            - {pkg: github.com/fluxstrap/fluxstrap/internal/clients, desc: &pure a decision reads only State and plan.Reader}
+            - {pkg: github.com/fluxstrap/fluxstrap/internal/cluster, desc: *pure}
+            - {pkg: github.com/fluxstrap/fluxstrap/internal/observe, desc: *pure}
+            - {pkg: github.com/fluxstrap/fluxstrap/internal/release, desc: *pure}
+            - {pkg: net/http, desc: *pure}
+            - {pkg: os/exec, desc: *pure}
+        below-the-commands:
+          files: ["**/internal/**", "!**/internal/app/**", "!$test"]
+          deny:
+            - {pkg: github.com/fluxstrap/fluxstrap/internal/app, desc: only main runs a command}
+            - {pkg: github.com/fluxstrap/fluxstrap/internal/bootstrap, desc: &top only app uses this package}
+            - {pkg: github.com/fluxstrap/fluxstrap/internal/observe, desc: *top}
+            - {pkg: github.com/fluxstrap/fluxstrap/internal/preflight, desc: *top}
+            - {pkg: github.com/fluxstrap/fluxstrap/internal/report, desc: *top}
+            - {pkg: github.com/fluxstrap/fluxstrap/internal/review, desc: *top}
+        product:
+          files: ["!$test"]
+          deny: [{pkg: github.com/fluxstrap/fluxstrap/internal/fixture, desc: it is for tests only}]
   exclusions:
     rules:
       - {linters: [forbidigo], path: (^|/)(main|main_test)\.go$}

@@ -2,11 +2,13 @@ package app
 
 import (
 	"context"
+	"errors"
 	"path"
 	"regexp"
 	"slices"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/observe"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/preflight"
@@ -124,8 +126,8 @@ func (a *App) choosePath(ctx context.Context, s *state.State) (err error) {
 		if extension := path.Ext(file); extension != ".yaml" && extension != ".yml" {
 			return false
 		}
-		objects, _ := render.Objects(head.Value, file)
-		return len(objects) > 0
+		objects, err := render.Objects(head.Value, file)
+		return len(objects) > 0 || errors.Is(err, flux.ErrLimit)
 	}
 	switch {
 	case head.Value.Has(render.Layout{Path: ".", Namespace: s.Install.Namespace}.File(render.SyncFile)):

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-
-	"github.com/fluxstrap/fluxstrap/internal/finding"
 )
 
 // An exchange is a request that a test expects, as "METHOD path" below the repository, and its answer.
@@ -62,16 +60,17 @@ func onEachHost(t *testing.T, exchanges []exchange, test func(t *testing.T, host
 	t.Run("Gitea", func(t *testing.T) { test(t, serveGitea(t, expectRequests(t, exchanges...))) })
 }
 
-func replaceHook(t *testing.T, host Forge) (changes int, err error) {
+func replaceHook(t *testing.T, host Forge) error {
 	t.Helper()
-	hook := &Hook{Secret: "hunter2"}
+	hook := Hook{Secret: "hunter2"}
 	hook.Config.URL = "https://flux.test/hook"
-	count := func(finding.Event) { changes++ }
-	err = host.ChangeHooks(t.Context(), HookChanges{Add: hook, Remove: []Hook{{ID: 1}}}, count)
-	return changes, err
+	if err := host.AddHook(t.Context(), hook); err != nil {
+		return err
+	}
+	return host.DeleteHook(t.Context(), Hook{ID: 1})
 }
 
-func TestANewWebhookIsAddedBeforeTheOldOneIsDeleted(t *testing.T) {
+func TestAddingAndDeletingAWebhookCanBeRepeated(t *testing.T) {
 	settings := []string{`"content_type":"json"`, `"secret":"hunter2"`, `"events":["push"]`, `"active":true`}
 	const sameURL = `"config":{"url":"https://flux.test/hook"}`
 	for name, host := range map[string]Forge{
@@ -88,18 +87,16 @@ func TestANewWebhookIsAddedBeforeTheOldOneIsDeleted(t *testing.T) {
 			exchange{"DELETE hooks/3", nil, answerDeleted},
 			exchange{"DELETE hooks/1", nil, answerDeleted})),
 	} {
-		changes, err := replaceHook(t, host)
-		if err != nil || changes != 2 {
-			t.Errorf("%s: got %d changes and the error %v", name, changes, err)
+		if err := replaceHook(t, host); err != nil {
+			t.Errorf("%s: %v", name, err)
 		}
 	}
 }
 
-func TestTheOldWebhookStaysIfTheNewOneIsRefused(t *testing.T) {
+func TestARefusedWebhookIsAnError(t *testing.T) {
 	onEachHost(t, []exchange{{"POST hooks", nil, answerForbidden}}, func(t *testing.T, host Forge) {
-		changes, err := replaceHook(t, host)
-		if !errors.Is(err, ErrForbidden) || changes != 0 {
-			t.Errorf("got %d changes and the error %v", changes, err)
+		if err := host.AddHook(t.Context(), Hook{}); !errors.Is(err, ErrForbidden) {
+			t.Errorf("got %v", err)
 		}
 	})
 }

@@ -83,7 +83,7 @@ func (s *Snapshot) Commit() string {
 // With returns the files as they would be after the edits.
 func (s *Snapshot) With(edits Edits) *Snapshot {
 	edited := *s
-	edited.edits = Edits{}
+	edited.edits, edited.size = Edits{}, 0
 	maps.Copy(edited.edits, s.edits)
 	maps.Copy(edited.edits, edits)
 	return &edited
@@ -166,12 +166,16 @@ func (s *Snapshot) Differences(other *Snapshot) []string {
 	return pick(func(path string) bool { return s.entries[path] != other.entries[path] }, maps.Keys(s.entries), maps.Keys(other.entries))
 }
 
-// Size returns the bytes that a checkout holds. It has to look into every object, so it does that once.
+// Size returns the bytes that a checkout has, with edits counted in full.
+// It has to look into every object, so it does that once.
 func (s *Snapshot) Size() int64 {
 	if s.size == 0 {
 		for _, entry := range s.entries {
 			size, _ := s.store.EncodedObjectSize(entry.Hash) // a submodule has none
 			s.size += size
+		}
+		for _, content := range s.edits {
+			s.size += int64(len(content))
 		}
 	}
 	return s.size

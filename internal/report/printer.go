@@ -80,7 +80,7 @@ func cleanAll(lines []string) []string {
 	return cleaned
 }
 
-// Hide masks the values in all messages from now on.
+// Hide masks the values from now on.
 func (p *Printer) Hide(values []secret.Value) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -91,7 +91,7 @@ func (p *Printer) Hide(values []secret.Value) {
 	}
 }
 
-// hide is the one place that masks known secret values. Every message passes through it before clean.
+// hide is the one place that masks known secret values. All text that may quote a server passes through it.
 func (p *Printer) hide(text string) string {
 	p.mu.Lock()
 	defer p.mu.Unlock()

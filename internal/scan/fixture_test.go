@@ -55,8 +55,8 @@ const (
 	ageKey = "age: [{recipient: age1test}]"
 )
 
-// flux writes a Kustomization that reads the root's source, unless fields names another.
-func flux(name, path string, fields ...string) string {
+// fluxObject writes a Kustomization that reads the root's source, unless fields names another.
+func fluxObject(name, path string, fields ...string) string {
 	if !strings.Contains(strings.Join(fields, ""), "sourceRef") {
 		fields = append(fields, "sourceRef: {kind: GitRepository, name: flux-system}")
 	}
@@ -68,7 +68,7 @@ func source(kind, name, spec string) string {
 }
 
 // rootWith writes the root Kustomization, as its own build yields it.
-func rootWith(fields ...string) string { return flux("flux-system", "./cluster", fields...) }
+func rootWith(fields ...string) string { return fluxObject("flux-system", "./cluster", fields...) }
 
 func options(cluster map[string]map[string]string) Options {
 	name := metav1.ObjectMeta{Namespace: "flux-system", Name: "flux-system"}

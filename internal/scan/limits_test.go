@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	fluxbase "github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/flux"
 )
 
 // aliasLevels returns a YAML mapping on one line. Each level refers nine times to the level before it.
@@ -73,14 +73,14 @@ func placesForYAML(value string) map[string]struct {
 		},
 		"a patch in a Flux Kustomization": {
 			repo{
-				"cluster/apps.yaml": flux("apps", "./apps", "patches: [{patch: "+patch+"}]"),
+				"cluster/apps.yaml": fluxObject("apps", "./apps", "patches: [{patch: "+patch+"}]"),
 				"apps/a.yaml":       thing("{}"),
 			},
 			"spec.patches[0] of the Kustomization for apps",
 		},
 		"a substituted variable": {
 			repo{
-				"cluster/apps.yaml": flux("apps", "./apps", "postBuild: {substitute: {spec: '"+value+"'}}"),
+				"cluster/apps.yaml": fluxObject("apps", "./apps", "postBuild: {substitute: {spec: '"+value+"'}}"),
 				"apps/a.yaml":       thing("${spec}"),
 			},
 			"apps/a.yaml",
@@ -100,7 +100,7 @@ func errorOfAnyBuild(t *testing.T, files repo) error {
 func TestNestedAliasesAreRefusedInEveryPlace(t *testing.T) {
 	for name, c := range placesForYAML(aliasLevels(8)) {
 		err := errorOfAnyBuild(t, c.files)
-		if !errors.Is(err, fluxbase.ErrLimit) || !strings.Contains(err.Error(), c.want) {
+		if !errors.Is(err, flux.ErrLimit) || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %v, want a refusal that names %s", name, err, c.want)
 		}
 	}
@@ -117,20 +117,20 @@ func TestOrdinaryAliasesBuildInEveryPlace(t *testing.T) {
 func TestNestedAliasesInAKustomizationFileAreRefused(t *testing.T) {
 	for _, file := range []string{"cluster/kustomization.yaml", "cluster/base/kustomization.yaml"} {
 		err := errorOfAnyBuild(t, repo{file: "metadata: " + aliasLevels(8)})
-		if !errors.Is(err, fluxbase.ErrLimit) || !strings.HasPrefix(err.Error(), file) {
+		if !errors.Is(err, flux.ErrLimit) || !strings.HasPrefix(err.Error(), file) {
 			t.Errorf("%s: got %v", file, err)
 		}
 	}
 }
 
 func TestTheObjectsOfAllFilesInABuildCountTogether(t *testing.T) {
-	half := strings.Repeat(configMap("a", ""), fluxbase.MaxObjects/2+1)
+	half := strings.Repeat(configMap("a", ""), flux.MaxObjects/2+1)
 	for _, files := range []repo{
 		{"cluster/a.yaml": half, "cluster/b.yaml": half},
 		{"cluster/a.yaml": half, "cluster/b.yaml": half, "cluster/kustomization.yaml": "resources: [a.yaml, b.yaml]"},
 	} {
 		err := errorOfAnyBuild(t, files)
-		if !errors.Is(err, fluxbase.ErrLimit) || !strings.HasPrefix(err.Error(), "cluster/b.yaml") {
+		if !errors.Is(err, flux.ErrLimit) || !strings.HasPrefix(err.Error(), "cluster/b.yaml") {
 			t.Errorf("with %d files: got %v", len(files), err)
 		}
 	}

@@ -42,10 +42,10 @@ func TestBuildsUnderLiveSpecs(t *testing.T) {
 		return []string{source("GitRepository", "manual", "url: '"+fleetURL+"', ref: {branch: main}, "+fields)}
 	}
 	files := repo{
-		"cluster/apps.yaml": flux("apps", "./new") + flux("tenant", "./new", fromManual),
+		"cluster/apps.yaml": fluxObject("apps", "./new") + fluxObject("tenant", "./new", fromManual),
 		"new/a.yaml":        configMap("a", ""),
 		"old/b.yaml":        configMap("b", ""),
-		"parent/child.yaml": flux("child", "./old"),
+		"parent/child.yaml": fluxObject("child", "./old"),
 		"vars/vars.yaml":    configMap("vars", "NAME: leaked"),
 		"uses/c.yaml":       configMap("${NAME:=default}", ""),
 	}
@@ -55,24 +55,24 @@ func TestBuildsUnderLiveSpecs(t *testing.T) {
 		live, sources      []string
 		wantLive, wantFrom string
 	}{
-		{name: "the build would be the same", live: []string{flux("apps", "new/", "prune: true")}},
-		{name: "the path differs", live: []string{flux("apps", "./old")}, wantLive: "apps=b"},
+		{name: "the build would be the same", live: []string{fluxObject("apps", "new/", "prune: true")}},
+		{name: "the path differs", live: []string{fluxObject("apps", "./old")}, wantLive: "apps=b"},
 		{
-			name: "no build yields it", live: []string{flux("other", "./parent")}, wantLive: "other=child",
+			name: "no build yields it", live: []string{fluxObject("other", "./parent")}, wantLive: "other=child",
 			wantFrom: "child=b",
 		},
-		{name: "its source is not known", live: []string{flux("other", "./old", fromManual)}, wantLive: "other=?"},
+		{name: "its source is not known", live: []string{fluxObject("other", "./old", fromManual)}, wantLive: "other=?"},
 		{
-			name: "its source is live", live: []string{flux("tenant", "./old", fromManual)}, sources: manual(""),
+			name: "its source is live", live: []string{fluxObject("tenant", "./old", fromManual)}, sources: manual(""),
 			wantLive: "tenant=b", wantFrom: "tenant=a",
 		},
 		{
-			name: "its live source is suspended", live: []string{flux("other", "./old", fromManual)},
+			name: "its live source is suspended", live: []string{fluxObject("other", "./old", fromManual)},
 			sources: manual("suspend: true"), wantLive: "other=?",
 		},
 		{
 			name:     "a live build gives no variables to another",
-			live:     []string{flux("one", "./vars"), flux("two", "./uses", optionalVars)},
+			live:     []string{fluxObject("one", "./vars"), fluxObject("two", "./uses", optionalVars)},
 			wantLive: "one=vars, two=${NAME}*",
 		},
 	} {

@@ -19,7 +19,7 @@ func TestRoot(t *testing.T) {
 		name: "a file that no build lists is not read",
 		files: repo{
 			"cluster/apps/kustomization.yaml": "resources: [a.yaml]", "cluster/apps/a.yaml": configMap("a", ""),
-			"cluster/apps/retired.yaml": flux("retired", "./gone"), "cluster/apps/values.yaml": "replicas: 2", "cluster/README.md": "Hello",
+			"cluster/apps/retired.yaml": fluxObject("retired", "./gone"), "cluster/apps/values.yaml": "replicas: 2", "cluster/README.md": "Hello",
 		},
 		want: []want{{objects: "a"}},
 	}, {
@@ -61,7 +61,7 @@ func TestRoot(t *testing.T) {
 	}, {
 		name: "everything ignored, and a few folders let back in",
 		files: repo{
-			".sourceignore": "/*\n!/cluster/\n!/apps/\n", "cluster/apps.yaml": flux("apps", "./apps") + flux("docs", "./docs"),
+			".sourceignore": "/*\n!/cluster/\n!/apps/\n", "cluster/apps.yaml": fluxObject("apps", "./apps") + fluxObject("docs", "./docs"),
 			"apps/a.yaml": configMap("a", ""), "docs/b.yaml": configMap("b", ""),
 		},
 		want: []want{{objects: "apps docs"}, {name: "apps", objects: "a"}, {name: "docs", err: "left out of the artifact"}},
@@ -100,7 +100,7 @@ patches: [{target: {kind: Deployment}, patch: '- {op: add, path: /spec/replicas,
 		want: []want{{objects: "token*"}},
 	}, {
 		name:  "RootOnly",
-		files: repo{"cluster/apps.yaml": flux("apps", "./gone")},
+		files: repo{"cluster/apps.yaml": fluxObject("apps", "./gone")},
 		tune:  func(o *Options) { o.RootOnly = true },
 		want:  []want{{objects: "apps"}},
 	}})
@@ -259,7 +259,7 @@ func largeRepo() repo {
 		files[fmt.Sprintf("apps/%d/%d.yaml", i/10, i)] = configMap(fmt.Sprint("c", i), "k: '${v}'")
 	}
 	for i := range 20 {
-		children.WriteString(flux(fmt.Sprint("app", i), fmt.Sprint("./apps/", i), "postBuild: {substitute: {v: x}}"))
+		children.WriteString(fluxObject(fmt.Sprint("app", i), fmt.Sprint("./apps/", i), "postBuild: {substitute: {v: x}}"))
 	}
 	files["cluster/apps.yaml"] = children.String()
 	return files

@@ -6,15 +6,15 @@ func TestSources(t *testing.T) {
 	app := configMap("a", "")
 	reading := func(kind, name string) string { return "sourceRef: {kind: " + kind + ", name: " + name + "}" }
 	viaGit := func(spec string) repo {
-		return repo{"cluster/x.yaml": source("GitRepository", "other", spec) + flux("apps", "./apps", reading("GitRepository", "other")), "apps/a.yaml": app}
+		return repo{"cluster/x.yaml": source("GitRepository", "other", spec) + fluxObject("apps", "./apps", reading("GitRepository", "other")), "apps/a.yaml": app}
 	}
 	viaGenerator := func(copies string) repo {
-		return repo{"apps/base/a.yaml": app, "apps/prod.yaml": "resources: [../base/a.yaml]", "cluster/x.yaml": flux("apps", "./prod", reading("ExternalArtifact", "bundle")) +
+		return repo{"apps/base/a.yaml": app, "apps/prod.yaml": "resources: [../base/a.yaml]", "cluster/x.yaml": fluxObject("apps", "./prod", reading("ExternalArtifact", "bundle")) +
 			object("source.extensions.fluxcd.io/v1beta1", "ArtifactGenerator", "split",
 				"spec: {sources: [{alias: git, kind: GitRepository, name: flux-system}], artifacts: [{name: bundle, copy: ["+copies+"]}]}")}
 	}
 	withSubmodule := repo{
-		"cluster/x.yaml": flux("apps", "./apps") + flux("deep", "./vendor/base"), "vendor": gitlink,
+		"cluster/x.yaml": fluxObject("apps", "./apps") + fluxObject("deep", "./vendor/base"), "vendor": gitlink,
 		"apps/kustomization.yaml": "resources: [a.yaml, ../vendor/base]", "apps/a.yaml": app,
 	}
 	runScenarios(t, []scenario{{
@@ -31,12 +31,12 @@ func TestSources(t *testing.T) {
 		want:  []want{{objects: "apps other"}, {name: "apps", unknown: "GitRepository flux-system/other", missing: "Secret flux-system/shop"}},
 	}, {
 		name:  "an OCIRepository",
-		files: repo{"cluster/x.yaml": source("OCIRepository", "oci", "url: 'oci://registry.test/a'") + flux("apps", "./gone", reading("OCIRepository", "oci"))},
+		files: repo{"cluster/x.yaml": source("OCIRepository", "oci", "url: 'oci://registry.test/a'") + fluxObject("apps", "./gone", reading("OCIRepository", "oci"))},
 		want:  []want{{objects: "apps oci"}, {name: "apps", unknown: "OCIRepository flux-system/oci"}},
 	}, {
 		name: "a source that a later build yields",
 		files: repo{
-			"cluster/x.yaml": flux("apps", "./apps", reading("GitRepository", "late")) + flux("sources", "./sources"),
+			"cluster/x.yaml": fluxObject("apps", "./apps", reading("GitRepository", "late")) + fluxObject("sources", "./sources"),
 			"sources/s.yaml": source("GitRepository", "late", "url: "+fleetURL+", ref: {branch: main}"), "apps/a.yaml": app,
 		},
 		want: []want{{objects: "apps sources"}, {name: "apps", objects: "a"}, {name: "sources", objects: "late"}},
@@ -63,11 +63,11 @@ func TestSources(t *testing.T) {
 		want:  []want{{objects: "flux-system", unknown: "included GitRepository shared"}},
 	}, {
 		name:  "another cluster",
-		files: repo{"cluster/x.yaml": flux("apps", "./apps", "kubeConfig: {secretRef: {name: spoke}}"), "apps/a.yaml": app},
+		files: repo{"cluster/x.yaml": fluxObject("apps", "./apps", "kubeConfig: {secretRef: {name: spoke}}"), "apps/a.yaml": app},
 		want:  []want{{objects: "apps"}, {name: "apps", unknown: "another cluster"}},
 	}, {
 		name:  "parents come first, and a cycle ends",
-		files: repo{"cluster/x.yaml": flux("one", "./one") + flux("two", "./cluster"), "one/x.yaml": flux("three", "./one") + rootWith()},
+		files: repo{"cluster/x.yaml": fluxObject("one", "./one") + fluxObject("two", "./cluster"), "one/x.yaml": fluxObject("three", "./one") + rootWith()},
 		want:  []want{{objects: "one two"}, {name: "one", objects: "flux-system three"}, {name: "two", objects: "one two"}, {name: "three", objects: "flux-system three"}},
 	}})
 }

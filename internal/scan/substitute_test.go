@@ -51,8 +51,8 @@ func TestSubstitution(t *testing.T) {
 	}, {
 		name: "variables that a later build yields",
 		files: repo{
-			"cluster/x.yaml": flux("apps", "./apps", from("{kind: ConfigMap, name: vars}")) + flux("base", "./base"),
-			"base/x.yaml":    flux("settings", "./settings"), "settings/x.yaml": configMap("vars", "env: prod"), "apps/a.yaml": configMap("${env}", ""),
+			"cluster/x.yaml": fluxObject("apps", "./apps", from("{kind: ConfigMap, name: vars}")) + fluxObject("base", "./base"),
+			"base/x.yaml":    fluxObject("settings", "./settings"), "settings/x.yaml": configMap("vars", "env: prod"), "apps/a.yaml": configMap("${env}", ""),
 		},
 		want: []want{{objects: "apps base"}, {name: "apps", objects: "prod"}, {name: "base", objects: "settings"}, {name: "settings", objects: "vars"}},
 	}, {
@@ -61,7 +61,7 @@ func TestSubstitution(t *testing.T) {
 		want:  []want{{objects: "a* flux-system", missing: "Secret flux-system/vars"}},
 	}, {
 		name:    "variables in another namespace",
-		files:   repo{"cluster/x.yaml": flux("apps", "./apps", from("{kind: ConfigMap, name: vars}")), "apps/a.yaml": configMap("a", "")},
+		files:   repo{"cluster/x.yaml": fluxObject("apps", "./apps", from("{kind: ConfigMap, name: vars}")), "apps/a.yaml": configMap("a", "")},
 		cluster: map[string]map[string]string{"ConfigMap default/vars": {}},
 		want:    []want{{objects: "apps"}, {name: "apps", objects: "a", missing: "ConfigMap flux-system/vars"}},
 	}, {
@@ -70,13 +70,13 @@ func TestSubstitution(t *testing.T) {
 		want:  []want{{objects: "a* flux-system", unknown: "Secret flux-system/forbidden could not be read"}},
 	}, {
 		name: "variables that an operator will fetch",
-		files: repo{"apps/a.yaml": usesUnset, "cluster/x.yaml": flux("apps", "./apps", from("{kind: Secret, name: vars}")) +
+		files: repo{"apps/a.yaml": usesUnset, "cluster/x.yaml": fluxObject("apps", "./apps", from("{kind: Secret, name: vars}")) +
 			object("external-secrets.io/v1", "ExternalSecret", "vault", "spec: {target: {name: vars}}")},
 		want: []want{{objects: "apps vault"}, {name: "apps", objects: "a*", unknown: "ExternalSecret"}},
 	}, {
 		name: "optional variables that an unknown part may yield",
-		files: repo{"apps/a.yaml": usesUnset, "cluster/x.yaml": flux("apps", "./apps", "postBuild: {substitute: {a: b}, substituteFrom: [{kind: Secret, name: vars, optional: true}]}") +
-			flux("oci", "./", "sourceRef: {kind: OCIRepository, name: oci}")},
+		files: repo{"apps/a.yaml": usesUnset, "cluster/x.yaml": fluxObject("apps", "./apps", "postBuild: {substitute: {a: b}, substituteFrom: [{kind: Secret, name: vars, optional: true}]}") +
+			fluxObject("oci", "./", "sourceRef: {kind: OCIRepository, name: oci}")},
 		want: []want{{objects: "apps oci"}, {name: "apps", objects: "a*", unknown: "Secret flux-system/vars may come from"}, {name: "oci", unknown: "OCIRepository"}},
 	}})
 }
@@ -116,8 +116,8 @@ func TestEncryption(t *testing.T) {
 	}, {
 		name: "encrypted variables are set, but to what is not known",
 		files: repo{
-			"cluster/x.yaml": sopsSecret("vars", "site", ageKey) + flux("apps", "./apps", from("{kind: Secret, name: vars}")),
-			"apps/a.yaml":    configMap("uses", "k: '${site}'") + configMap("plain", "") + flux("site", "./sites/${site}"),
+			"cluster/x.yaml": sopsSecret("vars", "site", ageKey) + fluxObject("apps", "./apps", from("{kind: Secret, name: vars}")),
+			"apps/a.yaml":    configMap("uses", "k: '${site}'") + configMap("plain", "") + fluxObject("site", "./sites/${site}"),
 		},
 		want: []want{{objects: "apps vars*"}, {name: "apps", objects: "plain site* uses*"}, {name: "site", unknown: "values that cannot be read"}},
 	}, {

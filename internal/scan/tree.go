@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"path"
 	"regexp"
@@ -18,6 +19,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/fluxstrap/fluxstrap/internal/flux"
 )
 
 const (
@@ -232,6 +235,9 @@ func (s *scanner) build(ctx context.Context, ks *kustomizev1.Kustomization, obj 
 		if out, err = s.compile(a, &ks.Spec); err != nil {
 			return Build{}, err
 		}
+	}
+	if errors.Is(out.err, flux.ErrLimit) && obj.File != "" {
+		out.err = fmt.Errorf("%s: %w", obj.File, out.err)
 	}
 	if out.err != nil && obj.Encrypted {
 		out = compiled{gaps: []string{"its spec in " + obj.File + " holds values that cannot be read"}}

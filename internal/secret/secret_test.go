@@ -58,3 +58,10 @@ func TestHide(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestAShortValueIsHiddenOnlyAsAWholeWord(t *testing.T) {
+	got := Hide("the queue in eu-1 has 10 items", []Value{"eu", "1"})
+	if want := "the queue in ***-*** has 10 items"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
