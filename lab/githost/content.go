@@ -28,6 +28,8 @@ type Change struct {
 	// Files are written, by path, after the files and folders in Delete are removed.
 	Files  map[string]string
 	Delete []string
+	// Symlinks are written after the files. Each path maps to the target of its link.
+	Symlinks map[string]string
 }
 
 // Commit is an entry of a branch's log.
@@ -86,7 +88,16 @@ func (c Change) importStream(branch, parent string) string {
 	for path, content := range c.Files {
 		fmt.Fprintf(&stream, "M 100644 inline %s\ndata %d\n%s\n", path, len(content), content)
 	}
+	for path, target := range c.Symlinks {
+		fmt.Fprintf(&stream, "M 120000 inline %s\ndata %d\n%s\n", path, len(target), target)
+	}
 	return stream.String() + "\nget-mark :1\n"
+}
+
+// ForcePush moves a branch to a commit, even if the branch loses commits that way.
+func (r *Repo) ForcePush(ctx context.Context, branch, sha string) error {
+	_, err := r.git(ctx, "", "update-ref", "refs/heads/"+branch, sha)
+	return err
 }
 
 // Tag puts a lightweight tag on the head of a branch.
