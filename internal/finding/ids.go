@@ -103,6 +103,6 @@ func Waivable() []ID {
 		FluxDowngrade, FluxForeign, FluxHandEdits, FluxDrift, FluxShardInUse,
 		RepoPush, RepoProtected, RepoWebhook, CredentialKeys, CredentialShared,
 		BuildRoot, BuildKinds, BuildSchema, BuildControllers, BuildInputs, BuildAPIVersions, BuildPatches, BuildDecryption,
-		PlanDeletes, SyncTarget, SyncSuspended, SyncFollows, SyncAhead, SyncDeleting, UninstallShared,
+		PlanDeletes, PlanStalls, SyncTarget, SyncSuspended, SyncFollows, SyncAhead, SyncDeleting, UninstallShared,
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/fluxcd/pkg/apis/meta"
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -14,7 +15,10 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/scan"
 )
+
+const crossNamespace = "references across namespaces would be blocked"
 
 // stalls lists the Kustomizations and HelmReleases that the run would leave unable to sync.
 func stalls(s subject) finding.List {
@@ -33,25 +37,49 @@ func stalls(s subject) finding.List {
 		}
 	}
 
-	var lines []string
+	reasons := map[string]string{}
+	var broken []string // those that are certain to stop being ready
 	planned := kube.AllAs[appsv1.Deployment](s.plan.Wanted(), "Deployment")
 	for _, name := range slices.Sorted(maps.Keys(objects)) {
 		reason := blockedBy(planned, objects[name])
 		if reason != "" && (live[name] == nil || reason != blockedBy(s.Install.Deployments, live[name])) {
-			lines = append(lines, name+": "+reason)
+			reasons[name] = reason
+			if strings.HasSuffix(reason, crossNamespace) {
+				broken = append(broken, name)
+			}
 		}
 	}
 	for _, b := range slices.Concat(s.plan.Tree.Children, s.plan.Tree.Live) {
 		name := "Kustomization/" + b.Kustomization.Namespace + "/" + b.Kustomization.Name
 		if b.Err != nil && live[name] != nil && isReady(live[name]) {
-			lines = append(lines, name+": "+b.Err.Error())
+			reasons[name], broken = b.Err.Error(), append(broken, name)
 		}
+	}
+	var lines []string
+	for _, name := range slices.Sorted(maps.Keys(reasons)) {
+		lines = append(lines, name+": "+reasons[name])
 	}
 	if lines == nil {
 		return nil
 	}
-	return one(finding.PlanStalls.Warnf("after this run, these objects would not sync").With(first(20, lines)...).
-		Fixf("change them first, or leave out the option that blocks them"))
+	f := finding.PlanStalls.Warnf("after this run, these objects would not sync")
+	if slices.ContainsFunc(broken, func(name string) bool { return waitsFor(s.plan.Tree.Root, name) }) {
+		f = finding.PlanStalls.Failf("after this run, these objects would not sync, and the root Kustomization waits for them")
+	}
+	return one(f.With(first(20, lines)...).Fixf("change them first, or leave out the option that blocks them"))
+}
+
+// waitsFor reports whether a Kustomization is ready only if the named object is.
+func waitsFor(b scan.Build, name string) bool {
+	k := b.Kustomization
+	if k.Spec.Wait {
+		return slices.ContainsFunc(b.Objects, func(o scan.Object) bool {
+			return ssautils.FmtUnstructured(o.Unstructured) == name
+		})
+	}
+	return slices.ContainsFunc(k.Spec.HealthChecks, func(check meta.NamespacedObjectKindReference) bool {
+		return check.Kind+"/"+cmp.Or(check.Namespace, k.Namespace)+"/"+check.Name == name
+	})
 }
 
 func isReady(o *unstructured.Unstructured) bool {
@@ -82,7 +110,7 @@ func blockedBy(controllers []*appsv1.Deployment, o *unstructured.Unstructured) s
 	case args["--watch-all-namespaces"] == "false" && (o.GetNamespace() != d.Namespace || sourceNamespace != d.Namespace):
 		return "Flux would watch only namespace " + d.Namespace
 	case args["--no-cross-namespace-refs"] == "true" && sourceNamespace != o.GetNamespace():
-		return "its source is in namespace " + sourceNamespace + ", and references across namespaces would be blocked"
+		return "its source is in namespace " + sourceNamespace + ", and " + crossNamespace
 	case account != "" && field("spec.serviceAccountName") == "" && field("spec.kubeConfig.secretRef.name") == "":
 		return "it sets no serviceAccountName, so it would have only the permissions of ServiceAccount " + account
 	}

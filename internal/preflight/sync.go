@@ -51,8 +51,8 @@ func sameTarget(s subject) finding.List {
 	otherRepo := source != nil && !s.Config.Source.IsZero() && !s.Target.Is(source.Spec.URL)
 	otherBranch := source != nil && s.Config.Branch != "" && !slices.Contains([]string{"", s.Config.Branch}, render.Branch(source))
 	if otherRepo || otherBranch || root != nil && s.Target.Path != render.Path(root) {
-		return one(finding.SyncTarget.Failf("the cluster follows something other than what is named: %s", s.followed()).
-			Fixf("check the context; or leave repository, branch and path out, to take the cluster's own"))
+		return one(s.otherTarget(s.Target.Path).
+			Fixf("check the context; to use the cluster's own repository, branch and path, leave those options out"))
 	}
 	return nil
 }
@@ -60,8 +60,7 @@ func sameTarget(s subject) finding.List {
 func target(s subject) finding.List {
 	root := s.Install.Root
 	if s.plan.Moves {
-		f := finding.SyncTarget.Failf("the cluster follows something else").
-			With("now:   "+s.followed(), fmt.Sprintf("asked: %s %s %s", s.Target.Repo, s.Target.Branch, render.Dotted(s.plan.Layout.Path)))
+		f := s.otherTarget(s.plan.Layout.Path)
 		if caused := s.plan.Deletions.Caused; len(caused) > 0 {
 			f = f.With("Flux would delete:").With(deletionLines(15, caused)...)
 		}
@@ -77,6 +76,11 @@ func target(s subject) finding.List {
 	}
 	return one(finding.SyncTarget.Failf("Kustomization %s applies this path already, and the two would take its objects from each other", root.Name).
 		Fixf("set prune: false on it and delete it, which leaves the workloads; or name another --path"))
+}
+
+func (s subject) otherTarget(path string) finding.Finding {
+	return finding.SyncTarget.Failf("the cluster follows another repository, branch or path than the options specify").
+		With("now:   "+s.followed(), fmt.Sprintf("asked: %s %s %s", s.Target.Repo, s.Target.Branch, render.Dotted(path)))
 }
 
 func (s subject) followed() string {

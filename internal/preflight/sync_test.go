@@ -49,6 +49,10 @@ func TestSyncChecks(t *testing.T) {
 			installed: minimal, config: "lockdown: true",
 			change: synced(files{path + "/a.yaml": fixture.Child("a", "apps", "serviceAccountName: a"), "apps/web.yaml": fixture.ConfigMap("web")}),
 		},
+		"a stall that the root waits for": {
+			installed: minimal, change: tenant(), config: "sparseCheckout: [clusters]\nsync: {wait: true}",
+			want: "fail plan.stalls waits for them",
+		},
 		"a path that is no longer fetched": {installed: minimal, change: tenant(), config: "sparseCheckout: [clusters]", want: "warn plan.stalls team/a"},
 
 		"a suspended root":           {installed: minimal, change: patch(root, "flux", suspension), want: "fail sync.suspended flux resume"},
