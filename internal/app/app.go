@@ -57,7 +57,10 @@ func (a *App) hideSubstitutions(p *plan.Plan) {
 
 // showTarget shows the header. With no version given, it is that of the running controllers.
 func (a *App) showTarget(s *state.State, version string) {
-	t := report.Target{Context: s.Cluster.Context, Kubernetes: s.Cluster.Version, Namespace: s.Install.Namespace, Flux: version}
+	t := report.Target{
+		Context: s.Cluster.Context, Kubernetes: s.Cluster.Version, Namespace: s.Install.Namespace,
+		Flux: version,
+	}
 	if room := s.Cluster.Capacity; room.Value != nil && room.Err == nil {
 		t.Nodes = new(room.Value.Nodes())
 	}

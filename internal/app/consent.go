@@ -58,7 +58,8 @@ func (j *job) questions() (questions []question) {
 		}
 		switch {
 		case s.Target.Guessed:
-			q.needsFlag = config.Errorf("%s is only this folder's origin: name it with --repo, or add --yes", s.Target.Repo)
+			q.needsFlag = config.Errorf("%s is only this folder's origin: name it with --repo, or add --yes",
+				s.Target.Repo)
 		case cfg.Found && cfg.Context == "" && (cfg.InFile("repo") || cfg.InFile("url")):
 			q.needsFlag = config.Errorf("%s was found in this folder, and pins no context: "+
 				"name it with -f, name a context, or add --yes", cfg.File)
@@ -67,7 +68,8 @@ func (j *job) questions() (questions []question) {
 	}
 	if losses := j.removedByFile(); cfg.Found && losses != nil {
 		text := fmt.Sprintf("remove %s from cluster %s", strings.Join(losses, ", "), s.Cluster.Context)
-		needsFlag := config.Errorf("%s was found in this folder, and would %s: name it with -f, or add --yes", cfg.File, text)
+		needsFlag := config.Errorf("%s was found in this folder, and would %s: name it with -f, or add --yes", cfg.File,
+			text)
 		questions = append(questions, question{text: text, detail: ", as " + cfg.File + " says", needsFlag: needsFlag})
 	}
 	return questions

@@ -45,7 +45,8 @@ func (a *App) sketch(ctx context.Context) (*state.State, *plan.Plan, error) {
 	}
 	p, err := plan.ForSizing(ctx, a.Config, o.State, o)
 	if err == nil && len(p.Workloads(o.State, p.Choice)) == 0 {
-		err = cmp.Or(p.Findings.Err(), finding.Refuse(finding.BuildRoot.Failf("Flux's folder does not build").Fixf("fluxstrap preflight says why")))
+		err = cmp.Or(p.Findings.Err(), finding.Refuse(finding.BuildRoot.Failf("Flux's folder does not build").
+			Fixf("fluxstrap preflight says why")))
 	}
 	return o.State, p, err
 }

@@ -31,7 +31,8 @@ func (a *App) Uninstall(ctx context.Context, also plan.Removal, dryRun bool) err
 	err := j.run(ctx)
 	switch {
 	case err == nil && also.Namespace:
-		a.Out.Conclude("Flux is gone, with everything in namespace %s. What it applied elsewhere stays.", s.Install.Namespace)
+		a.Out.Conclude("Flux is gone, with everything in namespace %s. What it applied elsewhere stays.",
+			s.Install.Namespace)
 	case err == nil:
 		a.Out.Conclude("Flux is gone. What it applied is still there.")
 	case len(j.kept) > 0 && !s.Target.Repo.IsZero():

@@ -84,7 +84,8 @@ func (f fleet) merge(ctx context.Context, wave fleet) bool {
 			}
 		}
 		// A reviewer may have changed the request, so the new plans may have more to propose.
-		if !f.fine() || !f.where(func(m *member) bool { return slices.Contains(affected, m) }).each(ctx, (*job).planAgain) {
+		if !f.fine() ||
+			!f.where(func(m *member) bool { return slices.Contains(affected, m) }).each(ctx, (*job).planAgain) {
 			return false
 		}
 	}

@@ -29,7 +29,8 @@ func Run(ctx context.Context, run *step.Run, steps step.List) error {
 type reconciler struct {
 	run   *step.Run
 	steps step.List
-	// err is the first failure. bootstrap.Run asks for every report even after one has failed, and flattens their errors.
+	// err is the first failure. bootstrap.Run asks for every report even after one has failed, and flattens
+	// their errors.
 	err error
 }
 
@@ -46,7 +47,9 @@ func (r *reconciler) ReconcileRepository(ctx context.Context) error {
 	return r.do(ctx, step.Repository)
 }
 
-func (r *reconciler) ReconcileComponents(ctx context.Context, _ string, _ install.Options, _ sourcesecret.Options) error {
+func (r *reconciler) ReconcileComponents(
+	ctx context.Context, _ string, _ install.Options, _ sourcesecret.Options,
+) error {
 	return r.do(ctx, step.Components)
 }
 

@@ -82,8 +82,10 @@ func TestAddingAndDeletingAWebhookCanBeRepeated(t *testing.T) {
 			exchange{"DELETE hooks/1", nil, answerNotFound})),
 		"Gitea, when an earlier try left a copy": serveGitea(t, expectRequests(t,
 			exchange{"POST hooks", settings, answer{201, `{"id":4}`, ""}},
-			exchange{"GET hooks", nil, answer{200, `[{"id":2},{"id":3,` + sameURL + `},{"id":4,` + sameURL + `}]`,
-				"X-Total-Count: 3"}},
+			exchange{"GET hooks", nil, answer{
+				200, `[{"id":2},{"id":3,` + sameURL + `},{"id":4,` + sameURL + `}]`,
+				"X-Total-Count: 3",
+			}},
 			exchange{"DELETE hooks/3", nil, answerDeleted},
 			exchange{"DELETE hooks/1", nil, answerDeleted})),
 	} {
@@ -115,8 +117,10 @@ func TestGiteaGetsAnotherTitleForAKeyThatReplacesOne(t *testing.T) {
 	host := serveGitea(t, expectRequests(t,
 		exchange{"POST keys", []string{`"title":"flux"`}, answer{422, `{"message":"Key title has been used"}`, ""}},
 		exchange{"POST keys", []string{`"title":"flux public"`, `"read_only":true`}, answer{201, `{"id":7}`, ""}},
-		exchange{"GET keys", nil, answer{200, `[{"id":7,"title":"flux public","key":"public","read_only":true}]`,
-			"X-Total-Count: 1"}}))
+		exchange{"GET keys", nil, answer{
+			200, `[{"id":7,"title":"flux public","key":"public","read_only":true}]`,
+			"X-Total-Count: 1",
+		}}))
 	added, err := host.AddKey(t.Context(), Key{Title: "flux", Public: "public", ReadOnly: true})
 	if err != nil {
 		t.Fatal(err)

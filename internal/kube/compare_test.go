@@ -21,7 +21,8 @@ func TestContains(t *testing.T) {
 		{"{args: [b, a]}", "{args: [a, b]}", false},
 	} {
 		var live, want any
-		if yaml.Unmarshal([]byte(c.live), &live) != nil || yaml.Unmarshal([]byte(c.want), &want) != nil || Contains(live, want) != c.holds {
+		if yaml.Unmarshal([]byte(c.live), &live) != nil || yaml.Unmarshal([]byte(c.want), &want) != nil ||
+			Contains(live, want) != c.holds {
 			t.Errorf("%s contains %s: want %t", c.live, c.want, c.holds)
 		}
 	}

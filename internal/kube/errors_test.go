@@ -13,7 +13,11 @@ import (
 func TestClassify(t *testing.T) {
 	forbidden := func(text string) error { return apierrors.NewForbidden(schema.GroupResource{}, "a", errors.New(text)) }
 	invalid := func(text string) error {
-		return apierrors.NewInvalid(schema.GroupKind{}, "a", field.ErrorList{field.Invalid(field.NewPath("spec"), 1, text)})
+		return apierrors.NewInvalid(
+			schema.GroupKind{},
+			"a",
+			field.ErrorList{field.Invalid(field.NewPath("spec"), 1, text)},
+		)
 	}
 	for _, c := range []struct {
 		err       error

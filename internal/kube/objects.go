@@ -125,6 +125,7 @@ func MadeByFluxstrap(object metav1.Object) bool {
 func IsGenerated(object *unstructured.Unstructured) bool {
 	name := object.GetKind() + "/" + object.GetName()
 	inEveryNamespace := name == "ServiceAccount/default" || name == "ConfigMap/kube-root-ca.crt"
-	byController := slices.Contains([]string{"Endpoints", "Lease"}, object.GetKind()) || metav1.GetControllerOf(object) != nil
+	byController := slices.Contains([]string{"Endpoints", "Lease"}, object.GetKind()) ||
+		metav1.GetControllerOf(object) != nil
 	return inEveryNamespace || byController && object.GetKind() != "PersistentVolumeClaim"
 }

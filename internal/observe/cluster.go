@@ -91,7 +91,9 @@ func readFluxKinds(ctx context.Context, api *cluster.Client, c *state.Cluster) {
 		}
 		return err
 	})
-	c.CRDs.Value = slices.DeleteFunc(crds, func(crd *apiextensionsv1.CustomResourceDefinition) bool { return crd == nil })
+	c.CRDs.Value = slices.DeleteFunc(crds, func(crd *apiextensionsv1.CustomResourceDefinition) bool {
+		return crd == nil
+	})
 	c.Objects = state.Of(slices.Concat(objects...), cmp.Or(c.CRDs.Err, cmp.Or(listErrs...)))
 }
 

@@ -43,7 +43,8 @@ func (o *Observer) readSecret(ctx context.Context, name string) state.Credential
 func (o *Observer) try(ctx context.Context, name, gitURL string) state.Credential {
 	c := o.readSecret(ctx, name)
 	data := cmp.Or(c.Secret.Value, &corev1.Secret{}).Data
-	token := secret.Value(cmp.Or(string(data[sourcesecret.BearerTokenKey]), string(data[sourcesecret.PasswordSecretKey])))
+	token := secret.Value(cmp.Or(string(data[sourcesecret.BearerTokenKey]),
+		string(data[sourcesecret.PasswordSecretKey])))
 	switch {
 	case o.Clients.Git == nil || gitURL == "":
 	case strings.HasPrefix(gitURL, "ssh://"):

@@ -41,7 +41,8 @@ func readInstall(ctx context.Context, api *cluster.Client, namespace string) sta
 	var pods state.Observed[[]*corev1.Pod]
 	parallel(
 		func() {
-			i.Kustomizations, rootsErr = listFlux[kustomizev1.Kustomization](ctx, api, kustomizev1.KustomizationKind, namespace)
+			const kind = kustomizev1.KustomizationKind
+			i.Kustomizations, rootsErr = listFlux[kustomizev1.Kustomization](ctx, api, kind, namespace)
 			i.SecretValues = substitutedSecrets(ctx, api, i.Kustomizations)
 		},
 		func() {

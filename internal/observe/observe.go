@@ -51,7 +51,10 @@ type Observer struct {
 
 // Read reads the State. It returns an error only for a bad option, such as a file that cannot be read.
 func Read(ctx context.Context, r Request) (*Observer, error) {
-	o := &Observer{State: &state.State{}, Clients: clients.Set{Progress: r.Progress, Timeout: r.Config.Timeout}, cfg: r.Config}
+	o := &Observer{
+		State: &state.State{}, Clients: clients.Set{Progress: r.Progress, Timeout: r.Config.Timeout},
+		cfg: r.Config,
+	}
 	if err := o.readLocal(); err != nil {
 		return nil, err
 	}

@@ -127,7 +127,8 @@ func (p *planner) build(ctx context.Context, folder *render.Folder) error {
 		objects, err = scan.Folder(files, p.Layout.Dir())
 		if err != nil && p.Tree.Root.Err == nil {
 			p.note(finding.BuildRoot.
-				Failf("%s must build without fetching anything, to start the controllers from: %v", p.Layout.Dir(), err))
+				Failf("%s must build without fetching anything, to start the controllers from: %v", p.Layout.Dir(),
+					err))
 		}
 	}
 	p.takeFluxObjects(objects)
@@ -187,8 +188,10 @@ func (p *planner) findSecondFlux(ctx context.Context) (bool, error) {
 	}
 	for _, o := range tree.Root.Objects {
 		if o.GetKind() == "Deployment" && o.GetName() == flux.Kustomize {
-			p.note(finding.FluxDuplicate.Failf("the path already applies Flux, from %s; install would add a second copy", o.File).
-				Fixf("keep managing Flux there (doctor, verify and rotate work with it), or move it to %s", p.Layout.Dir()))
+			p.note(finding.FluxDuplicate.Failf("the path already applies Flux, from %s; "+
+				"install would add a second copy", o.File).
+				Fixf("keep managing Flux there (doctor, verify and rotate work with it), or move it to %s",
+					p.Layout.Dir()))
 			return true, nil
 		}
 	}

@@ -79,11 +79,13 @@ func (p *planner) planCredential(ctx context.Context, rotate bool) (err error) {
 
 	c := &p.Credential
 	if c.Abandoned != "" {
-		p.note(finding.PlanLeftover.Warnf("the cluster stops using key %s, which is yours to remove from the Git host", c.Abandoned))
+		p.note(finding.PlanLeftover.Warnf("the cluster stops using key %s, which is yours to remove from the Git host",
+			c.Abandoned))
 	}
 	switch {
 	case c.Register != nil && request.MustWrite && !c.Register.ReadOnly:
-		p.note(finding.CredentialKeys.Passf("the deploy key gets write access, because an ImageUpdateAutomation pushes through it"))
+		p.note(finding.CredentialKeys.Passf("the deploy key gets write access, " +
+			"because an ImageUpdateAutomation pushes through it"))
 	case c.Awaited == nil:
 	case !c.Awaited.Made && !errors.Is(p.read.TryKey(ctx, wanted.URL, c.Pair, c.KnownHosts()), gitrepo.ErrKeyRejected):
 		c.Awaited = nil // if the host cannot be reached from here, the cluster will test the key
@@ -110,7 +112,8 @@ func (p *planner) offeredCredentials() creds.Request {
 	return request
 }
 
-// mayDelete reports whether a Secret that the source stops using exists, and is not in use, from Git, or the user's own.
+// mayDelete reports whether a Secret that the source stops using exists, and is not in use, from Git, or the
+// user's own.
 func (p *planner) mayDelete(c state.Credential) bool {
 	s := c.Secret.Value
 	unused := s != nil && p.state.Cluster.Objects.Err == nil && p.OtherUsers(p.state, s.Name) == nil

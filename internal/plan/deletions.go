@@ -112,7 +112,8 @@ func (p *planner) predict(ctx context.Context, live []*kustomizev1.Kustomization
 		return builds
 	}
 	tree = &scan.Result{
-		Root: all(tree.Root)[0], Children: all(tree.Children...), Live: all(tree.Live...), FromLive: all(tree.FromLive...),
+		Root: all(tree.Root)[0], Children: all(tree.Children...), Live: all(tree.Live...),
+		FromLive: all(tree.FromLive...),
 	}
 	known := certainties(deletions)
 	isKnown := func(id object.ObjMetadata) bool { _, ok := known[id]; return ok }
@@ -161,11 +162,14 @@ func (p *planner) prunes() (changes []step.Change) {
 		listed[object.UnstructuredToObjMetadata(part)] = true
 	}
 	for _, d := range slices.Concat(p.Deletions.Caused, p.Deletions.Waiting, p.Deletions.others) {
-		unseen := !d.Certain && slices.ContainsFunc(p.Deletions.others, func(o impact.Deletion) bool { return o.ID == d.ID })
+		unseen := !d.Certain && slices.ContainsFunc(p.Deletions.others, func(o impact.Deletion) bool {
+			return o.ID == d.ID
+		})
 		if listed[d.ID] || unseen || len(d.Via) > 0 && d.Object != nil && kube.IsGenerated(d.Object) {
 			continue
 		}
-		changes = append(changes, step.Change{Action: "prune", Subject: ssautils.FmtObjMetadata(d.ID), Details: Explain(d)})
+		changes = append(changes,
+			step.Change{Action: "prune", Subject: ssautils.FmtObjMetadata(d.ID), Details: Explain(d)})
 	}
 	return changes
 }

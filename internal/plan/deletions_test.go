@@ -95,7 +95,13 @@ func TestWhoCausesADeletion(t *testing.T) {
 			w.Configure(c.config)
 			d := w.Plan().Deletions
 			if names(d.Caused) != c.caused || names(d.Waiting) != c.waiting {
-				t.Errorf("caused %q and waiting %q; want %q and %q", names(d.Caused), names(d.Waiting), c.caused, c.waiting)
+				t.Errorf(
+					"caused %q and waiting %q; want %q and %q",
+					names(d.Caused),
+					names(d.Waiting),
+					c.caused,
+					c.waiting,
+				)
 			}
 		})
 	}

@@ -48,7 +48,8 @@ func (p *planner) desire(ctx context.Context) error {
 	}
 	choice, added := sizing.Start(p.cfg.Sizing, installed)
 	if len(added) > 0 {
-		p.note(finding.FluxProfile.Passf("added %s, without whose CRDs another controller does not start", flux.Short(added)))
+		p.note(finding.FluxProfile.Passf("added %s, without whose CRDs another controller does not start",
+			flux.Short(added)))
 	}
 	p.Components = render.WithComponents(p.Components, p.cfg.Components)
 	p.Components.Version, p.Components.Components = cmp.Or(version, p.Components.Version), choice.Components
@@ -92,7 +93,8 @@ func (p *planner) supported() bool {
 	old := flux.Older(version, flux.OldestVersion)
 	if old {
 		p.note(finding.FluxVersion.
-			Failf("Flux %s is older than %s, the oldest that fluxstrap supports", version, flux.OldestVersion).Fixf("%s", fix))
+			Failf("Flux %s is older than %s, the oldest that fluxstrap supports", version, flux.OldestVersion).
+			Fixf("%s", fix))
 	}
 	return !old
 }
@@ -137,7 +139,8 @@ func (p *planner) checkHandEdits(ctx context.Context) {
 	diff, err := p.handEdits(ctx)
 	switch {
 	case err != nil:
-		p.note(finding.FluxHandEdits.Unknownf("could not look for manual edits in %s, which is written again: %v", file, err))
+		p.note(finding.FluxHandEdits.Unknownf("could not look for manual edits in %s, which is written again: %v", file,
+			err))
 	case diff != "":
 		p.note(finding.FluxHandEdits.Failf("%s must be written again, which would erase manual edits", file).
 			With(strings.Split(strings.TrimSpace(diff), "\n")...).

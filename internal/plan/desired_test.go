@@ -110,7 +110,8 @@ func TestOffersAndImages(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 	images := p.Images(w.State)
-	if len(images) != 6 || !strings.HasPrefix(images[0].Name, "mirror.") || strings.HasPrefix(images[0].Upstream, "mirror.") {
+	if len(images) != 6 || !strings.HasPrefix(images[0].Name, "mirror.") ||
+		strings.HasPrefix(images[0].Upstream, "mirror.") {
 		t.Errorf("got %v", images)
 	}
 }

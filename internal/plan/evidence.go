@@ -105,7 +105,8 @@ func (p *planner) newPods() (pods []DryRun) {
 	for _, d := range kube.AllAs[appsv1.Deployment](unwrap(changed), "Deployment") {
 		pod := &corev1.Pod{ObjectMeta: d.Spec.Template.ObjectMeta, Spec: d.Spec.Template.Spec}
 		pod.APIVersion, pod.Kind, pod.Name, pod.Namespace = "v1", "Pod", d.Name, d.Namespace
-		if missing("Namespace", "") || missing("ResourceQuota", "") || missing("ServiceAccount", pod.Spec.ServiceAccountName) {
+		if missing("Namespace", "") || missing("ResourceQuota", "") ||
+			missing("ServiceAccount", pod.Spec.ServiceAccountName) {
 			p.Evidence.PodsUntried = true
 		} else if fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(pod); err == nil {
 			pods = append(pods, DryRun{Object: scan.Object{Unstructured: &unstructured.Unstructured{Object: fields}}})
@@ -128,7 +129,8 @@ func (p *planner) unappliedObjects() (untried []DryRun) {
 		}
 	}
 	for _, o := range p.Tree.Root.Objects {
-		skipped := o.Encrypted || ssautils.IsSecret(o.Unstructured) || kube.IsIgnoredByFlux(o.Unstructured) || p.isFlux(o)
+		skipped := o.Encrypted || ssautils.IsSecret(o.Unstructured) || kube.IsIgnoredByFlux(o.Unstructured) ||
+			p.isFlux(o)
 		if !skipped && !applied[object.UnstructuredToObjMetadata(o.Unstructured).String()] {
 			untried = append(untried, DryRun{Object: o})
 		}

@@ -31,7 +31,8 @@ func (p *planner) repositoryWrites(forKey []step.Step) []step.Step {
 		permission = cmp.Or(permission, "maintain")
 		has := r.Teams[name]
 		if has.Err != nil && !errors.Is(has.Err, forge.ErrNotFound) { // a grant could lower the team's access
-			p.note(finding.RepoAccess.Unknownf("could not read the access of team %s, so it is not changed: %v", name, has.Err))
+			p.note(finding.RepoAccess.Unknownf("could not read the access of team %s, so it is not changed: %v", name,
+				has.Err))
 		} else if has.Value == "" || cfg.Reconcile && has.Value != permission {
 			steps = append(steps, step.GrantTeam(forge.Grant{Team: name, Permission: permission}))
 		}

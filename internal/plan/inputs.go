@@ -70,7 +70,8 @@ func inputsOf(features config.Features, namespace string) []input {
 // It never follows Git's record of that: a repository must not choose which environment variables are read.
 func (p *planner) planInputs(ctx context.Context) error {
 	if user, password, given := strings.Cut(p.cfg.RegistryCreds.Reveal(), ":"); given {
-		login, _ := sourcesecret.GenerateDockerConfigJson(p.Components.Registry, user, password) // it only marshals text
+		// This cannot fail: it only marshals text.
+		login, _ := sourcesecret.GenerateDockerConfigJson(p.Components.Registry, user, password)
 		data := map[string]string{corev1.DockerConfigJsonKey: string(login)}
 		p.setInput(ctx, p.secretRef(p.Components.ImagePullSecret), data, false)
 	}
@@ -203,14 +204,17 @@ func (p *planner) removeInputs(ctx context.Context) (steps []step.Step) {
 		}
 		for _, key := range slices.Sorted(maps.Keys(old.variables)) {
 			if i >= 0 && wanted[i].variables[key] == "" && stored[key] != "" {
-				p.note(finding.PlanLeftover.Warnf("key %s stays in %s, though the config no longer lists it", key, old.Ref).
-					Fixf("when nothing needs it: kubectl -n %s edit %s %s", old.Namespace, strings.ToLower(old.Kind), old.Name))
+				p.note(finding.PlanLeftover.Warnf("key %s stays in %s, though the config no longer lists it", key,
+					old.Ref).
+					Fixf("when nothing needs it: kubectl -n %s edit %s %s", old.Namespace, strings.ToLower(old.Kind),
+						old.Name))
 			}
 		}
 	}
 	// The token identifies our hook, so the Secret is deleted after the hook, and a run after a crash can finish.
 	if p.Setup.Webhook == nil {
-		live, err := p.read.Object(ctx, corev1.SchemeGroupVersion.WithKind("Secret"), p.Layout.Namespace, render.WebhookName)
+		live, err := p.read.Object(ctx, corev1.SchemeGroupVersion.WithKind("Secret"), p.Layout.Namespace,
+			render.WebhookName)
 		if err == nil && live != nil && kube.MadeByFluxstrap(live) {
 			steps = append(steps, step.Delete("the webhook's Secret", []*unstructured.Unstructured{live}))
 		}
@@ -224,7 +228,8 @@ func (p *planner) noteLeftover(ref scan.Ref, why string) {
 	for _, b := range p.Builds() {
 		k := b.Kustomization
 		decryption := cmp.Or(k.Spec.Decryption, &kustomizev1.Decryption{})
-		if decryption.SecretRef != nil && ref == (scan.Ref{Kind: "Secret", Namespace: k.Namespace, Name: decryption.SecretRef.Name}) {
+		if decryption.SecretRef != nil &&
+			ref == (scan.Ref{Kind: "Secret", Namespace: k.Namespace, Name: decryption.SecretRef.Name}) {
 			f = f.With("keep it for now: Kustomization " + k.Name + " decrypts with it")
 		}
 	}

@@ -89,7 +89,13 @@ func TestASignerWhoLeavesTheConfigIsRemoved(t *testing.T) {
 	w.LocalFiles["a.pub"], w.LocalFiles["b.pub"] = string(w.NewKey().Public()), string(w.NewKey().Public())
 	w.Install(minimal + "signedCommits: {publicKeys: [a.pub, b.pub]}")
 	w.Configure("signedCommits: {publicKeys: [a.pub]}")
-	if got := planned(w.Plan(), render.SignersSecret); !maps.Equal(got, map[string]string{"1.sshpub": w.LocalFiles["a.pub"]}) {
+	if got := planned(
+		w.Plan(),
+		render.SignersSecret,
+	); !maps.Equal(
+		got,
+		map[string]string{"1.sshpub": w.LocalFiles["a.pub"]},
+	) {
 		t.Errorf("got %v", got)
 	}
 }

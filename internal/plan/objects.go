@@ -76,7 +76,8 @@ func (d *Desired) Changed() []*Object {
 func (b *Build) CRDs() (crds []*apiextensionsv1.CustomResourceDefinition) {
 	for _, o := range b.Objects {
 		if o.crd == nil && ssautils.IsCRD(o.Unstructured) {
-			o.crd, _ = kube.As[apiextensionsv1.CustomResourceDefinition](o.Unstructured) // its dry run reports the fault
+			// If the CRD is malformed, its dry run reports that.
+			o.crd, _ = kube.As[apiextensionsv1.CustomResourceDefinition](o.Unstructured)
 		}
 		if o.crd != nil {
 			crds = append(crds, o.crd)
@@ -121,7 +122,8 @@ func (p *planner) isFlux(o scan.Object) bool {
 func (p *planner) takeFluxObjects(built []scan.Object) {
 	for _, b := range where(built, p.isFlux) {
 		o := &Object{Unstructured: b.DeepCopy()}
-		// Quantities are compared in the form that the server gives them. An object that fails here fails its dry run too.
+		// Quantities are compared in the form that the server gives them.
+		// An object that fails here fails its dry run too.
 		_ = normalize.Unstructured(o.Unstructured)
 		unstructured.RemoveNestedField(o.Object, "status")
 		o.Live = render.Find(p.state.Cluster.Parts.Value, o.GetKind(), o.GetName())

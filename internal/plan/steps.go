@@ -41,7 +41,8 @@ func (p *planner) sequence(w writes) (steps step.List) {
 	if p.AppliesDirectly() {
 		steps.Add(step.Components, w.push, step.PointOfNoReturn(), w.suspend)
 		steps.Add(step.Components, w.freeRoom...)
-		steps.Add(step.Components, adopt, p.apply("the CRDs and controllers", func(o *Object) bool { return !isSync(o) }))
+		isComponent := func(o *Object) bool { return !isSync(o) }
+		steps.Add(step.Components, adopt, p.apply("the CRDs and controllers", isComponent))
 		steps.Add(step.Components, w.restart...)
 		steps.Add(step.Secret, w.secret)
 		steps.Add(step.Sync, p.apply("the sync objects", isSync))
@@ -123,7 +124,8 @@ func (p *planner) credentialWrites() (w writes) {
 	}
 	w.host = []step.Step{step.CheckSecret(c)}
 	if c.Register != nil {
-		w.host = append(w.host, step.AddKey(c, p.state.Repo.Missing, p.state.SuppliedKey != nil), step.TestKey(c, p.Source.Spec.URL))
+		w.host = append(w.host, step.AddKey(c, p.state.Repo.Missing, p.state.SuppliedKey != nil),
+			step.TestKey(c, p.Source.Spec.URL))
 	}
 
 	var note string
@@ -166,12 +168,14 @@ func (p *planner) suspends() bool {
 
 // crashingPods would otherwise wait out their back-off, of up to five minutes, after their CRD or RBAC is restored.
 func (p *planner) crashingPods() []*corev1.Pod {
-	if !p.AppliesDirectly() || !slices.ContainsFunc(p.Changed(), func(o *Object) bool { return o.GetKind() != "Deployment" }) {
+	if !p.AppliesDirectly() ||
+		!slices.ContainsFunc(p.Changed(), func(o *Object) bool { return o.GetKind() != "Deployment" }) {
 		return nil
 	}
 	crashing := func(c corev1.ContainerStatus) bool { return !c.Ready && c.RestartCount > 0 }
 	return where(p.state.Install.Pods, func(pod *corev1.Pod) bool {
-		return slices.Contains(p.Choice.Components, pod.Labels["app"]) && slices.ContainsFunc(pod.Status.ContainerStatuses, crashing)
+		return slices.Contains(p.Choice.Components, pod.Labels["app"]) &&
+			slices.ContainsFunc(pod.Status.ContainerStatuses, crashing)
 	})
 }
 
@@ -181,7 +185,8 @@ func (p *planner) droppedParts() []*unstructured.Unstructured {
 	wanted := p.Wanted()
 	return where(p.state.Cluster.Parts.Value, func(part *unstructured.Unstructured) bool {
 		isPolicy := part.GetKind() == "NetworkPolicy" && strings.HasPrefix(part.GetName(), "allow-")
-		dropped := slices.Contains(p.Dropped, part.GetLabels()[flux.ComponentLabel]) || isPolicy && p.cfg.NetworkPolicy != nil
+		dropped := slices.Contains(p.Dropped, part.GetLabels()[flux.ComponentLabel]) ||
+			isPolicy && p.cfg.NetworkPolicy != nil
 		ours := slices.Contains([]string{"", p.Root.Name}, part.GetLabels()[flux.OwnerNameLabel])
 		return p.Rendered && dropped && ours && render.Find(wanted, part.GetKind(), part.GetName()) == nil
 	})
@@ -247,5 +252,7 @@ func (p *planner) confirmable() []*unstructured.Unstructured {
 	if !p.Rendered || p.Tree.Root.Unknown != "" || !p.appliesItself() || p.Root.Spec.Ignore != nil {
 		return nil
 	}
-	return unwrap(where(p.Objects, func(o *Object) bool { return o.Action != Keep && !kube.IsIgnoredByFlux(o.Unstructured) }))
+	return unwrap(where(p.Objects, func(o *Object) bool {
+		return o.Action != Keep && !kube.IsIgnoredByFlux(o.Unstructured)
+	}))
 }

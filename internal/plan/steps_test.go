@@ -36,9 +36,7 @@ func must[T any](value T, err error) func(*testing.T) T {
 	}
 }
 
-func installed(configText string) func(*world) {
-	return func(w *world) { w.Install(minimal + configText) }
-}
+func installed(w *world) { w.Install(minimal) }
 
 var fingerprint = regexp.MustCompile(` SHA256:\S+| \(\d+ objects?\)`)
 
@@ -90,13 +88,13 @@ func TestTheOrderOfWrites(t *testing.T) {
 			nil, minimal + "auth: ssh-key", plan.Install,
 			[]string{"made a key, and kept it in Secret/flux-system/flux-system-pending", push, controllers, secret, sync, fetch, apply},
 		},
-		"a second run writes nothing":         {installed(""), "", plan.Update, []string{fetch, apply}},
-		"a running Flux applies a new option": {installed(""), "logLevel: debug", plan.Update, []string{push, fetch, apply}},
+		"a second run writes nothing":         {installed, "", plan.Update, []string{fetch, apply}},
+		"a running Flux applies a new option": {installed, "logLevel: debug", plan.Update, []string{push, fetch, apply}},
 		"a changed source is applied after the push": {
-			installed(""), "interval: 5m", plan.Update, []string{push, "applied the source", fetch, apply},
+			installed, "interval: 5m", plan.Update, []string{push, "applied the source", fetch, apply},
 		},
 		"the old key is deleted after a switch has been applied": {
-			installed(""), "auth: token", plan.Update,
+			installed, "auth: token", plan.Update,
 			[]string{secret, push, "applied the source", fetch, apply, deleteKey, secret},
 		},
 		"a dropped controller stops first, and its ServiceAccount is deleted last": {
@@ -186,12 +184,30 @@ func TestRotateDeletesTheOldKeyAfterAFetch(t *testing.T) {
 func TestUninstallStopsTheControllersBeforeItDeletesAnything(t *testing.T) {
 	w := fixture.New(t)
 	w.Install(minimal)
-	w.Apply(fixture.Manifest("v1", "ConfigMap", "flux-system/mine", "") + fixture.Manifest("v1", "ServiceAccount", "flux-system/default", ""))
+	w.Apply(
+		fixture.Manifest(
+			"v1",
+			"ConfigMap",
+			"flux-system/mine",
+			"",
+		) + fixture.Manifest(
+			"v1",
+			"ServiceAccount",
+			"flux-system/default",
+			"",
+		),
+	)
 	p := must(plan.ForUninstall(t.Context(), w.Config, w.State, w, plan.Removal{Files: true, Namespace: true}))(t)
 	want := []string{
-		"suspended " + root, "deleted kustomize-controller", "deleted source-controller", "deleted Flux's objects and CRDs",
-		"deleted the rest of Flux's objects", "deleted deploy key", "deleted Secret/flux-system/flux-system",
-		"deleted namespace flux-system", "pushed a commit to main",
+		"suspended " + root,
+		"deleted kustomize-controller",
+		"deleted source-controller",
+		"deleted Flux's objects and CRDs",
+		"deleted the rest of Flux's objects",
+		"deleted deploy key",
+		"deleted Secret/flux-system/flux-system",
+		"deleted namespace flux-system",
+		"pushed a commit to main",
 	}
 	if got := sequence(p.Steps); !slices.Equal(got, want) {
 		t.Errorf("got %q", got)

@@ -28,10 +28,12 @@ func (p *planner) planSync(ctx context.Context) {
 	_, root := p.state.Install.Managed()
 	retarget := !in.SyncInGit || p.Moves || root == nil
 	if retarget && in.SyncInGit && !p.follows(in.Sync) {
-		patched, _ := render.ReadSync(p.buildFolder(p.Commit.Base), p.Layout.Namespace) // a failure is reported with the root
+		// A failure here is reported with the build of the root Kustomization.
+		patched, _ := render.ReadSync(p.buildFolder(p.Commit.Base), p.Layout.Namespace)
 		retarget = !p.follows(patched)
 		if retarget {
-			p.note(finding.SyncTarget.Warnf("%s specifies %s %s %s; it is rewritten for this repository, branch and path",
+			p.note(finding.SyncTarget.Warnf("%s specifies %s %s %s; it is rewritten for this repository, "+
+				"branch and path",
 				render.SyncFile, before.URL, before.Branch, cmp.Or(before.TargetPath, "./")))
 		}
 	}
@@ -88,10 +90,12 @@ func (p *planner) checkPatchedTarget() {
 		refuse("branch", other, t.Branch)
 		p.Rendered = false
 	case p.cfg.Branch != "" && p.Commits():
-		p.note(finding.SyncTarget.Failf("a patch makes the cluster follow branch %s, so the commit belongs there, not on %s",
+		p.note(finding.SyncTarget.Failf("a patch makes the cluster follow branch %s, so the commit belongs there, "+
+			"not on %s",
 			t.Branch, t.FirstBranch).Fixf("use --branch %s, or remove the patch from %s", t.Branch, p.Layout.Dir()))
 	default:
-		p.note(finding.SyncTarget.Warnf("a patch on branch %s makes the cluster follow branch %s, so this run uses %[2]s",
+		p.note(finding.SyncTarget.Warnf("a patch on branch %s makes the cluster follow branch %s, "+
+			"so this run uses %[2]s",
 			t.FirstBranch, t.Branch))
 	}
 }

@@ -91,7 +91,8 @@ func (p *planner) removeCredential(ctx context.Context, withNamespace bool) (ste
 		return append(steps, step.DeleteSecret(stored))
 	case current.Key != nil && keys.Err != nil:
 		p.note(finding.CredentialStale.
-			Warnf("the deploy key and Secret %s stay, since the repository's keys cannot be listed: %v", name, keys.Err).
+			Warnf("the deploy key and Secret %s stay, since the repository's keys cannot be listed: %v", name,
+				keys.Err).
 			Fixf("run again with --repo and an admin's token"))
 	case current.Key != nil && len(p.state.Cluster.Parts.Value) == 0: // an earlier run stopped after deleting the key
 		return append(steps, step.DeleteSecret(stored))
@@ -106,9 +107,11 @@ func (p *planner) removeNamespace(ctx context.Context) step.Step {
 	namespace := kube.New(corev1.SchemeGroupVersion.WithKind("Namespace"), "", p.Layout.Namespace)
 	contents, err := p.read.InNamespace(ctx, namespace.GetName())
 	if err != nil {
-		p.note(finding.PlanDeletes.Unknownf("not everything in namespace %s could be listed: %v", namespace.GetName(), err))
+		p.note(finding.PlanDeletes.Unknownf("not everything in namespace %s could be listed: %v", namespace.GetName(),
+			err))
 	}
-	s, listed := step.Delete("namespace "+namespace.GetName(), []*unstructured.Unstructured{namespace}), p.Steps.Changes()
+	s := step.Delete("namespace "+namespace.GetName(), []*unstructured.Unstructured{namespace})
+	listed := p.Steps.Changes()
 	s.Changes[0].Details = []string{"with all that it contains"}
 	for _, o := range contents {
 		name := ssautils.FmtUnstructured(o)

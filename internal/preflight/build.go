@@ -28,12 +28,15 @@ func rootBuild(s subject) finding.List {
 	switch {
 	case ignored != "":
 		return one(finding.BuildRoot.Failf("an ignore rule or the sparse checkout hides %s from Flux", ignored).
-			Fixf("let %s back in, in .sourceignore, the source's spec.ignore or --sparse-checkout", s.plan.Layout.Dir()))
+			Fixf("let %s back in, in .sourceignore, the source's spec.ignore or --sparse-checkout",
+				s.plan.Layout.Dir()))
 	case isStray:
-		return one(finding.BuildRoot.Failf("%s is not a Kubernetes manifest, and would stall the sync", stray.File).With(stray.Err.Error()).
+		return one(finding.BuildRoot.Failf("%s is not a Kubernetes manifest, and would stall the sync", stray.File).
+			With(stray.Err.Error()).
 			Fixf("list it in .sourceignore, or move it out of %s", path))
 	case root.Err != nil:
-		return one(finding.BuildRoot.Failf("%s does not build", path).With(root.Err.Error()).Fixf("mend what it names, and push"))
+		return one(finding.BuildRoot.Failf("%s does not build", path).With(root.Err.Error()).
+			Fixf("correct that error in Git, and push"))
 	case root.Unknown != "":
 		return one(finding.BuildRoot.Unknownf("%s cannot be built in full from here: %s", path, root.Unknown))
 	}
@@ -60,16 +63,20 @@ func childBuilds(s subject) (findings finding.List) {
 		k := b.Kustomization
 		switch name := k.Namespace + "/" + k.Name; {
 		case b.Err != nil && len(b.Unset) > 0 && s.turnsStrict() && s.existsInCluster(k.Kind, k.Namespace, k.Name):
-			findings = append(findings, finding.BuildInputs.Failf("the upgrade would break Kustomization %s: from Flux 2.9, a variable that nothing sets is an error", name).
-				With("unset: "+strings.Join(b.Unset, ", ")).Fixf("set each, give it a default as in ${VAR:=}, or escape it as $${VAR}"))
+			findings = append(findings, finding.BuildInputs.Failf("the upgrade would break Kustomization %s: "+
+				"from Flux 2.9, a variable that nothing sets is an error", name).
+				With("unset: "+strings.Join(b.Unset, ", ")).
+				Fixf("set each, give it a default as in ${VAR:=}, or escape it as $${VAR}"))
 		case b.Err != nil:
-			findings = append(findings, finding.BuildChild.Warnf("Kustomization %s does not build", name).With(b.Err.Error()).Fixf("mend what it names, and push"))
+			findings = append(findings, finding.BuildChild.Warnf("Kustomization %s does not build", name).
+				With(b.Err.Error()).Fixf("correct that error in Git, and push"))
 		case b.Unknown != "":
 			unknown = append(unknown, name+": "+b.Unknown)
 		}
 	}
 	if unknown != nil {
-		findings = append(findings, finding.BuildChild.Unknownf("%s cannot be built in full from here", finding.Count(len(unknown), "Kustomization")).With(first(5, unknown)...))
+		findings = append(findings, finding.BuildChild.Unknownf("%s cannot be built in full from here",
+			finding.Count(len(unknown), "Kustomization")).With(first(5, unknown)...))
 	}
 	return findings
 }
@@ -96,7 +103,8 @@ func inputs(s subject) (findings finding.List) {
 			status = finding.Fail
 		}
 		for _, ref := range b.Missing {
-			findings = append(findings, finding.BuildInputs.Isf(status, "Kustomization %s needs %s, which neither Git nor the cluster holds", b.Kustomization.Name, ref).
+			findings = append(findings, finding.BuildInputs.Isf(status,
+				"Kustomization %s needs %s, which neither Git nor the cluster holds", b.Kustomization.Name, ref).
 				Fixf("create it in namespace %s first", ref.Namespace))
 		}
 	}
@@ -116,9 +124,12 @@ func controllersNeeded(s subject) finding.List {
 	}
 	// An install that lacks a controller already is not made worse by a run that leaves it so.
 	status := finding.Warn
-	if sizing.Named(s.Config.Sizing) || !s.plan.Empty() && slices.ContainsFunc(s.plan.Tree.Root.Objects, func(o scan.Object) bool { return slices.Contains(orphans, where(o)) }) {
+	if sizing.Named(s.Config.Sizing) || !s.plan.Empty() && slices.ContainsFunc(s.plan.Tree.Root.Objects,
+		func(o scan.Object) bool { return slices.Contains(orphans, where(o)) }) {
 		status = finding.Fail
 	}
-	return one(finding.BuildControllers.Isf(status, "the repository holds objects that only %s can serve", strings.Join(missing, " and ")).
-		With(first(5, orphans)...).Fixf("add --components-extra %s, or take a larger --profile", strings.Join(missing, ",")))
+	return one(finding.BuildControllers.Isf(status, "the repository holds objects that only %s can serve",
+		strings.Join(missing, " and ")).
+		With(first(5, orphans)...).
+		Fixf("add --components-extra %s, or take a larger --profile", strings.Join(missing, ",")))
 }

@@ -29,18 +29,23 @@ func reachable(s subject) finding.List {
 	var network *net.OpError
 	switch err := s.Cluster.Err; {
 	case err == nil && apierrors.IsForbidden(s.Install.Err):
-		return one(finding.ClusterReachable.Failf("you may not read Flux's objects in namespace %s", s.Install.Namespace).
+		return one(finding.ClusterReachable.Failf("you may not read Flux's objects in namespace %s",
+			s.Install.Namespace).
 			With(s.Install.Err.Error()).Fixf("use a context whose user may, or have them bound to a role that can"))
 	case err == nil && s.Install.Err != nil:
-		return one(finding.ClusterReachable.Failf("the cluster does not show Flux's objects").With(s.Install.Err.Error()).Fixf("check the API server, and your login"))
+		return one(finding.ClusterReachable.Failf("the cluster does not show Flux's objects").
+			With(s.Install.Err.Error()).Fixf("check the API server, and your login"))
 	case err == nil:
 		return nil
 	case s.Cluster.Context == "":
-		return one(finding.ClusterReachable.Failf("%v", err).Fixf("set KUBECONFIG, or name a cluster with --kubeconfig and --context"))
+		return one(finding.ClusterReachable.Failf("%v", err).
+			Fixf("set KUBECONFIG, or name a cluster with --kubeconfig and --context"))
 	case errors.As(err, &network):
-		return one(finding.ClusterReachable.Failf("context %s cannot be reached", s.Cluster.Context).With(err.Error()).Fixf("check the context and the network; %s", waitFix))
+		return one(finding.ClusterReachable.Failf("context %s cannot be reached", s.Cluster.Context).With(err.Error()).
+			Fixf("check the context and the network; %s", waitFix))
 	default:
-		return one(finding.ClusterReachable.Failf("context %s does not work", s.Cluster.Context).With(err.Error()).Fixf("check its address, certificate and login; %s", waitFix))
+		return one(finding.ClusterReachable.Failf("context %s does not work", s.Cluster.Context).With(err.Error()).
+			Fixf("check its address, certificate and login; %s", waitFix))
 	}
 }
 
@@ -54,7 +59,8 @@ func failedReads(s subject) finding.List {
 		return nil
 	}
 	return one(finding.ClusterReachable.Isf(s.missingAccess, "some of the cluster's objects could not be read").
-		With(first(5, unique(lines))...).Fixf("run again; if it fails again, check the API server and your permissions"))
+		With(first(5, unique(lines))...).
+		Fixf("run again; if it fails again, check the API server and your permissions"))
 }
 
 func kubernetesVersion(s subject) finding.List {
@@ -65,7 +71,8 @@ func kubernetesVersion(s subject) finding.List {
 		return one(finding.ClusterVersion.Failf("Kubernetes %s is too old for Flux %s", running, version).
 			Fixf("upgrade the cluster to %s or later", flux.OldestKubernetes))
 	case minor < oldest || minor > newest:
-		return one(finding.ClusterVersion.Warnf("Flux %s is tested on Kubernetes 1.%d to 1.%d, and this is %s", version, oldest, newest, running))
+		return one(finding.ClusterVersion.Warnf("Flux %s is tested on Kubernetes 1.%d to 1.%d, and this is %s", version,
+			oldest, newest, running))
 	}
 	return one(finding.ClusterVersion.Passf("Kubernetes %s suits Flux %s", running, version))
 }
@@ -77,15 +84,18 @@ func permissions(s subject) finding.List {
 	}
 	missing := kube.DescribePermissions(answer.Value)
 	// Binding a role takes the rights that it gives, which no review of one verb shows.
-	if i := slices.IndexFunc(s.plan.Evidence.Flux, answered(kube.NoPermission)); i >= 0 && missing == nil && s.plan.AppliesDirectly() {
+	if i := slices.IndexFunc(s.plan.Evidence.Flux, answered(kube.NoPermission)); i >= 0 && missing == nil &&
+		s.plan.AppliesDirectly() {
 		refusal, _, _ := strings.Cut(s.plan.Evidence.Flux[i].Err.Error(), "\n")
 		missing = []string{refusal}
 	}
 	if missing == nil {
 		return nil
 	}
-	return one(finding.ClusterPermissions.Isf(s.missingAccess, "you do not have all the permissions that this run needs").With(missing...).
-		Fixf("use a context with these permissions; a first install needs cluster-admin, since it binds that role to Flux"))
+	return one(finding.ClusterPermissions.Isf(s.missingAccess,
+		"you do not have all the permissions that this run needs").With(missing...).
+		Fixf("use a context with these permissions; a first install needs cluster-admin, " +
+			"since it binds that role to Flux"))
 }
 
 func answered(kinds ...kube.Answer) func(plan.DryRun) bool {
@@ -107,12 +117,14 @@ func controlPlane(s subject) (findings finding.List) {
 		// A successor takes a few seconds more to notice, and the server's Date is in whole seconds.
 		silent := s.Cluster.Time.Sub(lease.Spec.RenewTime.Time)
 		if silent > time.Duration(*lease.Spec.LeaseDurationSeconds+5)*time.Second {
-			findings = append(findings, finding.ClusterControlPlane.Isf(status, "%s is not running, so no pod would start: its Lease was last renewed %s ago", name, silent.Round(time.Second)).
+			findings = append(findings, finding.ClusterControlPlane.Isf(status, "%s is not running, "+
+				"so no pod would start: its Lease was last renewed %s ago", name, silent.Round(time.Second)).
 				Fixf("bring the control plane back first"))
 		}
 	}
 	if hidden != nil && s.makesPods() {
-		findings = append(findings, finding.ClusterControlPlane.Unknownf("no Lease shows whether %s is alive", strings.Join(hidden, " or ")))
+		findings = append(findings,
+			finding.ClusterControlPlane.Unknownf("no Lease shows whether %s is alive", strings.Join(hidden, " or ")))
 	}
 	return findings
 }
@@ -122,11 +134,13 @@ func (s subject) makesPods() bool {
 }
 
 func terminating(s subject) (findings finding.List) {
-	const fix = "run again when it is gone; if it is stuck, remove the finalizers that hold it, once you are sure that nothing needs them"
+	const fix = "run again when it is gone; if it is stuck, remove the finalizers that hold it, " +
+		"once you are sure that nothing needs them"
 	holders := func(keep func(kind, namespace string) bool) (names []string) {
 		for _, o := range s.Cluster.Objects.Value {
 			if len(o.GetFinalizers()) > 0 && keep(o.GetKind(), o.GetNamespace()) {
-				names = append(names, fmt.Sprintf("%s is held by %s", ssautils.FmtUnstructured(o), strings.Join(o.GetFinalizers(), ", ")))
+				names = append(names,
+					fmt.Sprintf("%s is held by %s", ssautils.FmtUnstructured(o), strings.Join(o.GetFinalizers(), ", ")))
 			}
 		}
 		return first(5, names)
@@ -164,10 +178,13 @@ func admission(s subject) finding.List {
 	}
 	switch asked := len(s.plan.Evidence.Flux); {
 	case refused > 0:
-		return one(finding.ClusterAdmission.Failf("the cluster would reject %d of Flux's objects", refused).With(first(2, refusals)...).
-			Fixf("mend or exempt the webhook or policy that is named, or patch the object to meet it; what is immutable must be deleted first"))
+		return one(finding.ClusterAdmission.Failf("the cluster would reject %d of Flux's objects", refused).
+			With(first(2, refusals)...).
+			Fixf("change that webhook or policy, exempt Flux from it, or patch the object to meet it; " +
+				"what is immutable must be deleted first"))
 	case unasked > 0 || s.plan.Evidence.PodsUntried:
-		return one(finding.ClusterAdmission.Unknownf("%d of Flux's objects pass a dry run; the rest cannot be tried yet", asked-unasked))
+		return one(finding.ClusterAdmission.Unknownf("%d of Flux's objects pass a dry run; "+
+			"the rest cannot be tried yet", asked-unasked))
 	case asked > 0:
 		return one(finding.ClusterAdmission.Passf("the cluster accepts Flux's objects in a dry run"))
 	}

@@ -28,8 +28,14 @@ func TestClusterChecks(t *testing.T) {
 	scheduler := func(silent time.Duration) func(*world) {
 		return func(w *world) {
 			lease := &coordinationv1.Lease{}
-			lease.Spec.RenewTime, lease.Spec.LeaseDurationSeconds = &metav1.MicroTime{Time: time.Now().Add(-silent)}, new(int32(15))
-			w.State.Cluster.ControlPlane = map[string]state.Observed[*coordinationv1.Lease]{"kube-scheduler": {Value: lease}}
+			lease.Spec.RenewTime, lease.Spec.LeaseDurationSeconds = &metav1.MicroTime{
+				Time: time.Now().Add(-silent),
+			}, new(
+				int32(15),
+			)
+			w.State.Cluster.ControlPlane = map[string]state.Observed[*coordinationv1.Lease]{
+				"kube-scheduler": {Value: lease},
+			}
 		}
 	}
 	table(t, install, map[string]row{
@@ -43,40 +49,70 @@ func TestClusterChecks(t *testing.T) {
 			change: func(w *world) { w.State.Cluster.Err = &net.OpError{Op: "dial", Err: errOffline} },
 			want:   "fail cluster.reachable cannot be reached",
 		},
-		"no permission to read": {change: func(w *world) { w.State.Install.Err = forbidden }, want: "fail cluster.reachable may not read"},
-		"one failed read":       {change: func(w *world) { w.State.Cluster.Domain.Err = errOffline }, want: "fail cluster.reachable refused"},
-		"one forbidden read":    {change: func(w *world) { w.State.Cluster.Domain.Err = forbidden }},
+		"no permission to read": {
+			change: func(w *world) { w.State.Install.Err = forbidden },
+			want:   "fail cluster.reachable may not read",
+		},
+		"one failed read": {
+			change: func(w *world) { w.State.Cluster.Domain.Err = errOffline },
+			want:   "fail cluster.reachable refused",
+		},
+		"one forbidden read": {change: func(w *world) { w.State.Cluster.Domain.Err = forbidden }},
 		"an unreadable Git Secret": {
 			installed: minimal, change: func(w *world) { w.ReadErrors["Secret/flux-system/flux-system"] = errOffline },
 			want: "fail cluster.reachable refused",
 		},
-		"an old Kubernetes":      {change: func(w *world) { w.State.Cluster.Version = "v1.30.1" }, want: "fail cluster.version too old"},
-		"an untested Kubernetes": {change: func(w *world) { w.State.Cluster.Version = "v1.50.0" }, want: "warn cluster.version tested on"},
-		"a missing permission": {
-			change: func(w *world) { w.Denied = []string{"deployments"} }, want: "fail cluster.rights create, patch deployments.apps",
+		"an old Kubernetes": {
+			change: func(w *world) { w.State.Cluster.Version = "v1.30.1" },
+			want:   "fail cluster.version too old",
 		},
-		"a permission that this run does not need": {installed: minimal, change: func(w *world) { w.Denied = []string{"leases"} }},
-		"a role that may not be granted":           {change: reject(deployment, forbidden), want: "fail cluster.rights cannot list"},
-		"a dead scheduler":                         {change: scheduler(time.Minute), want: "fail cluster.control-plane kube-scheduler"},
-		"a live scheduler":                         {change: scheduler(time.Second)},
+		"an untested Kubernetes": {
+			change: func(w *world) { w.State.Cluster.Version = "v1.50.0" },
+			want:   "warn cluster.version tested on",
+		},
+		"a missing permission": {
+			change: func(w *world) { w.Denied = []string{"deployments"} },
+			want:   "fail cluster.rights create, patch deployments.apps",
+		},
+		"a permission that this run does not need": {
+			installed: minimal,
+			change:    func(w *world) { w.Denied = []string{"leases"} },
+		},
+		"a role that may not be granted": {
+			change: reject(deployment, forbidden),
+			want:   "fail cluster.rights cannot list",
+		},
+		"a dead scheduler": {
+			change: scheduler(time.Minute),
+			want:   "fail cluster.control-plane kube-scheduler",
+		},
+		"a live scheduler": {change: scheduler(time.Second)},
 		"a policy": {
 			change: reject(deployment, errors.New("admission webhook says no")), want: "fail cluster.admission says no",
 		},
 		"a policy on pods": {
-			installed: minimal, config: "logLevel: debug", want: "fail cluster.admission Pod/flux-system/source-controller",
-			change: reject("Pod/flux-system/source-controller", errors.New("violates PodSecurity")),
+			installed: minimal,
+			config:    "logLevel: debug",
+			want:      "fail cluster.admission Pod/flux-system/source-controller",
+			change:    reject("Pod/flux-system/source-controller", errors.New("violates PodSecurity")),
 		},
 		"a namespace that is being deleted": {
-			installed: minimal, change: patch("Namespace/flux-system", "", deleted), want: "fail cluster.terminating namespace",
+			installed: minimal,
+			change:    patch("Namespace/flux-system", "", deleted),
+			want:      "fail cluster.terminating namespace",
 		},
 		"a CRD that is being deleted": {
 			installed: minimal, want: "fail cluster.terminating buckets",
 			change: patch("CustomResourceDefinition/buckets.source.toolkit.fluxcd.io", "", deleted),
 		},
 		"OpenShift": {
-			change: func(w *world) { w.State.Cluster.Platform.Value = config.OpenShift }, want: "pass cluster.platform openshift",
+			change: func(w *world) { w.State.Cluster.Platform.Value = config.OpenShift },
+			want:   "pass cluster.platform openshift",
 		},
-		"another domain": {change: func(w *world) { w.State.Cluster.Domain.Value = "corp" }, want: "pass cluster.platform corp"},
+		"another domain": {
+			change: func(w *world) { w.State.Cluster.Domain.Value = "corp" },
+			want:   "pass cluster.platform corp",
+		},
 	})
 }
 
@@ -101,27 +137,56 @@ func TestCapacityChecks(t *testing.T) {
 			want:   "fail capacity.fit --toleration-keys db",
 		},
 		"an autoscaler": {
-			change: both(node("150m", "1Gi"), func(w *world) { w.State.Cluster.Autoscaler = "karpenter" }), want: "warn capacity.fit karpenter",
+			change: both(
+				node("150m", "1Gi"),
+				func(w *world) { w.State.Cluster.Autoscaler = "karpenter" },
+			),
+			want: "warn capacity.fit karpenter",
 		},
-		"unreadable nodes": {change: func(w *world) { w.State.Cluster.Capacity.Err = errOffline }, want: "unknown capacity.fit"},
+		"unreadable nodes": {
+			change: func(w *world) { w.State.Cluster.Capacity.Err = errOffline },
+			want:   "unknown capacity.fit",
+		},
 		"a full node": {
 			change: func(w *world) {
 				pod := &corev1.Pod{Spec: corev1.PodSpec{NodeName: "n1", Containers: make([]corev1.Container, 1)}}
-				pod.Name, pod.Spec.Containers[0].Resources.Requests = "shop", corev1.ResourceList{"cpu": resource.MustParse("4")}
+				pod.Name, pod.Spec.Containers[0].Resources.Requests = "shop", corev1.ResourceList{
+					"cpu": resource.MustParse("4"),
+				}
 				w.State.Cluster.Capacity.Value.AddPod(pod)
 			},
-			want:   "fail capacity.eviction shop",
+			want: "fail capacity.eviction shop",
 		},
-		"a small quota":              {change: quota("{hard: {limits.cpu: 1500m}}"), want: "fail capacity.quota would be 2"},
-		"a quota with room":          {change: quota("{hard: {limits.cpu: 2, pods: 2}}")},
-		"a quota for other pods":     {change: quota("{hard: {pods: 0}, scopes: [BestEffort]}")},
-		"a low maximum":              {change: limits("{type: Container, max: {memory: 512Mi}}"), want: "fail capacity.limits above the maximum"},
-		"a high minimum":             {change: limits("{type: Pod, min: {cpu: 200m}}"), want: "fail capacity.limits below the minimum"},
-		"a LimitRange that fits":     {change: limits("{type: Container, max: {memory: 1Gi}}")},
-		"size large on a small node": {change: node("4", "1Gi"), config: "size: large", want: "fail capacity.limits 2Gi"},
-		"no default StorageClass":    {change: fastClass, config: "storage: {size: 1Gi}", want: "fail capacity.storage one of: fast"},
-		"an unknown StorageClass":    {config: "storage: {size: 1Gi, class: fast}", want: "fail capacity.storage provisioner"},
-		"a known StorageClass":       {change: fastClass, config: "storage: {size: 1Gi, class: fast}"},
+		"a small quota": {
+			change: quota("{hard: {limits.cpu: 1500m}}"),
+			want:   "fail capacity.quota would be 2",
+		},
+		"a quota with room":      {change: quota("{hard: {limits.cpu: 2, pods: 2}}")},
+		"a quota for other pods": {change: quota("{hard: {pods: 0}, scopes: [BestEffort]}")},
+		"a low maximum": {
+			change: limits("{type: Container, max: {memory: 512Mi}}"),
+			want:   "fail capacity.limits above the maximum",
+		},
+		"a high minimum": {
+			change: limits("{type: Pod, min: {cpu: 200m}}"),
+			want:   "fail capacity.limits below the minimum",
+		},
+		"a LimitRange that fits": {change: limits("{type: Container, max: {memory: 1Gi}}")},
+		"size large on a small node": {
+			change: node("4", "1Gi"),
+			config: "size: large",
+			want:   "fail capacity.limits 2Gi",
+		},
+		"no default StorageClass": {
+			change: fastClass,
+			config: "storage: {size: 1Gi}",
+			want:   "fail capacity.storage one of: fast",
+		},
+		"an unknown StorageClass": {
+			config: "storage: {size: 1Gi, class: fast}",
+			want:   "fail capacity.storage provisioner",
+		},
+		"a known StorageClass": {change: fastClass, config: "storage: {size: 1Gi, class: fast}"},
 	})
 }
 
@@ -130,31 +195,60 @@ func TestFluxChecks(t *testing.T) {
 	const components = fixture.Folder + "gotk-components.yaml"
 	editByHand := func(w *world) { w.Commit(files{components: strings.Replace(w.File(components), "1Gi", "3Gi", 1)}) }
 	table(t, install, map[string]row{
-		"no release":       {change: func(w *world) { w.ReadErrors["release"] = errOffline }, want: "fail flux.release --manifests"},
-		"an old Flux":      {config: "version: 2.7.0", want: "fail flux.version oldest"},
-		"a newer Flux":     {config: "version: 2.10.0", change: func(w *world) { w.State.Cluster.Version = "v1.35.0" }, want: "warn flux.version newer"},
-		"a downgrade":      {installed: minimal, config: "version: 2.8.0", want: "fail flux.downgrade config.yaml:1"},
-		"an added watcher": {config: "componentsExtra: [image-automation-controller]", want: "pass flux.profile image-reflector"},
+		"no release": {
+			change: func(w *world) { w.ReadErrors["release"] = errOffline },
+			want:   "fail flux.release --manifests",
+		},
+		"an old Flux": {config: "version: 2.7.0", want: "fail flux.version oldest"},
+		"a newer Flux": {
+			config: "version: 2.10.0",
+			change: func(w *world) { w.State.Cluster.Version = "v1.35.0" },
+			want:   "warn flux.version newer",
+		},
+		"a downgrade": {installed: minimal, config: "version: 2.8.0", want: "fail flux.downgrade config.yaml:1"},
+		"an added watcher": {
+			config: "componentsExtra: [image-automation-controller]",
+			want:   "pass flux.profile image-reflector",
+		},
 		"another manager": {
-			installed: minimal, want: "fail flux.foreign Helm",
-			change: patch(buckets, "", "metadata: {labels: {app.kubernetes.io/managed-by: Helm, kustomize.toolkit.fluxcd.io/name: null}}"),
+			installed: minimal,
+			want:      "fail flux.foreign Helm",
+			change: patch(
+				buckets,
+				"",
+				"metadata: {labels: {app.kubernetes.io/managed-by: Helm, kustomize.toolkit.fluxcd.io/name: null}}",
+			),
 		},
 		"a Flux from another folder": {
-			change: commit(files{path + "/flux.yaml": fixture.Manifest("apps/v1", "Deployment", "gitops/kustomize-controller", "")}),
-			want:   "fail flux.duplicate flux.yaml",
+			change: commit(
+				files{
+					path + "/flux.yaml": fixture.Manifest("apps/v1", "Deployment", "gitops/kustomize-controller", ""),
+				},
+			),
+			want: "fail flux.duplicate flux.yaml",
 		},
-		"a manual edit that is overwritten": {installed: minimal, change: editByHand, config: "logLevel: debug", want: "fail flux.hand-edits 3Gi"},
-		"a manual edit that stays":          {installed: minimal, change: editByHand},
+		"a manual edit that is overwritten": {
+			installed: minimal,
+			change:    editByHand,
+			config:    "logLevel: debug",
+			want:      "fail flux.hand-edits 3Gi",
+		},
+		"a manual edit that stays": {installed: minimal, change: editByHand},
 		"a shard in use": {
 			installed: minimal + "shards: [a]", config: minimal, want: "fail flux.shard-in-use tenant",
 			change: apply(fixture.Child("flux-system/tenant, labels: {sharding.fluxcd.io/key: a}", "apps")),
 		},
 		"a dropped controller in use": {
-			installed: "profile: standard", config: minimal, change: apply(fixture.HelmRelease("web")), want: "fail crd.in-use web",
+			installed: "profile: standard",
+			config:    minimal,
+			change:    apply(fixture.HelmRelease("web")),
+			want:      "fail crd.in-use web",
 		},
 		"the same, allowed": {
-			installed: "profile: standard", config: minimal + "allow: crd.in-use", change: apply(fixture.HelmRelease("web")),
-			want: "warn crd.in-use web",
+			installed: "profile: standard",
+			config:    minimal + "allow: crd.in-use",
+			change:    apply(fixture.HelmRelease("web")),
+			want:      "warn crd.in-use web",
 		},
 		"a CRD that a patch deletes": {
 			config: "patches: [{target: {name: buckets.*}, patch: '{apiVersion: v1, kind: A, metadata: {name: a}, $patch: delete}'}]",

@@ -17,7 +17,8 @@ import (
 // deletes is the one rule that no run deletes the user's objects.
 func deletes(s subject) (findings finding.List) {
 	if caused := s.plan.Deletions.Caused; len(caused) > 0 {
-		f := finding.PlanDeletes.Failf("after this run, Flux %s", wouldDelete(caused)).With(deletionLines(50, caused)...).
+		f := finding.PlanDeletes.Failf("after this run, Flux %s", wouldDelete(caused)).
+			With(deletionLines(50, caused)...).
 			Fixf("change the options so that Flux still sees their files; to delete them on purpose, add --allow %s",
 				finding.PlanDeletes)
 		findings = one(f)
@@ -27,12 +28,14 @@ func deletes(s subject) (findings finding.List) {
 	}
 	if waiting := s.plan.Deletions.Waiting; len(waiting) > 0 {
 		findings = append(findings, finding.PlanDeletes.
-			Warnf("when it applies what is in Git now, Flux %s", wouldDelete(waiting)).With(deletionLines(50, waiting)...).
+			Warnf("when it applies what is in Git now, Flux %s", wouldDelete(waiting)).
+			With(deletionLines(50, waiting)...).
 			Fixf("if that is not intended, restore their files in Git before Flux applies it"))
 	}
 	if err := s.Cluster.Objects.Err; err != nil && s.plan.Commits() && s.Install.Root != nil {
 		findings = append(findings, finding.PlanDeletes.
-			Unknownf("Kustomizations outside namespace %s were not checked for deletions: %v", s.Install.Namespace, err))
+			Unknownf("Kustomizations outside namespace %s were not checked for deletions: %v", s.Install.Namespace,
+				err))
 	}
 	return findings
 }
@@ -74,7 +77,9 @@ func duplicates(s subject) finding.List {
 	if lines == nil {
 		return nil
 	}
-	return one(finding.BuildDuplicate.Warnf("two Kustomizations apply the same object, and either of them can delete it").
+	return one(finding.BuildDuplicate.Warnf("two Kustomizations apply the same object, " +
+		"and either of them can delete it").
 		With(first(10, lines)...).
-		Fixf("annotate the object with kustomize.toolkit.fluxcd.io/prune: disabled, and then remove it from one of them"))
+		Fixf("annotate the object with kustomize.toolkit.fluxcd.io/prune: disabled, " +
+			"and then remove it from one of them"))
 }

@@ -21,10 +21,13 @@ func fluxVersion(s subject) finding.List {
 		if s.Config.Version == "" {
 			origin = s.Config.Origin("flux-binary")
 		}
-		return one(finding.FluxDowngrade.Failf("%s asks for Flux %s, but %s is installed", origin, wanted, have.Version).
+		return one(finding.FluxDowngrade.Failf("%s asks for Flux %s, but %s is installed", origin, wanted,
+			have.Version).
 			Fixf("raise or remove that version; to go back on purpose, add --allow %s", finding.FluxDowngrade))
-	case flux.Minor(wanted) > flux.Minor(flux.DefaultVersion) && s.plan.Commit.Edits[s.plan.Layout.File(render.ComponentsFile)] != nil && s.Config.FluxBinary == "":
-		return one(finding.FluxVersion.Warnf("Flux %s is newer than the generator built into fluxstrap (%s)", wanted, flux.DefaultVersion).
+	case flux.Minor(wanted) > flux.Minor(flux.DefaultVersion) &&
+		s.plan.Commit.Edits[s.plan.Layout.File(render.ComponentsFile)] != nil && s.Config.FluxBinary == "":
+		return one(finding.FluxVersion.Warnf("Flux %s is newer than the generator built into fluxstrap (%s)", wanted,
+			flux.DefaultVersion).
 			Fixf("update fluxstrap, or let that version's own CLI write the file with --flux-binary"))
 	}
 	return nil
@@ -38,7 +41,8 @@ func foreign(s subject) finding.List {
 			continue
 		}
 		if d.Namespace != s.Install.Namespace && len(s.Install.Deployments) == 0 {
-			return one(finding.FluxForeign.Failf("Flux runs in namespace %s, not %s", d.Namespace, s.Install.Namespace).Fixf("add --namespace %s", d.Namespace))
+			return one(finding.FluxForeign.Failf("Flux runs in namespace %s, not %s", d.Namespace, s.Install.Namespace).
+				Fixf("add --namespace %s", d.Namespace))
 		}
 		parts = append(parts, d)
 	}
@@ -47,9 +51,12 @@ func foreign(s subject) finding.List {
 	}
 	for _, part := range parts {
 		// What Flux applies from Git may carry any label that the user's build adds.
-		if manager := part.GetLabels()[flux.ManagedByLabel]; manager != "" && manager != "flux" && part.GetLabels()[flux.OwnerNameLabel] == "" {
-			return one(finding.FluxForeign.Failf("this Flux is managed by %s, as the labels of %s say", manager, part.GetName()).
-				Fixf("keep managing it there (doctor and verify work with it); or stop that tool, and take it over with --force"))
+		if manager := part.GetLabels()[flux.ManagedByLabel]; manager != "" && manager != "flux" &&
+			part.GetLabels()[flux.OwnerNameLabel] == "" {
+			return one(finding.FluxForeign.Failf("this Flux is managed by %s, as the labels of %s say", manager,
+				part.GetName()).
+				Fixf("keep managing it there (doctor and verify work with it); or stop that tool, " +
+					"and take it over with --force"))
 		}
 	}
 	return nil
@@ -71,9 +78,11 @@ func drift(s subject) finding.List {
 	}
 	switch {
 	case s.plan.Tree == nil || s.plan.Tree.Root.Objects == nil:
-		return one(finding.FluxDrift.Unknownf("drift was not checked, because the repository could not be read or built"))
+		return one(finding.FluxDrift.Unknownf("drift was not checked, " +
+			"because the repository could not be read or built"))
 	case drifted != nil:
-		return one(finding.FluxDrift.Warnf("Flux's objects in the cluster are not as Git describes them").With(first(10, drifted)...).Fixf("fluxstrap install corrects them"))
+		return one(finding.FluxDrift.Warnf("Flux's objects in the cluster are not as Git describes them").
+			With(first(10, drifted)...).Fixf("fluxstrap install corrects them"))
 	case unseen != nil:
 		return one(finding.FluxDrift.Unknownf("some of Flux's objects could not be compared with Git: %v", unseen))
 	}
@@ -103,7 +112,8 @@ func foreignFields(s subject) (findings finding.List) {
 		check(source.Kind, source, finding.Warn, "spec.ignore", "spec.sparseCheckout", "spec.include")
 	}
 	if root := s.Install.Root; root != nil {
-		check(kustomizev1.KustomizationKind, root, finding.Warn, "spec.targetNamespace", "spec.namePrefix", "spec.nameSuffix",
+		check(kustomizev1.KustomizationKind, root, finding.Warn, "spec.targetNamespace", "spec.namePrefix",
+			"spec.nameSuffix",
 			"spec.patches", "spec.images", "spec.components", "spec.postBuild", "spec.kubeConfig", "spec.ignore")
 	}
 	return findings

@@ -41,7 +41,8 @@ func movedFlux(s subject) finding.List {
 		var isMoved bool
 		switch {
 		case o.File == layout.File(render.SyncFile):
-			isMoved = (kind == sourcev1.GitRepositoryKind || kind == kustomizev1.KustomizationKind) && !exists(kind, layout.Namespace)
+			isMoved = (kind == sourcev1.GitRepositoryKind || kind == kustomizev1.KustomizationKind) &&
+				!exists(kind, layout.Namespace)
 		case o.File != layout.File(render.ComponentsFile) || o.GetLabels()[manifestgen.PartOfLabelKey] == "":
 		case kind == "Namespace":
 			isMoved = o.GetName() != layout.Namespace

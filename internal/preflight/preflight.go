@@ -73,7 +73,9 @@ func Beside(s *state.State, p *plan.Plan, name string, other *state.State, their
 // Rotate checks only what a new credential needs: a leaked key must go, whatever else is wrong.
 func Rotate(cfg *config.Config, s *state.State, p *plan.Plan) finding.List {
 	leftovers := func(subject) finding.List {
-		return slices.DeleteFunc(slices.Clone(p.Findings), func(f finding.Finding) bool { return f.ID != finding.PlanLeftover })
+		return slices.DeleteFunc(slices.Clone(p.Findings), func(f finding.Finding) bool {
+			return f.ID != finding.PlanLeftover
+		})
 	}
 	return subject{s, cfg, p, finding.Fail}.run(
 		reachable, inCluster(failedReads, installed, permissions, suspended, leftSuspended),
@@ -108,12 +110,14 @@ func Describable(cfg *config.Config, s *state.State) finding.List {
 	switch {
 	case s.Install.Err != nil:
 		return Reachable(s)
-	case s.Install.Root != nil && s.Install.FromGit(), errors.Is(s.Repo.Head.Err, forge.ErrBadToken) && s.Repo.AuthMethod != "":
+	case s.Install.Root != nil && s.Install.FromGit(), errors.Is(s.Repo.Head.Err, forge.ErrBadToken) &&
+		s.Repo.AuthMethod != "":
 		findings := Repository(cfg, s).Failures()
 		if len(findings) == 0 || s.Repo.Head.Err == nil {
 			return nil
 		}
-		return one(findings[0].With("init writes no file, because the install's features are recorded in the repository"))
+		return one(findings[0].With("init writes no file, " +
+			"because the install's features are recorded in the repository"))
 	}
 	return nil
 }

@@ -64,7 +64,8 @@ func stalls(s subject) finding.List {
 	}
 	f := finding.PlanStalls.Warnf("after this run, these objects would not sync")
 	if slices.ContainsFunc(broken, func(name string) bool { return waitsFor(s.plan.Tree.Root, name) }) {
-		f = finding.PlanStalls.Failf("after this run, these objects would not sync, and the root Kustomization waits for them")
+		f = finding.PlanStalls.Failf("after this run, these objects would not sync, " +
+			"and the root Kustomization waits for them")
 	}
 	return one(f.With(first(20, lines)...).Fixf("change them first, or leave out the option that blocks them"))
 }
@@ -91,7 +92,8 @@ func isReady(o *unstructured.Unstructured) bool {
 func blockedBy(controllers []*appsv1.Deployment, o *unstructured.Unstructured) string {
 	kind, _ := flux.KindOf(o.GroupVersionKind().GroupKind())
 	d := kube.Named(controllers, kind.Owner)
-	if d == nil || len(d.Spec.Template.Spec.Containers) == 0 || kind.Owner != flux.Kustomize && kind.Owner != flux.Helm {
+	if d == nil || len(d.Spec.Template.Spec.Containers) == 0 ||
+		kind.Owner != flux.Kustomize && kind.Owner != flux.Helm {
 		return ""
 	}
 	args := map[string]string{} // of two arguments with one name, the later counts
@@ -107,7 +109,8 @@ func blockedBy(controllers []*appsv1.Deployment, o *unstructured.Unstructured) s
 		field("spec.chartRef.namespace"), o.GetNamespace())
 	account := args["--default-service-account"]
 	switch {
-	case args["--watch-all-namespaces"] == "false" && (o.GetNamespace() != d.Namespace || sourceNamespace != d.Namespace):
+	case args["--watch-all-namespaces"] == "false" &&
+		(o.GetNamespace() != d.Namespace || sourceNamespace != d.Namespace):
 		return "Flux would watch only namespace " + d.Namespace
 	case args["--no-cross-namespace-refs"] == "true" && sourceNamespace != o.GetNamespace():
 		return "its source is in namespace " + sourceNamespace + ", and " + crossNamespace

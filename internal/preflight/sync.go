@@ -14,10 +14,12 @@ import (
 func suspended(s subject) (findings finding.List) {
 	const fix = "someone stopped it on purpose; when the reason is gone, run: flux resume %s %s -n %s"
 	if root := s.Install.Root; root != nil && root.Spec.Suspend && !kube.SuspendedByFluxstrap(root) {
-		findings = append(findings, finding.SyncSuspended.Failf("Kustomization %s is suspended", root.Name).Fixf(fix, "kustomization", root.Name, root.Namespace))
+		findings = append(findings, finding.SyncSuspended.Failf("Kustomization %s is suspended", root.Name).
+			Fixf(fix, "kustomization", root.Name, root.Namespace))
 	}
 	if source := s.Install.Source; source != nil && source.Spec.Suspend {
-		findings = append(findings, finding.SyncSuspended.Failf("%s %s is suspended", source.Kind, source.Name).Fixf(fix, "source git", source.Name, source.Namespace))
+		findings = append(findings, finding.SyncSuspended.Failf("%s %s is suspended", source.Kind, source.Name).
+			Fixf(fix, "source git", source.Name, source.Namespace))
 	}
 	return findings
 }
@@ -25,7 +27,8 @@ func suspended(s subject) (findings finding.List) {
 // leftSuspended finds a root that an unfinished run suspended. Only install resumes it.
 func leftSuspended(s subject) finding.List {
 	if root := s.Install.Root; root != nil && kube.SuspendedByFluxstrap(root) {
-		return one(finding.SyncSuspended.Failf("Kustomization %s is suspended, by a run of fluxstrap that did not finish", root.Name).
+		return one(finding.SyncSuspended.Failf("Kustomization %s is suspended, "+
+			"by a run of fluxstrap that did not finish", root.Name).
 			Fixf("run that command again, or fluxstrap install"))
 	}
 	return nil
@@ -36,10 +39,12 @@ func installed(s subject) finding.List {
 	in := &s.Install
 	switch {
 	case in.Root == nil:
-		return one(finding.FluxInstalled.Failf("namespace %s holds no Kustomization, so Flux syncs nothing", in.Namespace).
+		return one(finding.FluxInstalled.Failf("namespace %s holds no Kustomization, so Flux syncs nothing",
+			in.Namespace).
 			Fixf("run fluxstrap install; if Flux is elsewhere, name its place with --context and --namespace"))
 	case in.Source == nil:
-		return one(finding.FluxInstalled.Failf("Kustomization %s reads %s, which does not exist", in.Root.Name, in.Root.Spec.SourceRef.String()).
+		return one(finding.FluxInstalled.Failf("Kustomization %s reads %s, which does not exist", in.Root.Name,
+			in.Root.Spec.SourceRef.String()).
 			Fixf("fluxstrap install --repo OWNER/NAME puts it back"))
 	}
 	return sameTarget(s)
@@ -49,7 +54,8 @@ func installed(s subject) finding.List {
 func sameTarget(s subject) finding.List {
 	source, root := s.Install.Source, s.Install.Root
 	otherRepo := source != nil && !s.Config.Source.IsZero() && !s.Target.Is(source.Spec.URL)
-	otherBranch := source != nil && s.Config.Branch != "" && !slices.Contains([]string{"", s.Config.Branch}, render.Branch(source))
+	otherBranch := source != nil && s.Config.Branch != "" &&
+		!slices.Contains([]string{"", s.Config.Branch}, render.Branch(source))
 	if otherRepo || otherBranch || root != nil && s.Target.Path != render.Path(root) {
 		return one(s.otherTarget(s.Target.Path).
 			Fixf("check the context; to use the cluster's own repository, branch and path, leave those options out"))
@@ -64,23 +70,28 @@ func target(s subject) finding.List {
 		if caused := s.plan.Deletions.Caused; len(caused) > 0 {
 			f = f.With("Flux would delete:").With(deletionLines(15, caused)...)
 		}
-		return one(f.Fixf("check the context and the options; to move the cluster on purpose, add --allow %s", finding.SyncTarget))
+		return one(f.Fixf("check the context and the options; to move the cluster on purpose, add --allow %s",
+			finding.SyncTarget))
 	}
 	// A root under another name is not replaced, so two would apply the path.
-	if root == nil || root.Name == s.Install.Namespace || s.plan.Kind == plan.Update || render.Path(root) != s.plan.Layout.Path {
+	if root == nil || root.Name == s.Install.Namespace || s.plan.Kind == plan.Update ||
+		render.Path(root) != s.plan.Layout.Path {
 		return nil
 	}
 	if root.Status.LastAppliedRevision == "" {
-		return one(finding.SyncTarget.Warnf("Kustomization %s, which has never applied anything, is not needed after this run", root.Name).
+		return one(finding.SyncTarget.Warnf("Kustomization %s, which has never applied anything, "+
+			"is not needed after this run", root.Name).
 			Fixf("delete it and its source, %s", root.Spec.SourceRef.Name))
 	}
-	return one(finding.SyncTarget.Failf("Kustomization %s applies this path already, and the two would take its objects from each other", root.Name).
+	return one(finding.SyncTarget.Failf("Kustomization %s applies this path already, "+
+		"and the two would take its objects from each other", root.Name).
 		Fixf("set prune: false on it and delete it, which leaves the workloads; or name another --path"))
 }
 
 func (s subject) otherTarget(path string) finding.Finding {
 	return finding.SyncTarget.Failf("the cluster follows another repository, branch or path than the options specify").
-		With("now:   "+s.followed(), fmt.Sprintf("asked: %s %s %s", s.Target.Repo, s.Target.Branch, render.Dotted(path)))
+		With("now:   "+s.followed(),
+			fmt.Sprintf("asked: %s %s %s", s.Target.Repo, s.Target.Branch, render.Dotted(path)))
 }
 
 func (s subject) followed() string {
@@ -102,13 +113,16 @@ func follows(s subject) finding.List {
 	case !s.plan.Commits():
 		return nil
 	case render.Pin(s.plan.Source) != "":
-		return one(finding.SyncFollows.Failf("the cluster follows %s, so it would never see a commit on %s", render.Pin(s.plan.Source), s.Target.Branch).
+		return one(finding.SyncFollows.Failf("the cluster follows %s, so it would never see a commit on %s",
+			render.Pin(s.plan.Source), s.Target.Branch).
 			Fixf("see the change with --dry-run --allow %s, and release it as you do any other", finding.SyncFollows))
 	case s.plan.Evidence.Untrusted && s.Config.PullRequest:
-		return one(finding.SyncFollows.Warnf("the source verifies signatures, so a merge that it does not trust would stop the sync").
+		return one(finding.SyncFollows.Warnf("the source verifies signatures, " +
+			"so a merge that it does not trust would stop the sync").
 			Fixf("merge with a commit that one of its keys has signed"))
 	case s.plan.Evidence.Untrusted:
-		return one(finding.SyncFollows.Failf("the source verifies signatures, and a commit that it does not trust would stop the sync").
+		return one(finding.SyncFollows.Failf("the source verifies signatures, " +
+			"and a commit that it does not trust would stop the sync").
 			Fixf("sign with one of its keys: --gpg-key-ring or --ssh-signing-key-file"))
 	}
 	return nil

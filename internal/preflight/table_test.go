@@ -74,7 +74,8 @@ func table(t *testing.T, check checker, rows map[string]row) {
 			want := strings.SplitN(r.want+"  ", " ", 3)
 			found := slices.ContainsFunc(findings, func(f finding.Finding) bool {
 				text := fmt.Sprint(f.Summary, f.Details, f.Fix)
-				return string(f.Status) == want[0] && string(f.ID) == want[1] && strings.Contains(text, strings.TrimSpace(want[2]))
+				return string(f.Status) == want[0] && string(f.ID) == want[1] &&
+					strings.Contains(text, strings.TrimSpace(want[2]))
 			})
 			quiet := !slices.ContainsFunc(findings, func(f finding.Finding) bool { return f.Status == finding.Warn })
 			if r.want != "" && !found || r.want == "" && !quiet || want[0] != "fail" && findings.Err() != nil {

@@ -11,7 +11,8 @@ import (
 // secondFlux protects another Flux in the same cluster, whose CRDs would be deleted.
 func secondFlux(s subject) finding.List {
 	for _, d := range s.Cluster.Controllers.Value {
-		if d.Namespace != s.Install.Namespace && slices.Contains(flux.Core(), d.Name) && len(s.Install.Deployments) > 0 {
+		if d.Namespace != s.Install.Namespace && slices.Contains(flux.Core(), d.Name) &&
+			len(s.Install.Deployments) > 0 {
 			return one(finding.UninstallShared.Failf("a second Flux, in namespace %s, uses the same CRDs", d.Namespace).
 				Fixf("remove that one first"))
 		}
@@ -47,7 +48,8 @@ func (s subject) otherClusters() finding.Finding {
 	}
 	switch {
 	case others != nil:
-		return finding.UninstallShared.Failf("another cluster may follow this path, and would delete its own Flux with the files").
+		return finding.UninstallShared.Failf("another cluster may follow this path, " +
+			"and would delete its own Flux with the files").
 			With(others...).Fixf("keep the files; or, if that cluster is gone, delete its deploy key first")
 	case s.Repo.Keys.Err != nil:
 		return finding.UninstallShared.Warnf("the deploy keys cannot be listed, so no other cluster on this path " +

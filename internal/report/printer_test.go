@@ -44,8 +44,16 @@ func TestOthersTextStaysText(t *testing.T) {
 		p.Progress(finding.Event{Kind: finding.Changed, Text: hostile})
 		edits := gitrepo.Edits{hostile: []byte(hostile + "\n---\nkind: Secret\nstringData: {a: planted}\n")}
 		p.Plan(&plan.Plan{Steps: step.List{step.Push(step.Commit{Base: &gitrepo.Snapshot{}, Edits: edits})}}, true)
-		p.Finish(t.Context(), errors.Join(finding.Refuse(finding.SyncFetch.Failf(hostile).With(hostile).Fixf(hostile)), errors.New(hostile)))
-		if text := out.String(); strings.ContainsAny(text, "\x1b\x07\r\u009b\u202e") || strings.Contains(text, token) || strings.Contains(text, "planted") || !strings.Contains(text, "abc") {
+		p.Finish(
+			t.Context(),
+			errors.Join(
+				finding.Refuse(finding.SyncFetch.Failf(hostile).With(hostile).Fixf(hostile)),
+				errors.New(hostile),
+			),
+		)
+		if text := out.String(); strings.ContainsAny(text, "\x1b\x07\r\u009b\u202e") || strings.Contains(text, token) ||
+			strings.Contains(text, "planted") ||
+			!strings.Contains(text, "abc") {
 			t.Errorf("%s: %q", output, text)
 		}
 	}

@@ -39,7 +39,8 @@ var (
 // The scope sets apart runs that go by one folder, and propose for different clusters.
 func Branch(base string, layout render.Layout, scope []string) string {
 	id := sha256.Sum256(fmt.Appendf(nil, "%s %s %s", base, layout.Dir(), scope))
-	return fmt.Sprintf("fluxstrap-%.60s-%x", strings.Trim(notInBranchName.ReplaceAllString(layout.Dir(), "-"), "-"), id[:3])
+	return fmt.Sprintf("fluxstrap-%.60s-%x", strings.Trim(notInBranchName.ReplaceAllString(layout.Dir(), "-"), "-"),
+		id[:3])
 }
 
 // Proposal is what a request should hold.
@@ -61,7 +62,7 @@ func Open(ctx context.Context, c clients.Set, cfg *config.Config, proposal Propo
 			return nil, refusal(err)
 		} else if fresh = open == nil; !fresh {
 			r.PullRequest = *open
-		} else if err := c.Git.DeleteBranch(ctx, branch); err != nil { // what a request left, which the host keeps with it
+		} else if err := c.Git.DeleteBranch(ctx, branch); err != nil { // the host keeps a copy with its request
 			return nil, refusal(err)
 		}
 	}
@@ -97,7 +98,8 @@ func (proposal Proposal) offer() gitrepo.Offer {
 	}
 	return gitrepo.Offer{
 		Base: commits[0].Base, Branch: proposal.Branch, Author: commits[0].Author, Edits: edits,
-		Message: strings.TrimSpace(skipCI.ReplaceAllString(commits[0].Author.Message(subject+" for "+where, strings.Join(lines, "\n")), "")) + "\n",
+		Message: strings.TrimSpace(skipCI.ReplaceAllString(commits[0].Author.Message(subject+" for "+where,
+			strings.Join(lines, "\n")), "")) + "\n",
 		Covers: func(file string) bool {
 			return slices.ContainsFunc(proposal.Folders, func(l render.Layout) bool { return l.Writes(file) })
 		},
@@ -136,7 +138,8 @@ func refusal(err error) error {
 	case rejected:
 		return finding.Refuse(refused.With(rejection.Remote...).Fixf("allow pushes to branches named fluxstrap-*"))
 	case errors.Is(err, forge.ErrPullsBlocked):
-		return finding.Refuse(refused.Fixf("allow it in the repository's settings for Actions; or use a GitHub App, whose requests also start the required checks"))
+		return finding.Refuse(refused.Fixf("allow it in the repository's settings for Actions; or use a GitHub App, " +
+			"whose requests also start the required checks"))
 	case forge.Denied(err):
 		return finding.Refuse(refused.Fixf("give the token the permission Pull requests: read and write"))
 	}
@@ -155,7 +158,8 @@ func (r *Request) AwaitMerge(ctx context.Context) error {
 			if err != nil || now.Open {
 				return false, err
 			} else if !now.Merged {
-				return false, errors.Join(finding.Refuse(finding.RepoPullRequest.Failf("%s was closed without a merge", r.URL).Fixf("run again to open a new one")), r.withdraw(ctx))
+				return false, errors.Join(finding.Refuse(finding.RepoPullRequest.Failf("%s was closed without a merge",
+					r.URL).Fixf("run again to open a new one")), r.withdraw(ctx))
 			}
 		}
 		// The API may tell of a merge before Git serves it.
@@ -163,7 +167,9 @@ func (r *Request) AwaitMerge(ctx context.Context) error {
 		if err != nil || r.clients.Forge != nil {
 			return err == nil && head.Commit() != r.offer.Base.Commit(), err
 		}
-		return slices.ContainsFunc(head.Differences(r.offer.Base), func(file string) bool { return r.offer.Edits[file] != nil }), nil
+		return slices.ContainsFunc(head.Differences(r.offer.Base), func(file string) bool {
+			return r.offer.Edits[file] != nil
+		}), nil
 	})
 }
 

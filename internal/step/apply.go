@@ -39,8 +39,9 @@ func ApplyObjects(what string, objects []*unstructured.Unstructured, changes []C
 			defer cancel()
 			err := r.Kube.Apply(ctx, objects)
 			if answer := kube.Classify(err); answer == kube.Denied || answer == kube.Malformed {
-				return &finding.NotSyncing{Cause: finding.ClusterAdmission.Failf("the cluster rejects one of Flux's objects").
-					With(err.Error()).Fixf("change the webhook or policy in this message, or exempt Flux, and run again")}
+				return &finding.NotSyncing{Cause: finding.ClusterAdmission.
+					Failf("the cluster rejects one of Flux's objects").With(err.Error()).
+					Fixf("change the webhook or policy in this message, or exempt Flux, and run again")}
 			}
 			return err
 		},
@@ -56,7 +57,9 @@ func AdoptFields(objects []*unstructured.Unstructured) Step {
 		Permissions: permissionsOn(objects, "patch"),
 		Done:        "took over the flux CLI's fields in " + finding.Count(len(objects), "object"),
 		Do: func(ctx context.Context, r *Run) error {
-			return kube.ForEach(objects, func(_ int, o *unstructured.Unstructured) error { return r.Kube.Adopt(ctx, o) })
+			return kube.ForEach(objects, func(_ int, o *unstructured.Unstructured) error {
+				return r.Kube.Adopt(ctx, o)
+			})
 		},
 	}
 }

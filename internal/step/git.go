@@ -40,7 +40,10 @@ func Push(c Commit) Step {
 	}
 	var changes []Change
 	for _, file := range c.Edits.Paths() {
-		change := Change{Place: InGit, Action: "update", Subject: file, Before: c.Base.Content(file), After: c.Edits[file]}
+		change := Change{
+			Place: InGit, Action: "update", Subject: file, Before: c.Base.Content(file),
+			After: c.Edits[file],
+		}
 		if !c.Base.Has(file) {
 			change.Action = "create"
 		} else if change.After == nil {
@@ -94,7 +97,8 @@ func ConfirmFiles(c Commit) Step {
 		r.Head = head
 		if reverted := c.revertedIn(head); reverted != nil {
 			return &finding.NotSyncing{Cause: finding.SyncFetch.
-				Failf("branch %s is now at %.7s, in which someone has changed this run's files again", head.Branch, head.Commit()).
+				Failf("branch %s is now at %.7s, in which someone has changed this run's files again", head.Branch,
+					head.Commit()).
 				With(reverted...).Fixf("see who did with git log, and run again")}
 		}
 		return nil

@@ -10,7 +10,11 @@ import (
 func TestWhichLaterCommitsTakeOursBack(t *testing.T) {
 	const list = "c/kustomization.yaml"
 	c := Commit{
-		Base:  new(gitrepo.Snapshot).With(gitrepo.Edits{list: []byte("resources:\n- a\n"), "c/old.yaml": []byte("old")}),
+		Base: new(
+			gitrepo.Snapshot,
+		).With(
+			gitrepo.Edits{list: []byte("resources:\n- a\n"), "c/old.yaml": []byte("old")},
+		),
 		Edits: gitrepo.Edits{list: []byte("resources:\n- a\n- flux\n"), "c/new.yaml": []byte("new"), "c/old.yaml": nil},
 	}
 	for name, later := range map[string]struct {

@@ -111,7 +111,8 @@ func AwaitKey(c creds.Plan, url string, cfg *config.Config) Step {
 					reached = true
 					return false, nil
 				case err != nil && !reached && !errors.Is(err, gitrepo.ErrHostKey):
-					r.Progress.Notef("the SSH host cannot be reached from here, so the run cannot wait for the key: %v", err)
+					r.Progress.Notef("the SSH host cannot be reached from here, so the run cannot wait for the key: %v",
+						err)
 					return true, &finding.Waiting{For: what}
 				}
 				return err == nil, err

@@ -53,7 +53,9 @@ func AwaitNoControllers(namespace string) Step {
 		ctx, cancel := context.WithTimeout(ctx, r.Timeout)
 		defer cancel()
 		pods := cluster.Selection{Resource: cluster.Resource("", "pods"), Namespace: namespace}
-		return cluster.Until(ctx, r.Kube, pods, func(left []*corev1.Pod) bool { return !slices.ContainsFunc(left, isController) })
+		return cluster.Until(ctx, r.Kube, pods, func(left []*corev1.Pod) bool {
+			return !slices.ContainsFunc(left, isController)
+		})
 	}}
 }
 

@@ -38,9 +38,11 @@ func (p *probe) choose(ctx context.Context) error {
 	case p.Repo.Head.Err != nil:
 		return refuse("the probe cannot be pushed, since the repository cannot be read", "mend that; or "+passiveFix)
 	case p.Repo.AuthMethod == "":
-		return refuse("pushing the probe takes a token, and none was found", "set "+p.Config.Provider.TokenVariables()[0]+"; or "+passiveFix)
+		return refuse("pushing the probe takes a token, and none was found",
+			"set "+p.Config.Provider.TokenVariables()[0]+"; or "+passiveFix)
 	case p.Repo.PushErr != nil:
-		return refuse(string(p.Repo.AuthMethod)+" may not push the probe: "+p.Repo.PushErr.Error(), "give it write access (on GitHub, Contents: read and write); or "+passiveFix)
+		return refuse(string(p.Repo.AuthMethod)+" may not push the probe: "+p.Repo.PushErr.Error(),
+			"give it write access (on GitHub, Contents: read and write); or "+passiveFix)
 	default:
 		if err := p.chooseCommitOrBranch(ctx); err != nil {
 			return err
@@ -48,7 +50,8 @@ func (p *probe) choose(ctx context.Context) error {
 	}
 	lacking, err := p.Kube.MissingPermissions(ctx, p.rights())
 	if len(lacking) > 0 && err == nil {
-		return finding.Refuse(finding.ClusterPermissions.Failf("you do not have all the permissions that the %s probe needs", p.Kind).
+		return finding.Refuse(finding.ClusterPermissions.Failf("you do not have all the permissions that the %s "+
+			"probe needs", p.Kind).
 			With(kube.DescribePermissions(lacking)...).Fixf("have them bound to you, in Flux's namespace"))
 	}
 	return err
@@ -61,7 +64,8 @@ func (p *probe) chooseCommitOrBranch(ctx context.Context) error {
 		return err
 	}
 	if _, err := p.Kube.DryRun(ctx, configMap); kube.Classify(err) == kube.Denied {
-		return refuse("the cluster would reject the probe's ConfigMap: "+err.Error(), "exempt ConfigMaps labelled "+render.ProbeLabel+"; or "+passiveFix)
+		return refuse("the cluster would reject the probe's ConfigMap: "+err.Error(),
+			"exempt ConfigMaps labelled "+render.ProbeLabel+"; or "+passiveFix)
 	}
 	if p.Config.Probe == config.BranchProbe {
 		p.Kind, p.Reason = config.BranchProbe, "asked for"
@@ -92,10 +96,12 @@ func (p *probe) settle(blocker, otherwise string) error {
 
 // Unsafe is the refusal of a commit probe that was asked for.
 func Unsafe(blocker string) finding.Finding {
-	return finding.ProbeSafe.Failf("a probe commit is not safe here: %s", blocker).Fixf("use --probe branch, which leaves your branch alone")
+	return finding.ProbeSafe.Failf("a probe commit is not safe here: %s", blocker).
+		Fixf("use --probe branch, which leaves your branch alone")
 }
 
-// CommitProbeBlocker says what a commit to the source's branch would break, or why Flux would never see it; empty for nothing.
+// CommitProbeBlocker says what a commit to the source's branch would break, or why Flux would never see it;
+// empty for nothing.
 func (v *Verifier) CommitProbeBlocker(ctx context.Context, source *sourcev1.GitRepository) string {
 	if v.Config.PullRequest {
 		return "changes to " + v.Target.Branch + " go through pull requests"
@@ -123,17 +129,21 @@ func (v *Verifier) CommitProbeBlocker(ctx context.Context, source *sourcev1.GitR
 func chartByRevision(ctx context.Context, api *cluster.Client, source *sourcev1.GitRepository) string {
 	const consequence = " has reconcileStrategy: Revision, so any commit upgrades its release"
 	upgrades := func(strategy, kind, namespace, name string) bool {
-		return strategy == sourcev1.ReconcileStrategyRevision && kind == source.Kind && namespace == source.Namespace && name == source.Name
+		return strategy == sourcev1.ReconcileStrategyRevision && kind == source.Kind && namespace == source.Namespace &&
+			name == source.Name
 	}
-	charts, chartsErr := cluster.List[sourcev1.HelmChart](ctx, api, cluster.Selection{Resource: cluster.FluxResource(sourcev1.HelmChartKind), Namespace: source.Namespace})
+	charts, chartsErr := cluster.List[sourcev1.HelmChart](ctx, api,
+		cluster.Selection{Resource: cluster.FluxResource(sourcev1.HelmChartKind), Namespace: source.Namespace})
 	for _, c := range charts {
 		if upgrades(c.Spec.ReconcileStrategy, c.Spec.SourceRef.Kind, c.Namespace, c.Spec.SourceRef.Name) {
 			return "HelmChart " + c.Name + consequence
 		}
 	}
-	releases, releasesErr := cluster.List[helmv2.HelmRelease](ctx, api, cluster.Selection{Resource: cluster.FluxResource(helmv2.HelmReleaseKind)})
+	releases, releasesErr := cluster.List[helmv2.HelmRelease](ctx, api,
+		cluster.Selection{Resource: cluster.FluxResource(helmv2.HelmReleaseKind)})
 	for _, r := range releases {
-		if c := r.Spec.Chart; c != nil && upgrades(c.Spec.ReconcileStrategy, c.Spec.SourceRef.Kind, cmp.Or(c.Spec.SourceRef.Namespace, r.Namespace), c.Spec.SourceRef.Name) {
+		if c := r.Spec.Chart; c != nil && upgrades(c.Spec.ReconcileStrategy, c.Spec.SourceRef.Kind,
+			cmp.Or(c.Spec.SourceRef.Namespace, r.Namespace), c.Spec.SourceRef.Name) {
 			return "HelmRelease " + r.Name + consequence
 		}
 	}
@@ -154,11 +164,14 @@ func (p *probe) wouldNotArrive(ctx context.Context) (string, error) {
 	if err != nil {
 		return "the probe cannot be listed: " + err.Error(), nil
 	}
-	built, err := scan.Run(ctx, p.head.With(edits), scan.Options{Root: p.root, Source: p.source, SameRepo: p.Target.Is, Lookup: p.Lookup, RootOnly: true})
+	built, err := scan.Run(ctx, p.head.With(edits),
+		scan.Options{Root: p.root, Source: p.source, SameRepo: p.Target.Is, Lookup: p.Lookup, RootOnly: true})
 	if err != nil {
 		return "", err
 	}
-	i := slices.IndexFunc(built.Root.Objects, func(o scan.Object) bool { return o.GetLabels()[render.ProbeLabel] == p.nonce })
+	i := slices.IndexFunc(built.Root.Objects, func(o scan.Object) bool {
+		return o.GetLabels()[render.ProbeLabel] == p.nonce
+	})
 	switch {
 	case built.Root.Err != nil:
 		return "the path would not build with the probe in it: " + built.Root.Err.Error(), nil
@@ -171,7 +184,8 @@ func (p *probe) wouldNotArrive(ctx context.Context) (string, error) {
 func (p *probe) rights() []kube.Permission {
 	rights, namespace := diagnose.Permissions(p.root), p.root.Namespace
 	if p.Kind != config.PassiveProbe {
-		rights = slices.Concat(rights, p.lease().Permissions(), kube.Permissions("", "configmaps", namespace, "list", "watch"))
+		rights = slices.Concat(rights, p.lease().Permissions(),
+			kube.Permissions("", "configmaps", namespace, "list", "watch"))
 	}
 	if p.Kind == config.BranchProbe {
 		rights = slices.Concat(rights,
