@@ -91,7 +91,7 @@ func TestFromEdgeToProductionAndBack(t *testing.T) {
 		w.configure(files{path + "/sealed.yaml": w.encrypted(secret("sealed"), "hunter2", key.Recipient()), path + "/intruder.yaml": intruder, "apps/web.yaml": configMap("web")})
 		w.expect(w.secretValue(secret("sealed"), "value") == "hunter2", "the clear text")
 		w.await("the reference to be blocked", func() bool {
-			_, message := w.condition(ref{kustomization("").apiVersion, "Kustomization", "default", "intruder"}, "Ready")
+			_, message := w.readyCondition(ref{kustomization("").apiVersion, "Kustomization", "default", "intruder"})
 			return strings.Contains(message, "cross-namespace references have been blocked")
 		})
 		w.commit(nil, path+"/sealed.yaml", path+"/intruder.yaml")

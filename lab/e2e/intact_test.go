@@ -111,7 +111,7 @@ func (r *result) findingsText(status, id string) string {
 }
 
 // lacks checks that the run has no finding with this status and ID.
-func (r *result) lacks(status, id string) *result {
+func (r *result) lacks(status, id string) {
 	r.Helper()
-	return r.want(r.findingsText(status, id) == "", "no finding %s with the status %s", id, status)
+	r.want(r.findingsText(status, id) == "", "no finding %s with the status %s", id, status)
 }

@@ -118,14 +118,14 @@ func (w *world) stop(name string) {
 	w.await(name+" to stop", func() bool { return !w.runs(name) })
 }
 
-func (w *world) condition(r ref, kind string) (status, message string) {
+func (w *world) readyCondition(r ref) (status, message string) {
 	o := w.get(r)
 	if o == nil {
 		return "", ""
 	}
 	conditions, _, _ := unstructured.NestedSlice(o.Object, "status", "conditions")
 	for _, c := range conditions {
-		if fields := c.(map[string]any); fields["type"] == kind {
+		if fields := c.(map[string]any); fields["type"] == "Ready" {
 			return fmt.Sprint(fields["status"]), fmt.Sprint(fields["message"])
 		}
 	}
@@ -134,7 +134,7 @@ func (w *world) condition(r ref, kind string) (status, message string) {
 
 func (w *world) awaitReady(r ref, want string) {
 	w.Helper()
-	w.await(r.name+" to have Ready "+want, func() bool { status, _ := w.condition(r, "Ready"); return status == want })
+	w.await(r.name+" to have Ready "+want, func() bool { status, _ := w.readyCondition(r); return status == want })
 }
 
 // request asks for a reconciliation, as a webhook would.

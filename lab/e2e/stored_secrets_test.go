@@ -216,7 +216,7 @@ func secretValuesInErrors(w *world) {
 		w.commit(patched(append(substitution, "Deployment", "source-controller", variable)...))
 		w.request(source(fluxNS))
 		w.await("Flux to quote the value", func() bool {
-			_, message := w.condition(kustomization(fluxNS), "Ready")
+			_, message := w.readyCondition(kustomization(fluxNS))
 			return strings.Contains(message, pin)
 		})
 		for _, args := range [][]string{

@@ -24,7 +24,7 @@ func (w *world) unharmed(kind, reason string, args ...string) {
 	w.run(append([]string{"verify"}, args...)...).probed(kind, reason)
 	w.expect(kind == "commit" || head == w.head(), "no commit on the user's branch")
 	w.tidy()
-	status, message := w.condition(kustomization(fluxNS), "Ready")
+	status, message := w.readyCondition(kustomization(fluxNS))
 	w.expect(status == "True", "a working root, but: %s", message)
 }
 

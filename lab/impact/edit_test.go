@@ -87,7 +87,7 @@ func (t *tree) changeSpec() {
 		return
 	case t.chance(50):
 		k.prune = !k.prune
-	case t.chance(50):
+	case t.chance(50): //nolint:gocritic // Each call draws a new random number.
 		k.suspend = true
 	default:
 		k.deletionPolicy = t.anyDeletionPolicy()
