@@ -40,6 +40,7 @@ func (a *App) observe(ctx context.Context, request observe.Request) (*observe.Ob
 	}
 	a.progress().Startf("reading the cluster and the repository")
 	request.Config, request.Access, request.Progress = a.Config, a.Access, a.progress()
+	request.Access.Timeout, request.Access.Progress = a.Config.Timeout, a.progress()
 	o, err := observe.Read(ctx, request)
 	if err := cmp.Or(context.Cause(ctx), err); err != nil {
 		return nil, err

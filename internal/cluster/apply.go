@@ -59,8 +59,7 @@ func (c *Client) applyAll(ctx context.Context, objects []*unstructured.Unstructu
 
 func (c *Client) apply(ctx context.Context, object *unstructured.Unstructured) error {
 	// Discovery learns of a new CRD a moment after it is established.
-	passing := func(err error) bool { return meta.IsNoMatchError(err) || kube.IsTransient(err) }
-	err := retry.OnError(wait.Backoff{Steps: 7, Duration: 50 * time.Millisecond, Factor: 2}, passing, func() error {
+	err := retry.OnError(wait.Backoff{Steps: 8, Duration: 50 * time.Millisecond, Factor: 2}, meta.IsNoMatchError, func() error {
 		return c.Client.Apply(ctx, client.ApplyConfigurationFromUnstructured(object.DeepCopy()), client.FieldOwner(kube.ManagerFor(object)), client.ForceOwnership)
 	})
 	if err != nil {

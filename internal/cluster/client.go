@@ -9,8 +9,10 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/http/httptrace"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
@@ -22,13 +24,19 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	_ "k8s.io/client-go/plugin/pkg/client/auth" // for kubeconfigs with an auth-provider, such as oidc
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/fluxstrap/fluxstrap/internal/finding"
 )
 
-// requestTimeout is a little over the API server's own limit, so it ends only a request that was lost on the way.
-const requestTimeout = 70 * time.Second
+// pingTimeout limits the first request, without the time that a login takes.
+const pingTimeout = 10 * time.Second
+
+// login lets one login plugin run at a time, since each may need the terminal or a fixed port.
+var login sync.Mutex
 
 // Access says how to reach a cluster.
 type Access struct {
@@ -37,6 +45,9 @@ type Access struct {
 	Burst int
 	// NamespaceFromContext makes the context's namespace the default for Flux's.
 	NamespaceFromContext bool
+	// Timeout, if set, limits how long a failed request is repeated. Progress, if set, is told when that happens.
+	Timeout  time.Duration
+	Progress finding.Progress
 }
 
 // Client is a connection to one cluster.
@@ -47,6 +58,7 @@ type Client struct {
 
 	config  *rest.Config
 	http    *http.Client
+	retrier *retrier
 	typed   kubernetes.Interface
 	dynamic dynamic.Interface
 	// watches is the one client whose requests have no time limit.
@@ -62,14 +74,25 @@ func Connect(access Access) (*Client, error) {
 	config.QPS, config.Burst = access.QPS, access.Burst
 	config.WarningHandlerWithContext = rest.NoWarnings{}
 
-	c := &Client{Context: name, Server: config.Host, config: config}
+	server, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{Context: name, Server: config.Host, config: config, retrier: &retrier{
+		readyz: server.JoinPath("readyz").String(), timeout: cmp.Or(access.Timeout, outage.limit),
+		progress: access.Progress, periods: map[fault]*period{},
+	}}
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		c.retrier.next = next
+		return c.retrier
+	})
 	if c.http, err = rest.HTTPClientFor(config); err != nil {
 		return nil, err
 	}
 	if c.watches, err = dynamic.NewForConfigAndClient(config, c.http); err != nil {
 		return nil, err
 	}
-	bounded := &http.Client{Transport: c.http.Transport, Timeout: requestTimeout}
+	bounded := &http.Client{Transport: c.http.Transport, Timeout: attemptTimeout + min(c.retrier.timeout, outage.limit)}
 	protobuf := rest.CopyConfig(config) // far cheaper than JSON on a long list of pods
 	protobuf.ContentType = runtime.ContentTypeProtobuf
 	if c.typed, err = kubernetes.NewForConfigAndClient(protobuf, bounded); err != nil {
@@ -120,13 +143,17 @@ type Server struct {
 	Time time.Time
 }
 
-// Ping makes the first request. Call it alone: a login plugin may need the terminal.
+// Ping makes the first request. Call it before any other, since it may run a login plugin.
 func (c *Client) Ping(ctx context.Context) (Server, error) {
-	if c.config.ExecProvider == nil {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, 10*time.Second)
-		defer cancel()
-	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	login.Lock()
+	loggedIn := sync.OnceFunc(func() {
+		login.Unlock()
+		time.AfterFunc(pingTimeout, func() { cancel(fmt.Errorf("there was no answer within %s", pingTimeout)) })
+	})
+	defer loggedIn()
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GetConn: func(string) { loggedIn() }})
 	address := c.typed.Discovery().RESTClient().Get().AbsPath("/version").URL()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
 	if err != nil {

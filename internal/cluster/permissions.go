@@ -29,7 +29,15 @@ func (c *Client) MissingPermissions(ctx context.Context, permissions []kube.Perm
 }
 
 func (c *Client) may(ctx context.Context, permission kube.Permission) (bool, error) {
-	review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &permission}}
+	review := &authorizationv1.SelfSubjectAccessReview{}
+	review.Spec.ResourceAttributes = &permission
 	review, err := c.typed.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
-	return err == nil && review.Status.Allowed, err
+	if err != nil {
+		return false, err
+	}
+	if namespace, ok := elsewhere(permission.Namespace, review.Status.Reason); ok && permission.Resource == "leases" {
+		permission.Namespace = namespace
+		return c.may(ctx, permission)
+	}
+	return review.Status.Allowed, nil
 }

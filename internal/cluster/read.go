@@ -85,9 +85,11 @@ func each[L, T runtime.Object](ctx context.Context, list func(context.Context, m
 	})
 }
 
-// Log returns the last lines that a pod's first container wrote, in its previous run if asked.
-func (c *Client) Log(ctx context.Context, pod *corev1.Pod, previous bool, lines int64) ([]string, error) {
-	options := &corev1.PodLogOptions{Container: pod.Spec.Containers[0].Name, Previous: previous, TailLines: &lines, LimitBytes: new(int64(1 << 20))}
+// Log returns the last lines that a container wrote, in its previous run if asked.
+func (c *Client) Log(ctx context.Context, pod *corev1.Pod, name string, previous bool, lines int64) ([]string, error) {
+	options := &corev1.PodLogOptions{
+		Container: name, Previous: previous, TailLines: &lines, LimitBytes: new(int64(1 << 20)),
+	}
 	log, err := c.typed.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, options).DoRaw(ctx)
 	if err != nil {
 		return nil, err

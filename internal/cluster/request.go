@@ -9,7 +9,6 @@ import (
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/fluxstrap/fluxstrap/internal/kube"
 )
@@ -42,15 +41,10 @@ func (c *Client) Resume(ctx context.Context, key types.NamespacedName) error {
 
 func (c *Client) merge(ctx context.Context, kind string, key types.NamespacedName, patch string) (resourceVersion string, err error) {
 	resource := c.dynamic.Resource(FluxResource(kind)).Namespace(key.Namespace)
-	err = retry.OnError(retry.DefaultBackoff, kube.IsTransient, func() error {
-		patched, err := resource.Patch(ctx, key.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{FieldManager: kube.Manager})
-		if err == nil {
-			resourceVersion = patched.GetResourceVersion()
-		}
-		return err
-	})
+	options := metav1.PatchOptions{FieldManager: kube.Manager}
+	patched, err := resource.Patch(ctx, key.Name, types.MergePatchType, []byte(patch), options)
 	if err != nil {
 		return "", fmt.Errorf("patching %s %s: %w", kind, key, err)
 	}
-	return resourceVersion, nil
+	return patched.GetResourceVersion(), nil
 }

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -18,6 +19,9 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/kube"
 )
 
+// firstListWait is how long a reader of a mirror blocks. After that it gets an error until the list has arrived.
+const firstListWait = 10 * time.Second
+
 // Signal wakes one waiter when any of the mirrors that share it has changed.
 type Signal chan struct{}
 
@@ -34,7 +38,8 @@ func (s Signal) raise() {
 // Mirror is a selection of objects, kept current by a watch. A dropped watch is picked up again.
 type Mirror[T any] struct {
 	changed Signal
-	// settled is closed after the first list, or its first failure.
+	retrier *retrier
+	// settled is closed after the first list, its first failure, or firstListWait.
 	settled chan struct{}
 	settle  func()
 
@@ -45,8 +50,10 @@ type Mirror[T any] struct {
 
 // Watch starts a mirror, which runs until ctx ends.
 func Watch[T any](ctx context.Context, c *Client, s Selection, changed Signal) *Mirror[T] {
-	m := &Mirror[T]{changed: changed, settled: make(chan struct{}), items: map[string]*T{}}
+	m := &Mirror[T]{changed: changed, retrier: c.retrier, settled: make(chan struct{}), items: map[string]*T{}}
+	m.err = fmt.Errorf("the API server has not listed the %s yet", s.Resource.Resource)
 	m.settle = sync.OnceFunc(func() { close(m.settled) })
+	time.AfterFunc(min(firstListWait, c.retrier.timeout), m.settle)
 
 	resource := c.watches.Resource(s.Resource).Namespace(s.Namespace)
 	reflector := cache.NewReflector(&cache.ListWatch{
@@ -64,12 +71,12 @@ func Watch[T any](ctx context.Context, c *Client, s Selection, changed Signal) *
 		defer m.settle()
 		for ctx.Err() == nil {
 			err := reflector.ListAndWatchWithContext(ctx)
-			m.update(func() { m.err = err })
+			if err != nil {
+				m.update(func() { m.err = err })
+				m.settle()
+			}
 			if apierrors.IsForbidden(err) {
 				return
-			}
-			if !kube.IsTransient(err) {
-				m.settle()
 			}
 			select {
 			case <-ctx.Done():
@@ -93,7 +100,7 @@ func (m *Mirror[T]) Items() ([]*T, error) {
 	if kube.IsAbsent(m.err) {
 		return nil, nil
 	}
-	return items, m.err
+	return items, cmp.Or(m.err, m.retrier.outage())
 }
 
 func (m *Mirror[T]) update(change func()) {
@@ -118,6 +125,7 @@ func Until[T any](ctx context.Context, c *Client, s Selection, done func([]*T) b
 		}
 		select {
 		case <-changed:
+		case <-time.After(time.Second): // the end of an outage raises no signal
 		case <-ctx.Done():
 			return fmt.Errorf("waiting on %s: %w", s.Resource.Resource, context.Cause(ctx))
 		}

@@ -26,21 +26,22 @@ func TestSourceCause(t *testing.T) {
 		says         string
 		patience     time.Duration
 	}{
-		{github, "dial tcp 192.0.2.1:22: i/o timeout", false, "--ssh-hostname ssh.github.com:443", 2 * briefly},
-		{"ssh://git@ssh.github.com:443/acme/fleet", "dial tcp: connection refused", false, "--auth token", 2 * briefly},
-		{"https://github.com/acme/fleet", "context deadline exceeded", false, "HTTPS_PROXY", 2 * briefly},
-		{github, "lookup github.com on 192.0.2.1:53: read udp: i/o timeout", false, "cannot resolve github.com", briefly},
+		{github, "dial tcp 192.0.2.1:22: i/o timeout", false, "--ssh-hostname ssh.github.com:443", untilTimeout},
+		{"ssh://git@ssh.github.com:443/acme/fleet", "dial tcp: connection refused", false, "--auth token", untilTimeout},
+		{"https://github.com/acme/fleet", "context deadline exceeded", false, "HTTPS_PROXY", untilTimeout},
+		{github, "lookup github.com on 192.0.2.1:53: read udp: i/o timeout", false, "cannot resolve github.com", untilTimeout},
 		{github, "ssh: handshake failed: knownhosts: key mismatch", false, "known_hosts", atOnce},
-		{github, "ssh: unable to authenticate, attempted methods [none publickey]", false, "rejects", 2 * quietFor},
-		{github, "ssh: unable to authenticate, attempted methods [none publickey]", true, "new credential", aWhile},
-		{github, "failed to configure authentication options: POST https://api.github.com/app/installations/1/access_tokens: 404 Not Found", false, "rejects", 2 * quietFor},
+		{github, "ssh: unable to authenticate, attempted methods [none publickey]", false, "rejects", credentialRejected.patience},
+		{github, "ssh: unable to authenticate, attempted methods [none publickey]", true, "new credential", time.Minute},
+		{github, "failed to configure authentication options: POST https://api.github.com/app/installations/1/access_tokens: 404 Not Found", false, "rejects", credentialRejected.patience},
 		{github, "unexpected client error: status code: 503", false, "recovered", untilTimeout},
 		{github, "x509: certificate signed by unknown authority", false, "--ca-file", atOnce},
-		{github, "something new", false, "something new", aWhile},
+		{github, "x509: certificate has expired or is not yet valid", false, "clock", untilTimeout},
+		{github, "something new", false, "something new", untilTimeout},
 	} {
 		source := &kube.Source{}
 		source.Spec.URL, source.Status.Conditions = c.url, ready(metav1.ConditionFalse, "", c.message)
-		if got := SourceCause(source, c.fresh)[0]; !strings.Contains(fmt.Sprint(got.Finding), c.says) || got.Patience != c.patience {
+		if got := SourceCause(source, c.fresh)[0]; !strings.Contains(fmt.Sprint(got.Finding), c.says) || got.patience != c.patience {
 			t.Errorf("%s: got %v", c.message, got)
 		}
 	}
@@ -48,12 +49,12 @@ func TestSourceCause(t *testing.T) {
 
 func TestAPassingFaultOfTheAPIServerIsRiddenOut(t *testing.T) {
 	for message, want := range map[string]time.Duration{
-		"dry-run failed: http2: client connection lost": aWhile, "read: connection reset by peer": aWhile,
-		"the server has received too many requests and has asked us to try again later": aWhile, "spec.replicas: Invalid value": atOnce,
+		"dry-run failed: http2: client connection lost": untilTimeout, "read: connection reset by peer": untilTimeout,
+		"the server has received too many requests and has asked us to try again later": untilTimeout, "spec.replicas: Invalid value": atOnce,
 	} {
 		k := &kustomizev1.Kustomization{}
 		k.Status.Conditions = ready(metav1.ConditionFalse, fluxmeta.ReconciliationFailedReason, message)
-		if got := KustomizationCause(k)[0].Patience; got != want {
+		if got := KustomizationCause(k)[0].patience; got != want {
 			t.Errorf("%s: got %s", message, got)
 		}
 	}

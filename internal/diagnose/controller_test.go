@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -52,7 +51,8 @@ func startingController(changes ...stateChange) State {
 		Deployments: []*appsv1.Deployment{deployment},
 		ReplicaSets: []*appsv1.ReplicaSet{replicaSet},
 		Pods:        []*corev1.Pod{pod},
-		Log:         func(*corev1.Pod) []string { return nil },
+		Log:         func(*corev1.Pod, corev1.ContainerStatus) []string { return nil },
+		Stopped:     func(string) bool { return false },
 	}
 	for _, change := range changes {
 		change(&s)
@@ -69,8 +69,20 @@ func podWithoutNode(s *State)       { s.Pods[0].Spec.NodeName = "" }
 func podNominated(s *State)         { s.Pods[0].Status.NominatedNodeName = "node" }
 func podRunning(s *State)           { s.Pods[0].Status.Phase = corev1.PodRunning }
 func containerReady(s *State)       { s.Pods[0].Status.ContainerStatuses[0].Ready = true }
-func clusterAutoscaled(s *State)    { s.Autoscaled = true }
+func podEvicted(s *State)           { s.Pods[0].Status.Phase = corev1.PodFailed }
+func onFargate(s *State)            { s.Pods[0].Spec.SchedulerName = "fargate-scheduler" }
+func controlPlaneDown(s *State)     { s.Stopped = func(string) bool { return true } }
+func backsOff(s *State)             { containerWaiting("CrashLoopBackOff", "")(s) }
 func eventIsForAnotherPod(s *State) { s.Events[0].InvolvedObject.UID = "other" }
+
+func runsAgain(s *State) {
+	s.Pods[0].Status.ContainerStatuses[0].State.Running = &corev1.ContainerStateRunning{}
+}
+
+func withClaim(s *State) {
+	s.Pods[0].Spec.Volumes = make([]corev1.Volume, 1)
+	s.Pods[0].Spec.Volumes[0].PersistentVolumeClaim = &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}
+}
 
 func inInitContainer(s *State) {
 	status := &s.Pods[0].Status
@@ -103,7 +115,7 @@ func containerCrashed(reason string, restarts int32, log ...string) stateChange 
 		status := &s.Pods[0].Status.ContainerStatuses[0]
 		status.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{Reason: reason, ExitCode: 137}
 		status.RestartCount = restarts
-		s.Log = func(*corev1.Pod) []string { return log }
+		s.Log = func(*corev1.Pod, corev1.ContainerStatus) []string { return log }
 	}
 }
 
@@ -123,78 +135,90 @@ func TestControllerCauseNamesTheFirstFault(t *testing.T) {
 	for name, c := range map[string]struct {
 		state    State
 		id       string
-		patience time.Duration
+		rule     rule
 		evidence string
 	}{
-		"the Deployment is deleted": {startingController(deploymentDeleted), "controller.running", 2 * quietFor, ""},
-		"it is scaled to zero":      {startingController(scaledToZero), "controller.running", quietFor, "zero"},
+		"the Deployment is deleted": {startingController(deploymentDeleted), "controller.running", deploymentGone, ""},
+		"it is scaled to zero":      {startingController(scaledToZero), "controller.running", deploymentStopped, "zero"},
 		"nothing reconciles it": {
-			startingController(generationNotSeen), "cluster.control-plane", 2 * briefly, "kube-controller-manager",
+			startingController(generationNotSeen, controlPlaneDown),
+			"cluster.control-plane", controlPlaneStopped, "kube-controller-manager",
 		},
 		"a quota is exceeded": {
 			startingController(podRefused("exceeded quota: pods")),
-			"controller.create", quietFor, "exceeded quota: pods",
+			"controller.create", podForbidden, "exceeded quota: pods",
 		},
 		"a quota is not counted yet": {
-			startingController(podRefused("status unknown for quota")), "controller.create", 2 * briefly, "",
+			startingController(podRefused("status unknown for quota")), "controller.create", podDelayed, "",
 		},
 		"no scheduler runs": {
-			startingController(podWithoutNode), "cluster.control-plane", 2 * briefly, "kube-scheduler",
+			startingController(podWithoutNode, controlPlaneDown),
+			"cluster.control-plane", controlPlaneStopped, "kube-scheduler",
+		},
+		"the scheduler is slow": {startingController(podWithoutNode), "cluster.control-plane", controlPlaneSlow, ""},
+		"another scheduler has the pod": {
+			startingController(podWithoutNode, onFargate, controlPlaneDown), "controller.schedule", noNode, "fargate",
+		},
+		"a claim is not bound": {
+			startingController(podWithoutNode, withClaim, controlPlaneDown), "controller.schedule", noNode, "data",
+		},
+		"a quota still counts the old pod": {
+			startingController(podRefused("exceeded quota"), podTerminating), "controller.create", podDelayed, "",
+		},
+		"it runs again after a crash": {
+			startingController(containerCrashed("Error", 1), runsAgain), "controller.crash", restarted, "not ready yet",
 		},
 		"no node has room": {
-			startingController(podUnschedulable), "controller.schedule", briefly, "Insufficient cpu",
-		},
-		"an autoscaler may add a node": {
-			startingController(podUnschedulable, clusterAutoscaled), "controller.schedule", untilTimeout, "",
+			startingController(podUnschedulable), "controller.schedule", noNode, "Insufficient cpu",
 		},
 		"a node is being added": {
 			startingController(podUnschedulable, podEvent("TriggeredScaleUp", "", 1)),
-			"controller.schedule", untilTimeout, "",
+			"controller.schedule", noNode, "",
 		},
 		"the pod preempts another": {
-			startingController(podUnschedulable, podNominated), "controller.schedule", untilTimeout, "",
+			startingController(podUnschedulable, podNominated), "controller.schedule", noNode, "",
 		},
 		"the registry is slow": {
 			startingController(containerWaiting("ErrImagePull", "i/o timeout")),
-			"controller.image", aWhile, "registry.test/source",
+			"controller.image", pullFailed, "registry.test/source",
 		},
 		"the newest event says that the image does not exist": {
 			startingController(containerWaiting("ImagePullBackOff", "Back-off"),
 				podEvent("Failed", "Failed to pull image: manifest unknown", 1),
 				podEvent("Failed", "Failed to pull image: i/o timeout", 1)),
-			"controller.image", atOnce, "manifest unknown",
+			"controller.image", imageMissing, "manifest unknown",
 		},
 		"an init container's image name is invalid": {
 			startingController(containerWaiting("InvalidImageName", ""), inInitContainer),
-			"controller.image", atOnce, "",
+			"controller.image", imageInvalid, "",
 		},
 		"a Secret is missing": {
 			startingController(containerWaiting("CreateContainerConfigError", "secret proxy not found")),
-			"controller.create", briefly, "secret proxy not found",
+			"controller.create", podDelayed, "secret proxy not found",
 		},
 		"a volume does not mount": {
-			startingController(podEvent("FailedMount", "volume data", 1)), "controller.create", aWhile, "volume data",
+			startingController(podEvent("FailedMount", "volume data", 1)), "controller.create", podDelayed, "volume data",
 		},
 		"it crashed twice": {
 			startingController(containerCrashed("Error", 2, "unknown flag")),
-			"controller.crash", aWhile, "unknown flag",
+			"controller.crash", crashed, "unknown flag",
 		},
 		"it crashed three times with no log": {
-			startingController(containerCrashed("Error", 3)), "controller.crash", atOnce, "API server",
+			startingController(containerCrashed("Error", 3), backsOff), "controller.crash", crashLoop, "API server",
 		},
 		"it is out of memory": {
-			startingController(containerCrashed("OOMKilled", 1)), "controller.crash", aWhile, "OOMKilled",
+			startingController(containerCrashed("OOMKilled", 1)), "controller.crash", crashed, "OOMKilled",
 		},
 		"a CRD is missing": {
 			startingController(containerCrashed("Error", 1, missingCRD)),
-			"crd.present", briefly, "buckets.source.toolkit.fluxcd.io",
+			"crd.present", crdMissing, "buckets.source.toolkit.fluxcd.io",
 		},
 		"probes begin to time out": {
-			startingController(podEvent("Unhealthy", "context deadline exceeded", 4)), "controller.probe", aWhile, "",
+			startingController(podEvent("Unhealthy", "context deadline exceeded", 4)), "controller.probe", probesTimeOut, "",
 		},
 		"probes that time out cause the restarts": {
 			startingController(containerCrashed("Error", 1), podEvent("Unhealthy", "Client.Timeout exceeded", 5)),
-			"controller.probe", atOnce, "NetworkPolicy",
+			"controller.probe", probesTimeOut, "NetworkPolicy",
 		},
 	} {
 		causes := ControllerCause(c.state, sourceController)
@@ -203,9 +227,9 @@ func TestControllerCauseNamesTheFirstFault(t *testing.T) {
 			continue
 		}
 		got := causes[0]
-		if string(got.ID) != c.id || got.Patience != c.patience || got.Subject != sourceController {
-			t.Errorf("%s: got %s for %s after %s, want %s after %s",
-				name, got.ID, got.Subject, got.Patience, c.id, c.patience)
+		if string(got.ID) != c.id || got.rule != c.rule || got.subject != sourceController {
+			t.Errorf("%s: got %s for %s by %v, want %s by %v",
+				name, got.ID, got.subject, got.rule, c.id, c.rule)
 		}
 		if !strings.Contains(fmt.Sprint(got.Summary, got.Details, got.Fix), c.evidence) || got.Fix == "" {
 			t.Errorf("%s: got %v, want a fix and the words %q", name, got, c.evidence)
@@ -223,7 +247,12 @@ func TestAControllerThatIsOnlyStartingHasNoCause(t *testing.T) {
 		"the crashed pod is an old one":    startingController(crashed, podOfOldRevision),
 		"the crashed pod is being deleted": startingController(crashed, podTerminating),
 		"its volume has mounted since":     startingController(podEvent("FailedMount", "", 1), podRunning),
-		"another pod has the event":        startingController(podEvent("FailedMount", "", 1), eventIsForAnotherPod),
+		"the crashed pod was evicted":      startingController(crashed, podEvicted),
+		"it pulls after a failed sandbox": startingController(
+			podEvent("Pulling", "", 1), podEvent("FailedCreatePodSandBox", "", 1)),
+		"it pulls again after a failed pull": startingController(containerWaiting("ImagePullBackOff", ""),
+			podEvent("Pulling", "", 2), podEvent("Failed", "Failed to pull image: not found", 1)),
+		"another pod has the event": startingController(podEvent("FailedMount", "", 1), eventIsForAnotherPod),
 	} {
 		if causes := ControllerCause(state, sourceController); causes != nil {
 			t.Errorf("%s: got %v", name, causes)
@@ -246,10 +275,28 @@ func TestOnlyAControllerWithNoAvailablePodIsAnOutage(t *testing.T) {
 	} {
 		var got []string
 		for _, outage := range Outages(c.state, []string{sourceController, kustomizeController}) {
-			got = append(got, outage.Subject)
+			got = append(got, outage.subject)
 		}
 		if !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %v, want %v", name, got, c.want)
 		}
+	}
+}
+
+func TestOnlyTheLeaderOfSourceControllerMustBeReady(t *testing.T) {
+	for name, want := range map[string]bool{sourceController: true, kustomizeController: false} {
+		d := readyDeployment(name)
+		*d.Spec.Replicas, d.Status.Replicas, d.Status.UpdatedReplicas = 2, 2, 2
+		if got := rolledOut(d); got != want {
+			t.Errorf("%s with one of two pods ready: got %t", name, got)
+		}
+	}
+}
+
+func TestOneRestartIsOnlyAWarningInDoctor(t *testing.T) {
+	state := startingController(containerCrashed("Error", 1), runsAgain)
+	state.Deployments = append(state.Deployments, readyDeployment(kustomizeController))
+	if findings := examineControllers(state); len(findings) != 1 || findings.Err() != nil {
+		t.Errorf("got %v", findings)
 	}
 }

@@ -20,7 +20,7 @@ func Examine(s State, root *kustomizev1.Kustomization, head string) finding.List
 
 func examineControllers(s State) (findings finding.List) {
 	if len(s.Deployments) == 0 {
-		return finding.List{finding.ControllerRunning.Unknownf("no Deployment of Flux's is in sight in this namespace")}
+		return finding.List{finding.ControllerRunning.Unknownf("no Deployment of Flux's is visible in this namespace")}
 	}
 	names := flux.Core()
 	for _, d := range s.Deployments {
@@ -32,9 +32,12 @@ func examineControllers(s State) (findings finding.List) {
 		if d := kube.Named(s.Deployments, name); d != nil && rolledOut(d) && *d.Spec.Replicas > 0 {
 			continue
 		}
-		if causes := ControllerCause(s, name); causes != nil {
+		switch causes := ControllerCause(s, name); {
+		case causes != nil && causes[0].rule == restarted:
+			findings = append(findings, Findings(causes, finding.Warn)...)
+		case causes != nil:
 			findings = append(findings, Findings(causes, finding.Fail)...)
-		} else {
+		default:
 			findings = append(findings, finding.ControllerRunning.Warnf("%s is not ready, and shows no fault yet", name).Fixf("look again in a minute"))
 		}
 	}

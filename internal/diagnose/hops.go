@@ -12,6 +12,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"github.com/fluxstrap/fluxstrap/internal/cluster"
@@ -54,18 +55,20 @@ func (w *Watcher) Fetch(ctx context.Context, s Sync) (string, error) {
 		return "", err
 	}
 	answered := answers(request)
-	return w.awaitFetch(ctx, s, func(source *kube.Source) bool { return answered(source, source.Status.LastHandledReconcileAt) })
+	fresh := func(source *kube.Source) bool { return answered(source, source.Status.LastHandledReconcileAt) }
+	// Left alone, a source that has failed for a long time tries again only after 15 minutes.
+	return w.awaitFetch(ctx, s, w.retry(s.SourceKind, s.Source), fresh)
 }
 
 // AwaitFetch asks for nothing, and waits until the source has moved on from the given revisions or has failed.
 func (w *Watcher) AwaitFetch(ctx context.Context, s Sync, stale ...string) (string, error) {
-	return w.awaitFetch(ctx, s, func(source *kube.Source) bool {
+	return w.awaitFetch(ctx, s, nil, func(source *kube.Source) bool {
 		return !slices.Contains(stale, Revision(source)) || Ready(source.Status.Conditions).Status == metav1.ConditionFalse
 	})
 }
 
-func (w *Watcher) awaitFetch(ctx context.Context, s Sync, fresh func(*kube.Source) bool) (revision string, err error) {
-	err = w.Wait(ctx, Hop{Name: "fetch", Actor: flux.Source, Check: func(state State) Status {
+func (w *Watcher) awaitFetch(ctx context.Context, s Sync, retry func(context.Context) error, fresh func(*kube.Source) bool) (revision string, err error) {
+	err = w.Wait(ctx, Hop{Name: "fetch", Actor: flux.Source, Retry: retry, Check: func(state State) Status {
 		source := kube.Named(state.Sources, s.Source.Name)
 		if source == nil {
 			return Status{Seen: fmt.Sprintf("there is no %s %s", s.SourceKind, s.Source)}
@@ -149,11 +152,15 @@ func (w *Watcher) applyHop(name string, s Sync, revision string, answered func(m
 		return status
 	}
 	// Left alone, a failed Kustomization tries again only after its interval.
-	retry := func(ctx context.Context) error {
-		_, err := w.kube.Reconcile(ctx, kustomizev1.KustomizationKind, s.Kustomization)
+	retry := w.retry(kustomizev1.KustomizationKind, s.Kustomization)
+	return Hop{Name: name, Actor: flux.Kustomize, Check: check, Retry: retry}
+}
+
+func (w *Watcher) retry(kind string, key types.NamespacedName) func(context.Context) error {
+	return func(ctx context.Context) error {
+		_, err := w.kube.Reconcile(ctx, kind, key)
 		return err
 	}
-	return Hop{Name: name, Actor: flux.Kustomize, Check: check, Retry: retry}
 }
 
 // progress returns the step that a Kustomization is at, or else its result.
@@ -191,5 +198,11 @@ func (w *Watcher) Rollout(ctx context.Context, controllers []string) error {
 
 func rolledOut(d *appsv1.Deployment) bool {
 	s, want := d.Status, *d.Spec.Replicas
-	return s.ObservedGeneration >= d.Generation && s.UpdatedReplicas == want && s.Replicas == want && s.AvailableReplicas == want
+	available := want
+	// Of a controller that serves artifacts, only the leader is ready.
+	if strings.HasPrefix(d.Name, flux.Source) || strings.HasPrefix(d.Name, flux.SourceWatcher) {
+		available = min(want, 1)
+	}
+	current := s.ObservedGeneration >= d.Generation && s.UpdatedReplicas == want && s.Replicas == want
+	return current && s.AvailableReplicas >= available
 }

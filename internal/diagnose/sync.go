@@ -15,7 +15,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/kube"
 )
 
-var serverFault = regexp.MustCompile(`status code: (5\d\d|429)|rate limit`)
+var hostFault = regexp.MustCompile(`status code: (5\d\d|429)|rate limit`)
 
 // SourceCause reads why a fetch failed. It is the one place that matches on source-controller's messages.
 func SourceCause(source *kube.Source, newCredential bool) []Cause {
@@ -24,43 +24,46 @@ func SourceCause(source *kube.Source, newCredential bool) []Cause {
 	if err != nil {
 		address = &url.URL{}
 	}
-	explain := func(patience time.Duration, what, fix string) []Cause {
-		return cause(source.Name+what, patience, finding.SyncFetch.Failf("%s", strings.ReplaceAll(what, "HOST", address.Host)).With(message).Fixf("%s", fix))
+	explain := func(r rule, what, fix string) []Cause {
+		return cause(source.Name+what, r, finding.SyncFetch.Failf("%s", strings.ReplaceAll(what, "HOST", address.Host)).With(message).Fixf("%s", fix))
 	}
 	const repair = "fluxstrap install gives it one that works"
 	switch {
 	case says(message, "knownhosts:", "no common algorithm for host key"):
-		return explain(atOnce, "the SSH key of HOST is not the one in the cluster's known_hosts",
+		return explain(hostUntrusted, "the SSH key of HOST is not the one in the cluster's known_hosts",
 			"if the host's key really changed, fluxstrap install takes the new one from the host's /meta or your known_hosts")
 	case says(message, "certificate is valid for"):
-		return explain(briefly, "the cluster reaches a server that is not HOST",
+		return explain(wrongHost, "the cluster reaches a server that is not HOST",
 			"a DNS search domain with a wildcard record is the likely cause: take it out of the nodes' resolv.conf, or lower ndots")
+	case says(message, "has expired or is not yet valid"):
+		return explain(fetchFailed, "by the node's clock, the certificate of HOST is not valid now",
+			"check the node's clock, and the dates of the certificate")
 	case says(message, "x509:"):
-		return explain(atOnce, "the cluster does not trust the certificate of HOST", "store its CA: fluxstrap install --ca-file FILE")
+		return explain(hostUntrusted, "the cluster does not trust the certificate of HOST", "store its CA: fluxstrap install --ca-file FILE")
 	case says(message, "proxyconnect"):
-		return explain(briefly, "the cluster cannot reach its proxy", "check HTTPS_PROXY on source-controller")
+		return explain(fetchFailed, "the cluster cannot reach its proxy", "check HTTPS_PROXY on source-controller")
 	case says(message, "no such host", "server misbehaving", ":53: "):
-		return explain(briefly, "the cluster cannot resolve HOST", "check the cluster's DNS, and that policies let Flux's namespace use it")
-	case serverFault.MatchString(message):
-		return explain(untilTimeout, "HOST fails or limits the cluster's requests", "try again once the host has recovered")
+		return explain(fetchFailed, "the cluster cannot resolve HOST", "check the cluster's DNS, and that policies let Flux's namespace use it")
+	case hostFault.MatchString(message):
+		return explain(fetchFailed, "HOST fails or limits the cluster's requests", "try again once the host has recovered")
 	case says(message, "connection refused", "i/o timeout", "deadline exceeded", "unreachable", "no route to host", "connection reset", "socks connect", "Bad Gateway", "EOF"):
-		return explain(2*briefly, "the cluster cannot connect to HOST", connectFix(address))
+		return explain(fetchFailed, "the cluster cannot connect to HOST", connectFix(address))
 	case says(message, "failed to get secret"):
-		return explain(briefly, "the source's Secret is missing", repair)
+		return explain(secretWrong, "the source's Secret is missing", repair)
 	case says(message, "github app data"):
-		return explain(briefly, "the source and its Secret disagree on whether a GitHub App is used", "fluxstrap install --auth github-app mends both")
+		return explain(secretWrong, "the source and its Secret disagree on whether a GitHub App is used", "fluxstrap install --auth github-app fixes both")
 	case says(message, "could not refresh installation id", "/access_tokens: 40", "/installation: 40"), // an App, in Flux 2.8 and in 2.9
 		says(message, "unable to authenticate", "authentication required", "authorization failed", "repository not found", "Repository not found"):
 		if newCredential {
-			return explain(aWhile, "HOST rejects the cluster's new credential", "check that the organisation allows it, and run again")
+			return explain(newCredentialRejected, "HOST rejects the cluster's new credential", "check that the organisation allows it, and run again")
 		}
-		return explain(2*quietFor, "HOST rejects the cluster's credential", repair)
+		return explain(credentialRejected, "HOST rejects the cluster's credential", repair)
 	case says(message, "signature verification", "unable to verify"):
-		return explain(atOnce, "the source does not accept the head's signature", "push a commit that one of the keys in spec.verify has signed")
+		return explain(sourceInvalid, "the source does not accept the head's signature", "push a commit that one of the keys in spec.verify has signed")
 	case says(message, "couldn't find remote ref"), meta.IsStatusConditionTrue(source.Status.Conditions, fluxmeta.StalledCondition):
-		return explain(atOnce, "the source cannot fetch what it names", "mend "+source.Kind+" "+source.Name)
+		return explain(sourceInvalid, "the source cannot fetch what it specifies", "correct "+source.Kind+" "+source.Name)
 	}
-	return explain(aWhile, "the cluster cannot fetch from HOST", "read source-controller's log")
+	return explain(fetchFailed, "the cluster cannot fetch from HOST", "read source-controller's log")
 }
 
 func connectFix(address *url.URL) string {
@@ -76,25 +79,32 @@ func connectFix(address *url.URL) string {
 // KustomizationCause reads why an apply failed. It is the one place that matches on kustomize-controller's messages.
 func KustomizationCause(k *kustomizev1.Kustomization) []Cause {
 	ready, name := Ready(k.Status.Conditions), k.Namespace+"/"+k.Name
-	failed := finding.SyncApply.Failf("Kustomization %s does not apply", name).With(ready.Message).Fixf("mend what it names, and push")
+	failed := finding.SyncApply.Failf("Kustomization %s does not apply", name).With(ready.Message).Fixf("correct that error in Git, and push")
 	switch {
 	case ready.Reason == fluxmeta.ArtifactFailedReason && says(ready.Message, "failed to download"):
-		return cause(name, briefly, noDownload().With(ready.Message))
+		return cause(name, downloadFailed, noDownload().With(ready.Message))
 	case ready.Reason == fluxmeta.ArtifactFailedReason && !says(ready.Message, "path not found"):
-		return cause(name, aWhile, finding.SyncArtifact.Failf("Kustomization %s has nothing to apply", name).With(ready.Message).Fixf("look at its source"))
+		return cause(name, downloadFailed, finding.SyncArtifact.Failf("Kustomization %s has nothing to apply", name).With(ready.Message).Fixf("look at its source"))
 	case ready.Reason == fluxmeta.DependencyNotReadyReason:
-		return cause(name, untilTimeout, failed.Fixf("look at the Kustomization that it depends on"))
+		return cause(name, applyDelayed, failed.Fixf("look at the Kustomization that it depends on"))
 	case ready.Reason == fluxmeta.HealthCheckCanceledReason:
 		return nil
 	case ready.Reason == fluxmeta.HealthCheckFailedReason:
-		return cause(name, atOnce, finding.SyncHealth.Failf("Kustomization %s waits for an object that is not healthy", name).With(ready.Message).
-			Fixf("mend that object; until then each commit takes the Kustomization's whole timeout"))
-	case says(ready.Message, "failed calling webhook", "connection refused", "etcdserver:", "the object has been modified",
-		"context canceled", "deadline exceeded", "Timeout", "unable to handle the request", "Too many requests", "too many requests",
-		"connection reset", "connection lost", "i/o timeout", "TLS handshake timeout", "GOAWAY", "unexpected EOF"):
-		return cause(name, aWhile, failed)
+		return cause(name, applyInvalid, finding.SyncHealth.Failf("Kustomization %s waits for an object that is not healthy", name).With(ready.Message).
+			Fixf("fix that object; until then each commit takes the Kustomization's whole timeout"))
+	case isServerFault(ready.Message):
+		return cause(name, applyDelayed, failed.Fixf("check the API server or the webhook in this message"))
 	}
-	return cause(name, atOnce, failed)
+	return cause(name, applyInvalid, failed)
+}
+
+// isServerFault reports whether a controller's message blames the way to the API server, the server or a webhook.
+func isServerFault(message string) bool {
+	return says(message, "failed calling webhook", "conversion webhook", "etcdserver:", "the object has been modified",
+		"unable to handle the request", "oo many requests", "leader election lost",
+		"context canceled", "deadline exceeded", "Timeout", "i/o timeout", "TLS handshake timeout",
+		"connection refused", "connection reset", "connection lost", "no route to host", "network is unreachable",
+		"GOAWAY", "unexpected EOF")
 }
 
 // stuckDownload sees the failure that kustomize-controller reports only after minutes of retries.
@@ -103,7 +113,9 @@ func stuckDownload(k *kustomizev1.Kustomization) []Cause {
 	if !strings.HasPrefix(progress(k), "Fetching manifests") {
 		return nil
 	}
-	return []Cause{{Finding: noDownload().With(progress(k)), Subject: k.Name + progress(k), Patience: aWhile / 2, normalFor: 2 * briefly}}
+	// Every try begins with this status, so each has its own age.
+	try := k.Name + Ready(k.Status.Conditions).LastTransitionTime.String()
+	return []Cause{{Finding: noDownload().With(progress(k)), rule: downloadFailed, subject: try, normalFor: 20 * time.Second}}
 }
 
 func noDownload() finding.Finding {

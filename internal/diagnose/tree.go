@@ -13,6 +13,7 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -43,7 +44,7 @@ type Node struct {
 	Dependents Tree   `json:"dependents,omitempty"`
 
 	dependsOn []string
-	patience  time.Duration
+	rule      rule
 }
 
 // Tree is nodes in dependsOn order, the broken ones first.
@@ -69,7 +70,7 @@ func (t Tree) Causes() []Cause {
 		if waiting := len(node.Dependents.All()); waiting > 0 {
 			summary += fmt.Sprintf(", and holds up %d more", waiting)
 		}
-		causes = append(causes, cause(node.Name, node.patience, finding.SyncTree.Failf("%s", summary).With(node.Message).Fixf("mend what it names, and push"))...)
+		causes = append(causes, cause(node.Name, node.rule, finding.SyncTree.Failf("%s", summary).With(node.Message).Fixf("correct that error in Git, and push"))...)
 	}
 	return causes
 }
@@ -94,20 +95,18 @@ func NewTree(kustomizations []*kustomizev1.Kustomization, releases []*helmv2.Hel
 		if node.Health == Healthy && behind {
 			node.Health, node.Message = Progressing, "has not applied the newest commit yet"
 		}
-		// One that retries soon may be waiting for a CRD; one that is behind may be mended already.
-		if causes := KustomizationCause(k); node.Health == Failed && (causes == nil || behind) {
-			node.patience = aWhile
-		} else if retry := k.GetRetryInterval(); node.Health == Failed && retry <= aWhile {
-			node.patience = retry + briefly
-		} else if node.Health == Failed {
-			node.patience = causes[0].Patience
+		// One that retries soon may be waiting for a CRD; one that is behind may be fixed already.
+		if causes := KustomizationCause(k); node.Health == Failed && causes != nil && causes[0].rule != applyInvalid {
+			node.rule = causes[0].rule
+		} else if node.Health == Failed && (causes == nil || behind || k.GetRetryInterval() <= time.Minute) {
+			node.rule = retryPending
 		}
 		nodes = append(nodes, node)
 	}
 	for _, r := range releases {
 		node := newNode(helmv2.HelmReleaseKind, r, r.Status.Conditions, r.Spec.Suspend, r.Spec.DependsOn)
 		if !meta.IsStatusConditionTrue(r.Status.Conditions, fluxmeta.StalledCondition) {
-			node.patience = untilTimeout // helm-controller has retries left
+			node.rule = releaseRetries
 		}
 		nodes = append(nodes, node)
 	}
@@ -117,6 +116,7 @@ func NewTree(kustomizations []*kustomizev1.Kustomization, releases []*helmv2.Hel
 func newNode(kind string, o metav1.Object, conditions []metav1.Condition, suspended bool, dependsOn []fluxmeta.DependencyReference) *Node {
 	ready := Ready(conditions)
 	node := &Node{Kind: kind, Name: o.GetNamespace() + "/" + o.GetName(), Health: Progressing, Message: ready.Message}
+	node.rule = applyInvalid
 	for _, d := range dependsOn {
 		node.dependsOn = append(node.dependsOn, cmp.Or(d.Namespace, o.GetNamespace())+"/"+d.Name)
 	}
@@ -145,7 +145,7 @@ func arrange(nodes []*Node) Tree {
 		case i < 0:
 			tree = append(tree, node)
 		case slices.Contains(Tree{node}.All(), nodes[i]):
-			node.Health, node.Message, node.patience = Failed, "its dependsOn goes round in a circle", atOnce
+			node.Health, node.Message, node.rule = Failed, "its dependsOn goes round in a circle", applyInvalid
 			tree = append(tree, node)
 		default:
 			nodes[i].Dependents = append(nodes[i].Dependents, node)
@@ -204,7 +204,7 @@ func (w *Watcher) Tree(ctx context.Context, all bool) (tree Tree, err error) {
 func widest[T any](ctx context.Context, w *Watcher, kind string) *cluster.Mirror[T] {
 	selection := cluster.Selection{Resource: cluster.FluxResource(kind)}
 	mirror := Mirror[T](ctx, w, selection)
-	if _, err := mirror.Items(); err != nil {
+	if _, err := mirror.Items(); apierrors.IsForbidden(err) {
 		selection.Namespace = w.root.Namespace
 		return Mirror[T](ctx, w, selection)
 	}

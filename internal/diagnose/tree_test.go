@@ -22,29 +22,29 @@ func TestTheHealthOfAKustomization(t *testing.T) {
 	unchanged := func(*kustomization) {}
 	behind := func(k *kustomization) { k.Status.LastAttemptedRevision = oldRevision }
 	for name, c := range map[string]struct {
-		start    func(name string) *kustomization
-		change   func(*kustomization)
-		health   Health
-		patience time.Duration
+		start  func(name string) *kustomization
+		change func(*kustomization)
+		health Health
+		rule   rule
 	}{
-		"ready":                     {appliedKustomization, unchanged, Healthy, 0},
-		"ready at an older commit":  {appliedKustomization, behind, Progressing, 0},
-		"ready with an older spec":  {appliedKustomization, func(k *kustomization) { k.Generation++ }, Progressing, 0},
-		"failed":                    {failedKustomization, unchanged, Failed, atOnce},
-		"failed at an older commit": {failedKustomization, behind, Failed, aWhile},
-		"failed with an older spec": {failedKustomization, func(k *kustomization) { k.Generation++ }, Progressing, 0},
+		"ready":                     {appliedKustomization, unchanged, Healthy, rule{}},
+		"ready at an older commit":  {appliedKustomization, behind, Progressing, rule{}},
+		"ready with an older spec":  {appliedKustomization, func(k *kustomization) { k.Generation++ }, Progressing, rule{}},
+		"failed":                    {failedKustomization, unchanged, Failed, applyInvalid},
+		"failed at an older commit": {failedKustomization, behind, Failed, retryPending},
+		"failed with an older spec": {failedKustomization, func(k *kustomization) { k.Generation++ }, Progressing, rule{}},
 		"failed, and then suspended": {
-			failedKustomization, func(k *kustomization) { k.Spec.Suspend = true }, Suspended, 0,
+			failedKustomization, func(k *kustomization) { k.Spec.Suspend = true }, Suspended, rule{},
 		},
 		"failed, and retries soon": {
 			failedKustomization,
 			func(k *kustomization) { k.Spec.RetryInterval = &metav1.Duration{Duration: 30 * time.Second} },
-			Failed, 30*time.Second + briefly,
+			Failed, retryPending,
 		},
 		"its health check was canceled": {
 			failedKustomization,
 			func(k *kustomization) { k.Status.Conditions[0].Reason = fluxmeta.HealthCheckCanceledReason },
-			Failed, aWhile,
+			Failed, retryPending,
 		},
 		"ready at the commit of another source": {
 			appliedKustomization,
@@ -52,14 +52,14 @@ func TestTheHealthOfAKustomization(t *testing.T) {
 				behind(k)
 				k.Spec.SourceRef.Namespace = "other"
 			},
-			Healthy, 0,
+			Healthy, rule{},
 		},
 	} {
 		k := c.start("apps")
 		c.change(k)
 		node := NewTree([]*kustomization{k}, nil, fetchedSource())[0]
-		if node.Health != c.health || node.patience != c.patience {
-			t.Errorf("%s: got %s after %s, want %s after %s", name, node.Health, node.patience, c.health, c.patience)
+		if node.Health != c.health || node.Health == Failed && node.rule != c.rule {
+			t.Errorf("%s: got %s by %v, want %s by %v", name, node.Health, node.rule, c.health, c.rule)
 		}
 	}
 }
@@ -72,7 +72,7 @@ func TestAFailedHelmReleaseEndsTheWaitOnlyOnceItIsStalled(t *testing.T) {
 		release.Status.Conditions = append(ready(metav1.ConditionFalse, helmv2.InstallFailedReason, ""),
 			metav1.Condition{Type: fluxmeta.StalledCondition, Status: stalled})
 		causes := NewTree(nil, []*helmv2.HelmRelease{release}, nil).Causes()
-		if len(causes) != 1 || causes[0].Patience != want {
+		if len(causes) != 1 || causes[0].patience != want {
 			t.Errorf("Stalled is %s: got %v", stalled, causes)
 		}
 	}

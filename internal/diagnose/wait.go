@@ -3,7 +3,6 @@ package diagnose
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -12,37 +11,31 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 )
 
-// How long a cause may last before the wait stops on it.
-const (
-	atOnce = 0
-	// briefly outlasts a stale cache or a few retries.
-	briefly = 10 * time.Second
-	// aWhile outlasts a restart, a second image pull, or GitHub learning of a new key.
-	aWhile = time.Minute
-	// untilTimeout is for what may well heal, however long it has lasted.
-	untilTimeout = time.Duration(math.MaxInt64)
-)
-
 const (
 	// quietFor keeps the normal hiccups of a start out of the progress lines.
 	quietFor = 1500 * time.Millisecond
 	// silenceNoted is when a wait with no visible cause says what it is waiting for.
 	silenceNoted = 15 * time.Second
-	retryEvery   = 3 * time.Second
+	// The time between two requests to try again grows from the first of these to the second.
+	retryEvery, retryAtLeastEvery = 3 * time.Second, 15 * time.Second
+	// betweenTries is how long a cause may be hidden while its controller tries again.
+	betweenTries = 10 * time.Second
+	// forgetAfter is when a cause that comes back counts as a new one.
+	forgetAfter = 2 * time.Minute
 )
 
-// Cause is a reason why Flux is not getting on.
+// Cause is a reason why Flux makes no progress.
 type Cause struct {
 	finding.Finding
-	// Subject is the object at fault. With the finding's ID, it tells a lasting cause from a new one.
-	Subject  string
-	Patience time.Duration
+	rule
+	// subject is the object at fault. With the rule, it tells a lasting cause from a new one.
+	subject string
 	// normalFor is how long the same signs may show with nothing wrong.
 	normalFor time.Duration
 }
 
-func cause(subject string, patience time.Duration, f finding.Finding) []Cause {
-	return []Cause{{Finding: f, Subject: subject, Patience: patience}}
+func cause(subject string, r rule, f finding.Finding) []Cause {
+	return []Cause{{Finding: f, rule: r, subject: subject}}
 }
 
 // Hop is one step of a commit's trip through Flux.
@@ -62,14 +55,14 @@ type Status struct {
 	Causes []Cause
 }
 
-// Wait returns when the hop is done. A cause is named as soon as it shows, and
-// ends the wait once it has outlasted its patience. The error is then a *finding.NotSyncing.
+// Wait returns when the hop is done. A cause is named as soon as it shows, and ends the wait when its rule says so.
+// The error is then a *finding.NotSyncing.
 func (w *Watcher) Wait(ctx context.Context, hop Hop) error {
 	// The ticks only age the causes; every look at the cluster comes from a watch.
 	tick := time.NewTicker(500 * time.Millisecond)
 	defer tick.Stop()
 	start := time.Now()
-	lasting, retried, noted := ages{}, start, map[string]bool{}
+	seen, retried, noted := history{ages: map[causeKey]age{}}, start, map[string]bool{}
 	note := func(text string) {
 		if !noted[text] {
 			noted[text] = true
@@ -78,36 +71,33 @@ func (w *Watcher) Wait(ctx context.Context, hop Hop) error {
 	}
 
 	for {
-		state, err := w.state()
-		if apierrors.IsForbidden(err) {
+		status, causes, err := w.look(hop)
+		if err != nil || status.Done {
 			return err
 		}
-		status := hop.Check(state)
-		if err != nil {
-			status = Status{Seen: "the API server does not answer: " + err.Error()}
-		}
-		if status.Done {
-			return nil
-		}
-
-		causes := slices.Concat(Outages(state, w.Controllers), status.Causes)
-		lasting = lasting.next(causes)
+		seen.add(causes)
 		for _, c := range causes {
-			if age := lasting.of(c); age >= c.Patience {
+			age := seen.ageOf(c)
+			if age >= c.patience {
 				return &finding.NotSyncing{Cause: c.Finding}
-			} else if age >= c.normalFor && (age >= quietFor && c.Patience > briefly || age >= 2*quietFor) {
+			}
+			if age >= max(quietFor, c.normalFor) {
 				note(c.Summary + " (waiting to see if it heals)")
 			}
 		}
 		switch waited := time.Since(start); {
 		case waited >= w.timeout:
-			return w.timedOut(hop, status, causes)
-		case waited >= silenceNoted && len(causes) == 0:
+			return w.timedOut(hop, status, seen.recent())
+		case waited >= silenceNoted && len(seen.recent()) == 0:
 			note(fmt.Sprintf("still waiting for %s to %s: %s", hop.Actor, hop.Name, status.Seen))
-		case hop.Retry != nil && len(status.Causes) > 0 && time.Since(retried) >= retryEvery:
-			if retried = time.Now(); hop.Retry(ctx) != nil {
+		case hop.Retry != nil && len(status.Causes) > 0 &&
+			time.Since(retried) >= min(max(retryEvery, waited/5), retryAtLeastEvery):
+			retried = time.Now()
+			limited, cancel := context.WithTimeout(ctx, min(betweenTries, w.timeout-waited))
+			if hop.Retry(limited) != nil {
 				note("could not ask " + hop.Actor + " to try again")
 			}
+			cancel()
 		}
 
 		select {
@@ -119,6 +109,22 @@ func (w *Watcher) Wait(ctx context.Context, hop Hop) error {
 	}
 }
 
+// look checks the hop once. A state that may be stale gives neither success nor a cause.
+func (w *Watcher) look(hop Hop) (Status, []Cause, error) {
+	state, err := w.state()
+	switch {
+	case apierrors.IsForbidden(err):
+		return Status{}, nil, err
+	case err != nil:
+		return Status{Seen: "the state cannot be read: " + err.Error()}, nil, nil
+	}
+	status := hop.Check(state)
+	if status.Done {
+		return status, nil, nil
+	}
+	return status, slices.Concat(Outages(state, w.Controllers), status.Causes), nil
+}
+
 func (w *Watcher) timedOut(hop Hop, status Status, causes []Cause) error {
 	waited := fmt.Sprintf("%s did not %s within %s", hop.Actor, hop.Name, w.timeout)
 	if len(causes) > 0 {
@@ -128,24 +134,55 @@ func (w *Watcher) timedOut(hop Hop, status Status, causes []Cause) error {
 		Fixf("read its log (kubectl -n %s logs deploy/%s); if it is only slow, raise --timeout", w.root.Namespace, hop.Actor)}
 }
 
-// ages remembers when each cause was first and last seen.
-type ages map[string]struct{ first, last time.Time }
-
-// next keeps a cause's age across a short gap: a controller reports "in progress" between two failed tries.
-func (a ages) next(causes []Cause) ages {
-	now := time.Now()
-	for _, c := range causes {
-		seen, ok := a[string(c.ID)+c.Subject]
-		if !ok || now.Sub(seen.last) > 2*aWhile {
-			seen.first = now
-		}
-		seen.last = now
-		a[string(c.ID)+c.Subject] = seen
-	}
-	return a
+// history adds up the time during which each cause was seen.
+type history struct {
+	ages map[causeKey]age
+	// looked is the time of the last look.
+	looked time.Time
+	// latest are the last causes that had lasted longer than is normal, and latestAt is when they were seen.
+	latest   []Cause
+	latestAt time.Time
 }
 
-func (a ages) of(c Cause) time.Duration { return time.Since(a[string(c.ID)+c.Subject].first) }
+type causeKey struct {
+	rule
+	subject string
+}
+
+type age struct {
+	total time.Duration
+	last  time.Time
+}
+
+func (h *history) add(causes []Cause) {
+	now := time.Now()
+	for _, c := range causes {
+		a := h.ages[causeKey{c.rule, c.subject}]
+		switch {
+		case now.Sub(a.last) > forgetAfter:
+			a.total = 0
+		case a.last.Equal(h.looked):
+			a.total += now.Sub(a.last)
+		}
+		a.last = now
+		h.ages[causeKey{c.rule, c.subject}] = a
+	}
+	h.looked = now
+	abnormal := slices.DeleteFunc(slices.Clone(causes), func(c Cause) bool { return h.ageOf(c) < c.normalFor })
+	if len(abnormal) > 0 {
+		h.latest, h.latestAt = abnormal, now
+	}
+}
+
+func (h *history) ageOf(c Cause) time.Duration { return h.ages[causeKey{c.rule, c.subject}].total }
+
+// recent returns the causes that show now, or that showed just before the present try.
+func (h *history) recent() []Cause {
+	if time.Since(h.latestAt) > betweenTries {
+		return nil
+	}
+	return h.latest
+}
 
 // Findings returns the causes as findings of one status.
 func Findings(causes []Cause, status finding.Status) (findings finding.List) {

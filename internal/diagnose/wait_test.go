@@ -15,7 +15,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-const testTimeout = 5 * time.Minute
+const (
+	testTimeout = 5 * time.Minute
+	briefly     = 10 * time.Second
+	aWhile      = time.Minute
+)
 
 // recordProgress collects what is sent to a progress function.
 func recordProgress[Event any, Progress ~func(Event)](progress *Progress) *[]string {
@@ -33,7 +37,7 @@ func watcherOf(state State, err error) (w *Watcher, notes *[]string) {
 }
 
 func failing(subject string, patience time.Duration) Status {
-	c := Cause{Subject: subject, Patience: patience}
+	c := Cause{subject: subject, rule: rule{"a test", patience}}
 	c.Summary = subject + " is broken"
 	return Status{Causes: []Cause{c}}
 }
@@ -74,9 +78,15 @@ func TestWhenAWaitEnds(t *testing.T) {
 		"another object starts at age zero": {
 			phases{0: failing("a", briefly), 8 * second: failing("b", briefly)}, 8*second + briefly, "b is broken", 2,
 		},
-		"a fault keeps its age over a retry": {
+		"a fault that was excused starts at age zero": {
+			phases{0: failing("a", untilTimeout), aWhile: failing("a", briefly)}, aWhile + briefly, "a is broken", 1,
+		},
+		"a timeout names a fault that the next try hides": {
+			phases{0: failing("a", untilTimeout), testTimeout - 2*second: {}}, testTimeout, "a is broken", 1,
+		},
+		"a fault ages only while it is seen": {
 			phases{0: failing("a", briefly), 4 * second: {}, 8 * second: failing("a", briefly)},
-			briefly, "a is broken", 1,
+			briefly + 4500*time.Millisecond, "a is broken", 1,
 		},
 		"a fault that returns much later is new": {
 			phases{0: failing("a", briefly), second: {}, 3 * aWhile: failing("a", briefly)},
@@ -102,7 +112,7 @@ func TestWhenAWaitEnds(t *testing.T) {
 
 func TestAWaitAlsoWatchesTheControllers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w, _ := watcherOf(startingController(containerCrashed("OOMKilled", 3)), nil)
+		w, _ := watcherOf(startingController(containerCrashed("OOMKilled", 3), backsOff), nil)
 		err := w.Wait(t.Context(), phases{}.hop())
 		if err == nil || !strings.Contains(err.Error(), "OOMKilled") {
 			t.Errorf("got %v", err)
@@ -193,4 +203,57 @@ func TestAnApplyIsDoneOnlyAtTheWantedRevisionAndSpec(t *testing.T) {
 			t.Errorf("%s: got %+v", name, status)
 		}
 	}
+}
+
+func TestEveryCauseIsShownWithinTwoSeconds(t *testing.T) {
+	for _, r := range []rule{deploymentGone, credentialRejected, imageMissing, fetchFailed} {
+		synctest.Test(t, func(t *testing.T) {
+			w, notes := watcherOf(healthyState(), nil)
+			err := w.Wait(t.Context(), phases{0: failing("a", r.patience), 2 * time.Second: {Done: true}}.hop())
+			if err != nil || len(*notes) != 1 {
+				t.Errorf("%s: got %v and the notes %q", r.name, err, *notes)
+			}
+		})
+	}
+}
+
+// Each symptom lasts as long as it can on a healthy cluster, or for ever if it cannot pass.
+func TestOnlyWhatCannotPassEndsAWaitEarly(t *testing.T) {
+	const long = testTimeout - time.Second
+	pullFails := func(message string) stateChange { return containerWaiting("ErrImagePull", message) }
+	for name, c := range map[string]struct {
+		state  State
+		lasts  time.Duration
+		failed bool
+	}{
+		"a scheduler that binds late":  {startingController(podWithoutNode, onFargate), long, false},
+		"a volume that is provisioned": {startingController(podWithoutNode, withClaim), long, false},
+		"a node that is added":         {startingController(podUnschedulable), long, false},
+		"a registry that times out":    {startingController(pullFails("i/o timeout")), long, false},
+		"a cache that misses once":     {startingController(pullFails("not found")), 12 * time.Second, false},
+		"a new grant on the registry":  {startingController(pullFails("unauthorized")), 75 * time.Second, false},
+		"a wait for the leader Lease":  {startingController(containerCrashed("Error", 4), runsAgain), long, false},
+		"a network that is not up": {
+			startingController(containerCrashed("Error", 4, "dial tcp: i/o timeout"), backsOff), long, false,
+		},
+		"a missing image":     {startingController(pullFails("not found")), 25 * time.Second, true},
+		"a crash loop":        {startingController(containerCrashed("Error", 3, "bad flag"), backsOff), time.Second, true},
+		"a stopped scheduler": {startingController(podWithoutNode, controlPlaneDown), 20 * time.Second, true},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			w, _ := watcherOf(c.state, nil)
+			if err := w.Wait(t.Context(), phases{c.lasts: {Done: true}}.hop()); (err != nil) != c.failed {
+				t.Errorf("%s: got %v", name, err)
+			}
+		})
+	}
+}
+
+func TestNoCauseIsBlamedOnAStaleState(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, _ := watcherOf(startingController(deploymentDeleted), errors.New("connection refused"))
+		if err := w.Wait(t.Context(), phases{}.hop()); err == nil || strings.Contains(err.Error(), "not installed") {
+			t.Errorf("got %v", err)
+		}
+	})
 }

@@ -5,11 +5,15 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fluxstrap/fluxstrap/internal/clients"
@@ -28,10 +32,10 @@ type State struct {
 	Sources        []*kube.Source
 	Kustomizations []*kustomizev1.Kustomization
 
-	// Log returns the last lines that a pod wrote before it crashed.
-	Log func(*corev1.Pod) []string
-	// Autoscaled says that a pod with no node may yet get one.
-	Autoscaled bool
+	// Log returns the last lines that a container wrote before it crashed.
+	Log func(*corev1.Pod, corev1.ContainerStatus) []string
+	// Stopped reports whether a component of the control plane is seen not to renew its Lease.
+	Stopped func(component string) bool
 }
 
 // Watcher keeps a State current, and waits on it.
@@ -40,8 +44,6 @@ type Watcher struct {
 	Controllers []string
 	// NewCredential says that the Git host may need a moment to know the key.
 	NewCredential bool
-	// Autoscaled says that a pod with no node may still get one.
-	Autoscaled bool
 
 	kube     *cluster.Client
 	root     *kustomizev1.Kustomization
@@ -70,17 +72,20 @@ func Watch(ctx context.Context, c clients.Set, root *kustomizev1.Kustomization) 
 		Resource: cluster.FluxResource(root.Spec.SourceRef.Kind), Namespace: kube.SourceKey(root).Namespace,
 	})
 
-	log := w.crashLogs(ctx)
+	log, stopped := w.crashLogs(ctx), w.stoppedComponents(ctx)
 	w.state = func() (s State, err error) {
-		var sourcesErr error
-		s.Log, s.Autoscaled = log, w.Autoscaled
-		s.Deployments, _ = deployments.Items()
+		var deploymentsErr, sourcesErr error
+		s.Log, s.Stopped = log, stopped
+		s.Deployments, deploymentsErr = deployments.Items()
+		if apierrors.IsForbidden(deploymentsErr) {
+			deploymentsErr = nil
+		}
 		s.ReplicaSets, _ = replicaSets.Items()
 		s.Pods, _ = pods.Items()
 		s.Events, _ = events.Items()
 		s.Sources, sourcesErr = sources.Items()
 		s.Kustomizations, err = roots.Items()
-		return s, cmp.Or(err, sourcesErr)
+		return s, cmp.Or(err, sourcesErr, deploymentsErr)
 	}
 	return w
 }
@@ -94,20 +99,44 @@ func Mirror[T any](ctx context.Context, w *Watcher, s cluster.Selection) *cluste
 func (w *Watcher) State() (State, error) { return w.state() }
 
 // crashLogs reads each crash's log once.
-func (w *Watcher) crashLogs(ctx context.Context) func(*corev1.Pod) []string {
+func (w *Watcher) crashLogs(ctx context.Context) func(*corev1.Pod, corev1.ContainerStatus) []string {
 	logs := map[string][]string{}
-	return func(pod *corev1.Pod) []string {
-		status := pod.Status.ContainerStatuses[0]
-		crash := fmt.Sprint(pod.UID, status.RestartCount, status.State.Terminated != nil)
+	return func(pod *corev1.Pod, status corev1.ContainerStatus) []string {
+		crash := fmt.Sprint(pod.UID, status.Name, status.RestartCount, status.State.Terminated != nil)
 		if _, read := logs[crash]; !read {
 			ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 			defer cancel()
 			var err error
-			if logs[crash], err = w.kube.Log(ctx, pod, status.State.Terminated == nil, 5); err != nil {
+			if logs[crash], err = w.kube.Log(ctx, pod, status.Name, status.State.Terminated == nil, 5); err != nil {
 				logs[crash] = []string{"(the log could not be read: " + err.Error() + ")"}
 			}
 		}
 		return logs[crash]
+	}
+}
+
+// stoppedComponents compares a Lease with its own earlier state, so that no two clocks need to agree.
+// A working component renews its Lease every two seconds.
+func (w *Watcher) stoppedComponents(ctx context.Context) func(string) bool {
+	type sighting struct{ renewed, since, read time.Time }
+	sightings := map[string]sighting{}
+	return func(component string) bool {
+		s := sightings[component]
+		if time.Since(s.read) >= time.Second {
+			ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+			defer cancel()
+			lease, _ := cluster.Get[coordinationv1.Lease](ctx, w.kube, metav1.NamespaceSystem, component)
+			now := time.Now()
+			switch {
+			case lease == nil || lease.Spec.RenewTime == nil: // a hidden Lease proves nothing
+				s = sighting{since: now}
+			case !lease.Spec.RenewTime.Time.Equal(s.renewed):
+				s = sighting{renewed: lease.Spec.RenewTime.Time, since: now}
+			}
+			s.read = now
+			sightings[component] = s
+		}
+		return s.read.Sub(s.since) >= 5*time.Second
 	}
 }
 
@@ -118,8 +147,10 @@ func (w *Watcher) Logs(ctx context.Context, state State) map[string][]string {
 		if kube.Named(state.Deployments, pod.Labels["app"]) == nil {
 			continue
 		}
+		// A service mesh may put its own container first.
+		i := slices.IndexFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == "manager" })
 		var err error
-		if logs[pod.Name], err = w.kube.Log(ctx, pod, false, 500); err != nil {
+		if logs[pod.Name], err = w.kube.Log(ctx, pod, pod.Spec.Containers[max(i, 0)].Name, false, 500); err != nil {
 			logs[pod.Name] = []string{"the log could not be read: " + err.Error()}
 		}
 	}

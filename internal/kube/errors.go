@@ -11,12 +11,6 @@ import (
 // IsAbsent reports whether an error says that an object, or its whole kind, does not exist.
 func IsAbsent(err error) bool { return apierrors.IsNotFound(err) || meta.IsNoMatchError(err) }
 
-// IsTransient reports whether the same request may well succeed in a moment.
-func IsTransient(err error) bool {
-	return apierrors.IsServiceUnavailable(err) || apierrors.IsServerTimeout(err) || apierrors.IsTimeout(err) ||
-		apierrors.IsTooManyRequests(err) || apierrors.IsInternalError(err) && Classify(err) == Unanswered
-}
-
 // Answer sorts the ways in which the API server turns a write down.
 type Answer int
 

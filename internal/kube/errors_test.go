@@ -20,23 +20,22 @@ func TestClassify(t *testing.T) {
 		)
 	}
 	for _, c := range []struct {
-		err       error
-		want      Answer
-		transient bool
+		err  error
+		want Answer
 	}{
-		{nil, Accepted, false},
-		{&meta.NoKindMatchError{}, NoSuchKind, false},
-		{forbidden(`User "me" cannot patch resource "secrets"`), NoPermission, false},
-		{forbidden(`admission webhook "x" denied the request: you cannot do this`), Denied, false},
-		{forbidden("namespace a is being terminated"), Unanswered, false},
-		{invalid("field is immutable"), Immutable, false},
-		{invalid("must be a string"), Malformed, false},
-		{apierrors.NewInternalError(errors.New(`failed calling webhook "x"`)), Denied, false},
-		{apierrors.NewInternalError(errors.New("etcdserver: leader changed")), Unanswered, true},
-		{apierrors.NewTooManyRequests("later", 1), Unanswered, true},
+		{nil, Accepted},
+		{&meta.NoKindMatchError{}, NoSuchKind},
+		{forbidden(`User "me" cannot patch resource "secrets"`), NoPermission},
+		{forbidden(`admission webhook "x" denied the request: you cannot do this`), Denied},
+		{forbidden("namespace a is being terminated"), Unanswered},
+		{invalid("field is immutable"), Immutable},
+		{invalid("must be a string"), Malformed},
+		{apierrors.NewInternalError(errors.New(`failed calling webhook "x"`)), Denied},
+		{apierrors.NewInternalError(errors.New("etcdserver: leader changed")), Unanswered},
+		{apierrors.NewTooManyRequests("later", 1), Unanswered},
 	} {
-		if got := Classify(c.err); got != c.want || IsTransient(c.err) != c.transient {
-			t.Errorf("%v: got %d, and transient %t", c.err, got, IsTransient(c.err))
+		if got := Classify(c.err); got != c.want {
+			t.Errorf("%v: got %d", c.err, got)
 		}
 	}
 }

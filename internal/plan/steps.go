@@ -221,7 +221,7 @@ func describe(objects []*Object) (changes []step.Change) {
 
 // watch says what the waits look at. A quiet run is one that writes nothing.
 func (p *planner) watch(quiet bool) step.Watch {
-	w := step.Watch{Root: p.Root, NewCredential: p.Credential.Why != "", Autoscaled: p.state.Cluster.Autoscaler != ""}
+	w := step.Watch{Root: p.Root, NewCredential: p.Credential.Why != ""}
 	if p.AppliesDirectly() { // a controller that cannot start is then reported during the first wait
 		w.Controllers = p.controllers()
 	}

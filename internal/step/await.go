@@ -20,7 +20,6 @@ type Watch struct {
 	Controllers []string
 	// NewCredential says that the Git host may need a moment to know the credential.
 	NewCredential bool
-	Autoscaled    bool
 	// Applied is the revision that Flux has applied, if the fetch will bring no other. The apply then runs beside it.
 	Applied string
 }
@@ -32,7 +31,7 @@ func AwaitFetch(w Watch) Step {
 		Starting:    "waiting for source-controller to fetch",
 		Do: func(ctx context.Context, r *Run) error {
 			r.watcher = diagnose.Watch(ctx, r.Set, w.Root)
-			r.watcher.NewCredential, r.watcher.Autoscaled = w.NewCredential, w.Autoscaled
+			r.watcher.NewCredential = w.NewCredential
 			if w.Controllers != nil {
 				r.watcher.Controllers = w.Controllers
 			}

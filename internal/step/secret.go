@@ -5,8 +5,9 @@ import (
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/fluxstrap/fluxstrap/internal/cluster"
@@ -94,15 +95,28 @@ func SaveKey(pending *corev1.Secret, namespaceExists bool) Step {
 
 // writeSecret takes nil for no Secret. It overwrites to with the server's answer.
 func (r *Run) writeSecret(ctx context.Context, from, to *corev1.Secret) error {
-	owner := client.FieldOwner(kube.Manager)
-	err := retry.OnError(retry.DefaultBackoff, kube.IsTransient, func() error {
-		switch {
-		case from == nil:
-			return r.Kube.Create(ctx, to, owner)
-		case to == nil:
-			return client.IgnoreNotFound(r.Kube.Delete(ctx, from))
-		}
-		return r.Kube.Patch(ctx, to, client.MergeFrom(from), owner)
-	})
+	var err error
+	switch {
+	case from == nil:
+		err = r.createSecret(ctx, to)
+	case to == nil:
+		err = client.IgnoreNotFound(r.Kube.Delete(ctx, from))
+	default:
+		err = r.Kube.Patch(ctx, to, client.MergeFrom(from), client.FieldOwner(kube.Manager))
+	}
 	return wrap(err, "writing %s", secretName(cmp.Or(to, from)))
+}
+
+// createSecret accepts a Secret with the same data, which is ours if the answer to a first request was lost.
+func (r *Run) createSecret(ctx context.Context, secret *corev1.Secret) error {
+	err := r.Kube.Create(ctx, secret, client.FieldOwner(kube.Manager))
+	if !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	live, _ := cluster.Get[corev1.Secret](ctx, r.Kube, secret.Namespace, secret.Name) // without it, err stands
+	if live == nil || !equality.Semantic.DeepEqual(live.Data, secret.Data) {
+		return err
+	}
+	*secret = *live
+	return nil
 }

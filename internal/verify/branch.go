@@ -133,7 +133,8 @@ func (p *probe) deleteSourceAndBranch(ctx context.Context) error {
 }
 
 func (p *probe) create(ctx context.Context, object client.Object) error {
-	if err := p.Kube.Create(ctx, object, client.FieldOwner(kube.Manager)); err != nil {
+	// The name is new for each probe, so an object that exists is from a request whose answer was lost.
+	if err := p.Kube.Create(ctx, object, client.FieldOwner(kube.Manager)); client.IgnoreAlreadyExists(err) != nil {
 		return fmt.Errorf("creating the probe's objects: %w", err)
 	}
 	return nil

@@ -73,7 +73,6 @@ func (v *Verifier) Run(ctx context.Context) (Result, error) {
 	defer cancel()
 	p := newProbe(v)
 	p.watcher = diagnose.Watch(ctx, v.Set, p.root)
-	p.watcher.Autoscaled = v.Cluster.Autoscaler != ""
 
 	if err := p.choose(ctx); err != nil {
 		return Result{}, err

@@ -79,7 +79,8 @@ func TestPodsThatDoNotStart(t *testing.T) {
 	})
 	w.step("a pod that no node takes, in the scheduler's words", func(w *world) {
 		w.commit(patched("Deployment", "helm-controller", set("/spec/template/spec/containers/0/resources", `{"requests": {"cpu": "100"}}`)))
-		w.run("install", "--allow", "capacity.fit").early("controller.schedule", "helm-controller", "Insufficient cpu")
+		w.run("install", "--allow", "capacity.fit", "--timeout", "15s").
+			named("controller.schedule", "helm-controller", "Insufficient cpu").says("waiting to see if it heals")
 	})
 	w.step("a control plane that dies while we wait", func(w *world) {
 		w.commit(fluxKustomization(""))
@@ -108,7 +109,9 @@ func TestANetworkThatDoesNotCarry(t *testing.T) {
 	w = w.with("FLUXSTRAP_SSH_HOSTNAME=" + usual)
 	w.step("the cluster cannot reach SSH, and the other way in works", func(w *world) {
 		w.cluster.CutEgress(true)
-		w.minimal().early("sync.fetch", "cannot connect to "+usual, "--ssh-hostname", "--auth token")
+		w.minimal("--timeout", "20s").
+			named("sync.fetch", "cannot connect to "+usual, "--ssh-hostname", "--auth token").
+			says("waiting to see if it heals")
 		w.run("install", "--auth", "token", "--verify=false").ok()
 		w.cluster.CutEgress(false)
 		w.expect(len(w.keys()) == 0, "the unused key to go")
@@ -129,7 +132,8 @@ func TestANetworkThatDoesNotCarry(t *testing.T) {
 	})
 	w.step("kustomize-controller cannot download", func(w *world) {
 		w.cluster.CutStorage(true)
-		w.run("verify", "--probe", "passive").early("sync.artifact", "cannot download the artifact from source-controller")
+		w.run("verify", "--probe", "passive", "--timeout", "15s").
+			named("sync.artifact", "cannot download the artifact from source-controller")
 		w.cluster.CutStorage(false)
 		w.run("verify", "--probe", "passive").ok()
 	})
