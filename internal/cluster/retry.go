@@ -203,5 +203,8 @@ func (r *retrier) wasReached() bool {
 func (r *retrier) outage() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.down == nil || time.Since(r.periods[outage].last) > faultGap { // no request may be left to see it end
+		return nil
+	}
 	return r.down
 }

@@ -75,16 +75,18 @@ func TestAnAPIServerThatComesAndGoes(t *testing.T) {
 		w.run("install", "--log-level", "debug", "--verify=false").ok().says("the API server does not answer")
 	})
 	w.step("a resource that always fails cannot keep a wait beyond its timeout", func(w *world) {
-		failing := "/events"
-		w.interceptAPI(func(rw http.ResponseWriter, r *http.Request, _ http.Handler) bool {
-			fails := r.URL.Query().Has("watch") && strings.HasSuffix(r.URL.Path, failing)
-			if fails {
-				rw.WriteHeader(http.StatusTooManyRequests)
-			}
-			return fails
-		})
+		limitWatches := func(resource string) {
+			w.interceptAPI(func(rw http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+				fails := r.URL.Query().Has("watch") && strings.HasSuffix(r.URL.Path, resource)
+				if fails {
+					rw.WriteHeader(http.StatusTooManyRequests)
+				}
+				return fails
+			})
+		}
+		limitWatches("/events")
 		w.run("verify", "--probe", "passive").ok()
-		failing = "/gitrepositories"
+		limitWatches("/gitrepositories")
 		w.run("verify", "--probe", "passive", "--timeout", "3s").named("sync.timeout", "cannot be read")
 	})
 }
