@@ -90,7 +90,7 @@ func (r *retrier) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 }
 
-// try sends the request once. The body of a failure is read in full, so that no connection is left open.
+// try sends the request once. Unless it starts a watch, it reads the whole answer, since that can break off too.
 func (r *retrier) try(request *http.Request, attempt int) (response *http.Response, err error) {
 	ctx, cancel := context.WithCancelCause(request.Context())
 	defer time.AfterFunc(attemptTimeout, func() { cancel(errors.New("the request got no answer")) }).Stop()
@@ -101,12 +101,15 @@ func (r *retrier) try(request *http.Request, attempt int) (response *http.Respon
 		}
 	}
 	response, err = r.next.RoundTrip(request)
-	if err != nil || !isFailure(response) {
+	if err != nil || !isFailure(response) && request.URL.Query().Has("watch") {
 		return response, err
 	}
-	body, _ := io.ReadAll(io.LimitReader(response.Body, 1<<20)) // the status is enough if the body is cut off
+	body, err := io.ReadAll(response.Body)
 	_ = response.Body.Close()
-	response.Body = failureBody{bytes.NewReader(body), body}
+	if err != nil {
+		return nil, err
+	}
+	response.Body = readBody{bytes.NewReader(body), body}
 	return response, nil
 }
 
@@ -114,12 +117,13 @@ func isFailure(response *http.Response) bool {
 	return response.StatusCode >= http.StatusInternalServerError || response.StatusCode == http.StatusTooManyRequests
 }
 
-type failureBody struct {
+// readBody is a body that has been read into memory.
+type readBody struct {
 	io.Reader
 	content []byte
 }
 
-func (failureBody) Close() error { return nil }
+func (readBody) Close() error { return nil }
 
 // faultOf returns nil if the result is final.
 func (r *retrier) faultOf(request *http.Request, response *http.Response, err error) *fault {
@@ -129,10 +133,13 @@ func (r *retrier) faultOf(request *http.Request, response *http.Response, err er
 		}
 		return &outage
 	}
-	body, failed := response.Body.(failureBody)
+	if !isFailure(response) {
+		return nil
+	}
+	body, _ := response.Body.(readBody)
 	byWebhook := bytes.Contains(body.content, []byte("failed calling webhook"))
 	switch {
-	case !failed, byWebhook && deadWebhook.Match(body.content):
+	case byWebhook && deadWebhook.Match(body.content):
 		return nil
 	case byWebhook:
 		return &webhookDown

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"testing/iotest"
 	"testing/synctest"
 	"time"
 )
@@ -29,6 +30,10 @@ func failure(err error) roundTripFunc {
 func hang(r *http.Request) (*http.Response, error) {
 	<-r.Context().Done()
 	return nil, context.Cause(r.Context())
+}
+
+func breakOff(*http.Request) (*http.Response, error) {
+	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(iotest.ErrReader(syscall.ECONNRESET))}, nil
 }
 
 // butReady keeps /readyz working.
@@ -90,6 +95,7 @@ func TestHowLongARequestIsRepeated(t *testing.T) {
 		"a minute of 503":               {unavailable, time.Minute, true, time.Minute},
 		"a minute of 429":               {answer(http.StatusTooManyRequests, "later"), time.Minute, true, time.Minute},
 		"a request that is lost":        {hang, time.Minute, true, attemptTimeout},
+		"an answer that breaks off":     {breakOff, time.Second, true, time.Second},
 		"a server that is gone":         {refused, forever, false, outage.limit},
 		"one resource that fails":       {butReady(unavailable), forever, false, requestFails.limit},
 		"one resource, for a moment":    {butReady(unavailable), 3 * time.Second, true, 3 * time.Second},
