@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 )
 
 // Contains reports whether a live value has all of a wanted one. What the
@@ -42,13 +43,24 @@ func Contains(live, want any) bool {
 // SameContent reports whether a dry run's result is the live object again, so that the apply would change nothing.
 // It is true where a mutating webhook always changes a wanted value, which Contains takes for a difference.
 func SameContent(live, dryRun *unstructured.Unstructured) bool {
+	if live == nil || dryRun == nil {
+		return false
+	}
 	content := func(o *unstructured.Unstructured) *unstructured.Unstructured {
 		o = o.DeepCopy()
+		// No field manager owns an annotation that admission adds, and it can differ for each request.
+		annotations := labels.Merge(o.GetAnnotations(), nil)
+		for name := range dryRun.GetAnnotations() {
+			if dryRun.GetManagedFields() != nil && ManagersOf(dryRun, "metadata", "annotations", name) == nil {
+				delete(annotations, name)
+			}
+		}
+		o.SetAnnotations(annotations)
 		o.SetManagedFields(nil)
 		o.SetResourceVersion("")
 		o.SetGeneration(0)
 		delete(o.Object, "status")
 		return o
 	}
-	return live != nil && dryRun != nil && reflect.DeepEqual(content(live), content(dryRun))
+	return reflect.DeepEqual(content(live), content(dryRun))
 }

@@ -6,7 +6,9 @@ import (
 	"strings"
 	"sync"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fluxstrap/fluxstrap/internal/cluster"
@@ -31,14 +33,39 @@ func capacity(ctx context.Context, api *cluster.Client) (room *placement.Cluster
 			mu.Lock()
 			defer mu.Unlock()
 			room.AddPod(pod)
-			for _, name := range []string{"cluster-autoscaler", "karpenter"} {
-				if strings.Contains(pod.Name, name) && pod.Status.Phase == corev1.PodRunning {
-					autoscaler = name
-				}
-			}
+			autoscaler = cmp.Or(autoscaler, runsAutoscaler(pod))
 		})
 	}, func() { managed = managedAutoscaler(ctx, api) })
-	return room, cmp.Or(autoscaler, managed), cmp.Or(nodesErr, podsErr)
+	autoscaler = cmp.Or(autoscaler, managed)
+	if autoscaler == "" && nodesErr == nil && room.Nodes() == 0 {
+		autoscaler = serverless(ctx, api)
+	}
+	return room, autoscaler, cmp.Or(nodesErr, podsErr)
+}
+
+// runsAutoscaler returns the autoscaler that a pod runs, if any.
+// OpenShift runs cluster-autoscaler-operator on every cluster, also on one that does not scale.
+func runsAutoscaler(pod *corev1.Pod) string {
+	for _, name := range []string{"cluster-autoscaler", "karpenter"} {
+		matches := strings.Contains(pod.Name, name) && !strings.Contains(pod.Name, name+"-operator")
+		if matches && pod.Status.Phase == corev1.PodRunning {
+			return name
+		}
+	}
+	return ""
+}
+
+// serverless recognises a platform that has no node until it has a pod, by an object that it installs.
+func serverless(ctx context.Context, api *cluster.Client) string {
+	const fargateWebhook = "0500-amazon-eks-fargate-mutation.amazonaws.com"
+	if hook, _ := cluster.Get[admissionv1.MutatingWebhookConfiguration](ctx, api, "", fargateWebhook); hook != nil {
+		return "Fargate"
+	}
+	const autopilotCRD = "allowlistedworkloads.auto.gke.io"
+	if crd, _ := cluster.Get[apiextensionsv1.CustomResourceDefinition](ctx, api, "", autopilotCRD); crd != nil {
+		return "GKE Autopilot"
+	}
+	return ""
 }
 
 // managedAutoscaler finds one that runs outside the cluster, by the status or the API that it leaves.

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
@@ -45,10 +44,7 @@ func list[T any](ctx context.Context, api *cluster.Client, resource, namespace, 
 }
 
 func readCluster(ctx context.Context, api *cluster.Client, namespace string, c *state.Cluster) {
-	var manager, scheduler state.Observed[*coordinationv1.Lease]
-	lease := func(name string) state.Observed[*coordinationv1.Lease] {
-		return state.Of(cluster.Get[coordinationv1.Lease](ctx, api, metav1.NamespaceSystem, name))
-	}
+	var manager, scheduler state.Leader
 	parallel(
 		func() { c.Capacity.Value, c.Autoscaler, c.Capacity.Err = capacity(ctx, api) },
 		func() { c.Platform = state.Of(platform(ctx, api)) },
@@ -66,16 +62,14 @@ func readCluster(ctx context.Context, api *cluster.Client, namespace string, c *
 		},
 		func() { c.Runtimes = list[nodev1.RuntimeClass](ctx, api, "runtimeclasses.node.k8s.io", "", "") },
 		func() { c.Controllers = list[appsv1.Deployment](ctx, api, "deployments.apps", "", kube.PartOfFlux) },
-		func() { manager = lease("kube-controller-manager") },
-		func() { scheduler = lease("kube-scheduler") },
+		func() { manager = readLeader(ctx, api, "kube-controller-manager", c.Time) },
+		func() { scheduler = readLeader(ctx, api, "kube-scheduler", c.Time) },
 		func() {
 			system, err := cluster.Get[corev1.Namespace](ctx, api, "", metav1.NamespaceSystem)
 			c.ID = state.Of(string(cmp.Or(system, &corev1.Namespace{}).UID), err)
 		},
 	)
-	c.ControlPlane = map[string]state.Observed[*coordinationv1.Lease]{
-		"kube-controller-manager": manager, "kube-scheduler": scheduler,
-	}
+	c.ControlPlane = map[string]state.Leader{"kube-controller-manager": manager, "kube-scheduler": scheduler}
 }
 
 // readFluxKinds asks for each CRD by name: a Helm chart or a cloud add-on may not label them.

@@ -57,7 +57,11 @@ func capacity(s subject) finding.List {
 	if s.Cluster.Autoscaler != "" {
 		f = f.With(s.Cluster.Autoscaler + " may add a node")
 	}
-	return one(f.Fixf("%s", s.capacityFix(result)))
+	fix := s.capacityFix(result)
+	if f.ID == finding.CapacityFit && f.Status == finding.Fail && !s.plan.MayGetNode {
+		fix += "; if the cluster adds nodes on demand, add --allow " + string(finding.CapacityFit)
+	}
+	return one(f.Fixf("%s", fix))
 }
 
 // nodeLine shows a node's barrier, or else the resource that it is shortest of.

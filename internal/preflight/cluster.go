@@ -102,6 +102,9 @@ func answered(kinds ...kube.Answer) func(plan.DryRun) bool {
 	return func(a plan.DryRun) bool { return slices.Contains(kinds, kube.Classify(a.Err)) }
 }
 
+// abandonedAfter is the age from which a Lease may just as well be left from a time when leader election was on.
+const abandonedAfter = time.Hour
+
 func controlPlane(s subject) (findings finding.List) {
 	status := finding.Warn
 	if s.makesPods() {
@@ -109,16 +112,19 @@ func controlPlane(s subject) (findings finding.List) {
 	}
 	var hidden []string
 	for _, name := range slices.Sorted(maps.Keys(s.Cluster.ControlPlane)) {
-		lease := s.Cluster.ControlPlane[name].Value
-		if lease == nil || lease.Spec.RenewTime == nil || lease.Spec.LeaseDurationSeconds == nil {
+		leader := s.Cluster.ControlPlane[name]
+		silent := leader.Silent.Round(time.Second)
+		switch {
+		case !leader.Known():
 			hidden = append(hidden, name)
-			continue
-		}
-		// A successor takes a few seconds more to notice, and the server's Date is in whole seconds.
-		silent := s.Cluster.Time.Sub(lease.Spec.RenewTime.Time)
-		if silent > time.Duration(*lease.Spec.LeaseDurationSeconds+5)*time.Second {
+		case leader.Alive():
+		case silent > abandonedAfter:
+			findings = append(findings, finding.ClusterControlPlane.
+				Warnf("%s may not be running: its Lease was last renewed %s ago", name, silent).
+				Fixf("if it runs without leader election, delete the old Lease kube-system/%s", name))
+		default:
 			findings = append(findings, finding.ClusterControlPlane.Isf(status, "%s is not running, "+
-				"so no pod would start: its Lease was last renewed %s ago", name, silent.Round(time.Second)).
+				"so no pod would start: its Lease was last renewed %s ago", name, silent).
 				Fixf("bring the control plane back first"))
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -27,15 +26,8 @@ func TestClusterChecks(t *testing.T) {
 	reject := func(name string, err error) func(*world) { return func(w *world) { w.Rejections[name] = err } }
 	scheduler := func(silent time.Duration) func(*world) {
 		return func(w *world) {
-			lease := &coordinationv1.Lease{}
-			lease.Spec.RenewTime, lease.Spec.LeaseDurationSeconds = &metav1.MicroTime{
-				Time: time.Now().Add(-silent),
-			}, new(
-				int32(15),
-			)
-			w.State.Cluster.ControlPlane = map[string]state.Observed[*coordinationv1.Lease]{
-				"kube-scheduler": {Value: lease},
-			}
+			leader := state.Leader{Silent: silent, Duration: 15 * time.Second}
+			w.State.Cluster.ControlPlane = map[string]state.Leader{"kube-scheduler": leader}
 		}
 	}
 	table(t, install, map[string]row{
@@ -87,6 +79,10 @@ func TestClusterChecks(t *testing.T) {
 			want:   "fail cluster.control-plane kube-scheduler",
 		},
 		"a live scheduler": {change: scheduler(time.Second)},
+		"a Lease from before leader election was turned off": {
+			change: scheduler(90 * 24 * time.Hour),
+			want:   "warn cluster.control-plane without leader election",
+		},
 		"a policy": {
 			change: reject(deployment, errors.New("admission webhook says no")), want: "fail cluster.admission says no",
 		},
@@ -142,6 +138,9 @@ func TestCapacityChecks(t *testing.T) {
 				func(w *world) { w.State.Cluster.Autoscaler = "karpenter" },
 			),
 			want: "warn capacity.fit karpenter",
+		},
+		"an autoscaler that is not recognised": {
+			change: node("150m", "1Gi"), want: "fail capacity.fit --allow capacity.fit",
 		},
 		"unreadable nodes": {
 			change: func(w *world) { w.State.Cluster.Capacity.Err = errOffline },

@@ -41,7 +41,7 @@ type Cluster struct {
 	Domain         Observed[string]
 	Platform       Observed[config.Platform]
 	StorageClasses Observed[[]*storagev1.StorageClass]
-	ControlPlane   map[string]Observed[*coordinationv1.Lease]
+	ControlPlane   map[string]Leader
 
 	Namespace   Observed[*corev1.Namespace]
 	Quotas      Observed[[]*corev1.ResourceQuota]
@@ -55,6 +55,26 @@ type Cluster struct {
 	// Objects are all objects of Flux's kinds.
 	Objects Observed[[]*unstructured.Unstructured]
 }
+
+// Leader is what the Lease of a part of the control plane shows. It is zero if no Lease was found.
+type Leader struct {
+	// Silent is the time since the Lease was renewed, and Duration is how long a renewal is valid.
+	Silent, Duration time.Duration
+}
+
+// LeaderOf reads a Lease, which may be nil.
+func LeaderOf(lease *coordinationv1.Lease, now time.Time) Leader {
+	if lease == nil || lease.Spec.RenewTime == nil || lease.Spec.LeaseDurationSeconds == nil {
+		return Leader{}
+	}
+	return Leader{now.Sub(lease.Spec.RenewTime.Time), time.Duration(*lease.Spec.LeaseDurationSeconds) * time.Second}
+}
+
+// Known reports whether there is a Lease to judge by.
+func (l Leader) Known() bool { return l.Duration > 0 }
+
+// Alive reports whether the Lease is current. A successor needs a few seconds to take over an expired one.
+func (l Leader) Alive() bool { return l.Known() && l.Silent <= l.Duration+5*time.Second }
 
 // CRD returns the installed definition of one of Flux's kinds, or nil.
 func (c *Cluster) CRD(name string) *apiextensionsv1.CustomResourceDefinition {
