@@ -6,9 +6,11 @@ import (
 	"sync"
 
 	"golang.org/x/crypto/ssh"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/fluxstrap/fluxstrap/internal/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
@@ -61,6 +63,12 @@ func (o *Observer) OfKind(ctx context.Context, crd *unstructured.Unstructured) (
 	return o.Clients.Kube.OfKind(ctx, crd)
 }
 
+// List lists the objects of a built-in kind.
+func (o *Observer) List(ctx context.Context, kind schema.GroupVersionKind) ([]*unstructured.Unstructured, error) {
+	resource, _ := meta.UnsafeGuessKindToResource(kind)
+	return cluster.List[unstructured.Unstructured](ctx, o.Clients.Kube, cluster.Selection{Resource: resource})
+}
+
 // DryRun returns the object as it would be after an apply.
 func (o *Observer) DryRun(ctx context.Context, object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	return o.Clients.Kube.DryRun(ctx, object)
@@ -86,3 +94,6 @@ func (*Observer) Getenv(name string) string { return os.Getenv(name) }
 
 // ReadFile reads a file on the user's machine.
 func (*Observer) ReadFile(name string) ([]byte, error) { return os.ReadFile(name) }
+
+// Startf shows a line of progress.
+func (o *Observer) Startf(format string, args ...any) { o.Clients.Progress.Startf(format, args...) }

@@ -11,7 +11,9 @@ import (
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
@@ -30,6 +32,8 @@ type Evidence struct {
 	Flux []DryRun
 	// Root has the dry runs of the user's objects in the cluster's path.
 	Root []DryRun
+	// Volumes are the cluster's PersistentVolumes, and those among Flux's objects. They are read only for a new claim.
+	Volumes state.Observed[[]*corev1.PersistentVolume]
 	// PodsUntried says that some pods cannot be tried until their namespace, quota and ServiceAccount exist.
 	PodsUntried bool
 	// Untrusted says that the source verifies signatures, and would not accept the commit's.
@@ -43,7 +47,12 @@ type Evidence struct {
 type DryRun struct {
 	scan.Object
 	Err error
+	// Dropped are the unknown fields that Flux leaves out when it applies the object.
+	Dropped []string
 }
+
+// manyObjects is the number of files or objects from which work on them is slow enough to need a progress line.
+const manyObjects = 500
 
 // askServer tries the plan with access reviews and dry runs.
 func (p *planner) askServer(ctx context.Context) {
@@ -60,12 +69,21 @@ func (p *planner) askServer(ctx context.Context) {
 		e.Untrusted = !trusts(p.Source) || p.state.Install.FromGit() && !trusts(p.state.Install.Source)
 	}
 	for _, o := range p.Changed() {
-		e.Flux = append(e.Flux, DryRun{scan.Object{Unstructured: o.Unstructured}, o.Rejection})
+		e.Flux = append(e.Flux, DryRun{Object: scan.Object{Unstructured: o.Unstructured}, Err: o.Rejection})
+	}
+	p.findDeadWebhooks(ctx)
+	if len(p.NewClaims()) > 0 {
+		live, err := p.read.List(ctx, corev1.SchemeGroupVersion.WithKind("PersistentVolume"))
+		e.Volumes = state.Of(kube.AllAs[corev1.PersistentVolume](append(live, p.Wanted()...), "PersistentVolume"), err)
 	}
 	pods := p.newPods()
 	tried := slices.Concat(pods, p.unappliedObjects())
 	_ = kube.ForEach(tried, func(i int, d DryRun) error {
-		tried[i].Err = p.dryRun(ctx, d.Unstructured)
+		if i%manyObjects == 0 && len(tried) > manyObjects {
+			p.read.Startf("checking %d objects with dry runs (%d done)", len(tried), i)
+		}
+		applied := kube.AsFluxApplies(d.Unstructured)
+		tried[i].Err, tried[i].Dropped = p.dryRun(ctx, applied), kube.DroppedFields(d.Unstructured, applied)
 		return nil
 	})
 	e.Flux, e.Root = append(e.Flux, tried[:len(pods)]...), tried[len(pods):]
@@ -105,6 +123,11 @@ func (p *planner) newPods() (pods []DryRun) {
 	for _, d := range kube.AllAs[appsv1.Deployment](unwrap(changed), "Deployment") {
 		pod := &corev1.Pod{ObjectMeta: d.Spec.Template.ObjectMeta, Spec: d.Spec.Template.Spec}
 		pod.APIVersion, pod.Kind, pod.Name, pod.Namespace = "v1", "Pod", d.Name, d.Namespace
+		// A policy may refuse a pod that has no owner, and the real one will have a ReplicaSet.
+		pod.OwnerReferences = []metav1.OwnerReference{
+			{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: d.Name, UID: "dry-run", Controller: new(true)},
+		}
+		pod.Labels = labels.Merge(pod.Labels, labels.Set{appsv1.DefaultDeploymentUniqueLabelKey: "dry-run"})
 		if missing("Namespace", "") || missing("ResourceQuota", "") ||
 			missing("ServiceAccount", pod.Spec.ServiceAccountName) {
 			p.Evidence.PodsUntried = true

@@ -9,6 +9,7 @@ import (
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen"
 	"github.com/fluxcd/pkg/ssa/normalize"
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -70,6 +71,12 @@ func (b *Build) Wanted() []*unstructured.Unstructured { return unwrap(b.Objects)
 // Changed returns the objects that would be created or updated.
 func (d *Desired) Changed() []*Object {
 	return where(slices.Concat(d.Objects, d.Inputs), func(o *Object) bool { return o.Action != Keep })
+}
+
+// NewClaims returns the PersistentVolumeClaims that would be created.
+func (d *Desired) NewClaims() []*corev1.PersistentVolumeClaim {
+	created := where(d.Objects, func(o *Object) bool { return o.Action == Create })
+	return kube.AllAs[corev1.PersistentVolumeClaim](unwrap(created), "PersistentVolumeClaim")
 }
 
 // CRDs returns the definitions among Flux's objects.

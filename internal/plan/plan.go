@@ -12,6 +12,7 @@ import (
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sync"
 	"golang.org/x/crypto/ssh"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/creds"
@@ -70,6 +71,7 @@ func (p *Plan) AppliesDirectly() bool { return p.Kind != Update }
 type Reader interface {
 	// The cluster.
 	impact.Cluster
+	List(ctx context.Context, kind schema.GroupVersionKind) ([]*unstructured.Unstructured, error)
 	DryRun(ctx context.Context, object *unstructured.Unstructured) (*unstructured.Unstructured, error)
 	MissingPermissions(ctx context.Context, needed []kube.Permission) ([]kube.Permission, error)
 
@@ -86,6 +88,8 @@ type Reader interface {
 	// The user's machine.
 	Getenv(name string) string
 	ReadFile(name string) ([]byte, error)
+	// Startf shows a line of progress.
+	Startf(format string, args ...any)
 }
 
 // planner fills one Plan.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"filippo.io/age"
+	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
@@ -156,7 +157,8 @@ func (p *planner) findUndecryptable(ctx context.Context) {
 			sops, encrypted, _ := unstructured.NestedMap(o.Object, "sops")
 			wanted := onlyAgeRecipients(sops)
 			switch {
-			case encrypted && decryption == nil && o.GetKind() == "Secret":
+			case scan.DecryptionDisabled(o.Unstructured):
+			case encrypted && decryption == nil && ssautils.IsSecret(o.Unstructured):
 				p.Evidence.Undecryptable = append(p.Evidence.Undecryptable, Undecryptable{o, i == 0, nil})
 			case known && wanted != nil && !slices.ContainsFunc(wanted, isPresent):
 				p.Evidence.Undecryptable = append(p.Evidence.Undecryptable, Undecryptable{o, i == 0, wanted})

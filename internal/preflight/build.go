@@ -18,6 +18,11 @@ import (
 
 func where(o scan.Object) string { return ssautils.FmtUnstructured(o.Unstructured) + " in " + o.File }
 
+const (
+	remoteBaseProblem = "needs a remote base, which lockdown (--no-remote-bases) does not allow"
+	remoteBaseFix     = "copy the base into the repository, or give it its own GitRepository and Kustomization"
+)
+
 func rootBuild(s subject) finding.List {
 	if s.plan.Tree == nil {
 		return nil
@@ -37,6 +42,8 @@ func rootBuild(s subject) finding.List {
 	case root.Err != nil:
 		return one(finding.BuildRoot.Failf("%s does not build", path).With(root.Err.Error()).
 			Fixf("correct that error in Git, and push"))
+	case s.forbidsRemoteBase(root):
+		return one(finding.BuildRoot.Failf("%s %s", path, remoteBaseProblem).With(root.RemoteBase).Fixf(remoteBaseFix))
 	case root.Unknown != "":
 		return one(finding.BuildRoot.Unknownf("%s cannot be built in full from here: %s", path, root.Unknown))
 	}
@@ -70,6 +77,9 @@ func childBuilds(s subject) (findings finding.List) {
 		case b.Err != nil:
 			findings = append(findings, finding.BuildChild.Warnf("Kustomization %s does not build", name).
 				With(b.Err.Error()).Fixf("correct that error in Git, and push"))
+		case s.forbidsRemoteBase(b):
+			findings = append(findings, finding.BuildChild.Warnf("Kustomization %s %s", name, remoteBaseProblem).
+				With(b.RemoteBase).Fixf(remoteBaseFix))
 		case b.Unknown != "":
 			unknown = append(unknown, name+": "+b.Unknown)
 		}

@@ -66,10 +66,15 @@ func failedReads(s subject) finding.List {
 func kubernetesVersion(s subject) finding.List {
 	running, version := s.Cluster.Version, s.plan.Components.Version
 	oldest, newest := flux.KubernetesRange(version)
-	switch minor := flux.Minor(running); {
-	case flux.Older(running, flux.OldestKubernetes):
-		return one(finding.ClusterVersion.Failf("Kubernetes %s is too old for Flux %s", running, version).
-			Fixf("upgrade the cluster to %s or later", flux.OldestKubernetes))
+	minor, floor := flux.Minor(running), flux.OldestKubernetes
+	if minor == 34 { // Flux's installation guide excludes v1.34.0
+		floor = "v1.34.1"
+	}
+	switch {
+	case flux.Older(running, floor):
+		// Flux may work there all the same, and `flux bootstrap` does not check the version.
+		return one(finding.ClusterVersion.Warnf("Flux %s is not supported on Kubernetes %s", version, running).
+			Fixf("upgrade the cluster to %s or later", floor))
 	case minor < oldest || minor > newest:
 		return one(finding.ClusterVersion.Warnf("Flux %s is tested on Kubernetes 1.%d to 1.%d, and this is %s", version,
 			oldest, newest, running))
@@ -83,9 +88,10 @@ func permissions(s subject) finding.List {
 		return one(finding.ClusterPermissions.Unknownf("could not check your permissions: %v", answer.Err))
 	}
 	missing := kube.DescribePermissions(answer.Value)
-	// Binding a role takes the rights that it gives, which no review of one verb shows.
-	if i := slices.IndexFunc(s.plan.Evidence.Flux, answered(kube.NoPermission)); i >= 0 && missing == nil &&
-		s.plan.AppliesDirectly() {
+	// Binding a role needs the permissions that it gives, which no review of one verb shows.
+	// The pods are only tried here: their ReplicaSets create them.
+	forbidden := func(a plan.DryRun) bool { return kube.Classify(a.Err) == kube.NoPermission && a.GetKind() != "Pod" }
+	if i := slices.IndexFunc(s.plan.Evidence.Flux, forbidden); i >= 0 && missing == nil && s.plan.AppliesDirectly() {
 		refusal, _, _ := strings.Cut(s.plan.Evidence.Flux[i].Err.Error(), "\n")
 		missing = []string{refusal}
 	}
@@ -96,10 +102,6 @@ func permissions(s subject) finding.List {
 		"you do not have all the permissions that this run needs").With(missing...).
 		Fixf("use a context with these permissions; a first install needs cluster-admin, " +
 			"since it binds that role to Flux"))
-}
-
-func answered(kinds ...kube.Answer) func(plan.DryRun) bool {
-	return func(a plan.DryRun) bool { return slices.Contains(kinds, kube.Classify(a.Err)) }
 }
 
 // abandonedAfter is the age from which a Lease may just as well be left from a time when leader election was on.

@@ -56,7 +56,11 @@ func TestClusterChecks(t *testing.T) {
 		},
 		"an old Kubernetes": {
 			change: func(w *world) { w.State.Cluster.Version = "v1.30.1" },
-			want:   "fail cluster.version too old",
+			want:   "warn cluster.version v1.33.0 or later",
+		},
+		"an unsupported patch release": {
+			change: func(w *world) { w.State.Cluster.Version = "v1.34.0" },
+			want:   "warn cluster.version v1.34.1 or later",
 		},
 		"an untested Kubernetes": {
 			change: func(w *world) { w.State.Cluster.Version = "v1.50.0" },

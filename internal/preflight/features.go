@@ -9,7 +9,6 @@ import (
 
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -17,41 +16,9 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
-	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 )
-
-// storageClasses checks the claims among Flux's objects, the user's own too.
-func storageClasses(s subject) (findings finding.List) {
-	classes := s.Cluster.StorageClasses
-	for _, o := range s.plan.Changed() {
-		class, named, _ := unstructured.NestedString(o.Object, "spec", "storageClassName")
-		switch {
-		case o.GetKind() != "PersistentVolumeClaim" || o.Action != plan.Create || named && class == "":
-		case classes.Err != nil:
-			findings = append(findings, finding.CapacityStorage.Unknownf("could not list the StorageClasses: %v", classes.Err))
-		case named && kube.Named(classes.Value, class) == nil:
-			findings = append(findings, finding.CapacityStorage.Failf("there is no StorageClass %s, so claim %s would stay Pending", class, o.GetName()).Fixf("%s", classFix(classes.Value)))
-		case !named && !slices.ContainsFunc(classes.Value, func(c *storagev1.StorageClass) bool {
-			return c.Annotations["storageclass.kubernetes.io/is-default-class"] == "true"
-		}):
-			findings = append(findings, finding.CapacityStorage.Failf("there is no default StorageClass, so claim %s would stay Pending", o.GetName()).Fixf("%s", classFix(classes.Value)))
-		}
-	}
-	return findings
-}
-
-func classFix(classes []*storagev1.StorageClass) string {
-	if len(classes) == 0 {
-		return "install a storage provisioner first, or leave storage out"
-	}
-	fix := "set storage.class to one of:"
-	for _, c := range classes {
-		fix += " " + c.Name
-	}
-	return fix
-}
 
 // largeFits minds the limits of --size large. The scheduler does not, and a node that is smaller runs out of memory in the controller's stead.
 func largeFits(s subject) finding.List {
@@ -162,4 +129,31 @@ func featureLimits(s subject) (findings finding.List) {
 		findings = append(findings, finding.SyncFollows.Failf("Flux %s cannot verify SSH signatures", s.plan.Components.Version).Fixf("sign with --gpg-key-ring, or install Flux 2.9"))
 	}
 	return findings
+}
+
+// alertsReach warns, when alerts are turned on, of namespaces that they do not cover. An Alert sees only its own.
+func alertsReach(s subject) finding.List {
+	if s.plan.Setup.Alerts == nil || s.existsInCluster("Alert", s.plan.Layout.Namespace, render.AlertsName) {
+		return nil
+	}
+	objects := slices.Clone(s.Cluster.Objects.Value)
+	for _, o := range s.plan.Built() {
+		objects = append(objects, o.Unstructured)
+	}
+	var used, covered []string
+	for _, o := range objects {
+		switch kind, _ := flux.KindOf(o.GroupVersionKind().GroupKind()); kind.Kind {
+		case "Alert":
+			covered = append(covered, o.GetNamespace())
+		case "GitRepository", "Kustomization", "HelmRelease":
+			used = append(used, o.GetNamespace())
+		}
+	}
+	missed := flux.Without(unique(used), covered)
+	if len(missed) == 0 {
+		return nil
+	}
+	return one(finding.BuildControllers.
+		Warnf("alerts cover only namespace %s, and Flux also has objects in these", s.plan.Layout.Namespace).
+		With(first(10, missed)...).Fixf("add an Alert and a Provider to each namespace whose failures you want to see"))
 }

@@ -41,7 +41,7 @@ func Install(cfg *config.Config, st *state.State, p *plan.Plan, dryRun bool) fin
 		inCluster(foreign, suspended, foreignFields, target, follows, aheadOfMerge, deleting, deletes, stalls),
 		patchesMatch, featureLimits,
 		inRepository(webhook, rootBuild, movedFlux, childBuilds, duplicates, inputs, undecryptable),
-		inRepository(controllersNeeded, kinds, schemas),
+		inRepository(controllersNeeded, alertsReach, kinds, schemas, droppedFields),
 		inCluster(crdsPresent, storedVersions, crdsInUse, shardsInUse),
 		inCluster(capacity, largeFits, quotas, limitRanges, storageClasses),
 	)(s)

@@ -1,9 +1,15 @@
 package preflight
 
 import (
+	"cmp"
+	"fmt"
+	"strings"
+
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fluxstrap/fluxstrap/internal/finding"
@@ -84,22 +90,71 @@ func schemas(s subject) finding.List {
 		return nil
 	}
 	defined := s.definitions()
+	answers := map[*unstructured.Unstructured]error{}
+	for _, a := range s.plan.Evidence.Root {
+		answers[a.Unstructured] = a.Err
+	}
 	var rejected []string
 	for _, o := range s.plan.Tree.Root.Objects {
-		if crd := defined[o.GroupVersionKind().GroupKind()]; crd != nil && !o.Encrypted {
-			if err := scan.Validate(o.Unstructured, crd); err != nil {
-				rejected = append(rejected, where(o)+": "+err.Error())
-			}
+		if o.Encrypted {
+			continue
 		}
-	}
-	for _, a := range s.plan.Evidence.Root {
-		if kube.Classify(a.Err) == kube.Malformed && defined[a.GroupVersionKind().GroupKind()] == nil {
-			rejected = append(rejected, where(a.Object)+": "+a.Err.Error())
+		err := checkSize(o.Unstructured)
+		if crd := defined[o.GroupVersionKind().GroupKind()]; crd != nil {
+			err = cmp.Or(err, scan.Validate(o.Unstructured, crd))
+		} else if answer := answers[o.Unstructured]; kube.Classify(answer) == kube.Malformed {
+			err = cmp.Or(err, answer)
+		}
+		if err != nil {
+			rejected = append(rejected, where(o)+": "+err.Error())
 		}
 	}
 	if rejected == nil {
 		return nil
 	}
-	return one(finding.BuildSchema.Failf("the path holds %s that its schema rejects, which would stall the whole sync", finding.Count(len(rejected), "object")).
-		With(first(5, rejected)...).Fixf("mend the field that is named, and push"))
+	return one(finding.BuildSchema.
+		Failf("the path contains %s that the API server rejects, which would stall the whole sync",
+			finding.Count(len(rejected), "object")).
+		With(first(5, rejected)...).Fixf("correct what each line names, and push"))
+}
+
+// checkSize applies the API server's fixed limits. A dry run cannot: it skips Secrets and kinds that
+// are not served yet, and its "too large" may come from a proxy that Flux does not go through.
+func checkSize(o *unstructured.Unstructured) error {
+	const maxRequest = 3 << 20
+	if kube.IsIgnoredByFlux(o) {
+		return nil
+	}
+	if o.GetAPIVersion() == "v1" && (o.GetKind() == "Secret" || o.GetKind() == "ConfigMap") {
+		size := 0
+		for _, value := range scan.Data(o) {
+			size += len(value)
+		}
+		if size > corev1.MaxSecretSize {
+			return fmt.Errorf("its data has %d bytes, and the limit is 1 MiB", size)
+		}
+	}
+	body, err := o.MarshalJSON()
+	if len(body) > maxRequest {
+		body, err = kube.AsFluxApplies(o).MarshalJSON()
+	}
+	if err == nil && len(body) > maxRequest {
+		return fmt.Errorf("it has %d bytes, and the limit for a request is 3 MiB", len(body))
+	}
+	return nil
+}
+
+// droppedFields warns of fields that have no effect, which is most often a mistake in indentation.
+func droppedFields(s subject) finding.List {
+	var lines []string
+	for _, a := range s.plan.Evidence.Root {
+		if len(a.Dropped) > 0 {
+			lines = append(lines, where(a.Object)+": "+strings.Join(a.Dropped, ", "))
+		}
+	}
+	if lines == nil {
+		return nil
+	}
+	return one(finding.BuildSchema.Warnf("Flux will ignore unknown fields in %s", finding.Count(len(lines), "object")).
+		With(first(5, lines)...).Fixf("check the spelling and indentation of each field, or remove it"))
 }

@@ -26,6 +26,8 @@ type compiled struct {
 	objects []Object
 	err     error
 	gaps    []string
+	// remoteBase is as in Build.
+	remoteBase string
 }
 
 // shape returns the part of a spec that kustomize sees.
@@ -68,7 +70,7 @@ func compile(a *artifact, spec *kustomizev1.KustomizationSpec) (out compiled, er
 	if e.limits.err != nil {
 		return compiled{err: e.limits.err}, nil
 	}
-	out.gaps = e.gaps
+	out.gaps, out.remoteBase = e.gaps, e.remoteBase
 	return out, nil
 }
 

@@ -28,13 +28,14 @@ type export struct {
 	globals   globals
 	limits    limits
 
-	gaps      []string        // what was left out, since it cannot be had offline
-	sealed    string          // an encrypted file that Flux would decrypt before the build
-	resources map[string]bool // the paths that are listed as resources
-	last      string          // the path that kustomize asked for last
-	entered   string          // the kustomization that it read last
-	escaped   bool            // it asked for a path outside the artifact
-	failure   error           // our own, which kustomize would report as the repository's
+	gaps       []string        // what was left out, since it cannot be had offline
+	remoteBase string          // a Git repository that a kustomization lists
+	sealed     string          // an encrypted file that Flux would decrypt before the build
+	resources  map[string]bool // the paths that are listed as resources
+	last       string          // the path that kustomize asked for last
+	entered    string          // the kustomization that it read last
+	escaped    bool            // it asked for a path outside the artifact
+	failure    error           // our own, which kustomize would report as the repository's
 }
 
 func newExport(a *artifact) (*export, error) {

@@ -18,6 +18,11 @@ import (
 var (
 	// remote matches all that kustomize 5.8 would download or clone.
 	remote = regexp.MustCompile(`(?is)^(git::|https?:|(ssh|file)://|github\.com[/:]|[a-z][a-z0-9-]*@.*[/:])`)
+	// gitBase matches those that kustomize certainly clones. Any other HTTP address may serve one plain file.
+	gitBase = regexp.MustCompile(`(?i)^(git::|(ssh|file)://|github\.com[/:]|[a-z][a-z0-9-]*@|` +
+		`https?://[^?]*(//|\.git($|[/?]))|https://github\.com/.*[?&](ref|version)=)`)
+	// manifestFile matches an address that ends in the name of a file.
+	manifestFile = regexp.MustCompile(`(?i)\.(ya?ml|json)($|\?)`)
 	// credentials matches the parts of a URL that may hold a token.
 	credentials = regexp.MustCompile(`(//)[^/]*@|[?&](?i:[a-z_]*token)=[^&]*`)
 )
@@ -94,7 +99,12 @@ func (f listing) dropRemotes(k *types.Kustomization) {
 				(*list)[i] = "./" + entry // a file that only looks like a Git address
 			}
 		}
-		*list = slices.DeleteFunc(*list, f.unavailable)
+		*list = slices.DeleteFunc(*list, func(entry string) bool {
+			if remote.MatchString(entry) && gitBase.MatchString(entry) && !manifestFile.MatchString(entry) {
+				f.remoteBase = f.artifact.origin(f.file) + " lists " + credentials.ReplaceAllString(entry, "$1")
+			}
+			return f.unavailable(entry)
+		})
 	}
 	for _, list := range []*[]string{&k.Generators, &k.Transformers, &k.Validators} {
 		*list = slices.DeleteFunc(*list, f.pluginFetches)

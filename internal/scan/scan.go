@@ -88,6 +88,8 @@ type Build struct {
 	// Unknown says why it cannot be built offline, or only in part. Objects
 	// may still hold what is known.
 	Unknown string
+	// RemoteBase says which file lists a Git repository that the build has to clone; empty if none does.
+	RemoteBase string
 	// SourceUnknown is true if nothing was built because the files of its source are not available.
 	SourceUnknown bool
 	// Missing lists the Secrets and ConfigMaps that it needs for decryption,

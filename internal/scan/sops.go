@@ -31,7 +31,12 @@ func isEncrypted(obj *unstructured.Unstructured) bool {
 func needsOutsideKey(obj *unstructured.Unstructured) bool {
 	sops, encrypted := obj.Object["sops"].(map[string]any)
 	age, _ := sops["age"].([]any)
-	return encrypted && len(age) == 0 && sops["key_groups"] == nil
+	return encrypted && len(age) == 0 && sops["key_groups"] == nil && !DecryptionDisabled(obj)
+}
+
+// DecryptionDisabled reports whether an object tells kustomize-controller to apply it as it is, still encrypted.
+func DecryptionDisabled(obj *unstructured.Unstructured) bool {
+	return strings.EqualFold(obj.GetAnnotations()["kustomize.toolkit.fluxcd.io/decrypt"], "disabled")
 }
 
 // Data returns the entries of a Secret or ConfigMap as the cluster would serve them.

@@ -249,7 +249,7 @@ func (s *scanner) build(ctx context.Context, ks *kustomizev1.Kustomization, obj 
 // finish does what kustomize-controller does between kustomize and the apply.
 func (s *scanner) finish(ctx context.Context, b *Build, out compiled, encrypted bool) {
 	ks := b.Kustomization
-	b.Err = out.err
+	b.Err, b.RemoteBase = out.err, out.remoteBase
 	b.doubt(out.gaps...)
 	for _, obj := range out.objects {
 		obj.Unstructured = obj.DeepCopy() // other builds may share out

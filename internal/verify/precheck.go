@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
 	"github.com/fluxcd/cli-utils/pkg/object"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/diagnose"
@@ -24,13 +26,13 @@ import (
 
 // precheck fails before the push if the sync is plainly broken, so that no commit is spent on learning it.
 func (p *probe) precheck(ctx context.Context) error {
-	if unhealthy := p.unhealthy(ctx); unhealthy != "" {
-		return &finding.NotSyncing{Cause: finding.SyncHealth.Failf("the root has wait: true and an object that is not healthy, so each commit takes its whole timeout").
-			With(unhealthy).Fixf("mend that object first")}
-	}
-	err := p.watcher.Wait(ctx, diagnose.Hop{Name: "start", Actor: flux.Short(flux.Core()), Check: func(state diagnose.State) diagnose.Status {
+	running := func(state diagnose.State) diagnose.Status {
 		return diagnose.Status{Done: len(diagnose.Outages(state, flux.Core())) == 0}
-	}})
+	}
+	err := p.watcher.Wait(ctx, diagnose.Hop{Name: "start", Actor: flux.Short(flux.Core()), Check: running})
+	if err == nil {
+		err = p.awaitHealth(ctx)
+	}
 	failing := diagnose.Ready(p.root.Status.Conditions).Status == metav1.ConditionFalse ||
 		diagnose.Ready(p.source.Status.Conditions).Status == metav1.ConditionFalse
 	if err == nil && failing && p.Kind == config.CommitProbe && !p.Config.NoReconcile {
@@ -39,49 +41,90 @@ func (p *probe) precheck(ctx context.Context) error {
 	return err
 }
 
-// unhealthy names an object that a root with wait: true would wait for. The root's
-// own condition may be ten minutes old, so the objects are read too, where the caller may.
-func (p *probe) unhealthy(ctx context.Context) string {
-	if !p.root.Spec.Wait || p.root.Status.Inventory == nil {
-		return ""
-	}
-	verdict := ""
-	if healthy := meta.FindStatusCondition(p.root.Status.Conditions, fluxmeta.HealthyCondition); healthy != nil && healthy.Status == metav1.ConditionFalse {
-		verdict = healthy.Message
-	}
-
-	entries := p.root.Status.Inventory.Entries
-	complaints := make([]string, len(entries))
-	unread := kube.ForEach(entries, func(i int, entry kustomizev1.ResourceRef) error {
-		id, err := object.ParseObjMetadata(entry.ID)
-		// Flux's own kinds are in progress whenever they work; the root's verdict covers them.
-		if _, ours := flux.KindOf(id.GroupKind); err != nil || ours {
-			return err
-		}
-		wanted := &unstructured.Unstructured{}
-		wanted.SetGroupVersionKind(id.GroupKind.WithVersion(entry.Version))
-		wanted.SetNamespace(id.Namespace)
-		wanted.SetName(id.Name)
-		live, err := p.Kube.Live(ctx, wanted)
-		if live == nil {
-			return err
-		}
-		if result, err := status.Compute(live); err == nil && result.Status != status.CurrentStatus {
-			complaints[i] = fmt.Sprintf("%s: %s", ssautils.FmtUnstructured(live), result.Message)
-		}
-		return nil
-	})
-	for _, complaint := range complaints {
-		if complaint != "" {
-			return complaint
-		}
-	}
-	if unread == nil && !mentionsFluxKind(verdict) {
-		return "" // healed since
-	}
-	return verdict
+// unhealthy is an object that the root Kustomization waits for.
+type unhealthy struct {
+	object *unstructured.Unstructured
+	*status.Result
 }
 
-func mentionsFluxKind(message string) bool {
-	return slices.ContainsFunc(flux.Kinds(), func(k flux.Kind) bool { return strings.Contains(message, k.Kind+"/") })
+func (u unhealthy) String() string { return ssautils.FmtUnstructured(u.object) + ": " + u.Message }
+
+// awaitHealth waits for the objects that the root Kustomization would wait for. Like Flux, it stops on one that has
+// failed. It polls, because the objects are of any kind, and the user may not be allowed to watch them.
+func (p *probe) awaitHealth(ctx context.Context) error {
+	deadline := time.Now().Add(p.Config.Timeout)
+	fail := func(u unhealthy, what string) error {
+		return &finding.NotSyncing{Cause: finding.SyncHealth.
+			Failf("the root Kustomization has wait: true, and one of its objects %s", what).
+			With(u.String()).Fixf("fix that object first: until then, no commit is reported as applied")}
+	}
+	objects := healthChecked(p.root)
+	for round := 0; ; round++ {
+		pending := p.readUnhealthy(ctx, objects)
+		failed := slices.IndexFunc(pending, func(u unhealthy) bool { return u.Status == status.FailedStatus })
+		switch {
+		case len(pending) == 0:
+			return context.Cause(ctx)
+		case failed >= 0:
+			return fail(pending[failed], "has failed")
+		case time.Now().After(deadline):
+			return fail(pending[0], fmt.Sprint("did not become healthy within ", p.Config.Timeout))
+		case round == 0:
+			p.Progress.Notef("the root Kustomization waits for %s (waiting to see if it becomes healthy)", pending[0])
+		}
+		objects = nil
+		for _, u := range pending {
+			objects = append(objects, u.object)
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(time.Second):
+		}
+	}
+}
+
+// readUnhealthy leaves out an object that it cannot read. The probe then shows what Flux makes of it.
+func (p *probe) readUnhealthy(ctx context.Context, objects []*unstructured.Unstructured) []unhealthy {
+	found := make([]unhealthy, len(objects))
+	_ = kube.ForEach(objects, func(i int, o *unstructured.Unstructured) error {
+		live, err := p.Kube.Live(ctx, o)
+		if live != nil && !kube.IsIgnoredByFlux(live) {
+			found[i].object = o
+			found[i].Result, err = status.Compute(live)
+		}
+		return err
+	})
+	return slices.DeleteFunc(found, func(u unhealthy) bool { return u.Result == nil || u.Status == status.CurrentStatus })
+}
+
+// healthChecked lists the objects whose standard status decides whether a Kustomization with wait: true is ready.
+func healthChecked(k *kustomizev1.Kustomization) (objects []*unstructured.Unstructured) {
+	if !k.Spec.Wait || k.Status.Inventory == nil {
+		return nil
+	}
+	var complaint string
+	if meta.IsStatusConditionFalse(k.Status.Conditions, fluxmeta.HealthyCondition) {
+		complaint = meta.FindStatusCondition(k.Status.Conditions, fluxmeta.HealthyCondition).Message
+	}
+	for _, entry := range k.Status.Inventory.Entries {
+		id, err := object.ParseObjMetadata(entry.ID)
+		// Flux's own kinds are in progress whenever they work, so they count only if Flux has complained of them.
+		_, isFluxKind := flux.KindOf(id.GroupKind)
+		counts := !isFluxKind || strings.Contains(complaint, ssautils.FmtObjMetadata(id)+" ")
+		if err == nil && counts && !hasCustomCheck(k, id.GroupKind) {
+			objects = append(objects, kube.New(id.GroupKind.WithVersion(entry.Version), id.Namespace, id.Name))
+		}
+	}
+	return objects
+}
+
+func hasCustomCheck(k *kustomizev1.Kustomization, kind schema.GroupKind) bool {
+	for _, check := range k.Spec.HealthCheckExprs {
+		checked := schema.FromAPIVersionAndKind(check.APIVersion, check.Kind)
+		if checked.Group == kind.Group && (checked.Kind == "" || checked.Kind == kind.Kind) {
+			return true
+		}
+	}
+	return false
 }

@@ -103,7 +103,8 @@ func TestRefusalsForLackOfRoom(t *testing.T) {
 	w.try("all problems come in one run", func(w *world) {
 		w.nodes(busy("a", "990m", ""))
 		w.check(w.cluster.FakeVersion("v1.30.2-eks-1"))
-		w.with("GITHUB_TOKEN=ghp_wrong").minimal().refused("token.valid").refused("capacity.fit").refused("cluster.version", "v1.33.0")
+		w.with("GITHUB_TOKEN=ghp_wrong").minimal().refused("token.valid").refused("capacity.fit").
+			finds("warn", "cluster.version", "v1.33.0")
 		w.check(w.cluster.FakeVersion("v1.33.1-eks-1"))
 		w.nodes(cluster.Node{Name: "a"})
 		w.passes()

@@ -97,14 +97,28 @@ func TestTheCommitProbe(t *testing.T) {
 		w.awaitAdmission(false, configMap("x"))
 	})
 	w.step("a root that waits for an unhealthy object is named at once", func(w *world) {
-		pending := "spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {nodeSelector: {pool: none}, containers: [{name: c, image: c}]}}}"
 		w.commit(patched("Kustomization", fluxNS, set("/spec/wait", "true")+", "+set("/spec/timeout", `"30s"`)))
-		w.commit(files{path + "/stuck.yaml": manifest(ref{"apps/v1", "Deployment", "default", "stuck"}, pending)})
+		w.commit(files{path + "/stuck.yaml": sleeper("stuck", "")})
 		w.request(source(fluxNS))
 		w.await("the root to wait", func() bool {
 			return w.field(kustomization(fluxNS), "spec.wait") == "true" && strings.Contains(w.field(kustomization(fluxNS), "status.inventory"), "stuck")
 		})
-		w.run("verify").named("sync.health", "Deployment/default/stuck").wroteNothing()
+		w.run("verify", "--timeout", "1s").says("waits for Deployment/default/stuck").
+			named("sync.health", "Deployment/default/stuck", "within 1s").wroteNothing()
+	})
+	stuck := ref{"apps/v1", "Deployment", "default", "stuck"}
+	w.step("an object that has failed ends the wait", func(w *world) {
+		w.patch(stuck, `{"spec": {"progressDeadlineSeconds": 1}}`)
+		w.run("verify").named("sync.health", "has failed", "Deployment/default/stuck").wroteNothing()
+	})
+	w.step("a rollout that finishes is waited for", func(w *world) {
+		w.patch(stuck, `{"spec": {"progressDeadlineSeconds": 600, "template": {"metadata": {"labels": {"c": "d"}}}}}`)
+		w.onProgress = func(line string) {
+			if strings.Contains(line, "waits for Deployment/default/stuck") {
+				w.patch(stuck, `{"spec": {"replicas": 0}}`)
+			}
+		}
+		w.run("verify", "--probe", "passive").ok().says("waits for Deployment/default/stuck")
 	})
 }
 
