@@ -118,7 +118,8 @@ func addClusterFlags(to *pflag.FlagSet) *cluster.Access {
 
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	access.Flags.AddFlags(flags)
-	flags.Float32Var(&access.QPS, "kube-api-qps", 50, "requests per second to the API server")
+	// Each manifest under the path needs a dry run. kube.ForEach limits how many run at once, which protects the server.
+	flags.Float32Var(&access.QPS, "kube-api-qps", 1000, "requests per second to the API server")
 	flags.IntVar(&access.Burst, "kube-api-burst", 300, "requests in one burst")
 	flags.BoolVar(&access.NamespaceFromContext, "ns-follows-kube-context", os.Getenv("FLUX_NS_FOLLOWS_KUBE_CONTEXT") != "",
 		"take Flux's namespace from the context")

@@ -11,6 +11,7 @@ import (
 
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/scan"
@@ -72,6 +73,14 @@ func (p *planner) scanOptions(source *sourcev1.GitRepository, root *kustomizev1.
 	}
 }
 
+// scan builds a commit. The time that kustomize needs grows with the square of the number of objects in one build.
+func (p *planner) scan(ctx context.Context, files *gitrepo.Snapshot, options scan.Options) (*scan.Result, error) {
+	if count := len(files.Paths()); count > manyObjects {
+		p.read.Startf("building the manifests with kustomize (the repository has %d files)", count)
+	}
+	return scan.Run(ctx, files, options)
+}
+
 // render makes the edits for a choice of controllers and a setup, and builds the result.
 func (p *planner) render(ctx context.Context, choice sizing.Choice, setup render.Setup) error {
 	p.Choice, p.Components.Components, setup.Size = choice, choice.Components, choice.Size
@@ -117,7 +126,7 @@ func (p *planner) build(ctx context.Context, folder *render.Folder) error {
 	}
 	p.Commit.Edits = edits
 	files := p.Commit.Files()
-	p.Tree, err = scan.Run(ctx, files, p.scanOptions(p.Source, p.Root))
+	p.Tree, err = p.scan(ctx, files, p.scanOptions(p.Source, p.Root))
 	if err != nil {
 		return err
 	}
@@ -151,7 +160,7 @@ func (p *planner) buildAsIs(ctx context.Context) (err error) {
 		p.Source = s.Install.Source
 	}
 	if p.Root != nil && p.Source != nil && s.Repo.Head.Err == nil && render.Pin(p.Source) == "" {
-		p.Tree, err = scan.Run(ctx, p.Commit.Base, p.scanOptions(p.Source, p.Root))
+		p.Tree, err = p.scan(ctx, p.Commit.Base, p.scanOptions(p.Source, p.Root))
 		if err != nil {
 			return err
 		}
@@ -171,29 +180,31 @@ func (p *planner) appliesItself() bool { return slices.ContainsFunc(p.Tree.Root.
 // InFolder reports whether an object comes from Flux's folder.
 func (d *Desired) InFolder(o scan.Object) bool { return strings.HasPrefix(o.File, d.Layout.Dir()+"/") }
 
-// findSecondFlux looks for a Flux that the root's build yields from elsewhere, before a second is added.
-func (p *planner) findSecondFlux(ctx context.Context) (bool, error) {
+// findSecondFlux returns the file from which the path applies Flux already, if the run would add a second copy.
+func (p *planner) findSecondFlux(ctx context.Context) (string, error) {
 	if p.Installed.Objects != nil || len(p.Commit.Base.Under(p.Layout.Path)) == 0 {
-		return false, nil
+		return "", nil
 	}
-	_, generated, err := render.GenerateSync(p.sync)
-	if err != nil {
-		return false, err
+	isSecond := func(o scan.Object) bool {
+		return o.GetKind() == "Deployment" && o.GetName() == flux.Kustomize &&
+			o.File != p.Layout.File(render.ComponentsFile)
 	}
-	options := p.scanOptions(generated.Source, generated.Root)
-	options.RootOnly, options.Strict = true, false
-	tree, err := scan.Run(ctx, p.Commit.Base, options)
-	if err != nil {
-		return false, err
-	}
-	for _, o := range tree.Root.Objects {
-		if o.GetKind() == "Deployment" && o.GetName() == flux.Kustomize {
-			p.note(finding.FluxDuplicate.Failf("the path already applies Flux, from %s; "+
-				"install would add a second copy", o.File).
-				Fixf("keep managing Flux there (doctor, verify and rotate work with it), or move it to %s",
-					p.Layout.Dir()))
-			return true, nil
+	// Two copies in one namespace do not build, so after any problem the path is built as it was before the run.
+	tree := p.Tree
+	if tree == nil || tree.Root.Err != nil || tree.Root.Unknown != "" {
+		_, generated, err := render.GenerateSync(p.sync)
+		if err != nil {
+			return "", err
+		}
+		options := p.scanOptions(generated.Source, generated.Root)
+		options.RootOnly, options.Strict = true, false
+		tree, err = p.scan(ctx, p.Commit.Base, options)
+		if err != nil {
+			return "", err
 		}
 	}
-	return false, nil
+	if i := slices.IndexFunc(tree.Root.Objects, isSecond); i >= 0 {
+		return tree.Root.Objects[i].File, nil
+	}
+	return "", nil
 }

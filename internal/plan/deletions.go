@@ -64,7 +64,7 @@ func (p *planner) predictDeletions(ctx context.Context) error {
 		anyway = nil
 	} else if p.Commits() && slices.ContainsFunc(after, p.belongsToUser) {
 		source, root := p.state.Install.Managed()
-		tree, err := scan.Run(ctx, p.Commit.Base, p.scanOptions(cmp.Or(source, p.Source), cmp.Or(root, p.Root)))
+		tree, err := p.scan(ctx, p.Commit.Base, p.scanOptions(cmp.Or(source, p.Source), cmp.Or(root, p.Root)))
 		if err != nil {
 			return err
 		}

@@ -65,10 +65,19 @@ func (p *planner) desire(ctx context.Context) error {
 	if err := errors.Join(p.planSetup(), p.planInputs(ctx)); err != nil {
 		return err
 	}
-	if duplicate, err := p.findSecondFlux(ctx); duplicate || err != nil {
-		return cmp.Or(err, p.buildAsIs(ctx))
+	unrendered := *p.Plan
+	if err := p.renderWithAgeKey(ctx, choice); err != nil {
+		return err
 	}
-	if err := p.renderWithAgeKey(ctx, choice); err != nil || !p.Rendered {
+	second, err := p.findSecondFlux(ctx)
+	if second != "" {
+		*p.Plan = unrendered
+		p.note(finding.FluxDuplicate.
+			Failf("the path already applies Flux, from %s; install would add a second copy", second).
+			Fixf("keep managing Flux there (doctor, verify and rotate work with it), or move it to %s", p.Layout.Dir()))
+		return p.buildAsIs(ctx)
+	}
+	if err != nil || !p.Rendered {
 		return err
 	}
 	if installed == nil && !sizing.Named(p.cfg.Sizing) {

@@ -125,3 +125,22 @@ func TestAllowingCapacityFitWaitsForANode(t *testing.T) {
 		}
 	}
 }
+
+func TestALargePathShowsProgressAndIsBuiltOnce(t *testing.T) {
+	w := fixture.New(t)
+	w.Configure(minimal)
+	w.Plan()
+	if w.Progress != nil {
+		t.Errorf("a small repository shows %q", w.Progress)
+	}
+	many := files{}
+	for i := range 600 {
+		many[fmt.Sprintf("%s/%d.yaml", fixture.Path, i)] = fixture.ConfigMap(fmt.Sprint("app-", i))
+	}
+	w.Commit(many)
+	w.Plan()
+	shown := strings.Join(w.Progress, "\n")
+	if strings.Count(shown, "building") != 1 || !strings.Contains(shown, "601 objects with dry runs (500 done)") {
+		t.Errorf("want one build and the count of dry runs, got:\n%s", shown)
+	}
+}

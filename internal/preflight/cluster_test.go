@@ -230,6 +230,12 @@ func TestFluxChecks(t *testing.T) {
 			),
 			want: "fail flux.duplicate flux.yaml",
 		},
+		"one in the same namespace": {
+			change: commit(files{
+				path + "/flux.yaml": fixture.Manifest("apps/v1", "Deployment", "flux-system/kustomize-controller", ""),
+			}),
+			want: "fail flux.duplicate flux.yaml",
+		},
 		"a manual edit that is overwritten": {
 			installed: minimal,
 			change:    editByHand,
