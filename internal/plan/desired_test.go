@@ -116,16 +116,6 @@ func TestOffersAndImages(t *testing.T) {
 	}
 }
 
-func TestAllowingCapacityFitWaitsForANode(t *testing.T) {
-	w := fixture.New(t)
-	for text, want := range map[string]bool{"": false, "allow: capacity.quota": false, "allow: capacity.fit": true} {
-		w.Configure(minimal + text)
-		if got := w.Plan().MayGetNode; got != want {
-			t.Errorf("with %q, MayGetNode is %t, want %t", text, got, want)
-		}
-	}
-}
-
 func TestALargePathShowsProgressAndIsBuiltOnce(t *testing.T) {
 	w := fixture.New(t)
 	w.Configure(minimal)

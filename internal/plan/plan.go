@@ -6,7 +6,6 @@ package plan
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/install"
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sync"
@@ -54,8 +53,6 @@ type Plan struct {
 	Steps     step.List
 	Deletions Deletions
 	Evidence  Evidence
-	// MayGetNode says that a pod with no room is waited for: there is an autoscaler, or the user allowed capacity.fit.
-	MayGetNode bool
 	// Findings are the choices that planning made, and the obstacles that it met.
 	Findings finding.List
 }
@@ -109,7 +106,6 @@ func newPlanner(cfg *config.Config, s *state.State, read Reader) *planner {
 	p.Layout = render.Layout{Path: cmp.Or(s.Target.Path, "."), Namespace: s.Install.Namespace}
 	p.Commit = step.Commit{Base: s.Repo.Head.Value, Author: s.Author, Path: p.Layout.Path}
 	p.Evidence.FailedReads = s.Cluster.FailedReads()
-	p.MayGetNode = s.Cluster.Autoscaler != "" || slices.Contains(cfg.Allow, finding.CapacityFit)
 	return p
 }
 

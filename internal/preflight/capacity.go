@@ -58,7 +58,7 @@ func capacity(s subject) finding.List {
 		f = f.With(s.Cluster.Autoscaler + " may add a node")
 	}
 	fix := s.capacityFix(result)
-	if f.ID == finding.CapacityFit && f.Status == finding.Fail && !s.plan.MayGetNode {
+	if f.ID == finding.CapacityFit && f.Status == finding.Fail && !slices.Contains(s.Config.Allow, f.ID) {
 		fix += "; if the cluster adds nodes on demand, add --allow " + string(finding.CapacityFit)
 	}
 	return one(f.Fixf("%s", fix))
