@@ -118,7 +118,7 @@ func addClusterFlags(to *pflag.FlagSet) *cluster.Access {
 
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	access.Flags.AddFlags(flags)
-	// Each manifest under the path needs a dry run. kube.ForEach limits how many run at once, which protects the server.
+	// Each manifest under the path needs a dry run. To protect the server, kube.ForEach sends only a few at once.
 	flags.Float32Var(&access.QPS, "kube-api-qps", 1000, "requests per second to the API server")
 	flags.IntVar(&access.Burst, "kube-api-burst", 300, "requests in one burst")
 	flags.BoolVar(&access.NamespaceFromContext, "ns-follows-kube-context", os.Getenv("FLUX_NS_FOLLOWS_KUBE_CONTEXT") != "",

@@ -14,7 +14,8 @@ import (
 // A built-in kind goes through its Go type, which silently drops unknown fields.
 func AsFluxApplies(object *unstructured.Unstructured) *unstructured.Unstructured {
 	object = object.DeepCopy()
-	_ = normalize.UnstructuredList([]*unstructured.Unstructured{object}) // it then stays as it is, for a dry run to judge
+	// After an error the object stays as it is, for a dry run to judge.
+	_ = normalize.UnstructuredList([]*unstructured.Unstructured{object})
 	return object
 }
 

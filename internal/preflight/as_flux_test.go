@@ -127,7 +127,8 @@ func TestAlertsThatMissANamespace(t *testing.T) {
 	release := func(namespace string) func(*world) {
 		return func(w *world) {
 			w.Env["CHAT"] = "https://chat.example.com"
-			w.Commit(files{path + "/web.yaml": strings.Replace(fixture.HelmRelease("web"), "flux-system", namespace, 1)})
+			web := strings.Replace(fixture.HelmRelease("web"), "flux-system", namespace, 1)
+			w.Commit(files{path + "/web.yaml": web})
 		}
 	}
 	ownAlert := fixture.Manifest("notification.toolkit.fluxcd.io/v1beta3", "Alert", "shop/chat", "")

@@ -95,7 +95,9 @@ func (p *probe) readUnhealthy(ctx context.Context, objects []*unstructured.Unstr
 		}
 		return err
 	})
-	return slices.DeleteFunc(found, func(u unhealthy) bool { return u.Result == nil || u.Status == status.CurrentStatus })
+	return slices.DeleteFunc(found, func(u unhealthy) bool {
+		return u.Result == nil || u.Status == status.CurrentStatus
+	})
 }
 
 // healthChecked lists the objects whose standard status decides whether a Kustomization with wait: true is ready.

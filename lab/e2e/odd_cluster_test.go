@@ -27,12 +27,11 @@ func leaderLease(namespace string, renewed time.Time) string {
 		fmt.Sprintf("spec: {leaseDurationSeconds: 15, renewTime: %q}", renewed.UTC().Format(metav1.RFC3339Micro)))
 }
 
-func (r *result) hasNoWarning(id string) *result {
+func (r *result) hasNoWarning(id string) {
 	r.Helper()
 	for _, f := range r.Findings {
 		r.want(f.ID != id || f.Status != "warn", "no warning from %s", id)
 	}
-	return r
 }
 
 func TestChecksOnAnUnusualCluster(t *testing.T) {
@@ -65,7 +64,7 @@ func TestChecksOnAnUnusualCluster(t *testing.T) {
      clientConfig: {service: {name: gone, namespace: default}},
      namespaceSelector: {matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: [`+exempt+`]}]},
      rules: [{apiGroups: [apps], apiVersions: [v1], operations: [CREATE], resources: [deployments]}]}`))
-			w.awaitAdmission(true, sleeper("x", ""))
+			w.awaitAdmission(true, pendingDeployment("x"))
 		}
 		defer w.remove(hook)
 		configure("kube-system")
@@ -106,10 +105,11 @@ func TestChecksOnAnUnusualCluster(t *testing.T) {
 	})
 }
 
-// sleeper is a Deployment in the namespace default. More fields of its spec may be given, each with a comma.
-func sleeper(name, more string) string {
-	return manifest(ref{"apps/v1", "Deployment", "default", name}, "spec: {"+more+"selector: {matchLabels: {a: b}}, "+
-		"template: {metadata: {labels: {a: b}}, spec: {nodeSelector: {pool: none}, containers: [{name: c, image: c}]}}}")
+// pendingDeployment is a Deployment in the namespace default. No node accepts its pod.
+func pendingDeployment(name string) string {
+	return manifest(ref{"apps/v1", "Deployment", "default", name}, "spec: {selector: {matchLabels: {a: b}}, "+
+		"template: {metadata: {labels: {a: b}}, "+
+		"spec: {nodeSelector: {pool: none}, containers: [{name: c, image: c}]}}}")
 }
 
 // raiseRequests adds a webhook that, like GKE Autopilot, raises the requests of Deployments and notes that on them.
@@ -139,7 +139,7 @@ func (w *world) raiseRequests() {
      rules: [{apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [deployments]}]}`,
 		server.URL, base64.StdEncoding.EncodeToString(ca))))
 	w.await("the webhook to be called", func() bool {
-		w.awaitAdmission(false, sleeper("x", ""))
+		w.awaitAdmission(false, pendingDeployment("x"))
 		return calls.Load() > 0
 	})
 }

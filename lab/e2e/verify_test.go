@@ -98,7 +98,7 @@ func TestTheCommitProbe(t *testing.T) {
 	})
 	w.step("a root that waits for an unhealthy object is named at once", func(w *world) {
 		w.commit(patched("Kustomization", fluxNS, set("/spec/wait", "true")+", "+set("/spec/timeout", `"30s"`)))
-		w.commit(files{path + "/stuck.yaml": sleeper("stuck", "")})
+		w.commit(files{path + "/stuck.yaml": pendingDeployment("stuck")})
 		w.request(source(fluxNS))
 		w.await("the root to wait", func() bool {
 			return w.field(kustomization(fluxNS), "spec.wait") == "true" && strings.Contains(w.field(kustomization(fluxNS), "status.inventory"), "stuck")
