@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -33,6 +34,12 @@ type Options struct {
 	NoNodes bool
 	// NoControllerManager and NoScheduler leave out that program, and so its Lease too.
 	NoControllerManager, NoScheduler bool
+	// Pace, if set, makes pods start and stop as they do on a real node. Without it they are ready at once.
+	Pace *Pace
+	// Platform, if set, is the kind of cluster to imitate.
+	Platform Platform
+	// DNSDelay is the time for which the real controllers can reach no host or Service, from their first try.
+	DNSDelay time.Duration
 }
 
 // Cluster is a running cluster.
@@ -56,6 +63,7 @@ type Cluster struct {
 	proxy   *loopback.Server
 	version atomic.Pointer[version.Info]
 	kubelet *kubelet
+	preset  preset
 
 	controllerManager, scheduler *process.Process
 
@@ -75,6 +83,14 @@ func Start(ctx context.Context, set *tools.Set, etcd *Etcd, dir string, options 
 }
 
 func (c *Cluster) start(ctx context.Context, etcd *Etcd, options Options) (err error) {
+	if c.preset, err = options.Platform.preset(); err != nil {
+		return err
+	}
+	options = c.preset.complete(options)
+	programs, err := findPrograms(ctx, c.tools, options.Pace)
+	if err != nil {
+		return err
+	}
 	if c.cert, err = loopback.NewCertificate(c.dir); err != nil {
 		return err
 	}
@@ -87,7 +103,7 @@ func (c *Cluster) start(ctx context.Context, etcd *Etcd, options Options) (err e
 	if err := c.startProxy(); err != nil {
 		return err
 	}
-	if c.kubelet, err = startKubelet(c); err != nil {
+	if c.kubelet, err = startKubelet(c, programs, options); err != nil {
 		return err
 	}
 	c.stops = append(c.stops, c.kubelet.close)
@@ -105,7 +121,7 @@ func (c *Cluster) start(ctx context.Context, etcd *Etcd, options Options) (err e
 			return err
 		}
 	}
-	return nil
+	return c.finishPlatform(ctx)
 }
 
 func (c *Cluster) connect() (err error) {
@@ -126,8 +142,9 @@ func (c *Cluster) connect() (err error) {
 // Logs returns the last lines of each process's log, for a failed test to print before Close.
 func (c *Cluster) Logs(lines int) string {
 	paths, _ := filepath.Glob(filepath.Join(c.dir, "*.log")) // The pattern is well formed.
+	pacedPaths, _ := filepath.Glob(filepath.Join(c.dir, "*", "*.log"))
 	var text strings.Builder
-	for _, path := range paths {
+	for _, path := range slices.Concat(paths, pacedPaths) {
 		fmt.Fprintf(&text, "--- %s\n%s", filepath.Base(path), process.Tail(path, lines))
 	}
 	return text.String()

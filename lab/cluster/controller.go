@@ -8,37 +8,37 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fluxstrap/fluxstrap/lab/loopback"
 	"github.com/fluxstrap/fluxstrap/lab/process"
 )
 
-// program returns the real program behind the pod's image, or "" if the lab has none.
-func (p *pod) program() string {
+const sourceController = "source-controller"
+
+// imageName returns the name of the pod's image, without its registry and tag.
+func (p *pod) imageName() string {
 	name := path.Base(p.object.Spec.Containers[0].Image)
 	if end := strings.IndexAny(name, ":@"); end >= 0 {
 		name = name[:end]
 	}
-	switch name {
-	case "source-controller":
-		return p.kubelet.cluster.tools.SourceController
-	case "kustomize-controller":
-		return p.kubelet.cluster.tools.KustomizeController
-	default:
-		return ""
-	}
+	return name
 }
+
+// program returns the real program behind the pod's image, or "" if the lab has none.
+func (p *pod) program() string { return p.kubelet.programs[p.imageName()] }
 
 // supervise runs the pod's program until ctx ends, and restarts it when it exits.
 func (p *pod) supervise(ctx context.Context) {
-	for backOff := time.Second; ; backOff = min(2*backOff, 8*time.Second) {
+	first, last := time.Second, 8*time.Second
+	if p.kubelet.pace != nil {
+		first, last = firstBackOff, lastBackOff
+	}
+	for backOff := first; ; backOff = min(2*backOff, last) {
 		exitCode, err := p.runProgram(ctx)
 		switch {
 		case ctx.Err() != nil:
@@ -59,12 +59,16 @@ func (p *pod) supervise(ctx context.Context) {
 
 // runProgram runs the program until it exits or ctx ends. Losing a port is the lab's fault, and is no crash.
 func (p *pod) runProgram(ctx context.Context) (exitCode int, err error) {
+	variables, found := p.awaitEnvironment(ctx)
+	if !found {
+		return 0, ctx.Err()
+	}
 	for {
 		ports, err := loopback.FreePorts(2)
 		if err != nil {
 			return 0, err
 		}
-		spec, err := p.spec(ctx, ports[0], ports[1])
+		spec, err := p.spec(ctx, variables, ports[0], ports[1])
 		if err != nil {
 			return 0, err
 		}
@@ -89,15 +93,20 @@ func (p *pod) attend(ctx context.Context, program *process.Process, log string, 
 	}
 	p.kubelet.mu.Unlock()
 
-	state := running()
-	p.report(ctx, state, false)
-	if program.Await(ctx, func(ctx context.Context) error { return loopback.Probe(ctx, http.DefaultClient, probe) }) == nil {
-		p.report(ctx, state, true)
+	if p.kubelet.pace != nil {
+		p.probeReadiness(ctx, program, probe)
+	} else {
+		state := running()
+		p.report(ctx, state, false)
+		answers := func(ctx context.Context) error { return loopback.Probe(ctx, http.DefaultClient, probe) }
+		if program.Await(ctx, answers) == nil {
+			p.report(ctx, state, true)
+		}
 	}
 	select {
 	case <-program.Done():
 	case <-ctx.Done():
-		program.Terminate(2 * time.Second)
+		program.Terminate(p.gracePeriod())
 	}
 
 	p.kubelet.mu.Lock()
@@ -105,10 +114,12 @@ func (p *pod) attend(ctx context.Context, program *process.Process, log string, 
 	p.kubelet.mu.Unlock()
 }
 
-func (p *pod) servesArtifacts() bool { return p.program() == p.kubelet.cluster.tools.SourceController }
+func (p *pod) servesArtifacts() bool { return p.imageName() == sourceController }
 
 // spec turns the pod's container into a process that acts as the pod's ServiceAccount.
-func (p *pod) spec(ctx context.Context, healthPort, storagePort int) (process.Spec, error) {
+func (p *pod) spec(
+	ctx context.Context, variables map[string]string, healthPort, storagePort int,
+) (process.Spec, error) {
 	c := p.kubelet.cluster
 	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(30 * 24 * 3600))}}
 	token, err := c.Clientset.CoreV1().ServiceAccounts(p.object.Namespace).CreateToken(ctx, p.object.Spec.ServiceAccountName, request, metav1.CreateOptions{})
@@ -126,14 +137,16 @@ func (p *pod) spec(ctx context.Context, healthPort, storagePort int) (process.Sp
 		return process.Spec{}, fmt.Errorf("make the pod's folder: %w", err)
 	}
 
-	env, args := p.command()
+	env, args := p.command(variables)
+	if p.kubelet.pace == nil {
+		args = p.hurried(args)
+	} else if err := p.writeNamespaceFile(); err != nil {
+		return process.Spec{}, err
+	}
 	// The lab's values come last, and so win. The pod's own arguments and variables beat only the tuning.
-	args = append([]string{"--requeue-dependency=2s"}, args...)
 	args = append(args, "--health-addr="+loopback.Addr(healthPort), "--metrics-addr=0")
 	if p.servesArtifacts() {
 		args = append(args, "--storage-path="+data, "--storage-addr="+loopback.Addr(storagePort))
-	} else {
-		args = append([]string{"--http-retry=1"}, args...)
 	}
 	env = append([]string{lazyGC}, env...)
 	env = append(env, "KUBECONFIG="+kubeconfig, "HOME="+home, "TMPDIR="+home, "TUF_ROOT="+filepath.Join(home, "tuf"), "NO_PROXY=", "no_proxy=")
@@ -144,35 +157,22 @@ func (p *pod) spec(ctx context.Context, healthPort, storagePort int) (process.Sp
 }
 
 // command returns the container's environment, and its arguments with $(VAR) expanded.
-func (p *pod) command() (env, args []string) {
-	container := p.object.Spec.Containers[0]
-	var references []string
-	for _, variable := range container.Env {
-		value := p.valueOf(variable)
-		env = append(env, variable.Name+"="+value)
-		references = append(references, "$("+variable.Name+")", value)
-	}
+func (p *pod) command(variables map[string]string) (env, args []string) {
+	env, references := assignments(variables)
 	expand := strings.NewReplacer(references...)
-	for _, arg := range container.Args {
+	for _, arg := range p.object.Spec.Containers[0].Args {
 		args = append(args, expand.Replace(arg))
 	}
-	// Leader election needs a pod's namespace file, and no notification-controller runs to take events.
-	return env, slices.DeleteFunc(args, func(arg string) bool {
-		return strings.HasPrefix(arg, "--enable-leader-election") || strings.HasPrefix(arg, "--events-addr=")
-	})
+	return env, args
 }
 
-// valueOf resolves the kinds of reference that Flux's manifests use.
-func (p *pod) valueOf(variable corev1.EnvVar) string {
-	switch from := variable.ValueFrom; {
-	case from == nil:
-		return variable.Value
-	case from.FieldRef != nil && from.FieldRef.FieldPath == "metadata.namespace":
-		return p.object.Namespace
-	case from.ResourceFieldRef != nil && from.ResourceFieldRef.Resource == "limits.memory":
-		if limit := p.object.Spec.Containers[0].Resources.Limits.Memory(); !limit.IsZero() {
-			return strconv.FormatInt(limit.Value(), 10)
-		}
+// hurried returns the arguments for a cluster without a Pace: short retries, no leader election and no events.
+func (p *pod) hurried(args []string) []string {
+	tuning := []string{"--requeue-dependency=2s"}
+	if !p.servesArtifacts() {
+		tuning = append(tuning, "--http-retry=1")
 	}
-	return ""
+	return append(tuning, slices.DeleteFunc(args, func(arg string) bool {
+		return strings.HasPrefix(arg, "--enable-leader-election") || strings.HasPrefix(arg, "--events-addr=")
+	})...)
 }

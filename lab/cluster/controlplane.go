@@ -12,6 +12,7 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
@@ -104,8 +105,16 @@ func (c *Cluster) startControllers(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
+	if name := c.preset.schedulerNamespace; name != "" {
+		if err := c.Client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}); err != nil {
+			return fmt.Errorf("create the scheduler's namespace: %w", err)
+		}
+	}
 	var started []func() error
 	run := func(program string, args ...string) (*process.Process, error) {
+		name := filepath.Base(program)
+		args = append(args, "--leader-elect="+strconv.FormatBool(!c.preset.noLeaderElection),
+			"--leader-elect-resource-namespace="+c.leaseNamespace(name))
 		p, err := process.Start(c.spec(program, append(args, "--kubeconfig="+kubeconfig, "--secure-port=0",
 			// A starved process must not lose its Lease and exit.
 			"--leader-elect-lease-duration=60s", "--leader-elect-renew-deadline=50s", "--leader-elect-retry-period=5s")))
@@ -113,7 +122,7 @@ func (c *Cluster) startControllers(ctx context.Context, options Options) error {
 			return nil, err
 		}
 		c.stops = append(c.stops, p.Kill)
-		started = append(started, func() error { return c.awaitLease(ctx, p, filepath.Base(program)) })
+		started = append(started, func() error { return c.awaitStart(ctx, p, name) })
 		return p, nil
 	}
 	if !options.NoControllerManager {
@@ -153,11 +162,28 @@ func controllersFlag() string {
 	}, ",")
 }
 
-func (c *Cluster) awaitLease(ctx context.Context, p *process.Process, name string) error {
+func (c *Cluster) leaseNamespace(program string) string {
+	if program == schedulerName && c.preset.schedulerNamespace != "" {
+		return c.preset.schedulerNamespace
+	}
+	return metav1.NamespaceSystem
+}
+
+// awaitStart waits for a program's Lease. Without leader election, only the controller manager shows that it runs.
+func (c *Cluster) awaitStart(ctx context.Context, p *process.Process, name string) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
 	defer cancel()
 	return p.Await(ctx, func(ctx context.Context) error {
-		return c.Client.Get(ctx, client.ObjectKey{Namespace: metav1.NamespaceSystem, Name: name}, &coordinationv1.Lease{})
+		switch {
+		case !c.preset.noLeaderElection:
+			key := client.ObjectKey{Namespace: c.leaseNamespace(name), Name: name}
+			return c.Client.Get(ctx, key, &coordinationv1.Lease{})
+		case name == controllerManagerName:
+			key := client.ObjectKey{Namespace: metav1.NamespaceDefault, Name: "default"}
+			return c.Client.Get(ctx, key, &corev1.ServiceAccount{})
+		default:
+			return nil
+		}
 	})
 }
 
@@ -176,9 +202,12 @@ func (c *Cluster) stopLeader(ctx context.Context, p *process.Process, name strin
 		return errors.New("this cluster was started without " + name)
 	}
 	p.Kill()
+	if c.preset.noLeaderElection {
+		return nil
+	}
 	renewed := time.Now().Add(-10 * time.Minute).UTC().Format(metav1.RFC3339Micro)
 	patch := fmt.Appendf(nil, `{"spec":{"acquireTime":%q,"renewTime":%[1]q}}`, renewed)
-	leases := c.Clientset.CoordinationV1().Leases(metav1.NamespaceSystem)
+	leases := c.Clientset.CoordinationV1().Leases(c.leaseNamespace(name))
 	if _, err := leases.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
 		return fmt.Errorf("age the Lease of %s: %w", name, err)
 	}

@@ -2,7 +2,9 @@ package cluster
 
 import (
 	"context"
+	"net/http/httptest"
 	"sync"
+	"time"
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
@@ -22,6 +24,12 @@ type kubelet struct {
 	egress  *egress.Proxy
 	cancel  context.CancelFunc
 	running sync.WaitGroup
+	// programs are the real ones, by the names of their images.
+	programs map[string]string
+	dnsDelay time.Duration
+	// pace and eventSink are nil unless the cluster has a Pace.
+	pace      *Pace
+	eventSink *httptest.Server
 
 	// mu guards the fields below, and those of every pod that change.
 	mu                    sync.Mutex
@@ -29,10 +37,17 @@ type kubelet struct {
 	scripts               map[string]Script
 	reroutes              map[int]int
 	egressCut, storageCut bool
+	images                map[string]*imageStore
+	failedPulls           int
+	firstLookup           time.Time
 }
 
-func startKubelet(c *Cluster) (k *kubelet, err error) {
-	k = &kubelet{cluster: c, pods: map[types.UID]*pod{}, scripts: map[string]Script{}, reroutes: map[int]int{}}
+func startKubelet(c *Cluster, programs map[string]string, options Options) (k *kubelet, err error) {
+	k = &kubelet{
+		cluster: c, programs: programs, pace: options.Pace, dnsDelay: options.DNSDelay,
+		pods: map[types.UID]*pod{}, scripts: map[string]Script{}, reroutes: map[int]int{},
+		images: map[string]*imageStore{},
+	}
 	// The informer logs through the context, and would report the API server's end as an error.
 	ctx, cancel := context.WithCancel(logr.NewContext(context.Background(), logr.Discard()))
 	k.cancel = cancel
@@ -42,6 +57,9 @@ func startKubelet(c *Cluster) (k *kubelet, err error) {
 	if k.egress, err = egress.Start(k.route); err != nil {
 		k.logs.Close()
 		return nil, err
+	}
+	if k.pace != nil {
+		k.eventSink = startEventSink()
 	}
 	bound := fields.OneTermNotEqualSelector("spec.nodeName", "")
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
@@ -80,6 +98,7 @@ func (k *kubelet) observe(ctx context.Context, object any, gone bool) {
 		})
 	}
 	if gone || seen.DeletionTimestamp != nil {
+		p.terminating = true
 		p.stop()
 	}
 	if gone {
@@ -110,4 +129,7 @@ func (k *kubelet) close() {
 	k.running.Wait()
 	k.egress.Close()
 	k.logs.Close()
+	if k.eventSink != nil {
+		k.eventSink.Close()
+	}
 }

@@ -13,7 +13,15 @@ import (
 
 // logFile names the log of the container's present run.
 func (p *pod) logFile() string {
-	return filepath.Join(p.kubelet.cluster.dir, fmt.Sprintf("%s_%s_%d.log", p.object.Namespace, p.object.Name, p.restarts))
+	return filepath.Join(p.workingFolder(), fmt.Sprintf("%s_%s_%d.log", p.object.Namespace, p.object.Name, p.restarts))
+}
+
+// workingFolder contains the pod's logs, and its program runs there. With a Pace, each pod has its own.
+func (p *pod) workingFolder() string {
+	if p.kubelet.pace == nil {
+		return p.kubelet.cluster.dir
+	}
+	return filepath.Join(p.kubelet.cluster.dir, string(p.object.UID))
 }
 
 // logHandler serves the part of the kubelet's API that the API server asks for pod logs.

@@ -2,7 +2,11 @@ package cluster
 
 import (
 	"cmp"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"strings"
+	"time"
 
 	"github.com/fluxstrap/fluxstrap/lab/egress"
 )
@@ -35,6 +39,12 @@ func (k *kubelet) setCut(link *bool, cut bool) {
 func (k *kubelet) route(host string, port int) (int, bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	if k.firstLookup.IsZero() {
+		k.firstLookup = time.Now()
+	}
+	if time.Since(k.firstLookup) < k.dnsDelay {
+		return 0, false
+	}
 	name := strings.Split(host, ".")
 	if len(name) < 3 || name[2] != "svc" {
 		port, local := egress.Local(host, cmp.Or(k.reroutes[port], port))
@@ -42,8 +52,14 @@ func (k *kubelet) route(host string, port int) (int, bool) {
 	}
 	var newest *pod
 	for _, p := range k.podsOf(name[0]) {
-		if p.object.Namespace == name[1] && p.storagePort != 0 &&
-			(newest == nil || newest.object.CreationTimestamp.Before(&p.object.CreationTimestamp)) {
+		if p.object.Namespace != name[1] || !p.isEndpoint() {
+			continue
+		}
+		if k.eventSink != nil && p.imageName() == "notification-controller" {
+			return k.eventSink.Listener.Addr().(*net.TCPAddr).Port, true
+		}
+		isNewer := newest == nil || newest.object.CreationTimestamp.Before(&p.object.CreationTimestamp)
+		if p.storagePort != 0 && isNewer {
 			newest = p
 		}
 	}
@@ -51,4 +67,21 @@ func (k *kubelet) route(host string, port int) (int, bool) {
 		return 0, false
 	}
 	return newest.storagePort, true
+}
+
+// isEndpoint reports whether the pod's Service leads to it. The caller has locked the kubelet's mu.
+func (p *pod) isEndpoint() bool {
+	pace := p.kubelet.pace
+	if pace == nil {
+		return true
+	}
+	return !p.terminating && !p.readySince.IsZero() && time.Since(p.readySince) >= pace.ServiceDelay
+}
+
+// startEventSink stands in for notification-controller: it accepts every event, and delivers none.
+// The controllers post each event in line, with retries, so they are slow for as long as its pod is not Ready.
+func startEventSink() *httptest.Server {
+	return httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusAccepted)
+	}))
 }

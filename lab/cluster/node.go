@@ -43,6 +43,8 @@ type Filler struct {
 	PriorityClass string
 }
 
+const fillerImage = "filler"
+
 // SmallBusyNode returns a node with 1 CPU, of which system pods have requested 750m.
 func SmallBusyNode() Node {
 	system := func(name, cpu, memory string) Filler {
@@ -138,7 +140,9 @@ func (c *Cluster) AddFiller(ctx context.Context, node string, filler Filler) err
 		Spec: corev1.PodSpec{
 			NodeName:          node,
 			PriorityClassName: filler.PriorityClass,
-			Containers:        []corev1.Container{{Name: "main", Image: "filler", Resources: corev1.ResourceRequirements{Requests: requests}}},
+			Containers: []corev1.Container{
+				{Name: "main", Image: fillerImage, Resources: corev1.ResourceRequirements{Requests: requests}},
+			},
 		},
 	}); err != nil {
 		return fmt.Errorf("add pod %s: %w", filler.Name, err)

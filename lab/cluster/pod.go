@@ -35,6 +35,9 @@ type pod struct {
 	process          *process.Process
 	storagePort      int
 	log, previousLog string
+	// readySince is zero while the pod is not Ready.
+	readySince  time.Time
+	terminating bool
 }
 
 func newPod(k *kubelet, object *corev1.Pod) *pod {
@@ -57,6 +60,8 @@ func (p *pod) run(ctx context.Context) {
 		switch {
 		case scripted:
 			p.play(turn, script)
+		case p.kubelet.pace != nil:
+			p.runPaced(turn)
 		case p.program() != "":
 			p.supervise(turn)
 		default:
@@ -97,6 +102,12 @@ func (p *pod) crashed(ctx context.Context, reason string, exitCode int, backOff 
 
 // report writes the pod's status.
 func (p *pod) report(ctx context.Context, state corev1.ContainerState, ready bool) {
+	p.kubelet.mu.Lock()
+	p.readySince = time.Time{}
+	if ready {
+		p.readySince = time.Now()
+	}
+	p.kubelet.mu.Unlock()
 	persist(ctx, func(ctx context.Context) error {
 		patch, err := json.Marshal(struct {
 			Metadata metav1.ObjectMeta `json:"metadata"`
@@ -141,14 +152,30 @@ func (p *pod) status(state corev1.ContainerState, ready bool) corev1.PodStatus {
 
 // warn records a warning event on the pod.
 func (p *pod) warn(ctx context.Context, reason, message string) {
+	p.kubelet.cluster.recordEvent(ctx, p.object, p.eventSource(), corev1.EventTypeWarning, reason, message)
+}
+
+// inform records a normal event on the pod.
+func (p *pod) inform(ctx context.Context, reason, message string) {
+	p.kubelet.cluster.recordEvent(ctx, p.object, p.eventSource(), corev1.EventTypeNormal, reason, message)
+}
+
+func (p *pod) eventSource() corev1.EventSource {
+	return corev1.EventSource{Component: "kubelet", Host: p.object.Spec.NodeName}
+}
+
+func (c *Cluster) recordEvent(
+	ctx context.Context, about *corev1.Pod, source corev1.EventSource, eventType, reason, message string,
+) {
 	event := &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{GenerateName: p.object.Name + "-", Namespace: p.object.Namespace},
-		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: p.object.Namespace, Name: p.object.Name, UID: p.object.UID},
-		Type:           corev1.EventTypeWarning, Reason: reason, Message: message,
-		Source:         corev1.EventSource{Component: "kubelet", Host: p.object.Spec.NodeName},
+		ObjectMeta: metav1.ObjectMeta{GenerateName: about.Name + "-", Namespace: about.Namespace},
+		InvolvedObject: corev1.ObjectReference{
+			APIVersion: "v1", Kind: "Pod", Namespace: about.Namespace, Name: about.Name, UID: about.UID,
+		},
+		Type: eventType, Reason: reason, Message: message, Source: source,
 		FirstTimestamp: metav1.Now(), LastTimestamp: metav1.Now(), Count: 1,
 	}
-	_ = p.kubelet.cluster.Client.Create(ctx, event) // A kubelet's events are best effort too.
+	_ = c.Client.Create(ctx, event) // Events are best effort on a real cluster too.
 }
 
 // persist repeats a write about a pod until it succeeds, the pod is gone or replaced, or ctx ends.

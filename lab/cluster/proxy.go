@@ -46,6 +46,10 @@ func (c *Cluster) startProxy() error {
 			_ = json.NewEncoder(w).Encode(fake) // It fails only if the client has gone.
 			return
 		}
+		if c.preset.isManagedCreate(r) {
+			c.preset.denyManagedCreate(w)
+			return
+		}
 		forward.ServeHTTP(w, r)
 	}
 	if c.proxy, err = loopback.Serve(c.cert, traffic.Handler(&c.Recorder, isWrite, http.HandlerFunc(serve))); err != nil {
@@ -63,6 +67,21 @@ func (c *Cluster) userToken(user string) string { return c.token + "." + user }
 // UserKubeconfig returns the path of a kubeconfig for a user who has no rights until a role is bound to that name.
 func (c *Cluster) UserKubeconfig(user string) (string, error) {
 	return c.writeKubeconfig("user-"+url.PathEscape(user), c.proxyURL(), c.userToken(user))
+}
+
+// RelayedKubeconfig returns the path of an administrator's kubeconfig whose connections pass through a new relay.
+// Cutting the relay takes the API server away from that client alone. The caller closes the relay.
+func (c *Cluster) RelayedKubeconfig() (string, *traffic.Relay, error) {
+	relay, err := traffic.StartRelay(c.proxy.Port)
+	if err != nil {
+		return "", nil, err
+	}
+	path, err := c.writeKubeconfig("relay-"+strconv.Itoa(relay.Port), "https://"+loopback.Addr(relay.Port), c.token)
+	if err != nil {
+		relay.Close()
+		return "", nil, err
+	}
+	return path, relay, nil
 }
 
 // FakeVersion makes the proxy answer /version with a version such as "v1.30.2-eks-1".

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"syscall"
@@ -67,7 +68,8 @@ func (p *pod) play(ctx context.Context, script Script) {
 	default:
 		p.restarts += 3 // Enough to be a loop, and not one passing restart.
 		log := p.logFile()
-		if err := os.WriteFile(log, []byte(script.log), 0o600); err != nil {
+		err := errors.Join(os.MkdirAll(p.workingFolder(), 0o750), os.WriteFile(log, []byte(script.log), 0o600))
+		if err != nil {
 			p.report(ctx, waiting("CreateContainerError", err.Error()), false)
 			return
 		}

@@ -22,6 +22,7 @@ const (
 	LabModule  Module = ".."
 	FluxModule Module = "flux"
 	etcdModule Module = "etcd"
+	helmModule Module = "helm"
 )
 
 // dir finds the module through this file's path: go:embed cannot reach into another module.

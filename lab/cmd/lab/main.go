@@ -19,14 +19,24 @@ import (
 func main() {
 	small := flag.Bool("small", false, "use a node with 1 CPU, of which system pods have requested 750m")
 	envFile := flag.String("env-file", "", "write the export lines to this `file` (default: one in the lab's temporary folder)")
+	pace := flag.Bool("pace", false, "start and stop pods as slowly as a real node, and run the real helm-controller")
+	platform := flag.String("platform", "", fmt.Sprintf("imitate a `platform`, one of %s", cluster.Platforms()))
 	flag.Parse()
-	if err := run(*small, *envFile); err != nil {
+
+	options := cluster.Options{Platform: cluster.Platform(*platform)}
+	if *small {
+		options.Nodes = []cluster.Node{cluster.SmallBusyNode()}
+	}
+	if *pace {
+		options.Pace = cluster.RealPace()
+	}
+	if err := run(options, *envFile); err != nil {
 		fmt.Fprintln(os.Stderr, "lab:", err)
 		os.Exit(1)
 	}
 }
 
-func run(small bool, envFile string) error {
+func run(options cluster.Options, envFile string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	l, err := lab.Start(ctx, os.Stderr)
@@ -35,10 +45,6 @@ func run(small bool, envFile string) error {
 	}
 	defer l.Close()
 
-	var options cluster.Options
-	if small {
-		options.Nodes = []cluster.Node{cluster.SmallBusyNode()}
-	}
 	c, err := l.NewCluster(ctx, options)
 	if err != nil {
 		return err
