@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen"
 
@@ -34,7 +35,11 @@ func (a *App) progress() finding.Progress { return a.Out.Progress }
 func (a *App) observe(ctx context.Context, request observe.Request) (*observe.Observer, error) {
 	if patience := a.Config.WaitForCluster; patience > 0 {
 		a.progress().Startf("waiting for the cluster")
-		if err := observe.AwaitCluster(ctx, a.Access, patience); err != nil && ctx.Err() == nil {
+		tolerated := slices.Clone(a.Config.TolerationKeys)
+		for _, toleration := range cmp.Or(a.Config.Nodes, &config.Nodes{}).Tolerations {
+			tolerated = append(tolerated, toleration.Key)
+		}
+		if err := observe.AwaitCluster(ctx, a.Access, patience, tolerated...); err != nil && ctx.Err() == nil {
 			a.progress().Notef("the cluster is not ready after %s: %v", patience, err) // the checks say what that means
 		}
 	}

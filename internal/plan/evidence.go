@@ -51,8 +51,8 @@ type DryRun struct {
 	Dropped []string
 }
 
-// manyObjects is the number of files or objects from which work on them is slow enough to need a progress line.
-const manyObjects = 500
+// ManyObjects is the number of files or objects from which work on them is slow enough to need a progress line.
+const ManyObjects = 500
 
 // askServer tries the plan with access reviews and dry runs.
 func (p *planner) askServer(ctx context.Context) {
@@ -79,7 +79,7 @@ func (p *planner) askServer(ctx context.Context) {
 	pods := p.newPods()
 	tried := slices.Concat(pods, p.unappliedObjects())
 	_ = kube.ForEach(tried, func(i int, d DryRun) error {
-		if i%manyObjects == 0 && len(tried) > manyObjects {
+		if i%ManyObjects == 0 && len(tried) > ManyObjects {
 			p.read.Startf("checking %d objects with dry runs (%d done)", len(tried), i)
 		}
 		applied := kube.AsFluxApplies(d.Unstructured)

@@ -164,6 +164,9 @@ func (p *probe) wouldNotArrive(ctx context.Context) (string, error) {
 	if err != nil {
 		return "the probe cannot be listed: " + err.Error(), nil
 	}
+	if len(p.head.Under(p.layout.Path)) >= plan.ManyObjects {
+		p.Progress.Startf("building %s with the probe", render.Dotted(p.layout.Path))
+	}
 	built, err := scan.Run(ctx, p.head.With(edits),
 		scan.Options{Root: p.root, Source: p.source, SameRepo: p.Target.Is, Lookup: p.Lookup, RootOnly: true})
 	if err != nil {
