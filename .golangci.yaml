@@ -33,10 +33,11 @@ linters:
             - "**/internal/cluster/**"
             - "**/internal/forge/**"
             - "**/internal/gitrepo/**"
+            - "**/internal/hostretry/**"
             - "**/internal/release/**"
           list-mode: lax
           deny: *internal
-          allow: [*config, *finding, *flux, *kube, *secret]
+          allow: [*config, *finding, *flux, *kube, *secret, github.com/fluxstrap/fluxstrap/internal/hostretry]
         decisions:
           files:
             - "!$test"

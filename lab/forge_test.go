@@ -9,9 +9,11 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
+	"github.com/fluxstrap/fluxstrap/internal/hostretry"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
 	"github.com/fluxstrap/fluxstrap/lab"
 	"github.com/fluxstrap/fluxstrap/lab/githost"
@@ -30,7 +32,7 @@ func dialGitea(c *http.Client, r config.Repo, token secret.Value) forge.Forge {
 
 func productHTTP(t *testing.T, host *githost.Host) *http.Client {
 	t.Helper()
-	return must(forge.NewHTTP(must(os.ReadFile(host.CAFile))(t)))(t)
+	return must(forge.NewHTTP(must(os.ReadFile(host.CAFile))(t), &hostretry.Policy{Timeout: time.Minute}))(t)
 }
 
 func named(host *githost.Host, owner, name string) config.Repo {

@@ -8,6 +8,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+	"github.com/fluxstrap/fluxstrap/internal/hostretry"
 )
 
 // Set is the connections to one cluster and one repository.
@@ -17,6 +18,8 @@ type Set struct {
 	// Git is nil if no repository may be asked. Forge is nil then too, and for a Git host with no API.
 	Git   *gitrepo.Remote
 	Forge forge.Forge
+	// HostRetry repeats the requests to the Git host that fail for a time.
+	HostRetry *hostretry.Policy
 
 	Progress finding.Progress
 	// Timeout limits each wait.

@@ -10,6 +10,8 @@ import (
 
 	"code.gitea.io/sdk/gitea"
 	"github.com/google/go-github/v60/github"
+
+	"github.com/fluxstrap/fluxstrap/internal/hostretry"
 )
 
 // The answers that callers act on. Each comes wrapped in an *Error.
@@ -64,6 +66,9 @@ func refusal(response *http.Response, words ...string) *Error {
 		e.Message += " (rate limited until " + e.Until.UTC().Format("15:04:05 MST") + ")"
 	case status == http.StatusForbidden:
 		e.kind = ErrForbidden
+	case status >= http.StatusInternalServerError:
+		e.kind = hostretry.ErrHostFailed
+		e.Message = e.kind.Error() + ": " + e.Message
 	}
 	return e
 }

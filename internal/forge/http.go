@@ -9,27 +9,28 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/hashicorp/go-retryablehttp"
+
+	"github.com/fluxstrap/fluxstrap/internal/hostretry"
 )
 
 const (
-	// longestPause is the longest Retry-After that is waited out; a longer one is reported.
-	longestPause = 90 * time.Second
 	// untoldPause is what GitHub asks for after a secondary rate limit that names no time.
 	untoldPause = time.Minute
-	// longestSilence is how long a server may send nothing. An answer as a whole has no limit, since a fetch can be long.
-	longestSilence = time.Minute
+	// readAhead is how much of an answer must arrive before a request counts as answered. Only a fetch is longer.
+	readAhead = 1 << 20
 )
 
-// NewHTTP returns a client with no credentials that trusts ca beside the
-// system's roots, obeys the proxy variables, and rides out passing faults.
-func NewHTTP(ca []byte) (*http.Client, error) {
+// NewHTTP returns a client with no credentials. It trusts ca and the system's roots, obeys the environment variables
+// for proxies, and repeats a request after a temporary failure.
+func NewHTTP(ca []byte, retry *hostretry.Policy) (*http.Client, error) {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.ResponseHeaderTimeout = longestSilence
+	transport.ResponseHeaderTimeout = retry.Silence()
 	if ca != nil {
 		roots, err := x509.SystemCertPool()
 		if err != nil {
@@ -40,39 +41,72 @@ func NewHTTP(ca []byte) (*http.Client, error) {
 		}
 		transport.TLSClientConfig = &tls.Config{RootCAs: roots}
 	}
-	return retrying(impatient(transport, longestSilence)), nil
+	return retrying(impatient(transport, retry.Silence()), retry), nil
 }
 
-func retrying(transport http.RoundTripper) *http.Client {
-	return &http.Client{Transport: &retryablehttp.RoundTripper{Client: &retryablehttp.Client{
-		// Redirects go back to the outer client, so that onlyTo sees each new host.
-		HTTPClient:   &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
-		RetryMax:     4,
-		RetryWaitMin: 100 * time.Millisecond,
-		RetryWaitMax: 5 * time.Second,
-		CheckRetry:   shouldRetry,
-		Backoff:      pause,
-		ErrorHandler: retryablehttp.PassthroughErrorHandler,
-	}}}
+// retrying repeats writes too. Each write of this package recognises its own earlier try, and a push specifies
+// the head that it expects.
+func retrying(transport http.RoundTripper, retry *hostretry.Policy) *http.Client {
+	return &http.Client{Transport: roundTripper(func(request *http.Request) (*http.Response, error) {
+		var body []byte
+		if request.Body != nil {
+			var err error
+			body, err = io.ReadAll(request.Body)
+			if err = errors.Join(err, request.Body.Close()); err != nil {
+				return nil, err
+			}
+		}
+		var response *http.Response
+		err := retry.Do(request.Context(), request.URL.Host, func() (err error) {
+			if response != nil {
+				_ = response.Body.Close()
+			}
+			attempt := request.Clone(request.Context())
+			if len(body) > 0 {
+				attempt.Body = io.NopCloser(bytes.NewReader(body))
+			}
+			response, err = send(transport, attempt)
+			return err
+		})
+		if response == nil {
+			return nil, err
+		}
+		if request.Context().Err() != nil {
+			_ = response.Body.Close()
+			return nil, context.Cause(request.Context())
+		}
+		return response, nil // if it is a failure, the caller reports it in the host's words
+	})}
 }
 
-// GitHub reports a rate limit as 403 as well as 429, which retryablehttp does not expect.
-func shouldRetry(ctx context.Context, response *http.Response, err error) (bool, error) {
-	if wait, ok := retryAfter(response); ok {
-		response.Header.Set("Retry-After", strconv.Itoa(int(wait.Seconds()))) // for pause, by when the body is gone
-		return wait <= longestPause, nil
+// send tries a request once. It returns an answer that is a temporary failure together with an error.
+func send(transport http.RoundTripper, request *http.Request) (*http.Response, error) {
+	ctx := request.Context()
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		// retryablehttp knows which errors last, such as a bad certificate. It looks for them in a url.Error.
+		if temporary, _ := retryablehttp.DefaultRetryPolicy(ctx, nil, &url.Error{Err: err}); temporary {
+			return nil, &hostretry.Temporary{Err: err}
+		}
+		return nil, err
 	}
-	retry, _ := retryablehttp.DefaultRetryPolicy(ctx, response, err)
-	return retry, ctx.Err()
-}
-
-func pause(least, most time.Duration, attempt int, response *http.Response) time.Duration {
-	if wait, ok := retryAfter(response); ok {
-		return wait
+	start, err := peek(response, readAhead)
+	if err != nil {
+		_ = response.Body.Close()
+		return nil, &hostretry.Temporary{Err: err, Answered: true}
 	}
-	return retryablehttp.DefaultBackoff(least, most, attempt, response)
+	wait, told := retryAfter(response)
+	limited := response.StatusCode == http.StatusForbidden || response.StatusCode == http.StatusTooManyRequests
+	if limited && !told && bytes.Contains(start, []byte("secondary rate limit")) {
+		wait, told = untoldPause, true
+	}
+	if temporary, _ := retryablehttp.DefaultRetryPolicy(ctx, response, nil); temporary || told {
+		return response, &hostretry.Temporary{Err: errors.New(response.Status), Answered: true, RetryAfter: wait}
+	}
+	return response, nil
 }
 
+// retryAfter reads the pause that the headers ask for. GitHub reports a rate limit as 403 as well as 429.
 func retryAfter(response *http.Response) (time.Duration, bool) {
 	// The last answer within a limit also says that none remain, and is no less final for that.
 	passing := []int{http.StatusForbidden, http.StatusTooManyRequests, http.StatusServiceUnavailable}
@@ -93,17 +127,17 @@ func retryAfter(response *http.Response) (time.Duration, bool) {
 	if reset, err := strconv.ParseInt(header.Get("X-RateLimit-Reset"), 10, 64); err == nil && header.Get("X-RateLimit-Remaining") == "0" {
 		return time.Unix(reset, 0).Sub(now) + time.Second, true
 	}
-	return untoldPause, bytes.Contains(peek(response), []byte("secondary rate limit"))
+	return 0, false
 }
 
 // peek returns the start of the body, and leaves it to be read again.
-func peek(response *http.Response) []byte {
-	start, _ := io.ReadAll(io.LimitReader(response.Body, 1024))
+func peek(response *http.Response, limit int64) ([]byte, error) {
+	start, err := io.ReadAll(io.LimitReader(response.Body, limit))
 	response.Body = struct {
 		io.Reader
 		io.Closer
 	}{io.MultiReader(bytes.NewReader(start), response.Body), response.Body}
-	return start
+	return start, err
 }
 
 // impatient gives up on a body of which nothing arrives for as long as limit.

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/hostretry"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
 )
 
@@ -56,15 +57,15 @@ func TestRateLimits(t *testing.T) {
 					}
 					a.ServeHTTP(w, r)
 					return w.Result(), nil
-				})), config.Repo{Host: "git.example", Owner: "acme", Name: "fleet"}, Fixed("token"))
+				}), &hostretry.Policy{Timeout: 2 * tt.pause}), config.Repo{Host: "git.example", Owner: "acme", Name: "fleet"}, Fixed("token"))
 
 				_, err := g.Repository(t.Context())
-				until, tries := time.Now().Add(tt.pause+tt.until), map[bool]int{true: 5, false: 1}[tt.pause > 0]
+				until, tries := time.Now().Add(tt.pause+tt.until), map[bool]int{true: 3, false: 1}[tt.pause > 0]
 				got, _ := errors.AsType[*Error](err)
 				if !errors.Is(err, ErrRateLimited) || Denied(err) || !got.Until.Equal(until) || !strings.Contains(got.Message, "until "+until.UTC().Format(time.TimeOnly)) {
 					t.Errorf("got %#v, want a limit until %s", err, until)
 				}
-				if waited := time.Since(start); calls != tries || waited != 4*tt.pause {
+				if waited := time.Since(start); calls != tries || waited != 2*tt.pause {
 					t.Errorf("made %d calls in %s", calls, waited)
 				}
 				lifted = true
@@ -98,7 +99,7 @@ func TestAStalledBodyEnds(t *testing.T) {
 		server.EnableHTTP2 = http2
 		server.StartTLS()
 		t.Cleanup(server.Close)
-		client := retrying(impatient(server.Client().Transport, 50*time.Millisecond))
+		client := retrying(impatient(server.Client().Transport, 50*time.Millisecond), &hostretry.Policy{})
 		_, err := NewGitHub(client, config.Repo{Host: server.Listener.Addr().String(), Owner: "acme", Name: "fleet"}, Fixed("")).Repository(t.Context())
 		if !strings.Contains(fmt.Sprint(err), "stopped in the middle of its answer") {
 			t.Errorf("HTTP/2 %t: got %v", http2, err)

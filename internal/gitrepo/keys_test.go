@@ -83,7 +83,7 @@ func TestTrySSHTellsAWrongHostKeyFromARejectedKey(t *testing.T) {
 		"the host key is not the known": {"/fleet", newSigner(t), ErrHostKey},
 	} {
 		knownHosts := knownhosts.Line([]string{address}, c.known.PublicKey())
-		err := TrySSH(t.Context(), "ssh://git@"+address+c.repository, newSigner(t), []byte(knownHosts))
+		err := TrySSH(t.Context(), once(), "ssh://git@"+address+c.repository, newSigner(t), []byte(knownHosts))
 		if !errors.Is(err, c.want) {
 			t.Errorf("%s: got %v, want %v", name, err, c.want)
 		}
@@ -93,11 +93,11 @@ func TestTrySSHTellsAWrongHostKeyFromARejectedKey(t *testing.T) {
 func TestScanHostKeyReturnsOnlyAKeyOfTheWantedAlgorithm(t *testing.T) {
 	hostKey := newSigner(t)
 	address := serveSSH(t, hostKey)
-	got, err := ScanHostKey(t.Context(), address, []string{ssh.KeyAlgoED25519})
+	got, err := ScanHostKey(t.Context(), once(), address, []string{ssh.KeyAlgoED25519})
 	if err != nil || !bytes.Equal(got.Marshal(), hostKey.PublicKey().Marshal()) {
 		t.Errorf("got %v, %v", got, err)
 	}
-	got, err = ScanHostKey(t.Context(), address, []string{ssh.KeyAlgoECDSA256})
+	got, err = ScanHostKey(t.Context(), once(), address, []string{ssh.KeyAlgoECDSA256})
 	if !errors.Is(err, ErrHostKey) {
 		t.Errorf("with another algorithm: got %v, %v", got, err)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/format/packfile"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
+	"github.com/go-git/go-git/v5/plumbing/transport"
 )
 
 // maxRaces is how often a push may lose to another before we give up.
@@ -95,21 +96,26 @@ func gone(head *Snapshot, err error) bool {
 
 // send moves a branch from one commit to another. The server refuses if it is no longer at the first.
 func (r *Remote) send(ctx context.Context, branch string, from, to plumbing.Hash, objects []plumbing.Hash) error {
-	session, refs, err := advertise(ctx, r, r.client.NewReceivePackSession)
-	if err != nil {
-		return pushError(err)
-	}
-	defer func() { _ = session.Close() }()
-	name := plumbing.NewBranchReferenceName(branch)
-	if refs.References[name.String()] != from {
+	command := &packp.Command{Name: plumbing.NewBranchReferenceName(branch), Old: from, New: to}
+	return pushError(r.receivePack(ctx, func(ctx context.Context, c connection[transport.ReceivePackSession]) error {
+		switch c.refs.References[command.Name.String()] {
+		case to: // an earlier try arrived, and its answer was lost
+			return nil
+		case from:
+			return r.update(ctx, c, command, objects)
+		}
 		return fmt.Errorf("branch %s has moved", branch)
-	}
+	}))
+}
 
+func (r *Remote) update(
+	ctx context.Context, c connection[transport.ReceivePackSession], command *packp.Command, objects []plumbing.Hash,
+) error {
 	var remote strings.Builder
-	request := packp.NewReferenceUpdateRequestFromCapabilities(refs.Capabilities)
-	request.Commands = []*packp.Command{{Name: name, Old: from, New: to}}
+	request := packp.NewReferenceUpdateRequestFromCapabilities(c.refs.Capabilities)
+	request.Commands = []*packp.Command{command}
 	request.Progress = &remote
-	if refs.Capabilities.Supports(capability.Sideband64k) {
+	if c.refs.Capabilities.Supports(capability.Sideband64k) {
 		if err := request.Capabilities.Set(capability.Sideband64k); err != nil {
 			return err
 		}
@@ -122,18 +128,25 @@ func (r *Remote) send(ctx context.Context, branch string, from, to plumbing.Hash
 		request.Packfile = io.NopCloser(&pack)
 	}
 
-	status, err := session.ReceivePack(ctx, request)
+	status, err := c.session.ReceivePack(ctx, request)
 	if status != nil && status.Error() != nil {
 		lines := strings.FieldsFunc(remote.String(), func(r rune) bool { return r == '\n' || r == '\r' })
 		return &Rejection{Reason: status.Error().Error(), Remote: lines}
 	}
-	return pushError(err)
+	if err == nil && status == nil && request.Capabilities.Supports(capability.ReportStatus) {
+		err = errors.New("the server did not say whether it accepted the push")
+	}
+	if err != nil {
+		return transferError(err)
+	}
+	return nil
 }
 
 func pushError(err error) error {
+	_, rejected := errors.AsType[*Rejection](err)
 	switch {
-	case err == nil:
-		return nil
+	case err == nil, rejected:
+		return err
 	case Denied(err):
 		return &Rejection{Reason: err.Error()}
 	}

@@ -22,6 +22,7 @@ import (
 	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
 
 	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/hostretry"
 )
 
 // ErrNoBranch is returned for a branch that a repository with other branches does not have.
@@ -29,16 +30,18 @@ var ErrNoBranch = errors.New("no such branch")
 
 // Remote is a repository on a server. Its methods are not for concurrent use, but for CanPush and CanRead.
 type Remote struct {
-	url      string
-	client   transport.Transport
-	auth     transport.AuthMethod
+	url    string
+	client transport.Transport
+	// ssh is nil over HTTPS.
+	ssh      *sshAuth
 	store    storer.Storer
+	retry    *hostretry.Policy
 	progress finding.Progress
 }
 
 // Open returns the repository at url. The HTTP client carries the credential.
-func Open(client *http.Client, url string, progress finding.Progress) *Remote {
-	return &Remote{url: url, client: githttp.NewClient(client), store: newStore(), progress: progress}
+func Open(client *http.Client, url string, retry *hostretry.Policy, progress finding.Progress) *Remote {
+	return &Remote{url: url, client: githttp.NewClient(client), store: newStore(), retry: retry, progress: progress}
 }
 
 // Denied reports whether the server turned the credential away.
@@ -52,37 +55,41 @@ func (r *Remote) Empty(branch string) *Snapshot { return &Snapshot{Branch: branc
 
 // CanRead asks the server whether it would let the credential fetch.
 func (r *Remote) CanRead(ctx context.Context) error {
-	session, _, err := advertise(ctx, r, r.client.NewUploadPackSession)
-	if err == nil {
-		_ = session.Close()
-	}
-	return err
+	return r.uploadPack(ctx, func(context.Context, connection[transport.UploadPackSession]) error { return nil })
 }
 
 // CanPush asks the server whether it would let the credential push. The API's
 // permissions are no test of that: they are the user's, not the token's.
 func (r *Remote) CanPush(ctx context.Context) error {
-	session, _, err := advertise(ctx, r, r.client.NewReceivePackSession)
-	if err == nil {
-		_ = session.Close()
-	}
-	return err
+	return r.receivePack(ctx, func(context.Context, connection[transport.ReceivePackSession]) error { return nil })
 }
 
 // Fetch returns the head of a branch, without its history. An empty name means the default branch.
 // In an empty repository every branch is empty.
-func (r *Remote) Fetch(ctx context.Context, branch string) (*Snapshot, error) {
-	session, refs, err := advertise(ctx, r, r.client.NewUploadPackSession)
+func (r *Remote) Fetch(ctx context.Context, branch string) (snapshot *Snapshot, err error) {
+	err = r.uploadPack(ctx, func(ctx context.Context, c connection[transport.UploadPackSession]) (err error) {
+		snapshot, err = r.fetch(ctx, c, branch)
+		return err
+	})
 	if err != nil {
 		return nil, fmt.Errorf("fetching %s: %w", r.url, err)
 	}
-	defer func() { _ = session.Close() }()
-	if len(refs.References) == 0 {
+	return snapshot, nil
+}
+
+func (r *Remote) fetch(ctx context.Context, c connection[transport.UploadPackSession], branch string) (*Snapshot, error) {
+	if len(c.refs.References) == 0 {
 		return r.Empty(branch), nil
 	}
-	all, err := refs.AllReferences()
+	all, err := c.refs.AllReferences()
 	if err != nil {
-		return nil, fmt.Errorf("fetching %s: %w", r.url, err)
+		return nil, err
+	}
+	var branches []string
+	for name := range all {
+		if name.IsBranch() {
+			branches = append(branches, name.Short())
+		}
 	}
 	if head := all[plumbing.HEAD]; branch == "" && head != nil {
 		branch = head.Target().Short()
@@ -92,55 +99,30 @@ func (r *Remote) Fetch(ctx context.Context, branch string) (*Snapshot, error) {
 		return nil, fmt.Errorf("%w: %s", ErrNoBranch, branch)
 	}
 	if r.store.HasEncodedObject(head.Hash()) != nil {
-		if err := r.download(ctx, session, refs, head.Hash()); err != nil {
-			return nil, fmt.Errorf("fetching %s: %w", r.url, err)
+		if err := r.download(ctx, c, head.Hash()); err != nil {
+			return nil, err
 		}
 	}
 	snapshot, err := load(r.store, branch, head.Hash())
 	if err != nil {
 		return nil, err
 	}
-	for name := range all {
-		if name.IsBranch() {
-			snapshot.Branches = append(snapshot.Branches, name.Short())
-		}
-	}
+	snapshot.Branches = branches
 	return snapshot, nil
 }
 
-func advertise[S transport.Session](
-	ctx context.Context, r *Remote, open func(*transport.Endpoint, transport.AuthMethod) (S, error),
-) (session S, refs *packp.AdvRefs, err error) {
-	endpoint, err := transport.NewEndpoint(r.url)
-	if err != nil {
-		return session, nil, err
-	}
-	if session, err = open(endpoint, r.auth); err != nil {
-		return session, nil, handshakeError(err)
-	}
-	switch refs, err = session.AdvertisedReferencesContext(ctx); {
-	case err == nil:
-		return session, refs, nil
-	case errors.Is(err, transport.ErrEmptyRemoteRepository):
-		return session, packp.NewAdvRefs(), nil
-	case r.auth != nil && ctx.Err() == nil: // the SSH host let the key in, and then says in words of its own what it may not do
-		err = fmt.Errorf("%w: %w", ErrKeyRejected, err)
-	}
-	_ = session.Close()
-	return session, nil, err
-}
-
-func (r *Remote) download(ctx context.Context, session transport.UploadPackSession, refs *packp.AdvRefs, commit plumbing.Hash) error {
-	request := packp.NewUploadPackRequestFromCapabilities(refs.Capabilities)
+func (r *Remote) download(ctx context.Context, c connection[transport.UploadPackSession], commit plumbing.Hash) error {
+	request := packp.NewUploadPackRequestFromCapabilities(c.refs.Capabilities)
 	request.Wants = []plumbing.Hash{commit}
 	request.Depth = packp.DepthCommits(1)
-	// go-git hides multi_ack, without which Azure DevOps serves nobody. With no commits to negotiate, it changes nothing.
-	if err := errors.Join(request.Capabilities.Set(capability.Shallow), request.Capabilities.Set(capability.MultiACKDetailed)); err != nil {
-		return err
-	}
-	response, err := session.UploadPack(ctx, request)
+	// go-git hides multi_ack, without which Azure DevOps serves nobody. With nothing to negotiate, it changes nothing.
+	err := errors.Join(request.Capabilities.Set(capability.Shallow), request.Capabilities.Set(capability.MultiACKDetailed))
 	if err != nil {
 		return err
+	}
+	response, err := c.session.UploadPack(ctx, request)
+	if err != nil {
+		return transferError(err)
 	}
 	defer func() { _ = response.Close() }()
 
@@ -148,20 +130,32 @@ func (r *Remote) download(ctx context.Context, session transport.UploadPackSessi
 	if request.Capabilities.Supports(capability.Sideband64k) {
 		pack = sideband.NewDemuxer(sideband.Sideband64k, response)
 	}
-	return packfile.UpdateObjectStorage(r.store, io.TeeReader(pack, &meter{progress: r.progress}))
+	download := &meter{pack: pack, progress: r.progress, alive: c.alive}
+	err = packfile.UpdateObjectStorage(r.store, download)
+	if err != nil && download.ended {
+		return transferError(err)
+	}
+	return err
 }
 
 // meter reports a download each time that it doubles, from 1 MiB on.
 type meter struct {
+	pack            io.Reader
 	progress        finding.Progress
+	alive           func()
 	bytes, reported int
+	// ended tells a pack that was cut short from one that is damaged.
+	ended bool
 }
 
-func (m *meter) Write(p []byte) (int, error) {
-	m.bytes += len(p)
+func (m *meter) Read(p []byte) (int, error) {
+	n, err := m.pack.Read(p)
+	m.alive()
+	m.bytes += n
+	m.ended = m.ended || err != nil
 	if mib := m.bytes >> 20; mib > 0 && mib >= 2*m.reported {
 		m.reported = mib
 		m.progress.Startf("fetching the repository: %d MiB so far", mib)
 	}
-	return len(p), nil
+	return n, err
 }

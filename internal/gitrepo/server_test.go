@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/hostretry"
 )
 
 // server is real Git, serving one repository.
@@ -101,7 +102,12 @@ func (s *server) commit(paths ...string) {
 	s.git("commit", "-m", "theirs")
 }
 
-func (s *server) remote() *Remote { return Open(s.Client(), s.URL+"/.git", func(finding.Event) {}) }
+func (s *server) remote() *Remote {
+	return Open(s.Client(), s.URL+"/.git", once(), func(finding.Event) {})
+}
+
+// once is the policy that repeats nothing.
+func once() *hostretry.Policy { return &hostretry.Policy{} }
 
 func (s *server) fetch() (*Remote, *Snapshot) {
 	s.t.Helper()

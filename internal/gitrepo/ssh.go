@@ -9,17 +9,20 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	fluxknownhosts "github.com/fluxcd/pkg/ssh/knownhosts"
+	"github.com/go-git/go-git/v5/plumbing/transport"
 	gitssh "github.com/go-git/go-git/v5/plumbing/transport/ssh"
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/net/proxy"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/hostretry"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
 )
 
@@ -54,8 +57,13 @@ func LoadKey(file string) (ssh.Signer, secret.Value, error) {
 }
 
 // OpenSSH returns the repository at an ssh:// URL.
-func OpenSSH(sshURL string, keys []ssh.Signer, knownHosts []byte, progress finding.Progress) *Remote {
-	return &Remote{url: sshURL, client: gitssh.DefaultClient, auth: sshAuth{sshURL, keys, knownHosts}, store: newStore(), progress: progress}
+func OpenSSH(
+	sshURL string, keys []ssh.Signer, knownHosts []byte, retry *hostretry.Policy, progress finding.Progress,
+) *Remote {
+	return &Remote{
+		url: sshURL, client: gitssh.DefaultClient, ssh: &sshAuth{sshURL, keys, knownHosts},
+		store: newStore(), retry: retry, progress: progress,
+	}
 }
 
 // sshAuth signs in as source-controller does.
@@ -95,43 +103,82 @@ func (a sshAuth) ClientConfig() (*ssh.ClientConfig, error) {
 }
 
 // TrySSH starts a fetch as source-controller would, and hangs up once the host lists the branches.
-// Unlike go-git, it gives up on a host that takes the connection and then says nothing.
-func TrySSH(ctx context.Context, sshURL string, key ssh.Signer, knownHosts []byte) error {
-	signIn, err := sshAuth{sshURL, []ssh.Signer{key}, knownHosts}.ClientConfig()
-	if err != nil {
-		return err
-	}
-	u, _ := url.Parse(sshURL) // it has just parsed
-	return connect(ctx, SSHAddress(sshURL), signIn, func(client *ssh.Client) error {
-		session, err := client.NewSession()
-		if err != nil {
-			return err
-		}
-		var complaint strings.Builder
-		session.Stdin, session.Stdout, session.Stderr = strings.NewReader("0000"), io.Discard, &complaint
-		var exit *ssh.ExitError
-		err = session.Run("git-upload-pack '" + strings.ReplaceAll(u.Path, "'", `'\''`) + "'")
-		if errors.As(err, &exit) {
-			return fmt.Errorf("%w: %s", ErrKeyRejected, strings.TrimSpace(complaint.String()))
+func TrySSH(ctx context.Context, retry *hostretry.Policy, sshURL string, key ssh.Signer, knownHosts []byte) error {
+	auth := sshAuth{sshURL, []ssh.Signer{key}, knownHosts}
+	var rejection error
+	err := retry.Do(ctx, SSHAddress(sshURL), func() error {
+		err := auth.try(ctx, transport.UploadPackServiceName)
+		if errors.Is(err, ErrKeyRejected) { // this is an answer too, so the host counts as reached
+			rejection = err
+			return nil
 		}
 		return err
 	})
+	return cmp.Or(err, rejection)
+}
+
+// serverFault matches what Gitea and GitLab print when their SSH server cannot reach the rest of the host.
+var serverFault = regexp.MustCompile(`(?i)internal (server|api)`)
+
+// try starts a Git service, and ends it at once.
+func (a sshAuth) try(ctx context.Context, service string) error {
+	signIn, err := a.ClientConfig()
+	if err != nil {
+		return err
+	}
+	u, _ := url.Parse(a.url) // it has just parsed
+	return connect(ctx, SSHAddress(a.url), signIn, func(client *ssh.Client) error {
+		session, err := client.NewSession()
+		if err != nil {
+			return &hostretry.Temporary{Err: err, Answered: true}
+		}
+		var listing, stderr strings.Builder
+		session.Stdin, session.Stdout, session.Stderr = strings.NewReader("0000"), &listing, &stderr
+		err = session.Run(service + " '" + strings.ReplaceAll(u.Path, "'", `'\''`) + "'")
+		_, exited := errors.AsType[*ssh.ExitError](err)
+		complaint := strings.TrimSpace(stderr.String())
+		switch {
+		case err == nil, strings.Contains(listing.String(), "\x00"): // a NUL follows the first reference
+			return nil
+		case !exited:
+			return &hostretry.Temporary{Err: err, Answered: true}
+		case serverFault.MatchString(complaint):
+			return &hostretry.Temporary{Err: errors.New(complaint), Answered: true}
+		}
+		return fmt.Errorf("%w: %s", ErrKeyRejected, complaint)
+	})
+}
+
+// explain asks the host again why it listed no references. go-git's error is the same for a refusal and for
+// a lost connection, because it drops the exit status.
+func (a sshAuth) explain(ctx context.Context, service string, err error) error {
+	if errors.Is(err, transport.ErrRepositoryNotFound) {
+		return fmt.Errorf("%w: %w", ErrKeyRejected, err)
+	}
+	if reason := a.try(ctx, service); reason != nil {
+		return reason
+	}
+	return &hostretry.Temporary{Err: err, Answered: true}
 }
 
 // ScanHostKey returns whichever key the host shows, with no way to tell that it is the right one.
-func ScanHostKey(ctx context.Context, address string, algorithms []string) (ssh.PublicKey, error) {
-	var shown ssh.PublicKey
-	err := connect(ctx, address, &ssh.ClientConfig{
+func ScanHostKey(
+	ctx context.Context, retry *hostretry.Policy, address string, algorithms []string,
+) (shown ssh.PublicKey, err error) {
+	scan := &ssh.ClientConfig{
 		HostKeyAlgorithms: algorithms,
 		HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
 			shown = key
 			return ErrHostKey
 		},
-	}, nil)
-	if shown == nil {
-		return nil, err
 	}
-	return shown, nil
+	err = retry.Do(ctx, address, func() error {
+		if err := connect(ctx, address, scan, nil); shown == nil {
+			return err
+		}
+		return nil
+	})
+	return shown, err
 }
 
 func connect(ctx context.Context, address string, signIn *ssh.ClientConfig, use func(*ssh.Client) error) error {
@@ -139,7 +186,7 @@ func connect(ctx context.Context, address string, signIn *ssh.ClientConfig, use 
 	defer cancel()
 	conn, err := proxy.Dial(ctx, "tcp", address)
 	if err != nil {
-		return err
+		return handshakeError(err)
 	}
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
 
@@ -150,12 +197,17 @@ func connect(ctx context.Context, address string, signIn *ssh.ClientConfig, use 
 	return use(ssh.NewClient(session, channels, requests))
 }
 
+// handshakeError tells the host's refusals from a connection that failed.
 func handshakeError(err error) error {
-	if mismatch, ok := errors.AsType[*ssh.AlgorithmNegotiationError](err); ok && mismatch.What == "host key" {
+	mismatch, noCommonAlgorithm := errors.AsType[*ssh.AlgorithmNegotiationError](err)
+	_, network := errors.AsType[net.Error](err)
+	switch {
+	case noCommonAlgorithm && mismatch.What == "host key":
 		return fmt.Errorf("%w: %w", ErrHostKey, err)
-	}
-	if strings.Contains(err.Error(), "unable to authenticate") { // x/crypto has no error value for it
+	case strings.Contains(err.Error(), "unable to authenticate"): // x/crypto has no error value for it
 		return ErrKeyRejected
+	case network, errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return &hostretry.Temporary{Err: err}
 	}
 	return err
 }

@@ -50,7 +50,7 @@ func (o *Observer) try(ctx context.Context, name, gitURL string) state.Credentia
 	case strings.HasPrefix(gitURL, "ssh://"):
 		c.HostKeys = state.Of(o.hostKeys(ctx, gitrepo.SSHAddress(gitURL)))
 		if c.Key != nil {
-			c.Test = gitrepo.TrySSH(ctx, gitURL, c.Key, data[sourcesecret.KnownHostsSecretKey])
+			c.Test = gitrepo.TrySSH(ctx, o.Clients.HostRetry, gitURL, c.Key, data[sourcesecret.KnownHostsSecretKey])
 		}
 	case o.State.Target.Repo.OverSSH(): // nobody has named the HTTPS host as one to trust
 	case name != "" && name == o.State.Install.SecretName() && o.movesHost():

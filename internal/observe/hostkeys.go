@@ -36,7 +36,7 @@ func (o *Observer) hostKeys(ctx context.Context, address string) (state.HostKeys
 	if len(h.Keys) > 0 {
 		return h, nil
 	}
-	key, err := gitrepo.ScanHostKey(ctx, address, algorithms)
+	key, err := gitrepo.ScanHostKey(ctx, o.Clients.HostRetry, address, algorithms)
 	if err != nil {
 		return h, err
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+	"github.com/fluxstrap/fluxstrap/internal/hostretry"
 	"github.com/fluxstrap/fluxstrap/internal/release"
 	"github.com/fluxstrap/fluxstrap/internal/state"
 )
@@ -55,6 +56,7 @@ func Read(ctx context.Context, r Request) (*Observer, error) {
 		State: &state.State{}, Clients: clients.Set{Progress: r.Progress, Timeout: r.Config.Timeout},
 		cfg: r.Config,
 	}
+	o.Clients.HostRetry = &hostretry.Policy{Timeout: r.Config.Timeout, Progress: r.Progress}
 	if err := o.readLocal(); err != nil {
 		return nil, err
 	}
@@ -107,7 +109,7 @@ func (o *Observer) readLocal() (err error) {
 		s.CA, err = os.ReadFile(cfg.CAFile)
 	}
 	if err == nil {
-		o.HTTP, err = forge.NewHTTP(s.CA)
+		o.HTTP, err = forge.NewHTTP(s.CA, o.Clients.HostRetry)
 	}
 	if err != nil {
 		return config.Errorf("%s: %w", cfg.Origin("ca-file"), err)

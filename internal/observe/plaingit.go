@@ -53,7 +53,7 @@ func (o *Observer) dialSSH(ctx context.Context) error {
 			return false
 		}
 		s.Repo.AuthMethod = method
-		o.Clients.Git = gitrepo.OpenSSH(s.Target.Repo.URL, keys, hosts.KnownHosts(), o.Clients.Progress)
+		o.Clients.Git = gitrepo.OpenSSH(s.Target.Repo.URL, keys, hosts.KnownHosts(), o.Clients.HostRetry, o.Clients.Progress)
 		err = o.Clients.Git.CanRead(ctx)
 		return !gitrepo.Denied(err)
 	}
@@ -65,7 +65,7 @@ func (o *Observer) dialSSH(ctx context.Context) error {
 		return err
 	}
 	s.Repo.AuthMethod = state.WithClusterKey
-	o.Clients.Git = gitrepo.OpenSSH(s.Target.Repo.URL, nil, hosts.KnownHosts(), o.Clients.Progress)
+	o.Clients.Git = gitrepo.OpenSSH(s.Target.Repo.URL, nil, hosts.KnownHosts(), o.Clients.HostRetry, o.Clients.Progress)
 	return gitrepo.ErrKeyRejected
 }
 

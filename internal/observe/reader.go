@@ -85,8 +85,8 @@ func (o *Observer) Hooks(ctx context.Context) ([]forge.Hook, error) {
 }
 
 // TryKey returns nil if the key opens the repository.
-func (*Observer) TryKey(ctx context.Context, gitURL string, key ssh.Signer, knownHosts []byte) error {
-	return gitrepo.TrySSH(ctx, gitURL, key, knownHosts)
+func (o *Observer) TryKey(ctx context.Context, gitURL string, key ssh.Signer, knownHosts []byte) error {
+	return gitrepo.TrySSH(ctx, o.Clients.HostRetry, gitURL, key, knownHosts)
 }
 
 // Getenv reads an environment variable.

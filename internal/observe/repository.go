@@ -145,5 +145,6 @@ func (o *Observer) api(repo config.Repo, as forge.Credentials) forge.Forge {
 
 func (o *Observer) git(user string, as forge.Credentials) *gitrepo.Remote {
 	repo := o.State.Target.Repo
-	return gitrepo.Open(forge.GitHTTP(o.HTTP, repo.Host, user, as), repo.HTTPS(), o.Clients.Progress)
+	client := forge.GitHTTP(o.HTTP, repo.Host, user, as)
+	return gitrepo.Open(client, repo.HTTPS(), o.Clients.HostRetry, o.Clients.Progress)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+	"github.com/fluxstrap/fluxstrap/internal/hostretry"
 	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
@@ -30,6 +31,9 @@ func repository(s subject) finding.List {
 	case errors.Is(err, gitrepo.ErrNoBranch):
 		return one(finding.RepoAccess.Failf("%s has no branch %s", repo, s.Target.Branch).
 			Fixf("create it, or leave the branch out to use the default%s", strings.TrimSuffix(", "+s.Repo.Info.Value.DefaultBranch, ", ")))
+	case errors.Is(err, hostretry.ErrHostFailed):
+		return one(finding.RepoAccess.Failf("%s could not be read, because %s failed", repo, repo.Host).
+			With(err.Error()).Fixf(hostretry.Advice))
 	case errors.Is(err, forge.ErrRateLimited):
 		return one(finding.RepoAccess.Failf("%s limits the rate of requests", repo.Host).With(err.Error()).Fixf("run again after that time; a token or an App has a higher limit than none"))
 	case errors.Is(err, gitrepo.ErrKeyRejected):

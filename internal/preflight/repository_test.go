@@ -13,6 +13,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/fixture"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+	"github.com/fluxstrap/fluxstrap/internal/hostretry"
 	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
@@ -50,7 +51,8 @@ func TestRepositoryChecks(t *testing.T) {
 			change: unreadable(forge.ErrNotFound),
 			want:   "fail repo.access --create-repo",
 		},
-		"not reached": {change: unreadable(errOffline), want: "fail repo.access HTTPS_PROXY"},
+		"a server error": {change: unreadable(hostretry.ErrHostFailed), want: "fail repo.access try again"},
+		"not reached":    {change: unreadable(errOffline), want: "fail repo.access HTTPS_PROXY"},
 		"a bad token": {
 			change: unreadable(forge.ErrBadToken),
 			want:   "fail token.valid GITHUB_TOKEN",

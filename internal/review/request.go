@@ -16,6 +16,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+	"github.com/fluxstrap/fluxstrap/internal/hostretry"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/step"
 )
@@ -143,7 +144,7 @@ func refusal(err error) error {
 	case forge.Denied(err):
 		return finding.Refuse(refused.Fixf("give the token the permission Pull requests: read and write"))
 	}
-	return fmt.Errorf("opening the pull request: %w", err)
+	return fmt.Errorf("opening the pull request: %w", hostretry.WithAdvice(err))
 }
 
 // AwaitMerge returns once the base branch has taken the request, by whichever method.

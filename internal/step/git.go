@@ -13,6 +13,7 @@ import (
 
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+	"github.com/fluxstrap/fluxstrap/internal/hostretry"
 )
 
 // Commit is a run's one commit.
@@ -78,7 +79,7 @@ func (c Commit) push(ctx context.Context, r *Run) error {
 				"add --gpg-key-ring or --ssh-signing-key-file, for one on messages --commit-message"))
 	}
 	if err != nil {
-		return err
+		return hostretry.WithAdvice(err)
 	}
 	r.Head, r.detail = head, fmt.Sprintf(" (%.7s)", head.Commit())
 	return nil
@@ -92,7 +93,7 @@ func ConfirmFiles(c Commit) Step {
 	return Step{Do: func(ctx context.Context, r *Run) error {
 		head, err := r.Git.Fetch(ctx, c.Base.Branch)
 		if err != nil {
-			return err
+			return hostretry.WithAdvice(err)
 		}
 		r.Head = head
 		if reverted := c.revertedIn(head); reverted != nil {

@@ -66,7 +66,7 @@ func AddKey(c creds.Plan, newRepository, supplied bool) Step {
 func TestKey(c creds.Plan, url string) Step {
 	return Step{Do: func(ctx context.Context, r *Run) error {
 		err := retryWhile(ctx, gitrepo.ErrKeyRejected, func() error {
-			return gitrepo.TrySSH(ctx, url, c.Pair, c.KnownHosts())
+			return gitrepo.TrySSH(ctx, r.HostRetry, url, c.Pair, c.KnownHosts())
 		})
 		switch {
 		case ctx.Err() != nil:
@@ -105,7 +105,7 @@ func AwaitKey(c creds.Plan, url string, cfg *config.Config) Step {
 			r.ShowKey(string(c.Pair.Public()), "Give this key "+access+" access to "+url+":")
 			reached := false
 			err := AwaitPerson(ctx, cfg, r.Progress, what, func(ctx context.Context) (bool, error) {
-				err := gitrepo.TrySSH(ctx, url, c.Pair, c.KnownHosts())
+				err := gitrepo.TrySSH(ctx, r.HostRetry, url, c.Pair, c.KnownHosts())
 				switch {
 				case errors.Is(err, gitrepo.ErrKeyRejected):
 					reached = true

@@ -22,17 +22,16 @@ func AwaitPerson(
 	if !cfg.Wait {
 		return waiting
 	}
-	var limit <-chan time.Time
 	if cfg.Patience > 0 {
-		limit = time.After(cfg.Patience)
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, cfg.Patience, waiting)
+		defer cancel()
 	}
 	progress.Startf("waiting for %s", what)
 	for pause := 500 * time.Millisecond; ; pause = min(pause*5/4, slowest) {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		case <-limit:
-			return waiting
 		case <-time.After(pause):
 		}
 		finished, err := done(ctx)

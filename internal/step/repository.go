@@ -8,6 +8,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
+	"github.com/fluxstrap/fluxstrap/internal/hostretry"
 )
 
 // The steps that change a repository's settings on the Git host.
@@ -21,18 +22,22 @@ func refusal(err error, f finding.Finding) error {
 	if err == nil {
 		return nil
 	}
-	if answer, ok := errors.AsType[*forge.Error](err); ok {
+	answer, answered := errors.AsType[*forge.Error](err)
+	switch {
+	case errors.Is(err, forge.ErrRateLimited):
+		return finding.Refuse(f.With(err.Error()).Fixf("run again after that time"))
+	case answered && !errors.Is(err, hostretry.ErrHostFailed): // after a server error, the write may have happened
 		return finding.Refuse(f.With(answer.Message))
 	}
-	return fmt.Errorf("%s: %w", f.Summary, err)
+	return wrap(err, "%s", f.Summary)
 }
 
-// wrap adds the action to an error, if there is one.
+// wrap adds the action to an error, if there is one. If the Git host failed, it adds what to do.
 func wrap(err error, format string, args ...any) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), err)
+	return fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), hostretry.WithAdvice(err))
 }
 
 // CreateRepository creates the repository.
@@ -81,7 +86,11 @@ func AddWebhook(hook forge.Hook) Step {
 		Changes: onHost("create", "a webhook to %s", hook.Config.URL),
 		Done:    "added the webhook",
 		Do: func(ctx context.Context, r *Run) error {
-			return wrap(r.Forge.AddHook(ctx, hook), "adding the webhook, which needs Webhooks: read and write")
+			err := r.Forge.AddHook(ctx, hook)
+			if forge.Denied(err) {
+				return wrap(err, "adding the webhook, which needs Webhooks: read and write")
+			}
+			return wrap(err, "adding the webhook")
 		},
 	}
 }

@@ -73,7 +73,7 @@ func TestGitHubAsItIs(t *testing.T) {
 	w.try("a lasting 5xx", func(w *world) {
 		w = w.withFiles(nil)
 		w.host.Intercept(answering("/api/v3/", http.StatusBadGateway, "<html>Unicorn</html>"))
-		w.minimal().refused("repo.access", "Bad Gateway")
+		w.minimal("--timeout", "2s").refused("repo.access", "Bad Gateway", "try again")
 	})
 	w.step("installed under its former name, with its key after a hundred others", func(w *world) {
 		old := w.repo.FullName()
