@@ -16,8 +16,7 @@ inputs:
   args:
     description: More arguments, one on each line, such as --dry-run or --profile=minimal. No shell reads them.
   token:
-    description: Token for the repository, as GITHUB_TOKEN.
-    default: ${{ github.token }}
+    description: Token for the repository. Without it, GITHUB_TOKEN or GH_TOKEN is used, and then the job's own token.
   app-id:
     description: ID of a GitHub App, as FLUXSTRAP_APP_ID.
   app-private-key:
@@ -60,6 +59,7 @@ runs:
         INPUT_CONFIG: ${{ inputs.config }}
         INPUT_ARGS: ${{ inputs.args }}
         INPUT_TOKEN: ${{ inputs.token }}
+        JOB_TOKEN: ${{ github.token }}
         INPUT_APP_ID: ${{ inputs.app-id }}
         INPUT_APP_PRIVATE_KEY: ${{ inputs.app-private-key }}
         INPUT_CLUSTER_TOKEN: ${{ inputs.cluster-token }}

@@ -25,7 +25,9 @@ for file in checksums.txt "$archive"; do
   curl --fail --silent --show-error --location --globoff --proto '=https' --retry 3 --output "$file" "${INPUT_RELEASES%/}/v$version/$file" ||
     fail "cannot download $file of release v$version"
 done
-grep --quiet --fixed-strings --line-regexp "$(shasum -a 256 "$archive")" checksums.txt || fail "$archive does not have the checksum that its release lists"
+# A container often has no shasum, which needs Perl, and macOS may have no sha256sum.
+checksum=$(sha256sum "$archive" 2> /dev/null || shasum -a 256 "$archive") || fail "the action needs sha256sum or shasum"
+grep -qFx "$checksum" checksums.txt || fail "$archive does not have the checksum that its release lists"
 mkdir bin
 tar -xzf "$archive" -C bin fluxstrap
 echo "$folder/bin" >> "$GITHUB_PATH"

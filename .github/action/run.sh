@@ -21,6 +21,7 @@ done <<< "${INPUT_ARGS//$'\r'/}"
 
 # An empty input does not hide the job's own variable.
 [[ -z $INPUT_TOKEN ]] || export GITHUB_TOKEN=$INPUT_TOKEN
+[[ -n ${GITHUB_TOKEN:-}${GH_TOKEN:-} ]] || export GITHUB_TOKEN=$JOB_TOKEN
 [[ -z $INPUT_APP_ID ]] || export FLUXSTRAP_APP_ID=$INPUT_APP_ID
 [[ -z $INPUT_APP_PRIVATE_KEY ]] || export FLUXSTRAP_APP_PRIVATE_KEY=$INPUT_APP_PRIVATE_KEY
 [[ -z $INPUT_CLUSTER_TOKEN ]] || export FLUXSTRAP_CLUSTER_TOKEN=$INPUT_CLUSTER_TOKEN
@@ -31,7 +32,7 @@ if [[ -n $INPUT_KUBECONFIG ]]; then
   printf '%s\n' "$INPUT_KUBECONFIG" > "$KUBECONFIG"
 fi
 # A config can name variables to store in the cluster. It may not name those above, and must not find them under these names.
-unset INPUT_TOKEN INPUT_APP_PRIVATE_KEY INPUT_CLUSTER_TOKEN INPUT_KUBECONFIG
+unset JOB_TOKEN INPUT_TOKEN INPUT_APP_PRIVATE_KEY INPUT_CLUSTER_TOKEN INPUT_KUBECONFIG
 
 # The runner cancels a job by signalling this shell alone, and fluxstrap needs the signal to tidy up.
 fluxstrap "${args[@]}" &

@@ -41,7 +41,6 @@ jobs:
         uses: ./
         with:
           args: --profile=full
-          token: "" # the job's is for GitHub
           fail-on-waiting: "true"
       - run: fluxstrap verify --all
       - run: fluxstrap doctor

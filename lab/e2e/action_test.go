@@ -60,8 +60,9 @@ func (w *world) action(given inputs, meanwhile func(*os.Process)) *jobRun {
 		w.expect(known, "the action to have the input %s", name)
 	}
 	values, jobToken := map[string]string{}, w.host.NewToken(githost.Grant{Kind: githost.Actions, Contents: githost.Read})
+	values["${{ github.token }}"] = jobToken
 	for name, input := range action.Inputs {
-		values["${{ inputs."+name+" }}"] = cmp.Or(given[name], strings.ReplaceAll(input.Default, "${{ github.token }}", jobToken))
+		values["${{ inputs."+name+" }}"] = cmp.Or(given[name], values[input.Default], input.Default)
 	}
 	runnerFile := func(name string) string { return w.write("runner/"+name, "") }
 	env := []string{
@@ -121,18 +122,26 @@ func (r *jobRun) onlyOurCommands() *jobRun {
 func TestTheAction(t *testing.T) {
 	// Were a shell to read this, it would leave a file.
 	const shell = "$(touch ran) `touch ran`; touch ran '\"; touch ran # *"
-	w := newWorld(t, cluster.SmallBusyNode())
+	w := newWorld(t, cluster.SmallBusyNode()).with("GITHUB_TOKEN=")
 	config := "-" + shell + ".yaml"
 	w.write(config, "repo: "+w.repo.FullName()+"\npath: "+path+"\n")
 
 	w.step("a plan needs only a token that reads, and the repository's text is no command", func(w *world) {
 		w.commit(files{path + "/kustomization.yaml": "commonAnnotations:\n  a: |\n    ::add-mask::x\n    ##[add-mask]x\nresources: [app.yaml]\n"})
-		r := w.with("KUBECONFIG=none", "GITHUB_TOKEN=none").action(inputs{
+		r := w.with("KUBECONFIG=none").action(inputs{
 			"config": config, "args": "  --dry-run\r\n\n--profile=minimal\n--author-name=" + shell,
 			"kubeconfig": string(must(os.ReadFile(w.cluster.Kubeconfig))(w)),
 		}, nil).ends(0, "done", "0").onlyOurCommands()
 		r.wroteNothing().says(": :add-mask::x", "## [add-mask]x")
 		r.want(containsAll(r.summary, []string{"## fluxstrap install: done", "Plan: install", "gotk-sync.yaml"}), "the plan in the summary:\n%s", r.summary)
+	})
+	w.step("a token in the step's env comes before the job's, and after the input", func(w *world) {
+		given := inputs{"config": config, "args": "--dry-run\n--profile=minimal"}
+		for _, name := range []string{"GITHUB_TOKEN", "GH_TOKEN"} {
+			w.with(name+"=ghp_wrong").action(given, nil).ends(3, "refused", "3").says("rejects the token from " + name)
+		}
+		given["token"] = w.host.Token
+		w.with("GITHUB_TOKEN=ghp_wrong").action(given, nil).ends(0, "done", "0")
 	})
 	w.step("a refusal fails the step, with an annotation beside a whole report", func(w *world) {
 		r := w.action(inputs{"config": config, "token": w.host.Token, "args": "--profile=full\n--output=junit"}, nil).ends(3, "refused", "3").onlyOurCommands()
