@@ -140,7 +140,9 @@ func testDeployKeys(t *testing.T, l *lab.Lab) {
 
 	host.DisableDeployKeys(true)
 	ask(t, host, host.Token, http.MethodPost, keys, second).expect(t, 422, "Deploy keys are disabled")
-	ask(t, host, host.Token, http.MethodGet, "/api/v3/orgs/"+host.Org, "").expect(t, 200, `"deploy_keys_enabled_for_repositories":false`)
+	owner := host.NewToken(githost.Grant{Scopes: []string{"admin:org"}})
+	ask(t, host, owner, http.MethodGet, "/api/v3/orgs/"+host.Org, "").
+		expect(t, 200, `"deploy_keys_enabled_for_repositories":false`)
 	ask(t, host, "", http.MethodGet, "/api/v3/meta", "").expect(t, 200, strings.Fields(host.KnownHosts())[2])
 }
 

@@ -131,10 +131,12 @@ type Credential struct {
 type Key struct {
 	ReadWriteKey   *bool    `flag:"read-write-key" yaml:"readWriteKey" help:"let the deploy key push"`
 	KeyAlgorithm   string   `flag:"ssh-key-algorithm" yaml:"sshKeyAlgorithm" choices:"ecdsa,ed25519,rsa" help:"algorithm of a new key (default ecdsa)"`
-	RSABits        int      `flag:"ssh-rsa-bits" yaml:"sshRSABits" help:"size of a new RSA key (default 2048)"`
+	RSABits        int      `flag:"ssh-rsa-bits" yaml:"sshRSABits" help:"size of a new RSA key (default 2048, or 3072 on Gitea and Forgejo)"`
 	ECDSACurve     string   `flag:"ssh-ecdsa-curve" yaml:"sshECDSACurve" choices:"p256,p384,p521" help:"curve of a new ECDSA key (default p384)"`
 	HostKeyAlgos   []string `flag:"ssh-hostkey-algos" yaml:"sshHostKeyAlgos" help:"host key algorithms to accept from the SSH host"`
 	PrivateKeyFile string   `flag:"private-key-file" yaml:"-" help:"use this SSH key in place of a new one; fluxstrap never deletes it"`
+
+	PrivateKeyPassphrase secret.Value `flag:"private-key-passphrase" yaml:"-" help:"passphrase of that key"`
 }
 
 // Creation holds the repository's settings on GitHub.
@@ -149,7 +151,7 @@ type Creation struct {
 // Commit says how commits are written and signed.
 type Commit struct {
 	AuthorName           string       `flag:"author-name" yaml:"authorName" help:"author of commits (default Flux)"`
-	AuthorEmail          string       `flag:"author-email" yaml:"authorEmail" help:"author's address"`
+	AuthorEmail          string       `flag:"author-email" yaml:"authorEmail" help:"author's address (default: the OpenPGP key's, else none)"`
 	Message              string       `flag:"commit-message" yaml:"commitMessage" help:"subject of every commit, for hosts with a rule on it"`
 	Appendix             string       `flag:"commit-message-appendix" yaml:"commitMessageAppendix" help:"text to add to every commit message"`
 	GPGKeyRing           string       `flag:"gpg-key-ring" yaml:"-" help:"sign commits with a key from this OpenPGP key ring"`

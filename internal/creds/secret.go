@@ -91,10 +91,16 @@ func AuthOf(url, secretName, provider string) config.Auth {
 		return config.GitHubApp
 	case strings.HasPrefix(url, "ssh://"):
 		return config.DeployKey
-	case secretName == "":
+	case secretName == "", WorkloadIdentity(provider):
 		return config.NoAuth
 	}
 	return config.Token
+}
+
+// WorkloadIdentity reports whether a source with this provider signs in with the cloud identity of its controller.
+// There is then no credential for fluxstrap to store or to try.
+func WorkloadIdentity(provider string) bool {
+	return provider == sourcev1.GitProviderAzure || provider == sourcev1.GitProviderAWS
 }
 
 // Owned returns the keys that are this cluster's to delete: the Secret's own,

@@ -124,8 +124,21 @@ func (p *Plan) decideHostKeys(c state.Credential, entries map[string][]byte) {
 
 	// During a move to another SSH host, the cluster still fetches from the first.
 	p.NewHostKeys = true
-	if p.HostKeyChanged || err != nil {
+	if err != nil {
 		present = nil
+	} else if p.HostKeyChanged || mismatch {
+		present = withoutHost(present, hosts)
 	}
 	entries[sourcesecret.KnownHostsSecretKey] = bytes.TrimLeft(slices.Concat(bytes.TrimSpace(present), []byte("\n"), hosts.KnownHosts()), "\n")
+}
+
+// withoutHost removes the lines for one host from a known_hosts file.
+func withoutHost(file []byte, host state.HostKeys) (others []byte) {
+	for line := range bytes.Lines(file) {
+		known, _, err := fluxknownhosts.New(line)
+		if err != nil || knownhosts.IsHostUnknown(known(host.Address, &net.TCPAddr{}, host.Keys[0])) {
+			others = append(others, line...)
+		}
+	}
+	return others
 }

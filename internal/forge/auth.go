@@ -5,7 +5,9 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
+	"io"
 	"net/http"
+	"strings"
 
 	"github.com/fluxstrap/fluxstrap/internal/secret"
 )
@@ -22,9 +24,30 @@ func Fixed(token secret.Value) Credentials {
 func GitHTTP(base *http.Client, host, user string, credentials Credentials) *http.Client {
 	// On GitHub a personal token works under any user name, an installation token only under this one.
 	user = cmp.Or(user, "x-access-token")
-	return &http.Client{Transport: withToken(base, host, credentials, func(token string) string {
+	return &http.Client{Transport: signInAsRefusal(withToken(base, host, credentials, func(token string) string {
 		return "Basic " + base64.StdEncoding.EncodeToString([]byte(user+":"+token))
-	})}
+	}))}
+}
+
+// signInAsRefusal turns a sign-in page, or a redirect to one, into status 401.
+// Azure DevOps answers in that way when it does not accept the credential.
+func signInAsRefusal(next http.RoundTripper) http.RoundTripper {
+	const discovery = "/info/refs"
+	return roundTripper(func(request *http.Request) (*http.Response, error) {
+		response, err := next.RoundTrip(request)
+		if err != nil || !strings.HasSuffix(request.URL.Path, discovery) {
+			return response, err
+		}
+		target, err := response.Location()
+		redirected := response.StatusCode/100 == 3 && err == nil && !strings.HasSuffix(target.Path, discovery)
+		page := response.StatusCode/100 == 2 && strings.HasPrefix(response.Header.Get("Content-Type"), "text/html")
+		if redirected || page {
+			_ = response.Body.Close()
+			response.StatusCode, response.ContentLength = http.StatusUnauthorized, -1
+			response.Body = io.NopCloser(strings.NewReader("the server sent a web page, such as a sign-in page"))
+		}
+		return response, nil
+	})
 }
 
 // apiHTTP returns a client that presents a token to the API on one host.

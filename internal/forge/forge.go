@@ -62,8 +62,8 @@ type Repository struct {
 	Private       bool
 	Archived      bool
 	InOrg         bool
-	// SSHUser is set by a host on which it is the choice of the administrator.
-	SSHUser string
+	// SSHUser and SSHPort are set by a host on which they are the choice of the administrator.
+	SSHUser, SSHPort string
 	// Expires is when the token does; zero for never.
 	Expires time.Time
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
@@ -62,8 +63,18 @@ func (g *Gitea) Repository(ctx context.Context) (Repository, error) {
 	owner, name, _ := strings.Cut(r.FullName, "/")
 	return Repository{
 		ID: r.ID, Repo: config.Repo{Host: g.repo.Host, Owner: owner, Name: name},
-		DefaultBranch: r.DefaultBranch, Private: r.Private, Archived: r.Archived, SSHUser: sshUser.FindString(strings.TrimPrefix(r.SSHURL, "ssh://")),
+		DefaultBranch: r.DefaultBranch, Private: r.Private, Archived: r.Archived,
+		SSHUser: sshUser.FindString(strings.TrimPrefix(r.SSHURL, "ssh://")), SSHPort: sshPort(r.SSHURL),
 	}, nil
+}
+
+// sshPort returns the port in a clone address, if it has one. The host in that address is often left as localhost.
+func sshPort(address string) string {
+	u, err := url.Parse(address)
+	if err != nil || u.Port() == "22" {
+		return ""
+	}
+	return u.Port()
 }
 
 // Create makes the repository, empty.

@@ -2,13 +2,13 @@ package forge
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/google/go-github/v60/github"
 
@@ -19,13 +19,15 @@ import (
 type GitHub struct {
 	http *http.Client
 	repo config.Repo
+	// credentials are those that http presents.
+	credentials Credentials
 }
 
 var _ Forge = (*GitHub)(nil)
 
 // NewGitHub returns a client for the repository. With no token it sees what anyone sees.
 func NewGitHub(base *http.Client, repo config.Repo, credentials Credentials) *GitHub {
-	return &GitHub{http: apiHTTP(base, apiURL(repo.Host).Host, credentials), repo: repo}
+	return &GitHub{http: apiHTTP(base, apiURL(repo.Host).Host, credentials), repo: repo, credentials: credentials}
 }
 
 func apiURL(host string) *url.URL {
@@ -45,56 +47,71 @@ func (g *GitHub) api() *github.Client {
 
 // Repository reads the repository.
 func (g *GitHub) Repository(ctx context.Context) (Repository, error) {
-	r, response, err := g.api().Repositories.Get(ctx, g.repo.Owner, g.repo.Name)
+	r, response, err := call[struct {
+		ID                int64
+		Name              string
+		Owner             struct{ Login, Type string }
+		DefaultBranch     string `json:"default_branch"`
+		Private, Archived bool
+	}](ctx, g, http.MethodGet, "repos/"+g.repo.String(), nil)
 	if err != nil {
-		return Repository{}, classify(err)
+		return Repository{}, err
 	}
 	return Repository{
-		ID:            r.GetID(),
-		Repo:          config.Repo{Host: g.repo.Host, Owner: r.GetOwner().GetLogin(), Name: r.GetName()},
-		DefaultBranch: r.GetDefaultBranch(),
-		Private:       r.GetPrivate(),
-		Archived:      r.GetArchived(),
-		InOrg:         r.GetOwner().GetType() == "Organization",
-		Expires:       response.TokenExpiration.Time,
+		ID:            r.ID,
+		Repo:          config.Repo{Host: g.repo.Host, Owner: r.Owner.Login, Name: r.Name},
+		DefaultBranch: r.DefaultBranch,
+		Private:       r.Private,
+		Archived:      r.Archived,
+		InOrg:         r.Owner.Type == "Organization",
+		Expires:       tokenExpiry(response),
 	}, nil
+}
+
+// tokenExpiry ignores a date that is the present time, which GitHub has sent for fine-grained tokens
+// (go-github issue 3708).
+func tokenExpiry(response *github.Response) time.Time {
+	expires := response.TokenExpiration.Time
+	if now, err := http.ParseTime(response.Header.Get("Date")); err == nil && expires.Sub(now).Abs() < time.Minute {
+		return time.Time{}
+	}
+	return expires
 }
 
 // Create makes the repository, empty.
 func (g *GitHub) Create(ctx context.Context, personal, private bool) error {
-	// The user's route has no owner: it would put the repository under whoever holds the token.
-	org := g.repo.Owner
-	user, _, err := g.api().Users.Get(ctx, "")
-	switch err = classify(err); {
+	// The user's route has no owner: it would put the repository under whoever has the token.
+	path := "orgs/" + g.repo.Owner + "/repos"
+	user, _, err := get[struct{ Login string }](ctx, g, "user")
+	switch {
 	case err != nil && !Denied(err): // an installation token is denied, having no user
 		return err
-	case err == nil && strings.EqualFold(user.GetLogin(), g.repo.Owner):
-		org = ""
+	case err == nil && strings.EqualFold(user.Login, g.repo.Owner):
+		path = "user/repos"
 	case personal:
 		return notTheUser(g.repo.Owner)
 	}
-	_, _, err = g.api().Repositories.Create(ctx, org, &github.Repository{Name: &g.repo.Name, Private: &private})
-	return created(ctx, g, private, classify(err))
+	err = g.write(ctx, http.MethodPost, path, &github.Repository{Name: &g.repo.Name, Private: &private})
+	return created(ctx, g, private, err)
 }
 
 // SetPrivate changes who can see the repository.
 func (g *GitHub) SetPrivate(ctx context.Context, private bool) error {
-	_, _, err := g.api().Repositories.Edit(ctx, g.repo.Owner, g.repo.Name, &github.Repository{Private: &private})
-	return classify(err)
+	return g.write(ctx, http.MethodPatch, "repos/"+g.repo.String(), &github.Repository{Private: &private})
 }
 
-// Permission returns the highest permission that a team holds; empty for none.
+// Permission returns the highest permission that a team has; empty for none.
 func (g *GitHub) Permission(ctx context.Context, team string) (string, error) {
-	r, _, err := g.api().Teams.IsTeamRepoBySlug(ctx, g.repo.Owner, url.PathEscape(team), g.repo.Owner, g.repo.Name)
-	if err = classify(err); err != nil && !errors.Is(err, ErrNotFound) {
-		return "", err
-	}
+	// With any other media type, the answer has no body.
+	withBody := func(r *http.Request) { r.Header.Set("Accept", "application/vnd.github.v3.repository+json") }
+	path := fmt.Sprintf("orgs/%s/teams/%s/repos/%s", g.repo.Owner, url.PathEscape(team), g.repo)
+	r, _, err := call[struct{ Permissions map[string]bool }](ctx, g, http.MethodGet, path, nil, withBody)
 	for _, permission := range []string{"admin", "maintain", "push", "triage", "pull"} {
-		if r.GetPermissions()[permission] {
+		if r.Permissions[permission] {
 			return permission, nil
 		}
 	}
-	return "", nil
+	return "", unlessGone(err)
 }
 
 // Grant gives a team access.
@@ -106,27 +123,39 @@ func (g *GitHub) Grant(ctx context.Context, grant Grant) error {
 
 // HostKeys returns the SSH host keys that the host publishes. Enterprise servers may publish none.
 func (g *GitHub) HostKeys(ctx context.Context) ([]string, error) {
-	meta, _, err := g.api().Meta.Get(ctx)
-	if err != nil {
-		return nil, classify(err)
-	}
-	return meta.SSHKeys, nil
+	meta, _, err := get[struct {
+		Keys []string `json:"ssh_keys"`
+	}](ctx, g, "meta")
+	return meta.Keys, err
 }
 
 func (g *GitHub) path(format string, args ...any) string {
 	return "repos/" + g.repo.String() + "/" + fmt.Sprintf(format, args...)
 }
 
-// get decodes into our own types, where go-github v60's lack a field or fail on a newer answer.
-func get[T any](ctx context.Context, g *GitHub, path string) (value T, nextPage int, err error) {
+// call decodes the answer into a type of our own, which has only the fields that we use. The types of go-github v60
+// lack some fields, and fail on newer values of others, such as a list in a repository's custom_properties.
+func call[T any](
+	ctx context.Context, g *GitHub, method, path string, body any, options ...github.RequestOption,
+) (value T, response *github.Response, err error) {
 	api := g.api()
-	request, err := api.NewRequest(http.MethodGet, path, nil)
+	request, err := api.NewRequest(method, path, body, options...)
+	if err != nil {
+		return value, nil, err
+	}
+	response, err = api.Do(ctx, request, &value)
+	return value, response, classify(err)
+}
+
+func (g *GitHub) write(ctx context.Context, method, path string, body any) error {
+	_, _, err := call[struct{}](ctx, g, method, path, body)
+	return err
+}
+
+func get[T any](ctx context.Context, g *GitHub, path string) (value T, nextPage int, err error) {
+	value, response, err := call[T](ctx, g, http.MethodGet, path, nil)
 	if err != nil {
 		return value, 0, err
-	}
-	response, err := api.Do(ctx, request, &value)
-	if err != nil {
-		return value, 0, classify(err)
 	}
 	return value, response.NextPage, nil
 }

@@ -3,6 +3,7 @@ package forge
 import (
 	"context"
 	"errors"
+	"net/http"
 
 	"github.com/google/go-github/v60/github"
 
@@ -27,8 +28,9 @@ func (g *GitHub) Hooks(ctx context.Context) ([]Hook, error) {
 func (g *GitHub) AddHook(ctx context.Context, hook Hook) error {
 	// Left out, the content type would be form.
 	config := &github.HookConfig{URL: &hook.Config.URL, ContentType: new("json"), Secret: new(hook.Secret.Reveal())}
-	_, _, err := g.api().Repositories.CreateHook(ctx, g.repo.Owner, g.repo.Name, &github.Hook{Events: []string{"push"}, Active: new(true), Config: config})
-	if err = classify(err); errors.Is(err, errExists) { // an earlier try landed, and its answer was lost
+	body := &github.Hook{Name: new("web"), Events: []string{"push"}, Active: new(true), Config: config}
+	err := g.write(ctx, http.MethodPost, g.path("hooks"), body)
+	if errors.Is(err, errExists) { // an earlier try landed, and its answer was lost
 		return nil
 	}
 	return err

@@ -71,7 +71,7 @@ func retrying(transport http.RoundTripper, retry *hostretry.Policy) *http.Client
 		if response == nil {
 			return nil, err
 		}
-		if request.Context().Err() != nil {
+		if err != nil && request.Context().Err() != nil {
 			_ = response.Body.Close()
 			return nil, context.Cause(request.Context())
 		}

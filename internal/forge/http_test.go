@@ -50,6 +50,7 @@ func TestRateLimits(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				start, calls, lifted := time.Now(), 0, false
+				retry := &hostretry.Policy{Timeout: 2 * tt.pause}
 				g := NewGitHub(retrying(roundTripper(func(r *http.Request) (*http.Response, error) {
 					w, a := httptest.NewRecorder(), tt.answer
 					if calls++; lifted {
@@ -57,7 +58,7 @@ func TestRateLimits(t *testing.T) {
 					}
 					a.ServeHTTP(w, r)
 					return w.Result(), nil
-				}), &hostretry.Policy{Timeout: 2 * tt.pause}), config.Repo{Host: "git.example", Owner: "acme", Name: "fleet"}, Fixed("token"))
+				}), retry), config.Repo{Host: "git.example", Owner: "acme", Name: "fleet"}, Fixed("token"))
 
 				_, err := g.Repository(t.Context())
 				until, tries := time.Now().Add(tt.pause+tt.until), map[bool]int{true: 3, false: 1}[tt.pause > 0]

@@ -3,6 +3,7 @@ package forge
 import (
 	"context"
 	"errors"
+	"net/http"
 	"slices"
 	"time"
 
@@ -17,6 +18,8 @@ type Key struct {
 	Public   string    `json:"key"`
 	ReadOnly bool      `json:"read_only"`
 	LastUsed time.Time `json:"last_used"`
+	// Enabled is false if the organisation has turned deploy keys off. Only GitHub sets it.
+	Enabled *bool `json:"enabled"`
 }
 
 // Fingerprint identifies the key, whatever comment or spacing its text has.
@@ -28,12 +31,16 @@ func (k Key) Fingerprint() string {
 	return ssh.FingerprintSHA256(public)
 }
 
+// Disabled reports whether the key is known to open nothing.
+func (k Key) Disabled() bool { return k.Enabled != nil && !*k.Enabled }
+
 // Keys lists the deploy keys. A caller who is not an admin gets ErrNotFound.
 func (g *GitHub) Keys(ctx context.Context) ([]Key, error) {
 	return list[Key](ctx, g, g.path("keys"), nil)
 }
 
 // KeysDisabled reports whether the organisation is known to have deploy keys turned off.
+// GitHub shows that only to an owner whose token has the scope admin:org.
 func (g *GitHub) KeysDisabled(ctx context.Context) bool {
 	org, _, err := get[struct {
 		Enabled *bool `json:"deploy_keys_enabled_for_repositories"`
@@ -44,12 +51,12 @@ func (g *GitHub) KeysDisabled(ctx context.Context) bool {
 // AddKey registers a key, and returns it with its ID.
 func (g *GitHub) AddKey(ctx context.Context, key Key) (Key, error) {
 	// Left out, read_only would mean a key that can write.
-	made, _, err := g.api().Repositories.CreateKey(ctx, g.repo.Owner, g.repo.Name,
+	made, _, err := call[struct{ ID int64 }](ctx, g, http.MethodPost, g.path("keys"),
 		&github.Key{Title: &key.Title, Key: &key.Public, ReadOnly: &key.ReadOnly})
-	if err = classify(err); errors.Is(err, ErrKeyInUse) {
+	if errors.Is(err, ErrKeyInUse) {
 		return inUse(ctx, g, key, err)
 	}
-	key.ID = made.GetID()
+	key.ID = made.ID
 	return key, err
 }
 

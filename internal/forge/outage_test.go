@@ -61,7 +61,8 @@ func TestALastingServerErrorIsTheHostsFailure(t *testing.T) {
 		repo := config.Repo{Host: "git.example", Owner: "acme", Name: "fleet"}
 		for _, host := range []Forge{NewGitHub(client, repo, Fixed("")), NewGitea(client, repo, Fixed(""))} {
 			_, err := host.Repository(t.Context())
-			if !errors.Is(err, hostretry.ErrHostFailed) || fmt.Sprint(err) != "the Git host failed: Service Unavailable" {
+			if !errors.Is(err, hostretry.ErrHostFailed) ||
+				fmt.Sprint(err) != "the Git host failed: Service Unavailable" {
 				t.Errorf("%T: got %v", host, err)
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/http"
 	"net/url"
 
 	"github.com/google/go-github/v60/github"
@@ -26,11 +27,22 @@ func takeOver(ctx context.Context, f PullRequests, request PullRequest, refusal 
 	return f.Propose(ctx, request)
 }
 
-func fromGitHub(p *github.PullRequest) PullRequest {
+// gitHubPull is a pull request as GitHub describes it.
+type gitHubPull struct {
+	Number             int
+	URL                string `json:"html_url"`
+	Title, Body, State string
+	Merged             bool
+	Head, Base         struct {
+		Ref  string
+		Repo struct{ ID int64 }
+	}
+}
+
+func (p gitHubPull) request() PullRequest {
 	return PullRequest{
-		Number: p.GetNumber(), URL: p.GetHTMLURL(), Title: p.GetTitle(), Body: p.GetBody(),
-		Head: p.GetHead().GetRef(), Base: p.GetBase().GetRef(),
-		Open: p.GetState() == "open", Merged: p.GetMerged(),
+		Number: p.Number, URL: p.URL, Title: p.Title, Body: p.Body, Head: p.Head.Ref, Base: p.Base.Ref,
+		Open: p.State == "open", Merged: p.Merged,
 	}
 }
 
@@ -38,10 +50,10 @@ func fromGitHub(p *github.PullRequest) PullRequest {
 func (g *GitHub) FindPullRequest(ctx context.Context, head, base string) (*PullRequest, error) {
 	// Without the owner, GitHub ignores the filter. With it, a fork that has the same owner still passes.
 	query := url.Values{"state": {"open"}, "head": {g.repo.Owner + ":" + head}, "base": {base}}
-	all, err := list[*github.PullRequest](ctx, g, g.path("pulls"), query)
+	all, err := list[gitHubPull](ctx, g, g.path("pulls"), query)
 	for _, p := range all {
-		if found := fromGitHub(p); found.Head == head && found.Base == base && p.GetHead().GetRepo().GetID() == p.GetBase().GetRepo().GetID() {
-			return &found, nil
+		if p.Head.Ref == head && p.Base.Ref == base && p.Head.Repo == p.Base.Repo {
+			return new(p.request()), nil
 		}
 	}
 	return nil, err
@@ -49,20 +61,21 @@ func (g *GitHub) FindPullRequest(ctx context.Context, head, base string) (*PullR
 
 // PullRequest reads a request, whatever its state.
 func (g *GitHub) PullRequest(ctx context.Context, number int) (PullRequest, error) {
-	p, _, err := g.api().PullRequests.Get(ctx, g.repo.Owner, g.repo.Name, number)
-	return fromGitHub(p), classify(err)
+	p, _, err := get[gitHubPull](ctx, g, g.path("pulls/%d", number))
+	return p.request(), err
 }
 
 // Propose opens a request, or sets the title and body of the one that is there.
 func (g *GitHub) Propose(ctx context.Context, request PullRequest) (PullRequest, error) {
+	body := &github.NewPullRequest{Title: &request.Title, Body: &request.Body}
 	if request.Number != 0 {
-		p, _, err := g.api().PullRequests.Edit(ctx, g.repo.Owner, g.repo.Name, request.Number, &github.PullRequest{Title: &request.Title, Body: &request.Body})
-		return fromGitHub(p), classify(err)
+		p, _, err := call[gitHubPull](ctx, g, http.MethodPatch, g.path("pulls/%d", request.Number), body)
+		return p.request(), err
 	}
-	p, _, err := g.api().PullRequests.Create(ctx, g.repo.Owner, g.repo.Name,
-		&github.NewPullRequest{Title: &request.Title, Body: &request.Body, Head: &request.Head, Base: &request.Base})
-	if err = classify(err); errors.Is(err, errExists) {
+	body.Head, body.Base = &request.Head, &request.Base
+	p, _, err := call[gitHubPull](ctx, g, http.MethodPost, g.path("pulls"), body)
+	if errors.Is(err, errExists) {
 		return takeOver(ctx, g, request, err)
 	}
-	return fromGitHub(p), err
+	return p.request(), err
 }

@@ -27,8 +27,17 @@ type Token struct {
 // FromGH reports whether the token is the GitHub CLI's login, which is too broad to store.
 func (t Token) FromGH() bool { return t.From == fromGH }
 
-// ShortLived reports whether it is an installation token, such as a workflow job's, which lasts an hour at most.
-func (t Token) ShortLived() bool { return strings.HasPrefix(t.Value.Reveal(), "ghs_") }
+// OfInstallation reports whether it is an App's installation token, such as a workflow job's. It lasts an hour.
+func (t Token) OfInstallation() bool { return strings.HasPrefix(t.Value.Reveal(), "ghs_") }
+
+// ShortLived reports whether it is an installation token, or an App's user token, which lasts eight hours.
+// A deploy key that such a token makes stays when the token expires.
+func (t Token) ShortLived() bool {
+	return t.OfInstallation() || strings.HasPrefix(t.Value.Reveal(), "ghu_")
+}
+
+// OAuth reports whether it is an OAuth app's token, such as the one from `gh auth login`.
+func (t Token) OAuth() bool { return strings.HasPrefix(t.Value.Reveal(), "gho_") }
 
 // TokenHost returns the host that the caller has named for the token; empty for none.
 // A config file or a cluster cannot name it: both may come from someone else.

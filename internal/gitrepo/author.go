@@ -15,6 +15,9 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/config"
 )
 
+// notInName has the characters that would break a commit's header.
+const notInName = "<>\r\n"
+
 // Author writes and signs commits as the user asked.
 type Author struct {
 	config config.Commit
@@ -23,37 +26,48 @@ type Author struct {
 
 // NewAuthor loads the signing key, if one is named, so that a wrong passphrase is known before any write.
 func NewAuthor(c config.Commit) (Author, error) {
-	if strings.ContainsAny(c.AuthorName+c.AuthorEmail, "<>\r\n") {
+	if strings.ContainsAny(c.AuthorName+c.AuthorEmail, notInName) {
 		return Author{}, config.Errorf("an author's name and address cannot hold <, > or a line break")
 	}
-	signer, err := loadSigner(c)
+	signer, keyEmail, err := loadSigner(c)
 	if err != nil {
 		return Author{}, config.Errorf("loading the signing key %s: %w", cmp.Or(c.GPGKeyRing, c.SSHSigningKeyFile), err)
 	}
+	c.AuthorEmail = cmp.Or(c.AuthorEmail, keyEmail)
 	return Author{config: c, signer: signer}, nil
 }
 
-func loadSigner(c config.Commit) (signature.Signer, error) {
+// loadSigner also returns the email address in the key, if it has one.
+func loadSigner(c config.Commit) (signer signature.Signer, email string, err error) {
 	switch {
 	case c.GPGKeyRing != "":
 		ring, err := bootstrap.LoadEntityListFromPath(c.GPGKeyRing)
 		if err != nil {
-			return nil, err
+			return nil, "", err
 		}
 		entity, err := bootstrap.SelectOpenPGPSigningEntity(ring, c.GPGPassphrase.Reveal(), c.GPGKeyID)
 		if err != nil {
-			return nil, err
+			return nil, "", err
 		}
-		return signature.NewOpenPGPSigner(entity)
+		identity := entity.PrimaryIdentity()
+		if identity != nil && !strings.ContainsAny(identity.UserId.Email, notInName) {
+			email = identity.UserId.Email
+		}
+		signer, err = signature.NewOpenPGPSigner(entity)
+		return signer, email, err
 	case c.SSHSigningKeyFile != "":
 		pem, err := os.ReadFile(c.SSHSigningKeyFile)
 		if err != nil {
-			return nil, err
+			return nil, "", err
 		}
-		return signature.NewSSHSigner(pem, []byte(c.SSHSigningPassword))
+		signer, err = signature.NewSSHSigner(pem, []byte(c.SSHSigningPassword))
+		return signer, "", err
 	}
-	return nil, nil
+	return nil, "", nil
 }
+
+// Email returns the address in commits. It may be empty.
+func (a Author) Email() string { return a.config.AuthorEmail }
 
 // Signs reports whether commits carry a signature.
 func (a Author) Signs() bool { return a.signer != nil }

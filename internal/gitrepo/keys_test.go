@@ -103,7 +103,7 @@ func TestScanHostKeyReturnsOnlyAKeyOfTheWantedAlgorithm(t *testing.T) {
 	}
 }
 
-func TestLoadKeyAcceptsOnlyAKeyWithNoPassphrase(t *testing.T) {
+func TestLoadKeyNeedsThePassphraseOfAnEncryptedKey(t *testing.T) {
 	_, private, err := ed25519.GenerateKey(nil)
 	check(t, err)
 	file := filepath.Join(t.TempDir(), "identity")
@@ -111,7 +111,7 @@ func TestLoadKeyAcceptsOnlyAKeyWithNoPassphrase(t *testing.T) {
 	plain, err := ssh.MarshalPrivateKey(private, "")
 	check(t, err)
 	check(t, os.WriteFile(file, pem.EncodeToMemory(plain), 0o600))
-	_, text, err := LoadKey(file)
+	_, text, err := LoadKey(file, "")
 	if err != nil || text.Reveal() != string(pem.EncodeToMemory(plain)) {
 		t.Errorf("the key was not read as it is: %v", err)
 	}
@@ -119,8 +119,19 @@ func TestLoadKeyAcceptsOnlyAKeyWithNoPassphrase(t *testing.T) {
 	locked, err := ssh.MarshalPrivateKeyWithPassphrase(private, "", []byte("hunter2"))
 	check(t, err)
 	check(t, os.WriteFile(file, pem.EncodeToMemory(locked), 0o600))
-	_, _, err = LoadKey(file)
+	_, _, err = LoadKey(file, "")
 	if err == nil || !strings.Contains(err.Error(), "no passphrase") {
 		t.Errorf("with a passphrase: got %v", err)
+	}
+	if _, _, err = LoadKey(file, "wrong"); err == nil {
+		t.Error("a wrong passphrase was accepted")
+	}
+	signer, text, err := LoadKey(file, "hunter2")
+	check(t, err)
+	stored, err := ssh.ParsePrivateKey([]byte(text.Reveal()))
+	check(t, err)
+	if public := signer.PublicKey().Marshal(); !bytes.Equal(public, stored.PublicKey().Marshal()) ||
+		!bytes.HasSuffix(public, private.Public().(ed25519.PublicKey)) {
+		t.Error("another key was loaded")
 	}
 }

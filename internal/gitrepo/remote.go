@@ -6,11 +6,13 @@
 package gitrepo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/format/packfile"
@@ -27,6 +29,9 @@ import (
 
 // ErrNoBranch is returned for a branch that a repository with other branches does not have.
 var ErrNoBranch = errors.New("no such branch")
+
+// ErrSHA256 is returned for a repository in the object format that go-git, and so Flux, cannot read.
+var ErrSHA256 = errors.New("the repository uses the SHA-256 object format")
 
 // Remote is a repository on a server. Its methods are not for concurrent use, but for CanPush and CanRead.
 type Remote struct {
@@ -48,6 +53,18 @@ func Open(client *http.Client, url string, retry *hostretry.Policy, progress fin
 func Denied(err error) bool {
 	return errors.Is(err, transport.ErrAuthenticationRequired) || errors.Is(err, transport.ErrAuthorizationFailed) ||
 		errors.Is(err, transport.ErrRepositoryNotFound) || errors.Is(err, ErrKeyRejected)
+}
+
+// Reason returns the server's words in a refusal, as lines to show. It leaves out a web page.
+func Reason(err error) []string {
+	if strings.Contains(strings.ToLower(err.Error()), "<html") {
+		return nil
+	}
+	lines := strings.FieldsFunc(fmt.Sprintf("%.1000s", err), func(r rune) bool { return r == '\n' || r == '\r' })
+	for i, line := range lines {
+		lines[i] = strings.TrimRight(line, ": ")
+	}
+	return lines
 }
 
 // Empty returns a snapshot with no files and no history, for a branch that does not exist yet.
@@ -77,7 +94,9 @@ func (r *Remote) Fetch(ctx context.Context, branch string) (snapshot *Snapshot, 
 	return snapshot, nil
 }
 
-func (r *Remote) fetch(ctx context.Context, c connection[transport.UploadPackSession], branch string) (*Snapshot, error) {
+func (r *Remote) fetch(
+	ctx context.Context, c connection[transport.UploadPackSession], branch string,
+) (*Snapshot, error) {
 	if len(c.refs.References) == 0 {
 		return r.Empty(branch), nil
 	}
@@ -91,9 +110,7 @@ func (r *Remote) fetch(ctx context.Context, c connection[transport.UploadPackSes
 			branches = append(branches, name.Short())
 		}
 	}
-	if head := all[plumbing.HEAD]; branch == "" && head != nil {
-		branch = head.Target().Short()
-	}
+	branch = cmp.Or(branch, defaultBranch(all[plumbing.HEAD], branches))
 	head := all[plumbing.NewBranchReferenceName(branch)]
 	if head == nil {
 		return nil, fmt.Errorf("%w: %s", ErrNoBranch, branch)
@@ -111,12 +128,25 @@ func (r *Remote) fetch(ctx context.Context, c connection[transport.UploadPackSes
 	return snapshot, nil
 }
 
+// defaultBranch returns the branch that HEAD names. A server lists no HEAD if that branch does not exist,
+// as after `git init --bare` and a push of main.
+func defaultBranch(head *plumbing.Reference, branches []string) string {
+	switch {
+	case head != nil:
+		return head.Target().Short()
+	case len(branches) == 1:
+		return branches[0]
+	}
+	return "main"
+}
+
 func (r *Remote) download(ctx context.Context, c connection[transport.UploadPackSession], commit plumbing.Hash) error {
 	request := packp.NewUploadPackRequestFromCapabilities(c.refs.Capabilities)
 	request.Wants = []plumbing.Hash{commit}
 	request.Depth = packp.DepthCommits(1)
 	// go-git hides multi_ack, without which Azure DevOps serves nobody. With nothing to negotiate, it changes nothing.
-	err := errors.Join(request.Capabilities.Set(capability.Shallow), request.Capabilities.Set(capability.MultiACKDetailed))
+	err := errors.Join(request.Capabilities.Set(capability.Shallow),
+		request.Capabilities.Set(capability.MultiACKDetailed))
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
@@ -68,7 +69,9 @@ func withSession[S transport.Session](
 	})
 }
 
-func (c connection[S]) run(ctx context.Context, r *Remote, service string, open opener[S], use transfer[S]) (err error) {
+func (c connection[S]) run(
+	ctx context.Context, r *Remote, service string, open opener[S], use transfer[S],
+) (err error) {
 	c.session, err = open.until(ctx, r)
 	if err != nil {
 		return err
@@ -78,6 +81,8 @@ func (c connection[S]) run(ctx context.Context, r *Remote, service string, open 
 	switch {
 	case errors.Is(err, transport.ErrEmptyRemoteRepository):
 		c.refs = packp.NewAdvRefs()
+	case longHashes(err):
+		return ErrSHA256
 	case err != nil && r.ssh != nil:
 		return r.ssh.explain(ctx, service, err)
 	case err != nil:
@@ -122,13 +127,24 @@ func (open opener[S]) until(ctx context.Context, r *Remote) (none S, err error) 
 	}
 }
 
+// longHashes recognises what go-git v5.19 says when the first hash that a server lists has more than 40 digits.
+func longHashes(err error) bool {
+	unexpected, ok := errors.AsType[*packp.ErrUnexpectedData](err)
+	return ok && restOfHash.Match(unexpected.Data)
+}
+
+var restOfHash = regexp.MustCompile(`^[0-9a-f]{24} `)
+
 // httpError unwraps go-git's error for a failed request, and marks a failure of the host.
 func httpError(err error) error {
 	if unexpected, ok := errors.AsType[*plumbing.UnexpectedError](err); ok {
 		err = unexpected.Err
 	}
 	answer, ok := errors.AsType[*githttp.Err](err)
-	if ok && (answer.StatusCode() >= http.StatusInternalServerError || answer.StatusCode() == http.StatusTooManyRequests) {
+	if !ok {
+		return err
+	}
+	if status := answer.StatusCode(); status >= http.StatusInternalServerError || status == http.StatusTooManyRequests {
 		return fmt.Errorf("%w: %s", hostretry.ErrHostFailed, answer.Response.Status)
 	}
 	return err

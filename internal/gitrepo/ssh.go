@@ -3,6 +3,7 @@ package gitrepo
 import (
 	"cmp"
 	"context"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
@@ -43,17 +44,39 @@ func SSHAddress(sshURL string) string {
 	return net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "22"))
 }
 
-// LoadKey reads the private key that a user supplied.
-func LoadKey(file string) (ssh.Signer, secret.Value, error) {
+// LoadKey reads the private key that a user supplied. It returns the text for the cluster, which has no passphrase.
+func LoadKey(file string, passphrase secret.Value) (ssh.Signer, secret.Value, error) {
 	private, err := os.ReadFile(file)
 	if err != nil {
 		return nil, "", config.Errorf("--private-key-file: %w", err)
 	}
 	signer, err := ssh.ParsePrivateKey(private)
+	if _, encrypted := errors.AsType[*ssh.PassphraseMissingError](err); encrypted {
+		if passphrase == "" {
+			return nil, "", config.Errorf("--private-key-file: %s is encrypted, and no passphrase is given; "+
+				"set FLUXSTRAP_PRIVATE_KEY_PASSPHRASE", file)
+		}
+		private, err = decryptKey(private, passphrase)
+		if err == nil {
+			signer, err = ssh.ParsePrivateKey(private)
+		}
+	}
 	if err != nil {
-		return nil, "", config.Errorf("--private-key-file: %s must be a private key with no passphrase: %w", file, err)
+		return nil, "", config.Errorf("--private-key-file: %s could not be read as a private key: %w", file, err)
 	}
 	return signer, secret.Value(private), nil
+}
+
+func decryptKey(encrypted []byte, passphrase secret.Value) ([]byte, error) {
+	key, err := ssh.ParseRawPrivateKeyWithPassphrase(encrypted, []byte(passphrase.Reveal()))
+	if err != nil {
+		return nil, err
+	}
+	block, err := ssh.MarshalPrivateKey(key, "")
+	if err != nil {
+		return nil, err
+	}
+	return pem.EncodeToMemory(block), nil
 }
 
 // OpenSSH returns the repository at an ssh:// URL.
@@ -66,7 +89,7 @@ func OpenSSH(
 	}
 }
 
-// sshAuth signs in as source-controller does.
+// sshAuth signs in with keys, and checks the host against known_hosts with source-controller's parser.
 type sshAuth struct {
 	url        string
 	keys       []ssh.Signer
@@ -85,7 +108,8 @@ func (a sshAuth) ClientConfig() (*ssh.ClientConfig, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrHostKey, err)
 	}
-	if slices.Contains(algorithms, ssh.KeyAlgoRSA) { // that name alone means SHA-1, which many hosts have turned off
+	// ssh-rsa alone means SHA-1, which many hosts have turned off.
+	if slices.Contains(algorithms, ssh.KeyAlgoRSA) {
 		algorithms = append([]string{ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256}, algorithms...)
 	}
 	return &ssh.ClientConfig{
@@ -161,7 +185,8 @@ func (a sshAuth) explain(ctx context.Context, service string, err error) error {
 	return &hostretry.Temporary{Err: err, Answered: true}
 }
 
-// ScanHostKey returns whichever key the host shows, with no way to tell that it is the right one.
+// ScanHostKey returns the key or certificate that the host shows. The host has proved that it has the private key,
+// but nothing says that it is the right host.
 func ScanHostKey(
 	ctx context.Context, retry *hostretry.Policy, address string, algorithms []string,
 ) (shown ssh.PublicKey, err error) {

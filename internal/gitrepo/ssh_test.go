@@ -31,7 +31,8 @@ func TestAnRSAHostKeyIsKnownWithoutSHA1(t *testing.T) {
 	}()
 
 	address := listener.Addr().String()
-	err = TrySSH(t.Context(), once(), "ssh://git@"+address+"/fleet", key, []byte(knownhosts.Line([]string{address}, key.PublicKey())))
+	known := []byte(knownhosts.Line([]string{address}, key.PublicKey()))
+	err = TrySSH(t.Context(), once(), "ssh://git@"+address+"/fleet", key, known)
 	if !errors.Is(err, ErrKeyRejected) {
 		t.Errorf("got %v, want to get as far as our own key", err)
 	}

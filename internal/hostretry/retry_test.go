@@ -70,7 +70,8 @@ func TestOneOutageIsWaitedForOnce(t *testing.T) {
 		p, address, start := &Policy{Timeout: time.Hour}, rand.Text(), time.Now()
 		failure := &Temporary{Err: errDown, Answered: true}
 		for range 3 {
-			_ = p.Do(t.Context(), address, func() error { return p.Do(t.Context(), address, outage(time.Hour, failure)) })
+			inner := func() error { return p.Do(t.Context(), address, outage(time.Hour, failure)) }
+			_ = p.Do(t.Context(), address, inner)
 		}
 		if waited := time.Since(start); waited > 130*time.Second {
 			t.Errorf("three requests waited %s", waited)

@@ -115,7 +115,7 @@ func (o *Observer) readLocal() (err error) {
 		return config.Errorf("%s: %w", cfg.Origin("ca-file"), err)
 	}
 	if cfg.PrivateKeyFile != "" {
-		signer, private, err := gitrepo.LoadKey(cfg.PrivateKeyFile)
+		signer, private, err := gitrepo.LoadKey(cfg.PrivateKeyFile, cfg.PrivateKeyPassphrase)
 		if err != nil {
 			return err
 		}

@@ -3,11 +3,9 @@ package observe
 import (
 	"cmp"
 	"context"
-	"net"
-	"os"
 
+	sshagent "github.com/xanzy/ssh-agent"
 	"golang.org/x/crypto/ssh"
-	"golang.org/x/crypto/ssh/agent"
 
 	"github.com/fluxstrap/fluxstrap/internal/forge"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
@@ -48,14 +46,30 @@ func (o *Observer) dialSSH(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	open := func(keys ...ssh.Signer) *gitrepo.Remote {
+		return gitrepo.OpenSSH(s.Target.Repo.URL, keys, hosts.KnownHosts(), o.Clients.HostRetry, o.Clients.Progress)
+	}
+	refusal := gitrepo.ErrKeyRejected
+	// Each key gets its own connection: a host decides on the first key that it knows, which may be another account's.
 	opens := func(method state.AuthMethod, keys ...ssh.Signer) bool {
-		if len(keys) == 0 || keys[0] == nil {
-			return false
+		s.Repo.AuthMethod, o.Clients.Git = method, nil
+		for _, key := range keys {
+			if key == nil {
+				continue
+			}
+			git := open(key)
+			answer := git.CanRead(ctx)
+			if gitrepo.Denied(answer) {
+				refusal = moreDetailed(refusal, answer)
+				continue
+			}
+			if answer != nil || len(keys) == 1 || !gitrepo.Denied(git.CanPush(ctx)) {
+				o.Clients.Git, err = git, answer
+				return true
+			}
+			o.Clients.Git = cmp.Or(o.Clients.Git, git) // it can only read, and a later key may also push
 		}
-		s.Repo.AuthMethod = method
-		o.Clients.Git = gitrepo.OpenSSH(s.Target.Repo.URL, keys, hosts.KnownHosts(), o.Clients.HostRetry, o.Clients.Progress)
-		err = o.Clients.Git.CanRead(ctx)
-		return !gitrepo.Denied(err)
+		return o.Clients.Git != nil
 	}
 	name := cmp.Or(o.cfg.SecretName, s.Install.SecretName(), "flux-system")
 	if opens(state.WithSuppliedKey, cmp.Or(s.SuppliedKey, &state.KeyPair{}).Signer) ||
@@ -64,17 +78,25 @@ func (o *Observer) dialSSH(ctx context.Context) error {
 		opens(state.WithClusterKey, o.Credential(ctx, state.PendingName(name), "").Key) {
 		return err
 	}
-	s.Repo.AuthMethod = state.WithClusterKey
-	o.Clients.Git = gitrepo.OpenSSH(s.Target.Repo.URL, nil, hosts.KnownHosts(), o.Clients.HostRetry, o.Clients.Progress)
-	return gitrepo.ErrKeyRejected
+	o.Clients.Git = open()
+	return refusal
 }
 
-// agentKeys returns the keys of the user's SSH agent. They sign through its socket, which stays open for the run.
+// moreDetailed prefers the refusal in which the host gave a reason.
+func moreDetailed(a, b error) error {
+	if len(b.Error()) > len(a.Error()) {
+		return b
+	}
+	return a
+}
+
+// agentKeys returns the keys of the user's SSH agent: the one at SSH_AUTH_SOCK, or on Windows Pageant or OpenSSH's.
+// They sign through the connection to it, which stays open for the run.
 func agentKeys() []ssh.Signer {
-	socket, err := net.Dial("unix", os.Getenv("SSH_AUTH_SOCK"))
+	agent, _, err := sshagent.New()
 	if err != nil {
 		return nil
 	}
-	keys, _ := agent.NewClient(socket).Signers()
+	keys, _ := agent.Signers()
 	return keys
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
@@ -59,7 +60,8 @@ func (o *Observer) readWithAPI(ctx context.Context) {
 	}
 	o.followRenames(ctx)
 	o.followBranch()
-	t.Branch, t.SSHUser = cmp.Or(t.Branch, r.Info.Value.DefaultBranch), r.Info.Value.SSHUser
+	t.Branch = cmp.Or(t.Branch, r.Info.Value.DefaultBranch)
+	t.SSHUser, t.SSHPort = r.Info.Value.SSHUser, r.Info.Value.SSHPort
 
 	git, api := o.Clients.Git, o.Clients.Forge
 	parallel(
@@ -68,7 +70,12 @@ func (o *Observer) readWithAPI(ctx context.Context) {
 			r.Head = state.Of(cmp.Or(head, &gitrepo.Snapshot{}), err)
 		},
 		func() { r.PushErr = git.CanPush(ctx) },
-		func() { r.Rules = state.Of(api.Rules(ctx, t.Branch)) },
+		func() { r.Rules = state.Of(o.rules(ctx, t.Branch)) },
+		func() {
+			if o.cfg.PullRequest { // if they cannot be read, the push reports them
+				r.RequestRules, _ = o.rules(ctx, sampleRequestBranch)
+			}
+		},
 		func() { r.Keys = state.Of(api.Keys(ctx)) },
 		func() { r.KeysDisabled = r.Info.Value.InOrg && api.KeysDisabled(ctx) },
 		func() { r.PublishedHostKeys, _ = api.HostKeys(ctx) }, // known_hosts is next, and then a scan with a warning
@@ -81,6 +88,18 @@ func (o *Observer) readWithAPI(ctx context.Context) {
 			}
 		},
 	)
+	r.KeysDisabled = r.KeysDisabled || slices.ContainsFunc(r.Keys.Value, forge.Key.Disabled)
+}
+
+// sampleRequestBranch stands for the branch of a pull request, whose exact name is known only after planning.
+const sampleRequestBranch = "fluxstrap-flux-system-000000"
+
+func (o *Observer) rules(ctx context.Context, branch string) ([]forge.Rule, error) {
+	rules, err := o.Clients.Forge.Rules(ctx, branch)
+	if o.cfg.Provider.IsGitHub() {
+		rules = forge.ForEmail(rules, o.State.Author.Email())
+	}
+	return rules, err
 }
 
 func (o *Observer) repositoryUnread(err error) {
@@ -127,7 +146,12 @@ func (o *Observer) login() forge.Credentials {
 }
 
 func (o *Observer) dial() {
-	o.Clients.Git = o.git(o.cfg.Username, o.login())
+	// A server may check the name, so the token is used under the one that the cluster would get with it.
+	user := o.cfg.Username
+	if user == "" && o.cfg.Provider == config.AnyGit && !o.State.Repo.Token.OfInstallation() {
+		user = state.DefaultUsername
+	}
+	o.Clients.Git = o.git(user, o.login())
 	o.Clients.Forge = o.api(o.State.Target.Repo, o.login())
 	o.State.Repo.HasAPI = o.Clients.Forge != nil
 }

@@ -105,6 +105,9 @@ func (p *planner) offeredCredentials() creds.Request {
 		Token:              cmp.Or(r.ClusterToken.Value, r.Token.Value),
 		ForCluster:         r.ClusterToken.Value != "",
 	}
+	if p.cfg.Provider == config.Gitea || p.cfg.Provider == config.Forgejo {
+		request.Key.RSABits = cmp.Or(request.Key.RSABits, 3072) // by default, these hosts reject a shorter key
+	}
 	if r.Installation != nil {
 		request.App, request.APIURL = *r.App, r.Installation.APIURL
 		request.App.InstallationID = r.Installation.ID

@@ -126,6 +126,7 @@ func (p *planner) planAuth(ctx context.Context, before sync.Options) config.Auth
 	const suffix = "-app"
 	name, suffixed := strings.CutSuffix(p.sync.Secret, suffix)
 	switch {
+	case auth == config.NoAuth && creds.WorkloadIdentity(p.sync.Provider): // its Secret may contain a CA
 	case auth == config.NoAuth:
 		p.sync.Secret = ""
 	case p.sync.Secret == "":

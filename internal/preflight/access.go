@@ -28,6 +28,11 @@ func repository(s subject) finding.List {
 	case errors.Is(err, state.ErrUntrustedHost):
 		return one(finding.TokenValid.Failf("the repository is on %s, and a token goes only to a host that you name yourself", repo.Host).
 			Fixf("if you trust it, add --hostname %s or set FLUXSTRAP_HOSTNAME; if it is only an SSH host, --ssh-hostname too; if it is not GitHub, --provider", repo.Host))
+	case errors.Is(err, gitrepo.ErrSHA256):
+		return one(sha256Repository(finding.RepoAccess, repo))
+	case errors.Is(err, gitrepo.ErrNoBranch) && s.Target.Branch == "":
+		return one(finding.RepoAccess.Failf("%s has several branches, and no default branch", repo).
+			Fixf("specify one with --branch"))
 	case errors.Is(err, gitrepo.ErrNoBranch):
 		return one(finding.RepoAccess.Failf("%s has no branch %s", repo, s.Target.Branch).
 			Fixf("create it, or leave the branch out to use the default%s", strings.TrimSuffix(", "+s.Repo.Info.Value.DefaultBranch, ", ")))
@@ -39,13 +44,19 @@ func repository(s subject) finding.List {
 	case errors.Is(err, gitrepo.ErrKeyRejected):
 		return one(s.noKey())
 	case errors.Is(err, gitrepo.ErrHostKey):
-		return one(finding.CredentialHostKey.Failf("%s shows another key than your known_hosts holds", repo.Host).Fixf("confirm its key with the host's admin, and mend ~/.ssh/known_hosts"))
+		return one(finding.CredentialHostKey.Failf("%s shows another key than the one in your known_hosts",
+			repo.Host).Fixf("confirm its key with the host's admin, and correct ~/.ssh/known_hosts"))
 	}
 	if f, refused := s.turnedAway(err); refused {
 		return one(f)
 	}
 	return one(finding.RepoAccess.Failf("%s could not be read", repo).With(err.Error()).
 		Fixf("check the way to %s (HTTPS_PROXY is obeyed); for a private CA, add --ca-file", repo.Host))
+}
+
+func sha256Repository(id finding.ID, repo config.Repo) finding.Finding {
+	return id.Failf("%s uses the SHA-256 object format, which Flux cannot read", repo).
+		Fixf("use a repository with the SHA-1 object format, which is Git's default")
 }
 
 // renamed refuses only a run that may be meant to create a new repository under the old name.
@@ -62,9 +73,10 @@ func (s subject) renamed() finding.Finding {
 
 func (s subject) noKey() finding.Finding {
 	if s.plan != nil && s.plan.Credential.Awaited != nil && s.missingAccess == finding.Fail && !s.Config.PullRequest {
-		return finding.RepoAccess.Unknownf("no key opens %s yet, so only the cluster was checked", s.Target.Repo)
+		return finding.RepoAccess.Unknownf("no key opens %s yet, so only the cluster was checked", s.Target.Repo).
+			With(gitrepo.Reason(s.Repo.Head.Err)...)
 	}
-	return finding.RepoAccess.Failf("no key opens %s", s.Target.Repo.URL).
+	return finding.RepoAccess.Failf("no key opens %s", s.Target.Repo.URL).With(gitrepo.Reason(s.Repo.Head.Err)...).
 		Fixf("check the address; add a key of yours to the SSH agent, name one with --private-key-file, or use the https:// address and GIT_PASSWORD")
 }
 
@@ -92,11 +104,21 @@ func (s subject) turnedAway(err error) (f finding.Finding, refused bool) {
 	case errors.Is(err, forge.ErrForbidden):
 		f = finding.TokenValid.Failf("%s does not let %s see %s", repo.Host, s.Repo.AuthMethod, repo).With(err.Error()).Fixf("%s", s.tokenFix())
 	case gitrepo.Denied(err) && !s.Repo.HasAPI:
-		f = finding.TokenValid.Failf("%s does not exist, or the token from %s does not open it", repo, s.Repo.Token.From).Fixf("check the address and the token; some servers also check --username")
+		f = finding.TokenValid.Failf("%s does not exist, or the token from %s does not open it",
+			repo, s.Repo.Token.From).
+			With(gitrepo.Reason(err)...).Fixf("check the address and the token; %s", usernameFix(repo.Host))
 	case gitrepo.Denied(err):
-		f = finding.TokenValid.Failf("%s may see %s but not fetch it", s.Repo.AuthMethod, repo).Fixf("%s", s.accessFix())
+		f = finding.TokenValid.Failf("%s may see %s but not fetch it", s.Repo.AuthMethod, repo).
+			With(gitrepo.Reason(err)...).Fixf("%s", s.accessFix())
 	}
 	return f, f.ID != ""
+}
+
+func usernameFix(host string) string {
+	if host == "bitbucket.org" {
+		return "set --username to x-bitbucket-api-token-auth for an API token, or to x-token-auth for an access token"
+	}
+	return "some servers also check --username, and a user name in the address is not used"
 }
 
 func (s subject) tokenFix() string {
@@ -111,11 +133,13 @@ func (s subject) tokenFix() string {
 }
 
 func (s subject) accessFix() string {
+	const otherwise = "if the Git host gives no other reason, "
 	switch {
 	case s.Repo.App != nil:
-		return "give it the permission Contents: read and write, and accept that on its installation"
+		return otherwise + "give the App the permission Contents: read and write, and accept that on its installation"
 	case s.Config.Provider.IsGitHub():
-		return "its user needs write access; a fine-grained token also the permission Contents: read and write, a classic one the repo scope"
+		return otherwise + "give the token's user write access; a fine-grained token also needs " +
+			"Contents: read and write, and a classic one the repo scope"
 	}
-	return "give it write access to the repository"
+	return otherwise + "give it write access to the repository"
 }

@@ -3,6 +3,7 @@ package preflight
 import (
 	"bytes"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sourcesecret"
@@ -26,6 +27,12 @@ func credential(s subject) finding.List {
 		return one(finding.CredentialUsable.Failf("a patch makes the source use %s, not %s", c.Auth, s.Config.Auth).Fixf("remove the patch from %s", s.plan.Layout.Dir()))
 	case c.Current.Secret.Err != nil:
 		return one(finding.CredentialUsable.Unknownf("could not read the Git Secret: %v", c.Current.Secret.Err))
+	case c.Auth == config.NoAuth && creds.WorkloadIdentity(s.plan.Source.Spec.Provider):
+		return one(finding.CredentialUsable.Passf("the source uses workload identity (provider %s), "+
+			"which only the cluster can test", s.plan.Source.Spec.Provider))
+	case c.Auth == config.DeployKey && strings.HasPrefix(s.plan.Source.Spec.URL, "ssh://git@git-codecommit."):
+		return one(finding.CredentialUsable.Failf("AWS CodeCommit needs the ID of an SSH key as the user, and not git").
+			Fixf("upload an RSA key to IAM, then use --url ssh://KEY-ID@HOST/PATH with --private-key-file"))
 	case c.Auth == config.NoAuth && (s.Repo.Info.Value.Private || s.Repo.Missing && (s.Config.Private == nil || *s.Config.Private)):
 		return one(finding.CredentialUsable.Failf("%s is private, so the cluster cannot read it with no credential", s.Target.Repo).Fixf("use --auth deploy-key or --auth token"))
 	case creds.Clashes(c.Before, c.Auth):
@@ -55,8 +62,13 @@ func storableToken(s subject) finding.List {
 		return one(finding.CredentialUsable.Isf(s.missingAccess, "there is no token to store").Fixf(lasting))
 	case token.FromGH():
 		return one(finding.CredentialUsable.Isf(s.missingAccess, "the GitHub CLI's login opens all that you can, and is never stored in a cluster").Fixf(lasting))
+	case token.OfInstallation():
+		return one(finding.CredentialUsable.Isf(s.missingAccess,
+			"an App's token lasts an hour, and a workflow job's dies with the job; the sync would stop then").
+			Fixf(lasting))
 	case token.ShortLived():
-		return one(finding.CredentialUsable.Isf(s.missingAccess, "a workflow job's token dies with the job, and the sync would die with it").Fixf(lasting))
+		return one(finding.CredentialUsable.Isf(s.missingAccess,
+			"an App's user token lasts eight hours, and the sync would stop then").Fixf(lasting))
 	}
 	return nil
 }
@@ -65,11 +77,13 @@ func clusterToken(s subject) finding.List {
 	const fix = "give the cluster a token that can read this repository and do nothing else (on GitHub, a fine-grained one with Contents: read)"
 	switch t := s.Repo.ClusterToken; {
 	case t.ShortLived():
-		return one(finding.CredentialUsable.Failf("the token from %s lasts an hour at most, and the sync would die with it", t.From).Fixf(fix))
+		return one(finding.CredentialUsable.Failf("the token from %s expires within hours, and the sync would stop then",
+			t.From).Fixf(fix))
 	case s.Repo.Missing:
 		return one(finding.CredentialUsable.Unknownf("the cluster's token cannot be tried until the repository exists"))
 	case gitrepo.Denied(t.Read):
-		return one(finding.CredentialUsable.Failf("the token from %s does not open %s", t.From, s.Target.Repo).Fixf(fix))
+		return one(finding.CredentialUsable.Failf("the token from %s does not open %s", t.From, s.Target.Repo).
+			With(gitrepo.Reason(t.Read)...).Fixf(fix))
 	case t.Read != nil:
 		return one(finding.CredentialUsable.Unknownf("the cluster's token could not be tried: %v", t.Read))
 	case t.Pushes:

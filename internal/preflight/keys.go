@@ -22,12 +22,19 @@ func deployKeys(s subject) finding.List {
 		return one(finding.CredentialKeys.Isf(s.missingAccess, "the App may not manage deploy keys").Fixf("give it the permission Administration: read and write; or %s", otherAuth))
 	case err == nil && (s.Repo.Token.ShortLived() || s.Repo.App != nil || !s.Config.Provider.IsGitHub()):
 		return one(finding.CredentialKeys.Passf("%s can see the deploy keys", s.Repo.AuthMethod))
+	case err == nil && s.Repo.Token.OAuth():
+		return one(finding.CredentialKeys.
+			Warnf("the token from %s is an OAuth token, and GitHub deletes the deploy key when it revokes that token",
+				s.Repo.Token.From).
+			With("GitHub revokes it after a year without use, or when a user has more than ten for one app.").
+			Fixf("for a cluster that must last, set GITHUB_TOKEN to a personal access token, or use a GitHub App"))
 	case err == nil:
 		return one(finding.CredentialKeys.Passf("the token can see the deploy keys; revoking it will delete the key that it makes"))
 	case s.Repo.AuthMethod == "":
 		return nil // the check of the push says so
-	case forge.Denied(err) && s.Repo.Token.ShortLived():
-		return one(finding.CredentialKeys.Isf(s.missingAccess, "a workflow job's token cannot manage deploy keys").
+	case forge.Denied(err) && s.Repo.Token.OfInstallation():
+		return one(finding.CredentialKeys.Isf(s.missingAccess, "the token may not manage deploy keys").
+			With("A workflow job's token never may. If it is an App's, the App needs Administration: read and write.").
 			Fixf("give the first run a GitHub App or a personal access token, with Contents and Administration set to read and write; later runs need none"))
 	case errors.Is(err, forge.ErrNotFound):
 		return one(finding.CredentialKeys.Isf(s.missingAccess, "the token's user is no admin of %s, so it cannot add a deploy key", s.Target.Repo).Fixf("use an admin's token; or %s", otherAuth))

@@ -2,6 +2,7 @@ package preflight
 
 import (
 	"cmp"
+	"errors"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -38,10 +39,13 @@ func push(s subject) finding.List {
 		return one(finding.RepoPush.Failf("%s is archived, and so read-only", repo).Fixf("unarchive it in its settings"))
 	case err == nil:
 		return one(finding.RepoPush.Passf("%s can push to %s", cmp.Or(s.Repo.AuthMethod, "anyone"), repo))
+	case errors.Is(err, gitrepo.ErrSHA256): // an empty repository shows its format only here
+		return one(sha256Repository(finding.RepoPush, repo))
 	case s.Repo.AuthMethod == "":
 		return one(finding.TokenValid.Isf(status, "no token was found, and pushing takes one").Fixf("%s", s.tokenFix()))
 	case gitrepo.Denied(err):
-		return one(finding.RepoPush.Isf(status, "%s may not push to %s", s.Repo.AuthMethod, repo).Fixf("%s", s.accessFix()))
+		return one(finding.RepoPush.Isf(status, "%s may not push to %s", s.Repo.AuthMethod, repo).
+			With(gitrepo.Reason(err)...).Fixf("%s", s.accessFix()))
 	}
 	return one(finding.RepoPush.Unknownf("could not ask whether %s may push: %v", s.Repo.AuthMethod, err))
 }
@@ -61,7 +65,7 @@ func protection(s subject) (findings finding.List) {
 		if rule.Binding {
 			f = finding.RepoProtected.Isf(s.missingAccess, "branch %s has a rule that rejects the push: %s", s.Target.Branch, rule.Type)
 		}
-		findings = append(findings, f.Fixf("%s", rule.Remedy()))
+		findings = append(findings, f.Fixf("%s", rule.Remedy(s.plan.Commit.Base.Commit() == "")))
 	}
 	return findings
 }

@@ -19,11 +19,31 @@ func pullRequest(s subject) finding.List {
 	case !s.proposes():
 		return nil
 	case s.plan.Commit.Base.Commit() == "":
-		return one(finding.RepoPullRequest.Failf("%s is empty, so there is no branch to merge into", s.Target.Repo).Fixf("push a first commit, or leave --pull-request out"))
+		return one(finding.RepoPullRequest.Failf("%s is empty, so there is no branch to merge into", s.Target.Repo).
+			Fixf("push a first commit, such as a README; if the branch is protected, " +
+				"a user who may bypass that must push it"))
 	case app != nil && app.Permissions.PullRequests != "write":
 		return one(finding.RepoPullRequest.Isf(s.missingAccess, "the App may not open pull requests").Fixf("give it the permission Pull requests: read and write, and accept that on its installation"))
 	}
-	return one(finding.RepoPullRequest.Passf("the commit is proposed for %s, and all else waits for its merge", s.Target.Branch))
+	proposed := finding.RepoPullRequest.Passf("the commit is proposed for %s, and all else waits for its merge",
+		s.Target.Branch)
+	return append(s.requestBranchRules(), proposed)
+}
+
+// requestBranchRules only warns, because the rules were read for a name that is like the branch's, and not the same.
+func (s subject) requestBranchRules() (findings finding.List) {
+	for _, rule := range s.Repo.RequestRules {
+		if rule.Admits(s.plan.Commit.Message(), s.Author.Signs()) {
+			continue
+		}
+		fix := "exclude branches named fluxstrap-* from the rule, or use a token whose user may bypass it"
+		if rule.OnCommits() {
+			fix = rule.Remedy(false)
+		}
+		findings = append(findings, finding.RepoPullRequest.
+			Warnf("a rule may reject the push to the pull request's branch: %s", rule.Type).Fixf("%s", fix))
+	}
+	return findings
 }
 
 // aheadOfMerge minds a Flux that is running: it applies the commit as soon as that is merged, before a second run can prepare for it.

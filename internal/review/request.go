@@ -137,7 +137,8 @@ func refusal(err error) error {
 	refused := finding.RepoPullRequest.Failf("the pull request could not be opened").With(err.Error())
 	switch rejection, rejected := errors.AsType[*gitrepo.Rejection](err); {
 	case rejected:
-		return finding.Refuse(refused.With(rejection.Remote...).Fixf("allow pushes to branches named fluxstrap-*"))
+		return finding.Refuse(refused.With(rejection.Remote...).Fixf("allow pushes to branches named fluxstrap-*; " +
+			"for a rule on commits, set --author-email, --commit-message or a signing key"))
 	case errors.Is(err, forge.ErrPullsBlocked):
 		return finding.Refuse(refused.Fixf("allow it in the repository's settings for Actions; or use a GitHub App, " +
 			"whose requests also start the required checks"))

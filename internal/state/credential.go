@@ -47,9 +47,12 @@ func (c Credential) Rejected() bool {
 // PendingName names the Secret in which a key waits for a person to register it.
 func PendingName(secretName string) string { return secretName + "-pending" }
 
-// ClusterUsername returns the name to store beside a token. The default is the flux CLI's; GitHub ignores it.
+// DefaultUsername is the name that the flux CLI stores beside a token. GitHub ignores it.
+const DefaultUsername = "git"
+
+// ClusterUsername returns the name to store beside a token.
 func ClusterUsername(cfg *config.Config) string {
-	return cmp.Or(cfg.ClusterUsername, cfg.Username, "git")
+	return cmp.Or(cfg.ClusterUsername, cfg.Username, DefaultUsername)
 }
 
 // HostKeys are the keys by which the cluster will know the SSH host.

@@ -46,6 +46,8 @@ type Repository struct {
 	// PushErr is nil if the host allows a push.
 	PushErr error
 	Rules   Observed[[]forge.Rule]
+	// RequestRules apply to a new branch with a name like that of a pull request's branch.
+	RequestRules []forge.Rule
 
 	Keys         Observed[[]forge.Key]
 	KeysDisabled bool

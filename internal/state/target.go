@@ -24,7 +24,7 @@ type Target struct {
 	Provider config.Provider
 	// Hostname and SSHHostname are those that the user specified, if any.
 	Hostname, SSHHostname string
-	SSHUser               string
+	SSHUser, SSHPort      string
 }
 
 // SameBranch reports whether two targets take their commits on one branch of one repository.
@@ -77,6 +77,8 @@ func (t *Target) URL(auth config.Auth, present string) string {
 		return present
 	case overSSH && t.Provider.IsGitHub():
 		return t.Repo.SSH("", cmp.Or(t.SSHHostname, t.Repo.Host)) // with the HTTPS port, as the flux CLI has it
+	case overSSH && t.SSHHostname == "" && t.SSHPort != "":
+		return t.Repo.SSH(t.SSHUser, config.HostOnly(t.Repo.Host)+":"+t.SSHPort)
 	case overSSH:
 		return t.Repo.SSH(t.SSHUser, cmp.Or(t.SSHHostname, config.HostOnly(t.Repo.Host)))
 	}

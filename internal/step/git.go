@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/kustomize/api/konfig"
 
 	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/forge"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/hostretry"
 )
@@ -73,10 +74,14 @@ func (c Commit) push(ctx context.Context, r *Run) error {
 	}
 	head, err := r.Git.Push(ctx, c.Base, gitrepo.Change{Author: c.Author, Message: c.Message(), Edits: edits})
 	if rejection, ok := errors.AsType[*gitrepo.Rejection](err); ok {
+		onBranch := "add --pull-request, or use a token that may push there"
+		if c.Base.Commit() == "" {
+			onBranch = forge.FirstCommitRemedy
+		}
 		return finding.Refuse(finding.RepoProtected.Failf("the Git host rejected the push to %s", c.Base.Branch).
 			With(rejection.Remote...).With(rejection.Reason).
-			Fixf("add --pull-request, or use a token that may push there; for a rule on signatures " +
-				"add --gpg-key-ring or --ssh-signing-key-file, for one on messages --commit-message"))
+			Fixf("if the branch is protected, %s; for a rule on commits, set --author-email, --commit-message, "+
+				"or a signing key (--gpg-key-ring or --ssh-signing-key-file)", onBranch))
 	}
 	if err != nil {
 		return hostretry.WithAdvice(err)

@@ -48,6 +48,10 @@ func AddKey(c creds.Plan, newRepository, supplied bool) Step {
 			if errors.Is(err, forge.ErrKeyInUse) && supplied { // a machine user's key may open the repository anyway
 				return errUnchanged
 			}
+			if errors.Is(err, forge.ErrKeysDisabled) {
+				return refusal(err, failed.Fixf("have an owner of the organisation turn deploy keys on; "+
+					"or use --auth github-app or --auth token"))
+			}
 			return refusal(err, failed)
 		},
 		Undo: &Step{

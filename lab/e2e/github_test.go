@@ -37,7 +37,11 @@ func TestGitHubAsItIs(t *testing.T) {
 		}
 		for _, grant := range []githost.Grant{{Kind: githost.OAuth, Scopes: []string{"gist", "repo"}}, permitted(githost.AppUser), permitted(githost.Installation)} {
 			token := w.host.NewToken(grant)
-			r := w.with("GITHUB_TOKEN="+token).passes().finds("pass", "repo.push").finds("pass", "credential.keys")
+			keys := "pass"
+			if grant.Kind == githost.OAuth { // GitHub may revoke it, and the key with it
+				keys = "warn"
+			}
+			r := w.with("GITHUB_TOKEN="+token).passes().finds("pass", "repo.push").finds(keys, "credential.keys")
 			r.want(!strings.Contains(r.stdout+r.stderr, token[len(token)-30:]), "no part of the token in the output")
 		}
 		w.withToken(permitted(githost.Installation)).minimal("--auth", "token").refused("credential.usable")

@@ -50,6 +50,10 @@ func TestGitea(t *testing.T) {
 	w.try("GitHub's token is not sent there", func(w *world) {
 		w.preflight("--provider", "forgejo").refused("token.valid", "no token was found", "FORGEJO_TOKEN")
 	})
+	gitea.try("the SSH port comes from the API", func(w *world) {
+		_, port, _ := net.SplitHostPort(w.host.SSHHostname)
+		w.with("FLUXSTRAP_SSH_HOSTNAME=").passes().finds("warn", "credential.host-key", "localhost:"+port)
+	})
 	gitea.step("a protected branch takes a pull request, and the API a deploy key", func(w *world) {
 		w.check(w.repo.Protect(w.Context(), "main", githost.Ruleset))
 		w.install().refused("repo.protected", "--pull-request")

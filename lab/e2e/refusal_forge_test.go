@@ -80,7 +80,11 @@ func TestRefusalsOfRepositories(t *testing.T) {
 	w.try("deploy keys are off", func(w *world) {
 		w = w.withFiles(nil)
 		w.host.DisableDeployKeys(true)
-		w.minimal().refused("credential.keys", "turned off", "--auth token")
+		owner := githost.Grant{Scopes: []string{"repo", "admin:org"}}
+		w.withToken(owner).minimal().refused("credential.keys", "turned off", "--auth token")
+		w.minimal().exits(3).finds("fail", "credential.keys", "turn deploy keys on", "--auth token")
+		w.host.Intercept(answering("/keys", http.StatusOK, `[{"id": 1, "key": "ssh-ed25519 x", "enabled": false}]`))
+		w.minimal().refused("credential.keys", "turned off")
 		w.passes("--auth", "token")
 	})
 	w.try("archived", func(w *world) {
@@ -94,8 +98,11 @@ func TestRefusalsOfRepositories(t *testing.T) {
 			w.check(w.repo.Protect(w.Context(), "main", protection))
 			if protection == githost.NoForcePush {
 				w.passes()
+				job := w.withToken(githost.Grant{Kind: githost.Actions, Contents: githost.Write})
+				r := job.minimal("--dry-run")
+				r.want(!strings.Contains(r.stdout+r.stderr, "repo.protected"), "no finding for a harmless ruleset")
 			} else {
-				w.minimal().refused("repo.protected", "pull_request")
+				w.minimal().refused("repo.protected", "pull_request", "add --pull-request")
 			}
 		}
 	})
@@ -110,10 +117,15 @@ func TestRefusalsOfRepositories(t *testing.T) {
 		w = w.withFiles(nil)
 		w.check(w.repo.Protect(w.Context(), "main", githost.NoForcePush))
 		w.host.Intercept(answering("/rules/branches/", http.StatusOK, `[{"type": "required_signatures", "ruleset_id": 1}, {"type": "not_yet_invented"},
+			{"type": "committer_email_pattern", "ruleset_id": 1,
+				"parameters": {"operator": "ends_with", "pattern": "@a.b"}},
 			{"type": "commit_message_pattern", "ruleset_id": 1, "parameters": {"operator": "starts_with", "pattern": "chore:"}}]`))
 		w.minimal().refused("repo.protected", "--ssh-signing-key-file").refused("repo.protected", "--commit-message", "chore:")
 		key, _ := w.sshKey("signing")
-		w.passes("--ssh-signing-key-file", key, "--commit-message", "chore: Flux")
+		signed := []string{"--ssh-signing-key-file", key, "--commit-message", "chore: Flux"}
+		w.minimal(signed...).refused("repo.protected", "no email address").refused("repo.protected", "ends_with @a.b")
+		w.minimal("--dry-run", "--pull-request").ok().finds("warn", "repo.pull-request", "--author-email", "@a.b")
+		w.passes(append(signed, "--author-email", "flux@a.b")...)
 	})
 	w.try("a host that publishes no SSH key", func(w *world) {
 		w = w.withFiles(nil)

@@ -3,6 +3,7 @@ package githost
 import (
 	"cmp"
 	"net/http"
+	"slices"
 	"strings"
 
 	"golang.org/x/crypto/ssh"
@@ -12,7 +13,7 @@ type accountJSON struct {
 	ID    int64  `json:"id"`
 	Login string `json:"login"`
 	Type  string `json:"type"`
-	// DeployKeys is shown to an organisation's administrators only.
+	// DeployKeys is shown to an organisation's administrators only, if the token has the scope admin:org.
 	DeployKeys *bool `json:"deploy_keys_enabled_for_repositories,omitempty"`
 }
 
@@ -77,7 +78,7 @@ func getOrg(c *call) error {
 		return err
 	}
 	org := c.host.account(c.host.Org)
-	if c.Role == Admin && !c.Outsider && !c.userless() {
+	if c.Role == Admin && !c.Outsider && slices.Contains(c.Scopes, "admin:org") {
 		org.DeployKeys = new(!c.host.keysDisabled.Load())
 	}
 	c.send(http.StatusOK, org)

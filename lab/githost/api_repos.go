@@ -22,6 +22,8 @@ type repoJSON struct {
 	CloneURL      string           `json:"clone_url"`
 	SSHURL        string           `json:"ssh_url"`
 	Permissions   *permissionsJSON `json:"permissions,omitempty"`
+	// CustomProperties has a multi-select property, which go-github before v64 cannot decode.
+	CustomProperties map[string][]string `json:"custom_properties"`
 }
 
 type permissionsJSON struct {
@@ -69,6 +71,7 @@ func (c *call) sendRepo(code int, permissions *permissionsJSON) error {
 		ID: c.repo.id, Name: state.name, FullName: fullName, Owner: c.host.account(state.owner), Description: state.description,
 		Private: state.private, Visibility: visibility, Archived: state.archived, DefaultBranch: branch,
 		HTMLURL: page, CloneURL: page + ".git", SSHURL: c.repo.SSHURL() + ".git", Permissions: permissions,
+		CustomProperties: map[string][]string{"teams": {"platform", "payments"}},
 	})
 	return nil
 }

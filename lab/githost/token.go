@@ -54,7 +54,7 @@ const (
 // Grant describes a token. It holds for the API and for Git over HTTPS.
 type Grant struct {
 	Kind Kind
-	// Scopes are those of a Classic or OAuth token. The ones that count are repo and public_repo.
+	// Scopes are those of a Classic or OAuth token. The ones that count are repo, public_repo and admin:org.
 	Scopes []string
 	// These are the permissions of the other kinds.
 	Contents, PullRequests, Administration, Webhooks Access
