@@ -192,6 +192,8 @@ func (s *leakStory) tell(w *world) {
 		own, _ := (&world{TB: w, home: s.keys}).sshKey("own")
 		s.plant("the user's SSH key", string(must(os.ReadFile(own))(w)))
 		s.run(w, "rotate", "--private-key-file", own, "--verify=false").ok()
+		wrong := w.with("FLUXSTRAP_PRIVATE_KEY_PASSPHRASE=" + s.password("the SSH key's wrong passphrase"))
+		s.run(wrong, "rotate", "--private-key-file", s.keyFile(w, "broken", "no key")).exits(2)
 
 		token := s.plant("the cluster's token", w.host.NewToken(githost.Grant{Kind: githost.FineGrained, Contents: githost.Read}))
 		s.run(w.with("FLUXSTRAP_CLUSTER_TOKEN="+token), "install", "--auth", "token", scaled("--dry-run", "--verify")).ok()
