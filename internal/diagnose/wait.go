@@ -90,7 +90,7 @@ func (w *Watcher) Wait(ctx context.Context, hop Hop) error {
 			return w.timedOut(hop, status, seen.recent())
 		case waited >= silenceNoted && len(seen.recent()) == 0:
 			note(fmt.Sprintf("still waiting for %s to %s: %s", hop.Actor, hop.Name, status.Seen))
-		case hop.Retry != nil && len(status.Causes) > 0 &&
+		case hop.Retry != nil && !w.NoRetries && slices.ContainsFunc(status.Causes, seen.isAbnormal) &&
 			time.Since(retried) >= min(max(retryEvery, waited/5), retryAtLeastEvery):
 			retried = time.Now()
 			limited, cancel := context.WithTimeout(ctx, min(betweenTries, w.timeout-waited))
@@ -168,13 +168,15 @@ func (h *history) add(causes []Cause) {
 		h.ages[causeKey{c.rule, c.subject}] = a
 	}
 	h.looked = now
-	abnormal := slices.DeleteFunc(slices.Clone(causes), func(c Cause) bool { return h.ageOf(c) < c.normalFor })
+	abnormal := slices.DeleteFunc(slices.Clone(causes), func(c Cause) bool { return !h.isAbnormal(c) })
 	if len(abnormal) > 0 {
 		h.latest, h.latestAt = abnormal, now
 	}
 }
 
 func (h *history) ageOf(c Cause) time.Duration { return h.ages[causeKey{c.rule, c.subject}].total }
+
+func (h *history) isAbnormal(c Cause) bool { return h.ageOf(c) >= c.normalFor }
 
 // recent returns the causes that show now, or that showed just before the present try.
 func (h *history) recent() []Cause {

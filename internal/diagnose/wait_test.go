@@ -150,6 +150,26 @@ func TestAWaitRetriesOnlyWhileItsCauseLasts(t *testing.T) {
 	})
 }
 
+func TestAWaitDoesNotRetryWhatIsStillNormalOrIfToldNotTo(t *testing.T) {
+	for noRetries, normalFor := range map[bool]time.Duration{true: 0, false: aWhile} {
+		synctest.Test(t, func(t *testing.T) {
+			w, _ := watcherOf(healthyState(), nil)
+			w.NoRetries = noRetries
+			status := failing("a", untilTimeout)
+			status.Causes[0].normalFor = normalFor
+			hop := phases{0: status, briefly: {Done: true}}.hop()
+			retried := false
+			hop.Retry = func(context.Context) error {
+				retried = true
+				return nil
+			}
+			if err := w.Wait(t.Context(), hop); err != nil || retried {
+				t.Errorf("with NoRetries %t: got %v, and a retry: %t", noRetries, err, retried)
+			}
+		})
+	}
+}
+
 func TestACanceledWaitReturnsTheReason(t *testing.T) {
 	interrupted := errors.New("interrupted")
 	ctx, cancel := context.WithCancelCause(t.Context())

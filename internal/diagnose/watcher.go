@@ -44,6 +44,8 @@ type Watcher struct {
 	Controllers []string
 	// NewCredential says that the Git host may need a moment to know the key.
 	NewCredential bool
+	// NoRetries keeps the waits from asking a controller to try again.
+	NoRetries bool
 
 	kube     *cluster.Client
 	root     *kustomizev1.Kustomization

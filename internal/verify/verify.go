@@ -73,6 +73,7 @@ func (v *Verifier) Run(ctx context.Context) (Result, error) {
 	defer cancel()
 	p := newProbe(v)
 	p.watcher = diagnose.Watch(ctx, v.Set, p.root)
+	p.watcher.NoRetries = v.Config.NoReconcile
 
 	if err := p.choose(ctx); err != nil {
 		return Result{}, err
