@@ -73,7 +73,7 @@ func (p *planner) sequence(w writes) (steps step.List) {
 	request := rootExists && (!p.Commits() || p.suspends())
 	steps.Add(step.Apply, w.resume, step.AwaitApply(p.Root, request, append(describe(byFlux), p.prunes()...)))
 	steps.Add(step.Rollout, step.AwaitRollout(p.controllers()))
-	steps.Add(step.Rollout, step.ConfirmFiles(p.Commit), step.ConfirmObjects(p.confirmable()))
+	steps.Add(step.Rollout, step.Together(step.ConfirmFiles(p.Commit), step.ConfirmObjects(p.confirmable())))
 	steps.Add(step.Cleanup, slices.Concat(w.retire, w.cleanup)...)
 	return steps
 }
@@ -253,6 +253,8 @@ func (p *planner) confirmable() []*unstructured.Unstructured {
 		return nil
 	}
 	return unwrap(where(p.Objects, func(o *Object) bool {
-		return o.Action != Keep && !kube.IsIgnoredByFlux(o.Unstructured)
+		// CRDs are slow to read, and fluxstrap has seen the server accept those that it applied itself.
+		accepted := p.AppliesDirectly() && o.GetKind() == "CustomResourceDefinition"
+		return o.Action != Keep && !accepted && !kube.IsIgnoredByFlux(o.Unstructured)
 	}))
 }

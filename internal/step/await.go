@@ -1,8 +1,11 @@
 package step
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"strings"
+	"sync"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
@@ -58,6 +61,23 @@ func IfOtherRevision(test Step) Step {
 			return nil
 		}
 		return test.Do(ctx, r)
+	}}
+}
+
+// Together runs tests at the same time. If several fail, it returns the error of the first in the list.
+func Together(tests ...Step) Step {
+	tests = slices.DeleteFunc(tests, func(s Step) bool { return s.Do == nil })
+	if len(tests) == 0 {
+		return Step{}
+	}
+	return Step{Do: func(ctx context.Context, r *Run) error {
+		errs := make([]error, len(tests))
+		var group sync.WaitGroup
+		for i, test := range tests {
+			group.Go(func() { errs[i] = test.Do(ctx, r) })
+		}
+		group.Wait()
+		return cmp.Or(errs...)
 	}}
 }
 
