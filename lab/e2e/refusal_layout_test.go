@@ -26,11 +26,11 @@ func refusalsBeforeTheFirstInstall(w *world) {
 		kind   string
 		change githost.Change
 	}{
-		{"a symbolic link", githost.Change{Symlinks: files{path: "../shared"}}},
+		{"a symbolic link", githost.Change{Symlinks: files{path: "../common"}}},
 		{"a file", githost.Change{Files: files{path: "This is not a folder.\n"}}},
 	} {
 		w.try("a path that is "+notAFolder.kind+" is refused before a key is added", func(w *world) {
-			w = w.withRepo(githost.RepoOptions{Files: files{"shared/app.yaml": configMap("app")}})
+			w = w.withRepo(githost.RepoOptions{Files: files{"common/app.yaml": configMap("app")}})
 			must(w.repo.Commit(w.Context(), w.branch(), notAFolder.change))(w)
 			w.minimal().refused("build.root", path)
 			w.expect(len(w.keys()) == 0, "no deploy key")
