@@ -52,7 +52,8 @@ func TestTheHealthOfAKustomization(t *testing.T) {
 				behind(k)
 				k.Spec.SourceRef.Namespace = "other"
 			},
-			Healthy, rule{},
+			Healthy,
+			rule{},
 		},
 	} {
 		k := c.start("apps")

@@ -82,7 +82,7 @@ func (i *Installation) Token(ctx context.Context) (secret.Value, error) {
 	if !ok || failed.Response == nil {
 		return secret.Value(token), err
 	}
-	defer failed.Response.Body.Close() //nolint:errcheck // it was only read
+	defer func() { _ = failed.Response.Body.Close() }()
 	if err = classify(github.CheckResponse(failed.Response)); errors.Is(err, ErrNotFound) {
 		err = &Error{Message: fmt.Sprintf("the App has no installation %d", i.ID), Status: http.StatusNotFound, kind: ErrNotInstalled}
 	}
