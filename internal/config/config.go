@@ -1,9 +1,9 @@
-// Package config turns a file, FLUXSTRAP_* variables and flags into one validated Config.
+// Package config turns a file, FLUXSTRAP_* environment variables and flags into one validated Config.
 //
 // Each option is one struct field. Its tags give the flag (and so the variable),
 // the key in the file, and the help. `yaml:"-"` keeps an option out of files:
 // a file may come from someone else, and must not run a program or read a secret.
-// An option that was not given keeps its zero value, which means "as installed".
+// An option that was not given keeps its zero value, which means "as installed" unless Authoritative is set.
 package config
 
 import (
@@ -30,6 +30,7 @@ type Config struct {
 	Proof      `yaml:",inline"`
 	Checks     `yaml:",inline"`
 	Run        `yaml:",inline"`
+	Defaults   `yaml:",inline"`
 	Features   `yaml:",inline"`
 
 	// Source is the parsed repository; zero if none was named. SourceNamed says that it is not from the file.
@@ -52,58 +53,58 @@ type Config struct {
 
 // Target says which cluster follows which part of which repository.
 type Target struct {
-	Repo         string   `flag:"repo" yaml:"repo" help:"repository, as owner/name or a URL (default: what the cluster follows, else this folder's origin)"`
-	URL          string   `flag:"url" yaml:"url" help:"HTTPS or SSH address of a repository on any Git server, in place of --repo"`
-	Owner        string   `flag:"owner" yaml:"-" help:"GitHub user or organisation; with --repository, the same as --repo"`
+	Repo         string   `flag:"repo" yaml:"repo" help:"Git repository, as owner/name or a URL (default: the one that the cluster syncs from, else the origin of the current folder)"`
+	URL          string   `flag:"url" yaml:"url" help:"HTTPS or SSH URL of a repository on any Git server, instead of --repo"`
+	Owner        string   `flag:"owner" yaml:"-" help:"user or organisation that owns the repository; with --repository, the same as --repo"`
 	Repository   string   `flag:"repository" yaml:"-" help:"repository name; see --owner"`
 	Branch       string   `flag:"branch" yaml:"branch" help:"Git branch (default: the repository's default branch)"`
-	Path         string   `flag:"path" yaml:"path" help:"folder of the repository that the cluster applies"`
-	Context      string   `flag:"context" yaml:"context" help:"kubeconfig context"`
-	Namespace    string   `flag:"namespace" short:"n" yaml:"namespace" help:"Flux's namespace (default flux-system)"`
-	ClusterNames []string `flag:"cluster-name" yaml:"-" help:"the clusters of the config's fleet to run on (default: all)"`
+	Path         string   `flag:"path" yaml:"path" help:"folder in the repository that the cluster applies, such as clusters/staging"`
+	Context      string   `flag:"context" yaml:"context" help:"kubeconfig context of the cluster"`
+	Namespace    string   `flag:"namespace" short:"n" yaml:"namespace" help:"namespace that Flux runs in (default flux-system)"`
+	ClusterNames []string `flag:"cluster-name" yaml:"-" help:"run only on these clusters of the config file's list (default: all)"`
 }
 
 // Host says how to reach the Git host.
 type Host struct {
 	Provider    Provider `flag:"provider" yaml:"provider" choices:"github,gitea,forgejo,git" help:"API of the Git host; git is none (default github, or git with --url)"`
 	Hostname    string   `flag:"hostname" yaml:"hostname" help:"HTTPS host of GitHub Enterprise or another provider (default github.com)"`
-	SSHHostname string   `flag:"ssh-hostname" yaml:"sshHostname" help:"host[:port] for SSH, if it differs from the HTTPS host"`
+	SSHHostname string   `flag:"ssh-hostname" yaml:"sshHostname" help:"SSH host[:port], if it differs from the HTTPS host"`
 	CAFile      string   `flag:"ca-file" yaml:"caFile" help:"PEM file with the CA of the Git host or release mirror"`
 	TokenFile   string   `flag:"token-file" yaml:"-" help:"file holding your token (default: GITHUB_TOKEN, GH_TOKEN or gh auth token; GITEA_TOKEN; GIT_PASSWORD)"`
-	Username    string   `flag:"username" yaml:"username" help:"user name to go with the token, for a Git server that checks it"`
+	Username    string   `flag:"username" yaml:"username" help:"user name to send with your token, for a Git server that checks it"`
 }
 
 // App names a GitHub App. Given its key, fluxstrap acts as the App and needs no token.
 type App struct {
 	AppID             int          `flag:"app-id" yaml:"appID" help:"ID of a GitHub App"`
-	AppInstallationID int          `flag:"app-installation-id" yaml:"appInstallationID" help:"ID of its installation (default: looked up)"`
-	AppKey            secret.Value `flag:"app-private-key" yaml:"-" help:"the App's private key, in PEM form"`
-	AppKeyFile        string       `flag:"app-private-key-file" yaml:"-" help:"file holding that key, in its place"`
+	AppInstallationID int          `flag:"app-installation-id" yaml:"appInstallationID" help:"installation ID of the GitHub App (default: looked up)"`
+	AppKey            secret.Value `flag:"app-private-key" yaml:"-" help:"private key of the GitHub App, in PEM format"`
+	AppKeyFile        string       `flag:"app-private-key-file" yaml:"-" help:"file that contains the private key of the GitHub App"`
 }
 
 // Sizing says which controllers run, and with what requests.
 type Sizing struct {
-	Profile     Profile  `flag:"profile" yaml:"profile" choices:"auto,minimal,standard,full" help:"set of controllers (default auto)"`
-	Size        Size     `flag:"size" yaml:"size" choices:"small,default,large" help:"resources of the controllers: lowered requests, upstream's, or raised limits and concurrency"`
-	Platform    Platform `flag:"platform" yaml:"platform" choices:"none,openshift,fargate" help:"platform to patch the pods for (default: detected on a first install)"`
-	Controllers []string `flag:"components" yaml:"components" choices:"controllers" help:"exact list of controllers, in place of a profile"`
+	Profile     Profile  `flag:"profile" yaml:"profile" choices:"auto,minimal,standard,full" help:"set of controllers to install (default auto)"`
+	Size        Size     `flag:"size" yaml:"size" choices:"small,default,large" help:"CPU and memory of the controllers: small lowers the requests, large raises the limits and concurrency"`
+	Platform    Platform `flag:"platform" yaml:"platform" choices:"none,openshift,fargate" help:"platform whose rules the pods are patched for (default: detected on the first install)"`
+	Controllers []string `flag:"components" yaml:"components" choices:"controllers" help:"exact list of controllers, instead of a profile"`
 	Extra       []string `flag:"components-extra" yaml:"componentsExtra" choices:"controllers" help:"controllers to add to the profile or list"`
 }
 
 // Release says which Flux to install, and where its manifests come from.
 type Release struct {
 	Version    string `flag:"version" short:"v" yaml:"version" help:"Flux version (default: the installed one, else the one that fluxstrap is built with)"`
-	Manifests  string `flag:"manifests" yaml:"manifests" help:"release mirror URL, manifests.tar.gz, or its unpacked folder"`
-	FluxBinary string `flag:"flux-binary" yaml:"-" help:"take the manifests and the version from this flux CLI"`
+	Manifests  string `flag:"manifests" yaml:"manifests" help:"where to get Flux's manifests: a mirror URL, a manifests.tar.gz file, or its unpacked folder"`
+	FluxBinary string `flag:"flux-binary" yaml:"-" help:"use the manifests and the version of this flux CLI"`
 }
 
 // Components holds the options that shape gotk-components.yaml.
 type Components struct {
-	Registry           string       `flag:"registry" yaml:"registry" help:"registry of the controllers' images"`
+	Registry           string       `flag:"registry" yaml:"registry" help:"container registry of the controllers' images"`
 	ImagePullSecret    string       `flag:"image-pull-secret" yaml:"imagePullSecret" help:"Secret for pulling the controllers' images"`
 	RegistryCreds      secret.Value `flag:"registry-creds" yaml:"-" help:"user:password to store in the image pull Secret"`
 	WatchAllNamespaces *bool        `flag:"watch-all-namespaces" yaml:"watchAllNamespaces" help:"let the controllers watch every namespace (default true)"`
-	NetworkPolicy      *bool        `flag:"network-policy" yaml:"networkPolicy" help:"deny other namespaces access to the controllers (default true)"`
+	NetworkPolicy      *bool        `flag:"network-policy" yaml:"networkPolicy" help:"block network access to the controllers from other namespaces (default true)"`
 	LogLevel           string       `flag:"log-level" yaml:"logLevel" choices:"debug,info,error" help:"log level of the controllers"`
 	ClusterDomain      string       `flag:"cluster-domain" yaml:"clusterDomain" help:"the cluster's DNS domain (default cluster.local)"`
 	TolerationKeys     []string     `flag:"toleration-keys" yaml:"tolerationKeys" help:"keys of the taints that the controllers tolerate"`
@@ -111,8 +112,8 @@ type Components struct {
 
 // Sync holds the options that shape gotk-sync.yaml.
 type Sync struct {
-	Interval          time.Duration `flag:"interval" yaml:"interval" help:"how often the cluster fetches (default 1m)"`
-	SecretName        string        `flag:"secret-name" yaml:"secretName" help:"Secret that holds the Git credential (default flux-system)"`
+	Interval          time.Duration `flag:"interval" yaml:"interval" help:"how often Flux checks Git for new commits (default 1m)"`
+	SecretName        string        `flag:"secret-name" yaml:"secretName" help:"Secret that contains the Git credential (default flux-system)"`
 	RecurseSubmodules *bool         `flag:"recurse-submodules" yaml:"recurseSubmodules" help:"fetch Git submodules too"`
 	SparseCheckout    []string      `flag:"sparse-checkout" yaml:"sparseCheckout" help:"fetch only these folders, which must include the path"`
 }
@@ -121,41 +122,41 @@ type Sync struct {
 type Credential struct {
 	Auth             Auth         `flag:"auth" yaml:"auth" choices:"deploy-key,ssh-key,token,github-app,none" help:"how the cluster reads the repository (default deploy-key)"`
 	TokenAuth        *bool        `flag:"token-auth" yaml:"-" help:"the same as --auth token"`
-	AgeKeyFile       string       `flag:"sops-age-key-file" yaml:"-" help:"store the age key in this file, for Flux to decrypt SOPS files with"`
-	ClusterToken     secret.Value `flag:"cluster-token" yaml:"-" help:"a read-only token to store in the cluster, so that yours never is"`
-	ClusterTokenFile string       `flag:"cluster-token-file" yaml:"-" help:"file holding that token, in its place"`
+	AgeKeyFile       string       `flag:"sops-age-key-file" yaml:"-" help:"file with the age key that Flux decrypts SOPS files with; install stores it in the cluster"`
+	ClusterToken     secret.Value `flag:"cluster-token" yaml:"-" help:"read-only token to store in the cluster instead of your own token"`
+	ClusterTokenFile string       `flag:"cluster-token-file" yaml:"-" help:"file that contains the token for the cluster"`
 	ClusterUsername  string       `flag:"cluster-username" yaml:"clusterUsername" help:"user name to store with the token (default: --username, else git)"`
 }
 
 // Key describes the deploy key, when one is made.
 type Key struct {
-	ReadWriteKey   *bool    `flag:"read-write-key" yaml:"readWriteKey" help:"let the deploy key push"`
+	ReadWriteKey   *bool    `flag:"read-write-key" yaml:"readWriteKey" help:"give the deploy key write access"`
 	KeyAlgorithm   string   `flag:"ssh-key-algorithm" yaml:"sshKeyAlgorithm" choices:"ecdsa,ed25519,rsa" help:"algorithm of a new key (default ecdsa)"`
 	RSABits        int      `flag:"ssh-rsa-bits" yaml:"sshRSABits" help:"size of a new RSA key (default 2048, or 3072 on Gitea and Forgejo)"`
 	ECDSACurve     string   `flag:"ssh-ecdsa-curve" yaml:"sshECDSACurve" choices:"p256,p384,p521" help:"curve of a new ECDSA key (default p384)"`
 	HostKeyAlgos   []string `flag:"ssh-hostkey-algos" yaml:"sshHostKeyAlgos" help:"host key algorithms to accept from the SSH host"`
-	PrivateKeyFile string   `flag:"private-key-file" yaml:"-" help:"use this SSH key in place of a new one; fluxstrap never deletes it"`
+	PrivateKeyFile string   `flag:"private-key-file" yaml:"-" help:"use this SSH private key instead of a new one; fluxstrap never deletes it"`
 
-	PrivateKeyPassphrase secret.Value `flag:"private-key-passphrase" yaml:"-" help:"passphrase of that key"`
+	PrivateKeyPassphrase secret.Value `flag:"private-key-passphrase" yaml:"-" help:"passphrase of the key in --private-key-file"`
 }
 
 // Creation holds the repository's settings on GitHub.
 type Creation struct {
 	CreateRepo bool     `flag:"create-repo" yaml:"createRepo" help:"create the repository if it is missing"`
 	Personal   bool     `flag:"personal" yaml:"personal" help:"the owner is a user, not an organisation"`
-	Private    *bool    `flag:"private" yaml:"private" help:"visibility of a new repository (default true)"`
+	Private    *bool    `flag:"private" yaml:"private" help:"make a new repository private (default true)"`
 	Teams      []string `flag:"team" yaml:"teams" help:"teams to give access, as name or name:permission (default permission maintain)"`
-	Reconcile  bool     `flag:"reconcile" yaml:"reconcile" help:"also set --private and the teams' permissions where they differ"`
+	Reconcile  bool     `flag:"reconcile" yaml:"reconcile" help:"also update the visibility and team permissions of an existing repository"`
 }
 
 // Commit says how commits are written and signed.
 type Commit struct {
-	AuthorName           string       `flag:"author-name" yaml:"authorName" help:"author of commits (default Flux)"`
-	AuthorEmail          string       `flag:"author-email" yaml:"authorEmail" help:"author's address (default: the OpenPGP key's, else none)"`
-	Message              string       `flag:"commit-message" yaml:"commitMessage" help:"subject of every commit, for hosts with a rule on it"`
+	AuthorName           string       `flag:"author-name" yaml:"authorName" help:"author name of commits (default Flux)"`
+	AuthorEmail          string       `flag:"author-email" yaml:"authorEmail" help:"author email of commits (default: that of the OpenPGP key, if any)"`
+	Message              string       `flag:"commit-message" yaml:"commitMessage" help:"subject of every commit, for Git hosts that enforce a format"`
 	Appendix             string       `flag:"commit-message-appendix" yaml:"commitMessageAppendix" help:"text to add to every commit message"`
 	GPGKeyRing           string       `flag:"gpg-key-ring" yaml:"-" help:"sign commits with a key from this OpenPGP key ring"`
-	GPGKeyID             string       `flag:"gpg-key-id" yaml:"-" help:"the key to take from the ring"`
+	GPGKeyID             string       `flag:"gpg-key-id" yaml:"-" help:"ID of the key to use from the key ring"`
 	GPGPassphrase        secret.Value `flag:"gpg-passphrase" yaml:"-" help:"passphrase of the OpenPGP key"`
 	SSHSigningKeyFile    string       `flag:"ssh-signing-key-file" yaml:"-" help:"sign commits with this SSH private key"`
 	SSHSigningPassword   secret.Value `flag:"ssh-signing-password" yaml:"-" help:"passphrase of the SSH signing key"`
@@ -164,29 +165,34 @@ type Commit struct {
 
 // Review says where a person comes in.
 type Review struct {
-	PullRequest bool `flag:"pull-request" yaml:"pullRequest" help:"propose the commit in a pull request, and go on once it is merged"`
-	Wait        bool `flag:"wait" yaml:"wait" help:"wait for the merge or the key in place of exiting 5, for as long as --timeout, if that is given"`
+	PullRequest bool `flag:"pull-request" yaml:"pullRequest" help:"open a pull request instead of pushing, and continue once it is merged"`
+	Wait        bool `flag:"wait" yaml:"wait" help:"wait for the merge or the key registration instead of exiting with code 5; --timeout limits the wait"`
 }
 
 // Proof says how the sync is proven.
 type Proof struct {
-	Probe       Probe `flag:"probe" yaml:"probe" choices:"auto,commit,branch,passive" help:"how to prove the sync (default auto)"`
-	NoReconcile bool  `flag:"no-reconcile" yaml:"noReconcile" help:"let the probe wait for the webhook or the interval, as real commits do"`
-	All         bool  `flag:"all" yaml:"all" help:"also wait for every Kustomization and HelmRelease, and fail if one does"`
+	Probe       Probe `flag:"probe" yaml:"probe" choices:"auto,commit,branch,passive" help:"how to test that Flux syncs (default auto)"`
+	NoReconcile bool  `flag:"no-reconcile" yaml:"noReconcile" help:"do not ask Flux to reconcile; wait for the webhook or the interval, as real commits do"`
+	All         bool  `flag:"all" yaml:"all" help:"also wait for every Kustomization and HelmRelease, and fail if any of them fails"`
 }
 
 // Checks holds what loosens the checks.
 type Checks struct {
 	Allow          []finding.ID  `flag:"allow" yaml:"allow" choices:"checks" help:"IDs of failing checks to treat as warnings"`
 	Force          bool          `flag:"force" yaml:"-" help:"take over a Flux that another tool manages"`
-	WaitForCluster time.Duration `flag:"wait-for-cluster" yaml:"waitForCluster" help:"how long to wait for a new cluster's API and nodes"`
+	WaitForCluster time.Duration `flag:"wait-for-cluster" yaml:"waitForCluster" help:"how long to wait for the API server and nodes of a new cluster"`
 }
 
-// Run holds what concerns one run and not its result.
+// Defaults says what an option means when it is not set.
+type Defaults struct {
+	Authoritative bool `flag:"authoritative" yaml:"authoritative" help:"reset an option that is not set to its default, instead of keeping the installed value"`
+}
+
+// Run has the options that affect one run, and not what is installed.
 type Run struct {
-	Verify  *bool         `flag:"verify" yaml:"verify" help:"prove a change with a probe commit (default true)"`
-	Timeout time.Duration `flag:"timeout" yaml:"timeout" help:"limit on each wait (default 5m)"`
+	Verify  *bool         `flag:"verify" yaml:"verify" help:"after a change, test the sync with a probe commit (default true)"`
+	Timeout time.Duration `flag:"timeout" yaml:"timeout" help:"time limit for each wait (default 5m)"`
 	Yes     bool          `flag:"yes" short:"y" yaml:"-" help:"answer yes to every question"`
-	Output  Output        `flag:"output" short:"o" yaml:"-" choices:"text,json,junit" help:"form of the result (default text)"`
+	Output  Output        `flag:"output" short:"o" yaml:"-" choices:"text,json,junit" help:"output format (default text)"`
 	Verbose bool          `flag:"verbose" yaml:"-" help:"show every finding and object, and the whole diff"`
 }

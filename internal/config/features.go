@@ -2,24 +2,24 @@ package config
 
 import "time"
 
-// Features are the options that only a file can hold. For them the file is the whole truth:
+// Features are the options that only a file can set. The file decides all of them:
 // one that it leaves out is turned off. A run with no file keeps them as they are.
 type Features struct {
-	Tuning        map[string]Tuning `yaml:"controllers,omitempty" choices:"controllers" help:"settings for single controllers, by name"`
-	Patches       []Patch           `yaml:"patches,omitempty" help:"kustomize patches on Flux's objects, for all else"`
+	Tuning        map[string]Tuning `yaml:"controllers,omitempty" choices:"controllers" help:"settings for individual controllers, by name"`
+	Patches       []Patch           `yaml:"patches,omitempty" help:"kustomize patches on Flux's objects, for anything that has no option"`
 	Storage       *Storage          `yaml:"storage,omitempty" help:"keep source-controller's artifacts on a PersistentVolumeClaim"`
 	Nodes         *Nodes            `yaml:"nodes,omitempty" help:"run the controllers on dedicated nodes"`
 	Shards        []string          `yaml:"shards,omitempty" help:"names of shards; each has a source-, kustomize- and helm-controller for the objects labelled sharding.fluxcd.io/key with its name"`
 	SOPS          *SOPS             `yaml:"sops,omitempty" help:"decrypt SOPS files with an age key"`
-	Secrets       []Input           `yaml:"secrets,omitempty" help:"Secrets to fill from variables before the first sync"`
-	ConfigMaps    []Input           `yaml:"configMaps,omitempty" help:"ConfigMaps to fill from variables before the first sync"`
+	Secrets       []Input           `yaml:"secrets,omitempty" help:"Secrets to create from environment variables before the first sync"`
+	ConfigMaps    []Input           `yaml:"configMaps,omitempty" help:"ConfigMaps to create from environment variables before the first sync"`
 	SignedCommits *SignedCommits    `yaml:"signedCommits,omitempty" help:"apply only commits that one of these keys has signed"`
-	Webhook       *Webhook          `yaml:"webhook,omitempty" help:"sync on each push, by a Receiver and a webhook on GitHub"`
+	Webhook       *Webhook          `yaml:"webhook,omitempty" help:"sync on each push, with a Receiver and a webhook on the Git host"`
 	CommitStatus  *CommitStatus     `yaml:"commitStatus,omitempty" help:"report each Kustomization's result as a commit status"`
-	Alerts        *Alerts           `yaml:"alerts,omitempty" help:"send Flux's events to a chat"`
+	Alerts        *Alerts           `yaml:"alerts,omitempty" help:"send Flux's events to a chat service"`
 	Proxy         *Proxy            `yaml:"proxy,omitempty" help:"reach Git hosts and registries through an HTTP proxy"`
 	PrivateCA     string            `yaml:"privateCA,omitempty" help:"PEM file with a CA for every controller to trust"`
-	Lockdown      bool              `yaml:"lockdown,omitempty" help:"multi-tenant lockdown: no references across namespaces, no remote bases, and no rights without a service account"`
+	Lockdown      bool              `yaml:"lockdown,omitempty" help:"multi-tenant lockdown: no references across namespaces, no remote bases, and no permissions without a ServiceAccount"`
 	Root          *Root             `yaml:"sync,omitempty" help:"settings of the root Kustomization and its source"`
 }
 
@@ -29,7 +29,7 @@ type Tuning struct {
 	Limits      Resources         `yaml:"limits,omitempty" help:"resource limits"`
 	Concurrency int               `yaml:"concurrency,omitempty" help:"how many objects it reconciles at once"`
 	Args        []string          `yaml:"args,omitempty" help:"arguments to add"`
-	Env         map[string]string `yaml:"env,omitempty" help:"variables to set; their values go into Git"`
+	Env         map[string]string `yaml:"env,omitempty" help:"environment variables to set; their values are committed to Git"`
 }
 
 // Resources are amounts of CPU and memory.
@@ -60,8 +60,8 @@ type Storage struct {
 // Nodes says where the controllers run.
 type Nodes struct {
 	Selector    map[string]string   `yaml:"selector,omitempty" help:"labels that a node must have"`
-	Affinity    map[string][]string `yaml:"affinity,omitempty" help:"for each label, the values of which a node must have one"`
-	Tolerations []Toleration        `yaml:"tolerations,omitempty" help:"taints to tolerate, beside tolerationKeys"`
+	Affinity    map[string][]string `yaml:"affinity,omitempty" help:"for each label, a list of values; a node must have one of them"`
+	Tolerations []Toleration        `yaml:"tolerations,omitempty" help:"taints to tolerate, in addition to tolerationKeys"`
 	SafeToEvict bool                `yaml:"safeToEvict,omitempty" help:"let the cluster autoscaler move the pods, despite their emptyDir volumes"`
 }
 
@@ -74,15 +74,15 @@ type Toleration struct {
 
 // SOPS says where the age key comes from and goes to.
 type SOPS struct {
-	AgeKeyVariable string `yaml:"ageKeyVariable,omitempty" help:"variable that holds the age key, unless --sops-age-key-file names a file (default SOPS_AGE_KEY)"`
-	SecretName     string `yaml:"secretName,omitempty" help:"Secret for the key (default: the one that the repository's Kustomizations name, else sops-age)"`
+	AgeKeyVariable string `yaml:"ageKeyVariable,omitempty" help:"environment variable that contains the age key, unless you use --sops-age-key-file (default SOPS_AGE_KEY)"`
+	SecretName     string `yaml:"secretName,omitempty" help:"Secret for the key (default: the one that the repository's Kustomizations refer to, else sops-age)"`
 }
 
-// Input is a Secret or ConfigMap that Git must not hold.
+// Input is a Secret or ConfigMap that must not be in Git.
 type Input struct {
 	Name      string            `yaml:"name" required:"true" help:"its name"`
 	Namespace string            `yaml:"namespace,omitempty" help:"its namespace (default: Flux's)"`
-	Variables map[string]string `yaml:"fromVariables" required:"true" help:"for each key, the variable that holds its value"`
+	Variables map[string]string `yaml:"fromVariables" required:"true" help:"for each key, the environment variable that contains its value"`
 }
 
 // SignedCommits names the keys that the root source trusts.
@@ -92,35 +92,35 @@ type SignedCommits struct {
 
 // Webhook says where GitHub reaches the Receiver.
 type Webhook struct {
-	URL string `yaml:"url" required:"true" help:"address at which you expose the Service webhook-receiver"`
+	URL string `yaml:"url" required:"true" help:"URL at which you expose the Service webhook-receiver"`
 }
 
 // CommitStatus says with which token statuses are set.
 type CommitStatus struct {
-	TokenVariable string `yaml:"tokenVariable" required:"true" help:"variable that holds a token which may set commit statuses"`
+	TokenVariable string `yaml:"tokenVariable" required:"true" help:"environment variable that contains a token that can set commit statuses"`
 }
 
 // Alerts says where events go.
 type Alerts struct {
-	Type            string `yaml:"type" required:"true" choices:"slack,discord,msteams,googlechat,rocket,generic" help:"kind of chat"`
-	AddressVariable string `yaml:"addressVariable" required:"true" help:"variable that holds the chat's webhook address"`
-	Channel         string `yaml:"channel,omitempty" help:"channel, where the chat needs one"`
-	Severity        string `yaml:"severity,omitempty" choices:"error,info" help:"least severity to send (default error)"`
+	Type            string `yaml:"type" required:"true" choices:"slack,discord,msteams,googlechat,rocket,generic" help:"type of chat service"`
+	AddressVariable string `yaml:"addressVariable" required:"true" help:"environment variable that contains the webhook URL of the chat service"`
+	Channel         string `yaml:"channel,omitempty" help:"channel, if the chat service needs one"`
+	Severity        string `yaml:"severity,omitempty" choices:"error,info" help:"lowest severity to send (default error)"`
 }
 
 // Proxy is the controllers' way out.
 type Proxy struct {
 	URL              string   `yaml:"url" required:"true" help:"such as http://user@proxy.example.com:3128, with no password"`
-	PasswordVariable string   `yaml:"passwordVariable,omitempty" help:"variable that holds the user's password, which goes to a Secret"`
-	NoProxy          []string `yaml:"noProxy,omitempty" help:"hosts to reach directly, beside the cluster's own and its API server"`
+	PasswordVariable string   `yaml:"passwordVariable,omitempty" help:"environment variable that contains the proxy password, which is stored in a Secret"`
+	NoProxy          []string `yaml:"noProxy,omitempty" help:"hosts to reach directly, in addition to the cluster's domain and API server"`
 }
 
 // Root holds the settings of the two sync objects that the flux CLI has no flag for.
 type Root struct {
 	ApplyInterval time.Duration `yaml:"applyInterval,omitempty" help:"how often drift is corrected (default 10m)"`
 	RetryInterval time.Duration `yaml:"retryInterval,omitempty" help:"how soon a failed apply is tried again"`
-	Timeout       time.Duration `yaml:"timeout,omitempty" help:"limit on one apply with its health checks"`
-	Prune         *bool         `yaml:"prune,omitempty" help:"delete what leaves Git (default true)"`
+	Timeout       time.Duration `yaml:"timeout,omitempty" help:"time limit for one apply, including its health checks"`
+	Prune         *bool         `yaml:"prune,omitempty" help:"delete objects that are removed from Git (default true)"`
 	Wait          bool          `yaml:"wait,omitempty" help:"count an apply as done only once every object is healthy"`
 	Ignore        []string      `yaml:"ignore,omitempty" help:"rules as in .gitignore; they replace Flux's default ones"`
 }

@@ -34,8 +34,8 @@ webhook: {url: "https://a\e[2J"}
 		`f.yaml:4: controllers.helm-controller: unknown key "concurency"; did you mean "concurrency"?`,
 		"f.yaml:5: controllers.helm-controller.limits: expected the keys cpu, memory",
 		"f.yaml:6: storage: size is missing", `f.yaml:9: nodes.tolerations[0].effect`, "f.yaml:10: shards[0]",
-		"f.yaml:12: secrets[0].fromVariables.token: GITHUB_TOKEN is fluxstrap's own", "f.yaml:12: secrets[0].fromVariables.password: expected the name",
-		"f.yaml:13: proxy.url: a password does not belong", "f.yaml:14: patches[0].target", "f.yaml:15: webhook.url: holds a control character",
+		"f.yaml:12: secrets[0].fromVariables.token: GITHUB_TOKEN is reserved", "f.yaml:12: secrets[0].fromVariables.password: expected the name",
+		"f.yaml:13: proxy.url: a password must not be", "f.yaml:14: patches[0].target", "f.yaml:15: webhook.url: contains a control character",
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("no %q in:\n%v", want, err)

@@ -57,14 +57,18 @@ func parse(file string) (*yaml.Node, error) {
 	root := &yaml.Node{}
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var doc yaml.Node
-		switch err := decoder.Decode(&doc); {
+		err := decoder.Decode(&doc)
+		pasted := findOddSpace(file, &doc)
+		switch {
 		case errors.Is(err, io.EOF):
 			return root, checkAliases(file, root)
 		case err != nil:
-			return nil, fmt.Errorf("%s: %w", file, err)
+			return nil, explainSyntax(file, data, err)
+		case pasted != nil:
+			return nil, pasted
 		case doc.Content[0].Tag == "!!null":
 		case root.Kind != 0:
-			return nil, fmt.Errorf("%s:%d: a config file holds one document, and this is a second", file, doc.Line)
+			return nil, fmt.Errorf("%s:%d: a second YAML document starts here; a config file can have only one", file, doc.Line)
 		case doc.Content[0].Kind != yaml.MappingNode:
 			return nil, fmt.Errorf("%s:%d: expected keys and values, such as `repo: owner/name`", file, doc.Content[0].Line)
 		default:
@@ -125,7 +129,7 @@ func unknownKey(key string, options []Option) error {
 	case "name", "wave":
 		return fmt.Errorf("%s belongs in an entry of %s", key, clustersKey)
 	case clustersKey:
-		return errors.New("a cluster cannot list clusters")
+		return errors.New("an entry of clusters cannot have a clusters key of its own")
 	}
 	for _, o := range options {
 		switch {
@@ -135,11 +139,12 @@ func unknownKey(key string, options []Option) error {
 		case o.Flag == "token-auth":
 			return fmt.Errorf("unknown key %q; write `auth: token`", key)
 		default:
-			return fmt.Errorf("%s cannot be set in a file; use --%s or %s", key, o.Flag, o.Variable())
+			return fmt.Errorf("%s cannot be set in a file; use --%s or the environment variable %s", key, o.Flag, o.Variable())
 		}
 	}
 	if slices.Contains([]string{"token", "githubtoken", "ghtoken"}, fold(key)) {
-		return errors.New("a token does not belong in a file; set GITHUB_TOKEN")
+		return errors.New("a token must not be in a config file; set GITHUB_TOKEN")
 	}
-	return fmt.Errorf("unknown key %q; did you mean %q?", key, nearest(key, append(names(keysOf(reflect.TypeFor[Config]())), clustersKey, "name", "wave")))
+	known := append(names(keysOf(reflect.TypeFor[Config]())), clustersKey, "name", "wave")
+	return fmt.Errorf("unknown key %q%s", key, DidYouMean(key, known))
 }

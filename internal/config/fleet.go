@@ -14,13 +14,13 @@ import (
 
 const (
 	clustersKey  = "clusters"
-	clustersHelp = "the clusters of a fleet; each may set any other key, in place of the shared one"
+	clustersHelp = "the clusters of a fleet; each can override any top-level key"
 )
 
 // Member holds the keys that only an entry of `clusters` has.
 type Member struct {
-	Name string `yaml:"name" required:"true" help:"its name; by default also its context, and its folder under clusters/"`
-	Wave int    `yaml:"wave" help:"clusters of one wave run side by side, after all of the lower waves have succeeded (default 1)"`
+	Name string `yaml:"name" required:"true" help:"name of the cluster; by default also its kubeconfig context, and its folder under clusters/"`
+	Wave int    `yaml:"wave" help:"clusters of one wave run in parallel, after all lower waves have succeeded (default 1)"`
 }
 
 // Cluster is one member of a fleet, with the whole of its configuration.
@@ -80,7 +80,7 @@ func (w *walker) member(node *yaml.Node, path string) (m Member) {
 	case len(validation.IsValidLabelValue(m.Name)) > 0, m.Name == "" && w.problems == nil:
 		w.rejectf(node, path, "a name has up to 63 letters, digits, dashes, dots and underscores; for a context such as %q, use the key context", m.Name)
 	case m.Name != "" && slices.ContainsFunc(w.Fleet, func(other Cluster) bool { return other.Name == m.Name }):
-		w.rejectf(node, path, "%s is named twice", m.Name)
+		w.rejectf(node, path, "%s is listed twice", m.Name)
 	case m.Wave < 0:
 		w.rejectf(node, path, "a wave must not be negative")
 	}
@@ -116,7 +116,7 @@ func (c *Config) selectClusters() (problems []error) {
 
 	for _, flag := range []string{"context", "path"} {
 		if c.origins[flag].layer > fromFile && len(c.Fleet) > 1 {
-			return append(problems, fmt.Errorf("%s would hold for every cluster of %s: pick one with --cluster-name", c.Origin(flag), c.File))
+			return append(problems, fmt.Errorf("%s would apply to every cluster in %s; choose one with --cluster-name", c.Origin(flag), c.File))
 		}
 	}
 	for i, m := range c.Fleet {

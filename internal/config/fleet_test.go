@@ -43,17 +43,17 @@ func TestOneProblemIsNamedOnce(t *testing.T) {
 		{"clusters:\n- name: a\n  brnach: x", "", `f.yaml:3: unknown key "brnach"`},
 		{"clusters: [{context: a}]", "", "clusters[0]: name is missing"},
 		{"clusters: [{name: a/b}]", "", "use the key context"},
-		{"clusters: [{name: a}, {name: a}]", "", "a is named twice"},
+		{"clusters: [{name: a}, {name: a}]", "", "a is listed twice"},
 		{"clusters: [{name: a, wave: soon}]", "", "wave: expected a whole number"},
-		{"clusters: [{name: a, clusters: []}]", "", "cannot list clusters"},
+		{"clusters: [{name: a, clusters: []}]", "", "cannot have a clusters key"},
 		{"clusters: [a]", "", "expected keys and values"},
 		{"clusters: []", "", "expected a list"},
 		{"clusters:", "", "expected a list"},
 		{"context: one\n" + two, "", "a and b have the same context"},
-		{two, "--path=p", "pick one with --cluster-name"},
+		{two, "--path=p", "choose one with --cluster-name"},
 		{two, "--cluster-name=c", `no cluster "c"; it has: a, b`},
 		{"wave: 1", "", "belongs in an entry of clusters"},
-		{"", "--cluster-name=a", "no config file that lists clusters"},
+		{"", "--cluster-name=a", "needs a config file with a clusters list"},
 
 		{"repo: a/b\nurl: https://h/a", "", "conflicts with"},
 		{"provider: gitea\nrepo: a/b", "", "no default host"},
@@ -61,7 +61,7 @@ func TestOneProblemIsNamedOnce(t *testing.T) {
 		{"url: git@h:a\nauth: token", "", "needs the repository's https:// address"},
 		{"", "FLUXSTRAP_APP_PRIVATE_KEY=k", "--app-id: is missing"},
 		{"pullRequest: true", "--probe=commit", "use the branch probe"},
-		{"secrets: [{name: a, fromVariables: {k: GIT_PASSWORD}}]", "", "fluxstrap's own"},
+		{"secrets: [{name: a, fromVariables: {k: GIT_PASSWORD}}]", "", "reserved for fluxstrap"},
 	} {
 		t.Run(tt.want, func(t *testing.T) {
 			if _, err := load(t, tt.file, strings.Fields(tt.words)...); err == nil || strings.Contains(err.Error(), "\n") || !strings.Contains(err.Error(), tt.want) {

@@ -86,7 +86,7 @@ func Load(file string, flags *pflag.FlagSet) (*Config, error) {
 	case clusters.Content != nil: // the shared keys are judged as part of each cluster, which may complete them
 		own = c.loadFleet(clusters, shared, flags)
 	case len(c.ClusterNames) > 0 && problems == nil:
-		own = append(own, fmt.Errorf("%s: there is no config file that lists clusters", c.Origin("cluster-name")))
+		own = append(own, fmt.Errorf("%s: needs a config file with a clusters list", c.Origin("cluster-name")))
 	}
 	for i, problem := range own {
 		if slices.IndexFunc(own, func(other error) bool { return other.Error() == problem.Error() }) == i {

@@ -136,7 +136,7 @@ func TestProblems(t *testing.T) {
 			`f.yaml:5: namespace: "A_b"`,
 		}},
 		"flag only": {"fluxBinary: x\ntokenFile: x\ngithubToken: x\nowner: x", "", []string{
-			"use --flux-binary or FLUXSTRAP_FLUX_BINARY", "use --token-file", "set GITHUB_TOKEN", "write `repo: owner/name`",
+			"use --flux-binary or the environment variable FLUXSTRAP_FLUX_BINARY", "use --token-file", "set GITHUB_TOKEN", "write `repo: owner/name`",
 		}},
 		"bare number": {"interval: 60\ntimeout: 1.5", "", []string{"interval: expected a duration such as 90s", "timeout: expected a duration"}},
 		"variables": {"", "FLUXSTRAP_TIMEOUT=60 FLUXSTRAP_YES=sure FLUXSTRAP_SIZE=tiny", []string{
@@ -146,12 +146,12 @@ func TestProblems(t *testing.T) {
 		"merge":           {"<<: {branch: a}", "", []string{"f.yaml:1: a merge with <<"}},
 		"list for text":   {"branch: [a]", "", []string{"branch: expected text"}},
 		"no mapping":      {"acme/fleet", "", []string{"f.yaml:1: expected keys and values"}},
-		"syntax":          {"a: b\n\tc: d", "", []string{"f.yaml: yaml: line 2"}},
-		"second document": {"branch: a\n---\nbranch: b", "", []string{"f.yaml:2: a config file holds one document"}},
+		"syntax":          {"a: b\n\tc: d", "", []string{"f.yaml:2: this line is indented with a tab"}},
+		"second document": {"branch: a\n---\nbranch: b", "", []string{"f.yaml:2: a second YAML document"}},
 		"too large":       {strings.Repeat("#", maxFileSize+1), "", []string{"at most 1 MiB"}},
 		"alias bomb":      {bomb, "", []string{"excessive aliasing"}},
 		"conflict":        {"", "--auth=none --token-auth", []string{"--token-auth: conflicts with --auth"}},
-		"no core":         {"components: source-controller", "", []string{"nothing syncs without kustomize-controller"}},
+		"no core":         {"components: source-controller", "", []string{"cannot sync without kustomize-controller"}},
 		"short version":   {"version: 2.9", "", []string{`"2.9" is not a full version`}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"reflect"
@@ -77,12 +78,13 @@ func (w *walker) walk(node *yaml.Node, t reflect.Type, path string, choices []st
 	case node.Decode(reflect.New(t).Interface()) != nil:
 		w.rejectf(node, path, "expected %s", describe(t))
 	case strings.ContainsFunc(node.Value, unprintable):
-		w.rejectf(node, path, "holds a control character")
+		w.rejectf(node, path, "contains a control character")
 	case choices != nil && node.Kind == yaml.ScalarNode:
 		if i := slices.IndexFunc(choices, func(c string) bool { return strings.EqualFold(c, node.Value) }); i >= 0 {
 			node.Value = choices[i]
 		} else {
-			w.rejectf(node, path, "%q is not one of %s; did you mean %q?", node.Value, strings.Join(choices, ", "), nearest(node.Value, choices))
+			w.rejectf(node, path, "%q is not one of %s%s", node.Value, strings.Join(choices, ", "),
+				DidYouMean(node.Value, choices))
 		}
 	}
 }
@@ -97,7 +99,8 @@ func (w *walker) walkStruct(node *yaml.Node, keys []key, path string) {
 	for name, value := range pairs(node) {
 		switch i := slices.Index(names(keys), name.Value); {
 		case i < 0:
-			w.rejectf(name, path, "unknown key %q; did you mean %q?", name.Value, nearest(name.Value, names(keys)))
+			w.rejectf(name, path, "unknown key %q%s", name.Value,
+				cmp.Or(DidYouMean(name.Value, names(keys)), "; the keys here are "+strings.Join(names(keys), ", ")))
 			seen[nearest(name.Value, names(keys))] = true
 		case seen[name.Value]:
 			w.rejectf(name, path, "%s is set twice", name.Value)

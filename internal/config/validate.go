@@ -68,7 +68,7 @@ func (v *validator) value(o Option, field reflect.Value) {
 	case o.Choices != nil && field.String() != "":
 		choice := strings.ToLower(strings.TrimSpace(field.String()))
 		if !slices.Contains(o.Choices, choice) {
-			v.rejectf(o.Flag, "%q is not %s; did you mean %q?", field.String(), oneOf(o), nearest(choice, o.Choices))
+			v.rejectf(o.Flag, "%q is not %s%s", field.String(), oneOf(o), DidYouMean(choice, o.Choices))
 			choice = ""
 		}
 		field.SetString(choice)
@@ -77,7 +77,7 @@ func (v *validator) value(o Option, field reflect.Value) {
 
 func oneOf(o Option) string {
 	if o.Flag == "allow" {
-		return "a check that can be waived"
+		return "the ID of a check that can be allowed"
 	}
 	return "one of " + strings.Join(o.Choices, ", ")
 }
@@ -86,7 +86,7 @@ func oneOf(o Option) string {
 // wins over b, and rejects them if both come from the same place.
 func (v *validator) outranks(a, b string) bool {
 	if v.origins[a].layer == v.origins[b].layer {
-		v.rejectf(a, "conflicts with %s; give one of them", v.Origin(b))
+		v.rejectf(a, "conflicts with %s; use only one of them", v.Origin(b))
 	}
 	return v.origins[a].layer > v.origins[b].layer
 }
@@ -105,7 +105,7 @@ func (v *validator) names() {
 		v.rejectf("registry", "%q is not a registry such as registry.example.com/fluxcd", v.Registry)
 	}
 	if v.Branch != "" && plumbing.NewBranchReferenceName(v.Branch).Validate() != nil {
-		v.rejectf("branch", "%q is not a name that Git allows for a branch", v.Branch)
+		v.rejectf("branch", "%q is not a valid Git branch name", v.Branch)
 	}
 	if v.Version != "" {
 		given := v.Version
@@ -164,16 +164,16 @@ func (v *validator) synonyms() {
 
 func (v *validator) combinations() {
 	if missing := flux.Without(flux.Core(), slices.Concat(v.Controllers, v.Extra)); v.Controllers != nil && len(missing) > 0 {
-		v.rejectf("components", "nothing syncs without %s", strings.Join(missing, " and "))
+		v.rejectf("components", "Flux cannot sync without %s; add it to the list", strings.Join(missing, " and "))
 	}
 	if v.RegistryCreds != "" && (v.ImagePullSecret == "" || !strings.Contains(v.RegistryCreds.Reveal(), ":")) {
-		v.rejectf("registry-creds", "takes user:password, and needs --image-pull-secret")
+		v.rejectf("registry-creds", "must be user:password, and needs --image-pull-secret")
 	}
 	if v.GPGKeyRing != "" && v.SSHSigningKeyFile != "" {
-		v.rejectf("gpg-key-ring", "conflicts with %s; a commit has one signature", v.Origin("ssh-signing-key-file"))
+		v.rejectf("gpg-key-ring", "conflicts with %s; a commit can have only one signature", v.Origin("ssh-signing-key-file"))
 	}
 	if v.PrivateKeyFile != "" && v.Auth != "" && v.Auth.Kind() != DeployKey {
-		v.rejectf("private-key-file", "an SSH key is of no use with auth %s", v.Auth)
+		v.rejectf("private-key-file", "an SSH key cannot be used with auth %s", v.Auth)
 	}
 	if v.RSABits != 0 && (v.RSABits < 1024 || v.RSABits > 16384 || v.RSABits%8 != 0) {
 		v.rejectf("ssh-rsa-bits", "must be a multiple of 8 from 1024 to 16384")
@@ -182,9 +182,9 @@ func (v *validator) combinations() {
 		v.rejectf("interval", "must be at least 1s")
 	}
 	if v.Personal && len(v.Teams) > 0 {
-		v.rejectf("team", "a user's repository has no teams")
+		v.rejectf("team", "a personal repository has no teams")
 	}
 	if v.NoReconcile && (v.Probe == BranchProbe || v.Probe == PassiveProbe) {
-		v.rejectf("no-reconcile", "only a commit to the cluster's branch shows the webhook or the interval at work, and the %s probe makes none", v.Probe)
+		v.rejectf("no-reconcile", "needs the commit probe, because the %s probe does not commit to the cluster's branch", v.Probe)
 	}
 }

@@ -34,7 +34,7 @@ func (v *validator) features() {
 		// The longest name that comes of it is a label's value.
 		v.name(fmt.Sprintf("shards[%d]", i), "kustomize-controller-"+shard, validation.IsDNS1123Label)
 		if slices.Index(v.Shards, shard) < i {
-			v.rejectf(fmt.Sprintf("shards[%d]", i), "%s is named twice", shard)
+			v.rejectf(fmt.Sprintf("shards[%d]", i), "%s is listed twice", shard)
 		}
 	}
 	if s := v.Storage; s != nil {
@@ -57,7 +57,7 @@ func (v *validator) name(path, value string, test func(string) []string) {
 
 func (v *validator) quantity(path, text string) {
 	if q, err := resource.ParseQuantity(text); text != "" && (err != nil || q.Sign() <= 0) {
-		v.rejectf(path, "%q is not an amount such as 500m, 2 or 10Gi", text)
+		v.rejectf(path, "%q is not a quantity such as 500m, 2 or 10Gi", text)
 	}
 }
 
@@ -71,7 +71,7 @@ func (v *validator) selector(path string, s Selector) {
 		}
 	}
 	if s == (Selector{}) {
-		v.rejectf(path, "give a kind, a name or a labelSelector")
+		v.rejectf(path, "specify a kind, a name or a labelSelector")
 	}
 }
 
@@ -85,7 +85,7 @@ func (v *validator) nodes() {
 	}
 	for label, values := range v.Nodes.Affinity {
 		if v.name("nodes.affinity", label, validation.IsQualifiedName); len(values) == 0 {
-			v.rejectf("nodes.affinity."+label, "give at least one value")
+			v.rejectf("nodes.affinity."+label, "specify at least one value")
 		}
 	}
 	for i, t := range v.Nodes.Tolerations {
@@ -128,9 +128,9 @@ func (v *validator) variable(path, name string) {
 	switch {
 	case name == "":
 	case !variableName.MatchString(name):
-		v.rejectf(path, "expected the name of a variable in capitals, such as DB_PASSWORD, and not its value")
+		v.rejectf(path, "expected the name of an environment variable, such as DB_PASSWORD, and not its value")
 	case slices.Contains(slices.Concat(GitHub.TokenVariables(), Gitea.TokenVariables(), AnyGit.TokenVariables()), name), strings.HasPrefix(name, "FLUXSTRAP_"):
-		v.rejectf(path, "%s is fluxstrap's own, and a config cannot have it stored; use another variable", name)
+		v.rejectf(path, "%s is reserved for fluxstrap, and cannot be stored in the cluster; use another name", name)
 	}
 }
 
@@ -138,11 +138,11 @@ func (v *validator) addresses() {
 	web := func(path, text string) *url.URL {
 		u, err := url.Parse(text)
 		if err != nil || u.Host == "" || spillsLogin(u) || u.Scheme != "http" && u.Scheme != "https" || u.RawQuery != "" {
-			v.rejectf(path, "expected an address that starts with http:// or https://")
+			v.rejectf(path, "expected a URL that starts with http:// or https://")
 			return &url.URL{}
 		}
 		if _, has := u.User.Password(); has {
-			v.rejectf(path, "a password does not belong in a file")
+			v.rejectf(path, "a password must not be in a config file")
 		}
 		return u
 	}
@@ -151,7 +151,7 @@ func (v *validator) addresses() {
 	}
 	if p := v.Proxy; p != nil {
 		if u := web("proxy.url", p.URL); p.PasswordVariable != "" && u.Host != "" && u.User == nil {
-			v.rejectf("proxy.url", "a password needs a user, as in http://user@%s", u.Host)
+			v.rejectf("proxy.url", "a password needs a user name, as in http://user@%s", u.Host)
 		}
 	}
 }

@@ -13,7 +13,7 @@ import (
 // comes with its help; the main ones that are not come commented out.
 func (c *Config) Marshal() ([]byte, error) {
 	examples := []string{"repo: owner/name", "path: clusters/name", "profile: auto", "auth: deploy-key"}
-	text := []byte("# yaml-language-server: $schema=" + SchemaFile + "\n# Run with: fluxstrap install -f FILE\n")
+	text := []byte("# yaml-language-server: $schema=" + SchemaFile + "\n# Apply with: fluxstrap install -f FILE\n")
 	for _, k := range keysOf(reflect.TypeFor[Config]()) {
 		help := k.help
 		if k.choices != nil && k.Type.Kind() == reflect.String {
@@ -32,6 +32,27 @@ func (c *Config) Marshal() ([]byte, error) {
 		}
 	}
 	return text, nil
+}
+
+// Setting is one option with its value, as a config file would have it.
+type Setting struct{ Key, Value string }
+
+func (s Setting) String() string { return s.Key + ": " + s.Value }
+
+// Lacks lists the options that another config sets, and this one does not.
+func (c *Config) Lacks(other *Config) (settings []Setting) {
+	for _, o := range Options() {
+		theirs := reflect.Indirect(o.field(other))
+		if o.Key == "" || !o.field(c).IsZero() || o.field(other).IsZero() {
+			continue
+		}
+		value := fmt.Sprint(theirs)
+		if list, isList := theirs.Interface().([]string); isList {
+			value = "[" + strings.Join(list, ", ") + "]"
+		}
+		settings = append(settings, Setting{o.Key, value})
+	}
+	return settings
 }
 
 func marshalEntry(name string, value any) ([]byte, error) {

@@ -46,6 +46,8 @@ const (
 
 	InputVariable ID = "input.variable"
 
+	ConfigUnset ID = "config.unset"
+
 	CredentialUsable  ID = "credential.usable"
 	CredentialKeys    ID = "credential.keys"
 	CredentialHostKey ID = "credential.host-key"

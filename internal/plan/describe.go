@@ -15,10 +15,14 @@ import (
 )
 
 // Describe returns the config with what is installed filled in: installing from it changes nothing.
-// Only Git is believed on the two files, since the cluster shows them with the user's patches over them.
+// The options are read from Git only, because the cluster shows them with the user's patches over them.
 func Describe(given *config.Config, s *state.State) (*config.Config, error) {
 	cfg, t, namespace := *given, &s.Target, s.Install.Namespace
+	// The cluster of the current context may be another cluster of the same repository.
+	isOther := s.Install.Root != nil && render.Path(s.Install.Root) != t.Path
+	runsFlux := !isOther && (len(s.Install.Deployments) > 0 || s.Install.Source != nil)
 	if t.Repo.IsZero() {
+		cfg.Authoritative = !runsFlux
 		return &cfg, nil
 	}
 	cfg.Repo, cfg.Branch, cfg.Path = t.Repo.String(), t.Branch, t.Path
@@ -26,12 +30,14 @@ func Describe(given *config.Config, s *state.State) (*config.Config, error) {
 	if t.Repo.URL != "" {
 		cfg.Repo, cfg.Hostname, cfg.URL = "", "", t.Repo.URL
 	}
-	if s.Install.Root != nil && s.Cluster.Context != s.Cluster.Address {
+	if s.Install.Root != nil && !isOther && s.Cluster.Context != s.Cluster.Address {
 		cfg.Context = s.Cluster.Context
 	}
 
 	in, err := findInstalled(s, render.Layout{Path: cmp.Or(t.Path, "."), Namespace: namespace})
 	cfg.Features = in.Features
+	// An authoritative file would reset the options of an install that it does not describe.
+	cfg.Authoritative = !runsFlux || in.Objects != nil && in.SyncInGit
 	if in.Objects != nil {
 		describeComponents(&cfg, in)
 	}

@@ -32,6 +32,8 @@ type Desired struct {
 	Variables []string
 	// Dropped are the controllers that are removed.
 	Dropped []string
+	// Reset are the keys of the installed options that an authoritative config returns to their defaults.
+	Reset []string
 	// Moves says that the cluster follows another repository, branch or path now.
 	Moves bool
 }
@@ -42,6 +44,7 @@ func (p *planner) desire(ctx context.Context) error {
 	if err != nil {
 		p.note(finding.FluxRelease.Failf("%v", err).Fixf(releaseFix))
 	}
+	p.settleUnset()
 	var installed *sizing.Choice
 	if p.Installed.Components != nil {
 		installed = new(p.Choice)

@@ -70,7 +70,7 @@ func (p *Plan) TurnsOff() []string {
 	if !p.Rendered || errors.Join(before.Encode(p.Installed.Features), after.Encode(p.Setup.Features)) != nil {
 		return nil
 	}
-	return missingKeys("", &before, &after)
+	return append(missingKeys("", &before, &after), p.Reset...)
 }
 
 // missingKeys returns the paths of the keys that after lacks, and of the lists that are shorter in it.

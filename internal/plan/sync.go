@@ -21,7 +21,7 @@ import (
 func (p *planner) planSync(ctx context.Context) {
 	t, in := &p.state.Target, p.Installed
 	before := in.Sync.Options(p.Layout.Namespace)
-	p.sync = render.WithSync(before, p.cfg.Sync)
+	p.sync = render.WithSync(p.syncDefaults(before), p.cfg.Sync)
 	auth := p.planAuth(ctx, before)
 
 	// Where the cluster follows the target already, a file that says otherwise is overridden by a patch, and stays.

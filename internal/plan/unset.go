@@ -1,0 +1,103 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sync"
+
+	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/render"
+	"github.com/fluxstrap/fluxstrap/internal/sizing"
+)
+
+// settleUnset handles the installed options that the config does not set. It lists them, so that a config
+// file is never mistaken for the whole install. With authoritative, it resets them to their defaults.
+func (p *planner) settleUnset() {
+	cfg := p.cfg
+	if p.state.Repo.Head.Err != nil || !cfg.HasFeatures && !cfg.Authoritative {
+		return
+	}
+	var kept, reset []string
+	for _, setting := range cfg.Lacks(p.installedOptions()) {
+		if cfg.Authoritative && p.reset(setting.Key) {
+			reset = append(reset, setting.String())
+			p.Reset = append(p.Reset, setting.Key)
+		} else {
+			kept = append(kept, setting.String())
+		}
+	}
+	if reset != nil {
+		p.note(finding.ConfigUnset.Passf("the config is authoritative and does not set these installed options, " +
+			"so they return to their defaults:").With(reset...))
+	}
+	if kept != nil {
+		p.note(finding.ConfigUnset.Passf("%s does not set these installed options, so they stay as they are:", cfg.File).
+			With(kept...))
+	}
+}
+
+// installedOptions returns the installed options that differ from those of a new install.
+func (p *planner) installedOptions() *config.Config {
+	in, installed := p.Installed, &config.Config{}
+	if in.Components != nil {
+		describeComponents(installed, in)
+	}
+	if in.Sync.Source != nil {
+		describeSync(installed, in.Sync.Options(p.Layout.Namespace), p.state.Target.Repo)
+	}
+	installed.Version = unless(installed.Version, flux.DefaultVersion)
+	installed.Profile = unless(installed.Profile, config.Standard)
+	installed.Size = unless(installed.Size, config.DefaultSize)
+	installed.Auth, installed.SSHHostname = "", "" // the plan shows the credential, and these follow from the URL
+	if sizing.Named(p.cfg.Sizing) {
+		installed.Profile, installed.Controllers = "", nil
+	}
+	if p.cfg.Controllers != nil {
+		listed := sizing.Choice{}.With(p.cfg.Controllers...).Components
+		extras := flux.Without(p.Choice.Components, slices.Concat(sizing.Of(config.Standard), listed))
+		installed.Extra = append(installed.Extra, extras...)
+	}
+	return installed
+}
+
+// reset gives an installed option its default, and reports whether it has one. The others were detected or
+// chosen on the first install, or belong to the credential. To reset those could break a cluster that works.
+func (p *planner) reset(key string) bool {
+	have, usual := &p.Components, render.DefaultComponents(p.Layout.Namespace)
+	switch key {
+	case "registry":
+		have.Registry = usual.Registry
+	case "imagePullSecret":
+		have.ImagePullSecret = usual.ImagePullSecret
+	case "logLevel":
+		have.LogLevel = usual.LogLevel
+	case "watchAllNamespaces":
+		have.WatchAllNamespaces = usual.WatchAllNamespaces
+	case "networkPolicy":
+		have.NetworkPolicy = usual.NetworkPolicy
+	case "tolerationKeys":
+		have.TolerationKeys = nil
+	case "componentsExtra":
+		p.Choice.Components = p.cfg.Controllers
+	case "size":
+		if p.Choice.Size == config.Small && !sizing.Named(p.cfg.Sizing) {
+			return false // the profile auto may have chosen it, to fit the cluster
+		}
+		p.Choice.Size = config.DefaultSize
+	case "interval", "recurseSubmodules", "sparseCheckout": // see syncDefaults
+	default:
+		return false
+	}
+	return true
+}
+
+// syncDefaults returns the options of gotk-sync.yaml that apply where the config sets none.
+func (p *planner) syncDefaults(installed sync.Options) sync.Options {
+	if p.cfg.Authoritative && p.state.Repo.Head.Err == nil {
+		installed.Interval = sync.MakeDefaultOptions().Interval
+		installed.RecurseSubmodules, installed.SparseCheckout = false, nil
+	}
+	return installed
+}
