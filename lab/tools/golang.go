@@ -34,7 +34,7 @@ func (m Module) dir() (string, error) {
 	return filepath.Join(filepath.Dir(file), string(m)), nil
 }
 
-func (m Module) run(ctx context.Context, args ...string) ([]byte, error) {
+func (m Module) run(ctx context.Context, env []string, args ...string) ([]byte, error) {
 	dir, err := m.dir()
 	if err != nil {
 		return nil, err
@@ -42,12 +42,14 @@ func (m Module) run(ctx context.Context, args ...string) ([]byte, error) {
 	cmd := exec.CommandContext(ctx, "go", args...)
 	cmd.Dir = dir
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOWORK=off")
+	cmd.Env = append(cmd.Env, env...)
 	return process.Output(cmd)
 }
 
 // Source returns the folder in the module cache that holds a dependency, given as path@version.
-func (m Module) Source(ctx context.Context, dependency string) (string, error) {
-	out, err := m.run(ctx, "mod", "download", "-json", dependency)
+// env is added to the environment of the go command.
+func (m Module) Source(ctx context.Context, dependency string, env ...string) (string, error) {
+	out, err := m.run(ctx, env, "mod", "download", "-json", dependency)
 	if err != nil {
 		return "", err
 	}
@@ -70,7 +72,7 @@ func (c Cache) goTools(ctx context.Context, m Module, doing string) (string, err
 	}
 	sum := sha256.Sum256(versions)
 	return c.Entry(ctx, fmt.Sprintf("go-%s-%x", m, sum[:6]), doing, func(out string) error {
-		_, err := m.run(ctx, "build", "-buildvcs=false", "-ldflags=-s -w", "-o", out+string(filepath.Separator), "tool")
+		_, err := m.run(ctx, nil, "build", "-buildvcs=false", "-ldflags=-s -w", "-o", out+string(filepath.Separator), "tool")
 		return err
 	})
 }
