@@ -37,7 +37,14 @@ linters:
             - "**/internal/release/**"
           list-mode: lax
           deny: *internal
-          allow: [*config, *finding, *flux, *kube, *secret, github.com/fluxstrap/fluxstrap/internal/hostretry]
+          allow:
+            - *config
+            - *finding
+            - *flux
+            - *kube
+            - *secret
+            - github.com/fluxstrap/fluxstrap/internal/forge
+            - github.com/fluxstrap/fluxstrap/internal/hostretry
         decisions:
           files:
             - "!$test"

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/fluxstrap/fluxstrap/internal/forge"
+	"github.com/fluxstrap/fluxstrap/internal/forge/github"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
 	"github.com/fluxstrap/fluxstrap/lab"
 	"github.com/fluxstrap/fluxstrap/lab/cluster"
@@ -30,17 +31,17 @@ func testApps(t *testing.T, l *lab.Lab) {
 
 	// A token with under a minute to live is replaced at each use.
 	app := must(host.NewApp(githost.AppOptions{Only: repo, Contents: githost.Write, PullRequests: githost.Read, TokenLifetime: time.Minute}))(t)
-	installation := must(as(app).Install(ctx, base, fleet))(t)
+	installation := must(github.FindInstallation(ctx, base, as(app), fleet))(t)
 	if want := (forge.Permissions{Contents: "write", PullRequests: "read"}); installation.ID != app.InstallationID || installation.Permissions != want || installation.APIURL != host.APIURL() {
 		t.Errorf("installation = %+v", installation)
 	}
-	must(forge.NewGitHub(base, fleet, installation.Token).Repository(ctx))(t)
+	must(github.Connect(base, fleet, installation.Token).Repository(ctx))(t)
 	if minted := len(app.Tokens()); minted != 2 || len(host.Writes()) > 0 {
 		t.Errorf("%d tokens were minted, want 2; writes: %v", minted, host.Writes())
 	}
-	_, err := forge.NewGitHub(base, fleet, installation.Token).Keys(ctx)
+	_, err := github.Connect(base, fleet, installation.Token).Keys(ctx)
 	expectKind(t, "beyond its permissions", err, forge.ErrForbidden)
-	_, err = forge.NewGitHub(base, named(host, host.Org, "other"), installation.Token).Repository(ctx)
+	_, err = github.Connect(base, named(host, host.Org, "other"), installation.Token).Repository(ctx)
 	expectKind(t, "beyond its repository", err, forge.ErrNotFound)
 
 	check(t, repo.Protect(ctx, "main", githost.Ruleset))
@@ -54,7 +55,7 @@ func testApps(t *testing.T, l *lab.Lab) {
 
 	stale := must(host.NewApp(githost.AppOptions{Personal: true, TokenLifetime: -time.Second}))(t)
 	unmade := named(host, host.User, "unmade")
-	_, err = forge.NewGitHub(base, unmade, must(as(stale).Install(ctx, base, unmade))(t).Token).Repository(ctx)
+	_, err = github.Connect(base, unmade, must(github.FindInstallation(ctx, base, as(stale), unmade))(t).Token).Repository(ctx)
 	expectKind(t, "an expired token, of an installation found by its owner", err, forge.ErrBadToken)
 	for what, tt := range map[string]struct {
 		app  forge.App
@@ -65,7 +66,7 @@ func testApps(t *testing.T, l *lab.Lab) {
 		"another App's key":    {forge.App{ID: app.ID, Key: secret.Value(stale.Key)}, forge.ErrBadToken},
 		"the same, minting":    {forge.App{ID: app.ID, InstallationID: app.InstallationID, Key: secret.Value(stale.Key)}, forge.ErrBadToken},
 	} {
-		_, err := tt.app.Install(ctx, base, fleet)
+		_, err := github.FindInstallation(ctx, base, tt.app, fleet)
 		expectKind(t, what, err, tt.want)
 	}
 
@@ -87,7 +88,7 @@ func testApps(t *testing.T, l *lab.Lab) {
 	}
 
 	app.Uninstall()
-	_, err = forge.NewGitHub(base, fleet, installation.Token).Repository(ctx)
+	_, err = github.Connect(base, fleet, installation.Token).Repository(ctx)
 	expectKind(t, "uninstalled in the middle of a run", err, forge.ErrNotInstalled)
 }
 

@@ -13,6 +13,8 @@ import (
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
+	"github.com/fluxstrap/fluxstrap/internal/forge/gitea"
+	"github.com/fluxstrap/fluxstrap/internal/forge/github"
 	"github.com/fluxstrap/fluxstrap/internal/hostretry"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
 	"github.com/fluxstrap/fluxstrap/lab"
@@ -20,14 +22,14 @@ import (
 )
 
 // dialer makes one of fluxstrap's own clients.
-type dialer func(*http.Client, config.Repo, secret.Value) forge.Forge
+type dialer func(*http.Client, config.Repo, secret.Value) forge.API
 
-func dialGitHub(c *http.Client, r config.Repo, token secret.Value) forge.Forge {
-	return forge.NewGitHub(c, r, forge.Fixed(token))
+func dialGitHub(c *http.Client, r config.Repo, token secret.Value) forge.API {
+	return github.Connect(c, r, forge.Fixed(token))
 }
 
-func dialGitea(c *http.Client, r config.Repo, token secret.Value) forge.Forge {
-	return forge.NewGitea(c, r, forge.Fixed(token))
+func dialGitea(c *http.Client, r config.Repo, token secret.Value) forge.API {
+	return gitea.Connect(c, r, forge.Fixed(token))
 }
 
 func productHTTP(t *testing.T, host *githost.Host) *http.Client {
@@ -39,7 +41,7 @@ func named(host *githost.Host, owner, name string) config.Repo {
 	return config.Repo{Host: host.Hostname, Owner: owner, Name: name}
 }
 
-func (dial dialer) to(t *testing.T, host *githost.Host, owner, name, token string) forge.Forge {
+func (dial dialer) to(t *testing.T, host *githost.Host, owner, name, token string) forge.API {
 	t.Helper()
 	return dial(productHTTP(t, host), named(host, owner, name), secret.Value(token))
 }
@@ -81,7 +83,7 @@ func (dial dialer) testPullRequests(t *testing.T, l *lab.Lab, styles ...githost.
 		must(repo.Commit(ctx, branch, githost.Change{Files: map[string]string{file: content}}))(t)
 	}
 	check(t, repo.Protect(ctx, "main", githost.Ruleset))
-	if rules := must(f.Rules(ctx, "main"))(t); len(rules) != 1 || rules[0].Type != "pull_request" || !rules[0].Binding {
+	if rules := must(f.Rules(ctx, "main", forge.Author{}))(t); len(rules) != 1 || rules[0].Type != "pull_request" || !rules[0].Binding {
 		t.Errorf("rules = %+v, want a binding one that asks for pull requests", rules)
 	}
 	loseFirstAnswers(host)
@@ -147,17 +149,17 @@ func (dial dialer) testSettings(t *testing.T, l *lab.Lab) {
 	loseFirstAnswers(host)
 	_, err := f.Repository(ctx)
 	expectKind(t, "before it is made", err, forge.ErrNotFound)
-	expectKind(t, "as another user", f.Create(ctx, true, true), forge.ErrForbidden)
-	check(t, f.Create(ctx, false, true))
-	check(t, dial.to(t, host, host.User, "mine", host.Token).Create(ctx, true, false))
+	expectKind(t, "as another user", f.Create(ctx, true, config.Private), forge.ErrForbidden)
+	check(t, f.Create(ctx, false, config.Private))
+	check(t, dial.to(t, host, host.User, "mine", host.Token).Create(ctx, true, config.Public))
 	repo := host.Repo(host.Org, "new")
 	if !repo.Private() || host.Repo(host.User, "mine").Private() {
 		t.Error("want the organisation's repository private, and the user's public")
 	}
-	if err := f.Create(ctx, false, false); err == nil {
+	if err := f.Create(ctx, false, config.Public); err == nil {
 		t.Error("a private repository passed for the public one that was asked for")
 	}
-	if open := must(f.FindPullRequest(ctx, "topic", "main"))(t); open != nil || len(must(f.Rules(ctx, "main"))(t)) > 0 {
+	if open := must(f.FindPullRequest(ctx, "topic", "main"))(t); open != nil || len(must(f.Rules(ctx, "main", forge.Author{}))(t)) > 0 {
 		t.Error("an empty repository has a pull request or a rule")
 	}
 
@@ -171,11 +173,10 @@ func (dial dialer) testSettings(t *testing.T, l *lab.Lab) {
 		t.Errorf("keys = %+v, want the second", keys)
 	}
 
-	hook := forge.Hook{Secret: "secret"}
-	hook.Config.URL = host.URL() + "/hook/1"
+	hook := forge.Hook{URL: host.URL() + "/hook/1", Secret: "secret"}
 	check(t, f.AddHook(ctx, hook))
 	hooks := must(f.Hooks(ctx))(t)
-	if len(hooks) != 1 || hooks[0].Config != hook.Config || len(repo.Hooks())+len(must(repo.GiteaHooks(ctx))(t)) != 1 {
+	if len(hooks) != 1 || hooks[0].URL != hook.URL || len(repo.Hooks())+len(must(repo.GiteaHooks(ctx))(t)) != 1 {
 		t.Errorf("hooks = %+v, want one", hooks)
 	}
 	check(t, errors.Join(f.DeleteHook(ctx, hooks[0]), f.DeleteHook(ctx, hooks[0])))
@@ -199,14 +200,14 @@ func (dial dialer) testSettings(t *testing.T, l *lab.Lab) {
 	}
 
 	host.ResetRequests()
-	check(t, f.SetPrivate(ctx, false))
+	check(t, f.SetVisibility(ctx, config.Public))
 	must(repo.Commit(ctx, "trunk", githost.Change{Files: map[string]string{"a": "a"}}))(t)
 	check(t, repo.Rename(ctx, "renamed"))
-	if got := must(f.Repository(ctx))(t); got.Repo != named(host, host.Org, "renamed") || got.Private || repo.Private() || got.DefaultBranch != "trunk" || len(host.Writes()) != 1 {
+	if got := must(f.Repository(ctx))(t); got.Repo != named(host, host.Org, "renamed") || got.Visibility != config.Public || repo.Private() || got.DefaultBranch != "trunk" || len(host.Writes()) != 1 {
 		t.Errorf("under its old name it is %+v, after the writes %v", got, host.Writes())
 	}
 	// A write under the old name lands, or fails; it never only seems to.
-	if err := f.SetPrivate(ctx, true); (err == nil) != repo.Private() {
+	if err := f.SetVisibility(ctx, config.Private); (err == nil) != repo.Private() {
 		t.Errorf("a write under the old name gave %v, and private is %t", err, repo.Private())
 	}
 }

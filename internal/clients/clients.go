@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/fluxstrap/fluxstrap/internal/cluster"
+	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
@@ -15,9 +16,11 @@ import (
 type Set struct {
 	// Kube is nil if the cluster was not reached.
 	Kube *cluster.Client
-	// Git is nil if no repository may be asked. Forge is nil then too, and for a Git host with no API.
+	// Git is nil if no repository may be asked. The parts of Forge are nil then too.
 	Git   *gitrepo.Remote
-	Forge forge.Forge
+	Forge forge.API
+	// Provider is the row of the provider that Forge belongs to.
+	Provider config.ProviderSpec
 	// HostRetry repeats the requests to the Git host that fail for a time.
 	HostRetry *hostretry.Policy
 

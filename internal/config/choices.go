@@ -51,31 +51,29 @@ func (a Auth) Kind() Auth {
 	return a
 }
 
-// Provider names the API of the Git host.
-type Provider string
+// Visibility says who can see a repository.
+type Visibility string
 
-// The providers. An unset provider is GitHub. AnyGit has no API that fluxstrap knows.
+// The visibilities.
 const (
-	GitHub  Provider = "github"
-	Gitea   Provider = "gitea"
-	Forgejo Provider = "forgejo"
-	AnyGit  Provider = "git"
+	Private Visibility = "private"
+	Public  Visibility = "public"
 )
 
-// IsGitHub reports whether the provider is GitHub, by name or by default.
-func (p Provider) IsGitHub() bool { return p == "" || p == GitHub }
-
-// TokenVariables returns where the caller's token is looked for, in order. No provider is sent another's.
-func (p Provider) TokenVariables() []string {
-	switch p {
-	case Gitea:
-		return []string{"GITEA_TOKEN", "FORGEJO_TOKEN"}
-	case Forgejo:
-		return []string{"FORGEJO_TOKEN", "GITEA_TOKEN"}
-	case AnyGit:
-		return []string{"GIT_PASSWORD"}
+// WantedVisibility returns the visibility that the user asked for. It is empty if they asked for none.
+func (c Creation) WantedVisibility() Visibility {
+	if c.Private == nil {
+		return ""
 	}
-	return []string{"GITHUB_TOKEN", "GH_TOKEN"}
+	return VisibilityOf(*c.Private)
+}
+
+// VisibilityOf returns the visibility of a repository on a host that has only private and public ones.
+func VisibilityOf(private bool) Visibility {
+	if private {
+		return Private
+	}
+	return Public
 }
 
 // Probe names a way to prove the sync.

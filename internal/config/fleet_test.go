@@ -57,7 +57,7 @@ func TestOneProblemIsNamedOnce(t *testing.T) {
 
 		{"repo: a/b\nurl: https://h/a", "", "conflicts with"},
 		{"provider: gitea\nrepo: a/b", "", "no default host"},
-		{"url: https://h/a\ncreateRepo: true", "", "takes an API"},
+		{"url: https://h/a\ncreateRepo: true", "", "needs an API"},
 		{"url: git@h:a\nauth: token", "", "needs the repository's https:// address"},
 		{"", "FLUXSTRAP_APP_PRIVATE_KEY=k", "--app-id: is missing"},
 		{"pullRequest: true", "--probe=commit", "use the branch probe"},

@@ -96,6 +96,12 @@ func (r Repo) HTTPS() string {
 	return "https://" + r.Host + "/" + r.String() + ".git"
 }
 
+// Origin returns the scheme and the host of the URL that HTTPS returns.
+func (r Repo) Origin() string {
+	scheme, _, _ := strings.Cut(r.HTTPS(), "://")
+	return scheme + "://" + r.Host
+}
+
 // SSH returns the URL for a deploy key, in the flux CLI's spelling. An empty user is the host's usual one.
 func (r Repo) SSH(user, sshHost string) string {
 	switch {

@@ -35,11 +35,3 @@ func ParseURL(text string) (Repo, error) {
 
 // spillsLogin reports whether a password's /, ? or # has ended the host early, so that the password would pass for the path.
 func spillsLogin(u *url.URL) bool { return strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") }
-
-// Locate reads a repository's address by the rules of the provider.
-func (p Provider) Locate(address string) (Repo, error) {
-	if p == AnyGit {
-		return ParseURL(address)
-	}
-	return ParseRepo(address)
-}

@@ -46,7 +46,7 @@ func (v *validator) repository() {
 	default:
 		v.Repo = v.Source.String()
 	}
-	if !v.Provider.IsGitHub() && v.Source.Host == "" && v.Hostname == "" {
+	if v.Provider.Spec().DefaultHost == "" && v.Source.Host == "" && v.Hostname == "" {
 		v.rejectf("provider", "%s has no default host: add --hostname, or give the repository as a URL", v.Provider)
 	}
 }
@@ -59,21 +59,22 @@ func (v *validator) host(flag string, host *string) {
 
 // provided rejects what the provider does not offer.
 func (v *validator) provided() {
-	gitHub, api := v.Provider.IsGitHub(), v.Provider != AnyGit
 	for _, option := range []struct {
-		flag           string
-		asked, offered bool
+		flag  string
+		given bool
+		needs Capability
 	}{
-		{"auth", v.Auth == GitHubApp, gitHub},
-		{"app-id", v.AppID != 0, gitHub},
-		{"commitStatus", v.CommitStatus != nil, gitHub},
-		{"create-repo", v.CreateRepo, api},
-		{"team", len(v.Teams) > 0, api},
-		{"reconcile", v.Reconcile, api},
-		{"webhook", v.Webhook != nil, api},
+		{"auth", v.Auth == GitHubApp, GitHubApps},
+		{"app-id", v.AppID != 0, GitHubApps},
+		{"commitStatus", v.CommitStatus != nil, CommitStatuses},
+		{"create-repo", v.CreateRepo, Repositories},
+		{"team", len(v.Teams) > 0, Repositories},
+		{"reconcile", v.Reconcile, Repositories},
+		{"webhook", v.Webhook != nil, Webhooks},
 	} {
-		if option.asked && !option.offered {
-			v.rejectf(option.flag, "takes an API that provider %s does not have", v.Provider)
+		if option.given && !v.Provider.Has(option.needs) {
+			v.rejectf(option.flag, "needs an API for %s, which provider %s does not have",
+				option.needs, v.Provider.Spec().Name)
 		}
 	}
 	if v.Source.OverSSH() && v.Auth != "" && v.Auth.Kind() != DeployKey {
@@ -82,7 +83,7 @@ func (v *validator) provided() {
 }
 
 func (v *validator) credentials() {
-	if (v.AppKey != "" || v.AppKeyFile != "") && v.AppID == 0 && v.Provider.IsGitHub() {
+	if (v.AppKey != "" || v.AppKeyFile != "") && v.AppID == 0 && v.Provider.Has(GitHubApps) {
 		v.rejectf("app-id", "is missing, and a GitHub App's key is of no use without it")
 	}
 	if strings.Contains(v.Username+v.ClusterUsername, ":") {

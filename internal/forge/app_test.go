@@ -1,4 +1,4 @@
-package forge
+package forge_test
 
 import (
 	"crypto/rand"
@@ -14,12 +14,14 @@ import (
 	"time"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/forge"
+	"github.com/fluxstrap/fluxstrap/internal/forge/github"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
 )
 
 // inProcess returns a client that opens no connection, whatever host it is asked for.
 func inProcess(handler http.HandlerFunc) *http.Client {
-	return &http.Client{Transport: roundTripper(func(r *http.Request) (*http.Response, error) {
+	return &http.Client{Transport: forge.RoundTripper(func(r *http.Request) (*http.Response, error) {
 		w := httptest.NewRecorder()
 		handler(w, r)
 		return w.Result(), nil
@@ -31,13 +33,13 @@ func TestApp(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	app := App{ID: 1, Key: secret.Value(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}))}
+	app := forge.App{ID: 1, Key: secret.Value(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}))}
 	repo := config.Repo{Host: config.GitHubHost, Owner: "acme", Name: "fleet"}
 
 	t.Run("a token is kept until it nears its end", func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			minted := 0
-			i, err := app.Install(t.Context(), inProcess(func(w http.ResponseWriter, r *http.Request) {
+			i, err := github.FindInstallation(t.Context(), inProcess(func(w http.ResponseWriter, r *http.Request) {
 				a := answer{status: 404}
 				switch r.URL.String() {
 				case "https://api.github.com/orgs/acme/installation":
@@ -47,8 +49,8 @@ func TestApp(t *testing.T) {
 					a = answer{201, fmt.Sprintf(`{"token":"t%d","expires_at":%q,"permissions":{"repository_hooks":"write"}}`, minted, time.Now().Add(time.Hour).Format(time.RFC3339)), ""}
 				}
 				a.ServeHTTP(w, r)
-			}), repo)
-			if err != nil || i.ID != 5 || i.APIURL != "" || i.Permissions != (Permissions{Webhooks: "write"}) {
+			}), app, repo)
+			if err != nil || i.ID != 5 || i.APIURL != "" || i.Permissions != (forge.Permissions{Webhooks: "write"}) {
 				t.Fatalf("got %+v, %v", i, err)
 			}
 			for _, want := range []string{"t1", "t2", "t2", "t3"} {
@@ -60,25 +62,25 @@ func TestApp(t *testing.T) {
 		})
 	})
 	t.Run("the JWT stays with its host", func(t *testing.T) {
-		_, err := app.Install(t.Context(), inProcess(func(w http.ResponseWriter, r *http.Request) {
+		_, err := github.FindInstallation(t.Context(), inProcess(func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.Host != "other.example" {
 				http.Redirect(w, r, "https://other.example", http.StatusTemporaryRedirect)
 				return
 			}
 			answer{401, fmt.Sprintf(`{"message":"got [%s]"}`, r.Header.Get("Authorization")), ""}.ServeHTTP(w, r)
-		}), repo)
+		}), app, repo)
 		if fmt.Sprint(err) != "Unauthorized: got []" {
 			t.Error(err)
 		}
 	})
 	t.Run("an ID that no App has", func(t *testing.T) {
-		if _, err := app.Install(t.Context(), inProcess(answer{404, `{"message":"Integration not found"}`, ""}.ServeHTTP), repo); !errors.Is(err, ErrBadToken) {
+		if _, err := github.FindInstallation(t.Context(), inProcess(answer{404, `{"message":"Integration not found"}`, ""}.ServeHTTP), app, repo); !errors.Is(err, forge.ErrBadToken) {
 			t.Error(err)
 		}
 	})
 	t.Run("a bad key", func(t *testing.T) {
 		for _, key := range []secret.Value{"", "hunter2", app.Key[:900], "-----BEGIN RSA PRIVATE KEY-----\naHVudGVyMg==\n-----END RSA PRIVATE KEY-----\n"} {
-			if _, err := (App{ID: 1, Key: key}).Install(t.Context(), inProcess(http.NotFound), repo); fmt.Sprint(err) != ErrBadAppKey.Error() {
+			if _, err := github.FindInstallation(t.Context(), inProcess(http.NotFound), forge.App{ID: 1, Key: key}, repo); fmt.Sprint(err) != forge.ErrBadAppKey.Error() {
 				t.Error(err)
 			}
 		}

@@ -3,7 +3,6 @@ package forge
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"errors"
 	"io"
 	"net/http"
@@ -20,13 +19,10 @@ func Fixed(token secret.Value) Credentials {
 	return func(context.Context) (secret.Value, error) { return token, nil }
 }
 
-// GitHTTP returns a client that presents a token for Git over HTTPS to one host. The user name may be empty.
-func GitHTTP(base *http.Client, host, user string, credentials Credentials) *http.Client {
-	// On GitHub a personal token works under any user name, an installation token only under this one.
-	user = cmp.Or(user, "x-access-token")
-	return &http.Client{Transport: signInAsRefusal(withToken(base, host, credentials, func(token string) string {
-		return "Basic " + base64.StdEncoding.EncodeToString([]byte(user+":"+token))
-	}))}
+// GitHTTP returns a client for Git that sends a token to one origin, such as https://github.com.
+// With an empty user name, it sends a bearer token.
+func GitHTTP(base *http.Client, origin, user string, credentials Credentials) *http.Client {
+	return &http.Client{Transport: signInAsRefusal(withToken(base, origin, user, credentials))}
 }
 
 // signInAsRefusal turns a sign-in page, or a redirect to one, into status 401.
@@ -50,13 +46,13 @@ func signInAsRefusal(next http.RoundTripper) http.RoundTripper {
 	})
 }
 
-// apiHTTP returns a client that presents a token to the API on one host.
-func apiHTTP(base *http.Client, host string, credentials Credentials) *http.Client {
-	transport := withToken(base, host, credentials, func(token string) string { return "Bearer " + token })
-	return &http.Client{Transport: transport, CheckRedirect: keepMethod}
+// APIHTTP returns a client that presents a token to the API on one host.
+func APIHTTP(base *http.Client, host string, credentials Credentials) *http.Client {
+	return &http.Client{Transport: withToken(base, "https://"+host, "", credentials), CheckRedirect: keepMethod}
 }
 
-// keepMethod stops at a 301 or 302 to a write. Go would follow it with a GET, whose success would pass for the write's.
+// keepMethod stops when a write gets a 301 or 302. Go would follow it with a GET,
+// and the write would seem to succeed.
 func keepMethod(next *http.Request, via []*http.Request) error {
 	switch {
 	case next.Method != via[0].Method:
@@ -71,12 +67,13 @@ type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
 
-func transportOf(client *http.Client) http.RoundTripper {
+// TransportOf returns the transport that a client uses.
+func TransportOf(client *http.Client) http.RoundTripper {
 	return cmp.Or(client.Transport, http.DefaultTransport)
 }
 
-func withToken(base *http.Client, host string, credentials Credentials, header func(token string) string) http.RoundTripper {
-	return onlyTo(base, host, roundTripper(func(request *http.Request) (*http.Response, error) {
+func withToken(base *http.Client, origin, user string, credentials Credentials) http.RoundTripper {
+	return OnlyTo(base, origin, roundTripper(func(request *http.Request) (*http.Response, error) {
 		token, err := credentials(request.Context())
 		if err != nil {
 			if request.Body != nil {
@@ -84,20 +81,24 @@ func withToken(base *http.Client, host string, credentials Credentials, header f
 			}
 			return nil, err
 		}
-		if token != "" {
-			request.Header.Set("Authorization", header(token.Reveal()))
+		switch {
+		case token == "":
+		case user == "":
+			request.Header.Set("Authorization", "Bearer "+token.Reveal())
+		default:
+			request.SetBasicAuth(user, token.Reveal())
 		}
-		return transportOf(base).RoundTrip(request)
+		return TransportOf(base).RoundTrip(request)
 	}))
 }
 
-// onlyTo lets signed handle, and change, the requests to one host. The libraries' own ways
+// OnlyTo passes the requests for one origin to signed, which may change them. The libraries' own ways
 // to authenticate would send the credential wherever a redirect leads.
-func onlyTo(base *http.Client, host string, signed http.RoundTripper) http.RoundTripper {
+func OnlyTo(base *http.Client, origin string, signed http.RoundTripper) http.RoundTripper {
 	return roundTripper(func(request *http.Request) (*http.Response, error) {
-		if request.URL.Scheme == "https" && request.URL.Host == host {
+		if request.URL.Scheme+"://"+request.URL.Host == origin {
 			return signed.RoundTrip(request.Clone(request.Context()))
 		}
-		return transportOf(base).RoundTrip(request)
+		return TransportOf(base).RoundTrip(request)
 	})
 }

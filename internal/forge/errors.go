@@ -8,9 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"code.gitea.io/sdk/gitea"
-	"github.com/google/go-github/v60/github"
-
 	"github.com/fluxstrap/fluxstrap/internal/hostretry"
 )
 
@@ -25,8 +22,7 @@ var (
 	ErrKeyInUse     = errors.New("key is in use")
 	ErrPullsBlocked = errors.New("workflows may not open pull requests")
 	ErrNotInstalled = errors.New("the App is not installed")
-	errExists       = errors.New("exists already")
-	errTitleInUse   = errors.New("a key has that title")
+	ErrExists       = errors.New("exists already")
 )
 
 // Error is a refusal by the host, in its own words.
@@ -40,112 +36,49 @@ type Error struct {
 	Scopes []string
 	// Until is when to try again, for ErrRateLimited. Message says so too.
 	Until time.Time
-
-	kind error
+	// Kind is one of the errors above, or nil.
+	Kind error
 }
 
 func (e *Error) Error() string { return e.Message }
-func (e *Error) Unwrap() error { return e.kind }
+func (e *Error) Unwrap() error { return e.Kind }
 
-// refusal reads what statuses and headers mean on any host.
-func refusal(response *http.Response, words ...string) *Error {
+// NewError interprets the status and the headers of a failed request, as far as they mean the same on every host.
+func NewError(response *http.Response, words ...string) *Error {
 	status := response.StatusCode
-	words = slices.DeleteFunc(append([]string{http.StatusText(status)}, words...), func(word string) bool { return word == "" })
-	e := &Error{Message: cmp.Or(strings.Join(slices.CompactFunc(words, strings.EqualFold), ": "), response.Status), Status: status}
+	words = slices.Insert(words, 0, http.StatusText(status))
+	words = slices.DeleteFunc(words, func(word string) bool { return word == "" })
+	message := strings.Join(slices.CompactFunc(words, strings.EqualFold), ": ")
+	e := &Error{Message: cmp.Or(message, response.Status), Status: status}
+	mentionsLimit := strings.Contains(strings.ToLower(message), "rate limit")
 	wait, told := retryAfter(response)
 	switch {
 	case status == http.StatusUnauthorized:
-		e.kind = ErrBadToken
+		e.Kind = ErrBadToken
 	case status == http.StatusNotFound:
-		e.kind = ErrNotFound
-	case status == http.StatusTooManyRequests, status == http.StatusForbidden && (told || strings.Contains(strings.ToLower(e.Message), "rate limit")):
+		e.Kind = ErrNotFound
+	case status == http.StatusTooManyRequests, status == http.StatusForbidden && (told || mentionsLimit):
 		if !told {
 			wait = untoldPause
 		}
-		e.kind, e.Until = ErrRateLimited, time.Now().Add(wait)
+		e.Kind, e.Until = ErrRateLimited, time.Now().Add(wait)
 		e.Message += " (rate limited until " + e.Until.UTC().Format("15:04:05 MST") + ")"
 	case status == http.StatusForbidden:
-		e.kind = ErrForbidden
+		e.Kind = ErrForbidden
 	case status >= http.StatusInternalServerError:
-		e.kind = hostretry.ErrHostFailed
-		e.Message = e.kind.Error() + ": " + e.Message
+		e.Kind = hostretry.ErrHostFailed
+		e.Message = e.Kind.Error() + ": " + e.Message
 	}
 	return e
 }
 
-// classify is the one place that reads GitHub's messages.
-func classify(err error) error {
-	if limit, ok := errors.AsType[*github.RateLimitError](err); ok {
-		return refusal(limit.Response, limit.Message)
-	}
-	if limit, ok := errors.AsType[*github.AbuseRateLimitError](err); ok {
-		return refusal(limit.Response, limit.Message)
-	}
-	answer, ok := errors.AsType[*github.ErrorResponse](err)
-	if !ok {
-		return err
-	}
-	words := []string{answer.Message}
-	for _, detail := range answer.Errors {
-		words = append(words, cmp.Or(detail.Message, strings.TrimSpace(detail.Field+" "+detail.Code)))
-	}
-	e := refusal(answer.Response, words...)
-	e.Scopes = scopes(answer.Response.Header)
-	link, needsSSO := strings.CutPrefix(answer.Response.Header.Get("X-GitHub-SSO"), "required; url=")
-	switch {
-	case needsSSO:
-		e.kind, e.SSOLink = ErrSSO, link
-	case strings.Contains(e.Message, "Integration not found"): // no App has the ID that the JWT names
-		e.kind = ErrBadToken
-	case strings.Contains(e.Message, "not permitted to create or approve pull requests"):
-		e.kind = ErrPullsBlocked
-	case strings.Contains(e.Message, "Deploy keys are disabled"):
-		e.kind = ErrKeysDisabled
-	case strings.Contains(e.Message, "key is already in use"):
-		e.kind = ErrKeyInUse
-	case strings.Contains(e.Message, "already exists"): // a repository, a hook or a pull request
-		e.kind = errExists
-	}
-	return e
-}
-
-// classifyGitea is the one place that reads the messages of Gitea and Forgejo.
-func classifyGitea(response *gitea.Response, err error) error {
-	if err == nil || response == nil || response.StatusCode < http.StatusMultipleChoices {
-		return err
-	}
-	message := err.Error()
-	if strings.HasPrefix(message, "unknown API error") { // the SDK goes on to quote a whole page that is not JSON
-		message = ""
-	}
-	e := refusal(response.Response, message)
-	switch {
-	case e.Status == http.StatusConflict:
-		e.kind = errExists
-	case strings.Contains(message, "already been added to this repository"), strings.Contains(message, "used as non-deploy key"):
-		e.kind = ErrKeyInUse
-	case strings.Contains(message, "key with the same name"), strings.Contains(message, "Key title has been used"):
-		e.kind = errTitleInUse
-	}
-	return e
-}
-
-// Denied reports whether the host refused for lack of rights. It hides much behind a 404.
+// Denied reports whether the host refused for lack of permission. Hosts often report that as 404.
 func Denied(err error) bool { return errors.Is(err, ErrForbidden) || errors.Is(err, ErrNotFound) }
 
-// unlessGone is for where it does no harm that something is not there.
-func unlessGone(err error) error {
+// IgnoreNotFound returns nil for ErrNotFound, and any other error as it is.
+func IgnoreNotFound(err error) error {
 	if errors.Is(err, ErrNotFound) {
 		return nil
 	}
 	return err
-}
-
-// scopes tells a classic token with no scopes (empty) from a token that has no such thing (nil).
-func scopes(header http.Header) []string {
-	values := header.Values("X-OAuth-Scopes")
-	if values == nil {
-		return nil
-	}
-	return append([]string{}, strings.Fields(strings.ReplaceAll(values[0], ",", " "))...)
 }

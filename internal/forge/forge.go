@@ -1,4 +1,5 @@
-// Package forge speaks to the API of GitHub, Gitea or Forgejo about one repository.
+// Package forge defines what fluxstrap asks of a Git host's API, and has the parts that all clients share.
+// Each provider's client is a package below this one.
 package forge
 
 import (
@@ -9,25 +10,30 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/config"
 )
 
-// Forge is a repository on a host whose API we speak.
-type Forge interface {
+// API is the API of one repository. A part is nil if the provider lacks that capability.
+type API struct {
 	Settings
 	DeployKeys
 	Webhooks
 	PullRequests
+	BranchRules
 }
 
 // Settings is the repository itself, and who may do what in it.
 type Settings interface {
 	Repository(ctx context.Context) (Repository, error)
-	Create(ctx context.Context, personal, private bool) error
-	SetPrivate(ctx context.Context, private bool) error
+	Create(ctx context.Context, personal bool, visibility config.Visibility) error
+	SetVisibility(ctx context.Context, visibility config.Visibility) error
 	Permission(ctx context.Context, team string) (string, error)
 	Grant(ctx context.Context, grant Grant) error
-	Rules(ctx context.Context, branch string) ([]Rule, error)
 }
 
-// DeployKeys is what SSH access takes.
+// BranchRules are the rules that may reject a push.
+type BranchRules interface {
+	Rules(ctx context.Context, branch string, author Author) ([]Rule, error)
+}
+
+// DeployKeys give the cluster access over SSH.
 type DeployKeys interface {
 	HostKeys(ctx context.Context) ([]string, error)
 	Keys(ctx context.Context) ([]Key, error)
@@ -43,13 +49,13 @@ type Webhooks interface {
 	DeleteHook(ctx context.Context, hook Hook) error
 }
 
-// PullRequests are the way onto a protected branch.
+// PullRequests propose changes to a protected branch.
 type PullRequests interface {
 	// FindPullRequest returns the open one from this repository's own branch, never a fork's; nil if there is none.
 	FindPullRequest(ctx context.Context, head, base string) (*PullRequest, error)
 	PullRequest(ctx context.Context, number int) (PullRequest, error)
 	// Propose sets the title and body of the request with that Number. With none it opens
-	// one from Head to Base, or takes over the one that is open already.
+	// one from Head to Base, or updates the one that is already open.
 	Propose(ctx context.Context, request PullRequest) (PullRequest, error)
 }
 
@@ -59,29 +65,31 @@ type Repository struct {
 	// Repo is the present name, which after a rename is not the one asked for.
 	Repo          config.Repo
 	DefaultBranch string
-	Private       bool
+	Visibility    config.Visibility
 	Archived      bool
 	InOrg         bool
 	// SSHUser and SSHPort are set by a host on which they are the choice of the administrator.
 	SSHUser, SSHPort string
-	// Expires is when the token does; zero for never.
+	// Expires is when the token expires; zero for never.
 	Expires time.Time
 }
 
 // Grant is a team's access to the repository.
 type Grant struct{ Team, Permission string }
 
-// created settles the answer to a request to create the repository. The name is
-// taken by the very one that was asked for, if an earlier try landed and its answer was lost.
-func created(ctx context.Context, f Settings, private bool, err error) error {
-	if errors.Is(err, errExists) {
-		if r, unread := f.Repository(ctx); unread == nil && r.Private == private {
+// AcceptIfCreated takes the result of a request to create the repository. If the name is taken by a repository with
+// the same visibility, an earlier try succeeded and its answer was lost. That is no error.
+func AcceptIfCreated(ctx context.Context, f Settings, visibility config.Visibility, err error) error {
+	if errors.Is(err, ErrExists) {
+		if r, unread := f.Repository(ctx); unread == nil && r.Visibility == visibility {
 			return nil
 		}
 	}
 	return err
 }
 
-func notTheUser(owner string) error {
-	return &Error{Message: "the token is not " + owner + "'s, so it cannot create that user's repository", kind: ErrForbidden}
+// NotTheUser refuses to create a personal repository for another user than the token's.
+func NotTheUser(owner string) error {
+	message := "the token is not " + owner + "'s, so it cannot create that user's repository"
+	return &Error{Message: message, Kind: ErrForbidden}
 }

@@ -1,4 +1,4 @@
-package forge
+package forge_test
 
 import (
 	"errors"
@@ -6,12 +6,15 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+
+	"github.com/fluxstrap/fluxstrap/internal/forge"
+	"github.com/fluxstrap/fluxstrap/internal/forge/gitea"
 )
 
-func serveGitea(t *testing.T, handler http.HandlerFunc) *Gitea {
+func serveGitea(t *testing.T, handler http.HandlerFunc) forge.API {
 	t.Helper()
-	g := serve(t, handler)
-	return &Gitea{g.http, g.repo}
+	client, repo := listen(t, handler)
+	return gitea.Connect(client, repo, forge.Fixed("token"))
 }
 
 func TestClassifyGitea(t *testing.T) {
@@ -20,12 +23,12 @@ func TestClassifyGitea(t *testing.T) {
 		kind    error
 		message string
 	}{
-		{answer{401, `{"message":"token is required"}`, ""}, ErrBadToken, "Unauthorized: token is required"},
-		{answer{403, `{"message":"token lacks a scope"}`, ""}, ErrForbidden, "Forbidden: token lacks a scope"},
-		{answer{404, `{"message":"not found"}`, ""}, ErrNotFound, "Not Found"},
-		{answer{404, "<html>a whole page</html>", ""}, ErrNotFound, "Not Found"},
-		{answer{422, `{"message":"Key content has been used as non-deploy key"}`, ""}, ErrKeyInUse, "Unprocessable Entity: Key content"},
-		{answer{429, "", "Retry-After: 3600"}, ErrRateLimited, "Too Many Requests (rate limited until"},
+		{answer{401, `{"message":"token is required"}`, ""}, forge.ErrBadToken, "Unauthorized: token is required"},
+		{answer{403, `{"message":"token lacks a scope"}`, ""}, forge.ErrForbidden, "Forbidden: token lacks a scope"},
+		{answer{404, `{"message":"not found"}`, ""}, forge.ErrNotFound, "Not Found"},
+		{answer{404, "<html>a whole page</html>", ""}, forge.ErrNotFound, "Not Found"},
+		{answer{422, `{"message":"Key content has been used as non-deploy key"}`, ""}, forge.ErrKeyInUse, "Unprocessable Entity: Key content"},
+		{answer{429, "", "Retry-After: 3600"}, forge.ErrRateLimited, "Too Many Requests (rate limited until"},
 	} {
 		_, err := serveGitea(t, tt.answer.ServeHTTP).Repository(t.Context())
 		if !errors.Is(err, tt.kind) || !strings.HasPrefix(err.Error(), tt.message) || strings.Contains(err.Error(), "html") {
@@ -61,11 +64,11 @@ func TestGiteaRules(t *testing.T) {
 		"no push":            {routes{branch: `{"protected":true}`}, "pull_request!"},
 		"but to some files":  {routes{branch: `{"protected":true}`, "branch_protections/main": `{"unprotected_file_patterns":"clusters/**"}`}, "pull_request"},
 		"allowed, no admin":  {routes{branch: pushable}, ""},
-		"signatures":         {routes{branch: pushable, "branch_protections/m": `{"enable_push":true,"require_signed_commits":true}`}, RuleSignatures + "!"},
+		"signatures":         {routes{branch: pushable, "branch_protections/m": `{"enable_push":true,"require_signed_commits":true}`}, forge.RuleSignatures + "!"},
 		"new branch":         {routes{}, ""},
 		"new branch, a rule": {routes{"branch_protections/main": "{}"}, "creation!"},
 	} {
-		rules, err := serveGitea(t, tt.routes.ServeHTTP).Rules(t.Context(), "main")
+		rules, err := serveGitea(t, tt.routes.ServeHTTP).Rules(t.Context(), "main", forge.Author{})
 		var got strings.Builder
 		for _, rule := range rules {
 			got.WriteString(rule.Type + map[bool]string{true: "!"}[rule.Binding])
@@ -77,7 +80,7 @@ func TestGiteaRules(t *testing.T) {
 }
 
 func TestAGiteaTeamGetsNoOtherPermissionThanWasAskedFor(t *testing.T) {
-	for grant, want := range map[Grant]string{
+	for grant, want := range map[forge.Grant]string{
 		{"OPS", "maintain"}: "<nil>", {"ops", "pull"}: "this one's is push", {"root", "push"}: "this one's is admin", {"none", "push"}: "no such team",
 	} {
 		err := serveGitea(t, answer{

@@ -1,4 +1,4 @@
-package forge
+package forge_test
 
 import (
 	"encoding/pem"
@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/forge"
+	"github.com/fluxstrap/fluxstrap/internal/forge/github"
 	"github.com/fluxstrap/fluxstrap/internal/hostretry"
 )
 
@@ -45,20 +47,27 @@ func (m routes) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	a.ServeHTTP(w, r)
 }
 
-func serve(t *testing.T, handler http.HandlerFunc) *GitHub {
+// listen starts a host, and returns a client that trusts it and a repository on it.
+func listen(t *testing.T, handler http.HandlerFunc) (*http.Client, config.Repo) {
 	t.Helper()
 	server := httptest.NewTLSServer(handler)
 	t.Cleanup(server.Close)
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
-	client, err := NewHTTP(ca, &hostretry.Policy{Timeout: time.Minute})
+	client, err := forge.NewHTTP(ca, &hostretry.Policy{Timeout: time.Minute})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return NewGitHub(client, config.Repo{Host: server.Listener.Addr().String(), Owner: "acme", Name: "fleet"}, Fixed("token"))
+	return client, config.Repo{Host: server.Listener.Addr().String(), Owner: "acme", Name: "fleet"}
+}
+
+func serve(t *testing.T, handler http.HandlerFunc) forge.API {
+	t.Helper()
+	client, repo := listen(t, handler)
+	return github.Connect(client, repo, forge.Fixed("token"))
 }
 
 // inTurn gives the answers one by one, and then the last for ever.
-func inTurn(t *testing.T, answers ...answer) (*GitHub, *atomic.Int32) {
+func inTurn(t *testing.T, answers ...answer) (forge.API, *atomic.Int32) {
 	t.Helper()
 	var calls atomic.Int32
 	return serve(t, func(w http.ResponseWriter, r *http.Request) {
@@ -72,18 +81,18 @@ func TestClassify(t *testing.T) {
 		kind    error
 		message string
 	}{
-		{answer{401, `{"message":"Bad credentials"}`, "Retry-After: 0"}, ErrBadToken, "Unauthorized: Bad credentials"},
-		{answer{403, "<html>", "X-GitHub-SSO: required; url=link"}, ErrSSO, "Forbidden"},
-		{answer{403, `{"message":"no"}`, ""}, ErrForbidden, "Forbidden: no"},
-		{answer{403, `{"message":"GitHub Actions is not permitted to create or approve pull requests."}`, ""}, ErrPullsBlocked, "Forbidden: GitHub Actions is not permitted to create or approve pull requests."},
-		{answer{404, `{"message":"Not Found"}`, ""}, ErrNotFound, "Not Found"},
-		{answer{422, `{"errors":[{"message":"Deploy keys are disabled"}]}`, ""}, ErrKeysDisabled, "Unprocessable Entity: Deploy keys are disabled"},
+		{answer{401, `{"message":"Bad credentials"}`, "Retry-After: 0"}, forge.ErrBadToken, "Unauthorized: Bad credentials"},
+		{answer{403, "<html>", "X-GitHub-SSO: required; url=link"}, forge.ErrSSO, "Forbidden"},
+		{answer{403, `{"message":"no"}`, ""}, forge.ErrForbidden, "Forbidden: no"},
+		{answer{403, `{"message":"GitHub Actions is not permitted to create or approve pull requests."}`, ""}, forge.ErrPullsBlocked, "Forbidden: GitHub Actions is not permitted to create or approve pull requests."},
+		{answer{404, `{"message":"Not Found"}`, ""}, forge.ErrNotFound, "Not Found"},
+		{answer{422, `{"errors":[{"message":"Deploy keys are disabled"}]}`, ""}, forge.ErrKeysDisabled, "Unprocessable Entity: Deploy keys are disabled"},
 		{answer{422, `{"errors":[{"field":"name","code":"invalid"}]}`, ""}, nil, "Unprocessable Entity: name invalid"},
 	} {
 		g, calls := inTurn(t, tt.answer)
 		_, err := g.Repository(t.Context())
-		var got *Error
-		if !errors.As(err, &got) || !errors.Is(got.kind, tt.kind) || got.Message != tt.message || calls.Load() != 1 {
+		var got *forge.Error
+		if !errors.As(err, &got) || !errors.Is(got.Kind, tt.kind) || got.Message != tt.message || calls.Load() != 1 {
 			t.Errorf("%v: got %#v after %d calls", tt.answer, err, calls.Load())
 		}
 	}
@@ -105,15 +114,15 @@ func TestKeysAreReadFromEveryPage(t *testing.T) {
 			"2": {200, `[{"id":2,"read_only":true}]`, ""},
 		}[r.URL.Query().Get("page")].ServeHTTP(w, r)
 	})
-	if got, err := g.Keys(t.Context()); err != nil || !slices.Equal(got, []Key{{ID: 1}, {ID: 2, ReadOnly: true}}) {
+	if got, err := g.Keys(t.Context()); err != nil || !slices.Equal(got, []forge.Key{{ID: 1}, {ID: 2, ReadOnly: true}}) {
 		t.Errorf("got %v, %v", got, err)
 	}
 }
 
 func TestKeyInUseIsOursOnlyIfListed(t *testing.T) {
-	for listed, want := range map[string]error{"ours": nil, "other": ErrKeyInUse} {
+	for listed, want := range map[string]error{"ours": nil, "other": forge.ErrKeyInUse} {
 		g, _ := inTurn(t, answer{422, `{"errors":[{"message":"key is already in use"}]}`, ""}, answer{200, `[{"id":7,"key":"` + listed + `"}]`, ""})
-		if key, err := g.AddKey(t.Context(), Key{Public: "ours"}); !errors.Is(err, want) || (key.ID == 7) != (want == nil) {
+		if key, err := g.AddKey(t.Context(), forge.Key{Public: "ours"}); !errors.Is(err, want) || (key.ID == 7) != (want == nil) {
 			t.Errorf("%s: got %v, %v", listed, key, err)
 		}
 	}
@@ -121,10 +130,10 @@ func TestKeyInUseIsOursOnlyIfListed(t *testing.T) {
 
 func TestCreateForAUser(t *testing.T) {
 	for user, want := range map[answer]error{
-		{200, `{"login":"ACME"}`, ""}: nil, {200, `{"login":"other"}`, ""}: ErrForbidden, {401, "", ""}: ErrBadToken,
+		{200, `{"login":"ACME"}`, ""}: nil, {200, `{"login":"other"}`, ""}: forge.ErrForbidden, {401, "", ""}: forge.ErrBadToken,
 	} {
 		g, _ := inTurn(t, user, answer{201, "{}", ""})
-		if err := g.Create(t.Context(), true, true); !errors.Is(err, want) {
+		if err := g.Create(t.Context(), true, config.Private); !errors.Is(err, want) {
 			t.Errorf("%v: got %v, want %v", user, err, want)
 		}
 	}
@@ -134,7 +143,8 @@ func TestTokenStaysWithItsHost(t *testing.T) {
 	echo := func(w http.ResponseWriter, r *http.Request) {
 		answer{200, fmt.Sprintf(`{"name":%q}`, r.Header.Get("Authorization")), ""}.ServeHTTP(w, r)
 	}
-	for location, want := range map[string]string{"/moved": "Bearer token", "https://" + serve(t, echo).repo.Host: ""} {
+	_, other := listen(t, echo)
+	for location, want := range map[string]string{"/moved": "Bearer token", "https://" + other.Host: ""} {
 		g := serve(t, func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.Path == "/moved" {
 				echo(w, r)
@@ -167,7 +177,7 @@ func TestFindToken(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		token, err := FindToken(t.Context(), &config.Config{Host: config.Host{TokenFile: file}}, "git.example")
+		token, err := forge.FindToken(t.Context(), &config.Config{Host: config.Host{TokenFile: file}}, "git.example")
 		got := token.Value.Reveal()
 		if err != nil && !strings.Contains(err.Error(), "hunter2") {
 			got = "error"
@@ -201,7 +211,7 @@ func TestRules(t *testing.T) {
 		"admins pass":  {routes{branch: protected, classic: `{"required_pull_request_reviews":{}}`}, ""},
 		"not an admin": {routes{branch: protected}, "branch protection"},
 	} {
-		rules, err := serve(t, tt.routes.ServeHTTP).Rules(t.Context(), "a/b")
+		rules, err := serve(t, tt.routes.ServeHTTP).Rules(t.Context(), "a/b", forge.Author{})
 		var got strings.Builder
 		for _, rule := range rules {
 			got.WriteString(rule.Type + map[bool]string{true: "!"}[rule.Binding])
@@ -224,7 +234,7 @@ func TestMessageRules(t *testing.T) {
 		{"regex", `^OPS-\d+$`, false, true},
 		{"regex", `^(?!wip)`, false, true},
 	} {
-		rule := Rule{Type: RuleMessage}
+		rule := forge.Rule{Type: forge.RuleMessage}
 		rule.Parameters.Operator, rule.Parameters.Pattern, rule.Parameters.Negate = tt.operator, tt.pattern, tt.negate
 		if got := rule.Admits("fix: sync\n\nOPS-1\n", false); got != tt.want {
 			t.Errorf("%+v: got %t", tt, got)

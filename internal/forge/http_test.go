@@ -1,4 +1,4 @@
-package forge
+package forge_test
 
 import (
 	"context"
@@ -14,6 +14,9 @@ import (
 	"time"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/forge"
+	"github.com/fluxstrap/fluxstrap/internal/forge/gitea"
+	"github.com/fluxstrap/fluxstrap/internal/forge/github"
 	"github.com/fluxstrap/fluxstrap/internal/hostretry"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
 )
@@ -51,19 +54,19 @@ func TestRateLimits(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				start, calls, lifted := time.Now(), 0, false
 				retry := &hostretry.Policy{Timeout: 2 * tt.pause}
-				g := NewGitHub(retrying(roundTripper(func(r *http.Request) (*http.Response, error) {
+				g := github.Connect(forge.Retrying(forge.RoundTripper(func(r *http.Request) (*http.Response, error) {
 					w, a := httptest.NewRecorder(), tt.answer
 					if calls++; lifted {
 						a = answer{200, "{}", ""}
 					}
 					a.ServeHTTP(w, r)
 					return w.Result(), nil
-				}), retry), config.Repo{Host: "git.example", Owner: "acme", Name: "fleet"}, Fixed("token"))
+				}), retry), config.Repo{Host: "git.example", Owner: "acme", Name: "fleet"}, forge.Fixed("token"))
 
 				_, err := g.Repository(t.Context())
 				until, tries := time.Now().Add(tt.pause+tt.until), map[bool]int{true: 3, false: 1}[tt.pause > 0]
-				got, _ := errors.AsType[*Error](err)
-				if !errors.Is(err, ErrRateLimited) || Denied(err) || !got.Until.Equal(until) || !strings.Contains(got.Message, "until "+until.UTC().Format(time.TimeOnly)) {
+				got, _ := errors.AsType[*forge.Error](err)
+				if !errors.Is(err, forge.ErrRateLimited) || forge.Denied(err) || !got.Until.Equal(until) || !strings.Contains(got.Message, "until "+until.UTC().Format(time.TimeOnly)) {
 					t.Errorf("got %#v, want a limit until %s", err, until)
 				}
 				if waited := time.Since(start); calls != tries || waited != 2*tt.pause {
@@ -100,8 +103,8 @@ func TestAStalledBodyEnds(t *testing.T) {
 		server.EnableHTTP2 = http2
 		server.StartTLS()
 		t.Cleanup(server.Close)
-		client := retrying(impatient(server.Client().Transport, 50*time.Millisecond), &hostretry.Policy{})
-		_, err := NewGitHub(client, config.Repo{Host: server.Listener.Addr().String(), Owner: "acme", Name: "fleet"}, Fixed("")).Repository(t.Context())
+		client := forge.Retrying(forge.Impatient(server.Client().Transport, 50*time.Millisecond), &hostretry.Policy{})
+		_, err := github.Connect(client, config.Repo{Host: server.Listener.Addr().String(), Owner: "acme", Name: "fleet"}, forge.Fixed("")).Repository(t.Context())
 		if !strings.Contains(fmt.Sprint(err), "stopped in the middle of its answer") {
 			t.Errorf("HTTP/2 %t: got %v", http2, err)
 		}
@@ -110,7 +113,7 @@ func TestAStalledBodyEnds(t *testing.T) {
 
 func TestASlowBodyOrReaderIsNoStall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		slow := roundTripper(func(r *http.Request) (*http.Response, error) {
+		slow := forge.RoundTripper(func(r *http.Request) (*http.Response, error) {
 			body, w := io.Pipe()
 			context.AfterFunc(r.Context(), func() { w.CloseWithError(r.Context().Err()) })
 			go func() {
@@ -122,7 +125,7 @@ func TestASlowBodyOrReaderIsNoStall(t *testing.T) {
 			}()
 			return &http.Response{Body: body}, nil
 		})
-		response, _ := impatient(slow, time.Minute).RoundTrip(httptest.NewRequest(http.MethodGet, "/", nil))
+		response, _ := forge.Impatient(slow, time.Minute).RoundTrip(httptest.NewRequest(http.MethodGet, "/", nil))
 		time.Sleep(time.Hour)
 		if all, err := io.ReadAll(response.Body); len(all) != 100 || errors.Join(err, response.Body.Close()) != nil {
 			t.Errorf("read %d bytes: %v", len(all), err)
@@ -133,7 +136,7 @@ func TestASlowBodyOrReaderIsNoStall(t *testing.T) {
 func TestAWriteToARenamedRepository(t *testing.T) {
 	for status, lands := range map[int]bool{http.StatusTemporaryRedirect: true, http.StatusMovedPermanently: false} {
 		var arrived atomic.Bool
-		g := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		client, repo := listen(t, func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.Path != "/moved" {
 				http.Redirect(w, r, "/moved", status)
 				return
@@ -142,9 +145,10 @@ func TestAWriteToARenamedRepository(t *testing.T) {
 			arrived.Store(r.Method == http.MethodPatch && strings.Contains(string(body), "private") && r.Header.Get("Authorization") != "")
 			answer{200, "{}", ""}.ServeHTTP(w, r)
 		})
-		for _, f := range []Forge{g, &Gitea{g.http, g.repo}} {
-			if err := f.SetPrivate(t.Context(), true); (err == nil) != lands || arrived.Swap(false) != lands {
-				t.Errorf("%T after %d: %v", f, status, err)
+		token := forge.Fixed("token")
+		for _, f := range []forge.API{github.Connect(client, repo, token), gitea.Connect(client, repo, token)} {
+			if err := f.SetVisibility(t.Context(), config.Private); (err == nil) != lands || arrived.Swap(false) != lands {
+				t.Errorf("%T after %d: %v", f.Settings, status, err)
 			}
 		}
 	}
@@ -152,16 +156,16 @@ func TestAWriteToARenamedRepository(t *testing.T) {
 
 func TestGitCredentialsAreAskedForEachRequest(t *testing.T) {
 	var got []string
-	base := &http.Client{Transport: roundTripper(func(r *http.Request) (*http.Response, error) {
+	base := &http.Client{Transport: forge.RoundTripper(func(r *http.Request) (*http.Response, error) {
 		user, password, _ := r.BasicAuth()
 		got = append(got, user+":"+password)
 		return httptest.NewRecorder().Result(), nil
 	})}
 	counting := func(context.Context) (secret.Value, error) { return secret.Value(fmt.Sprint(len(got))), nil }
 	for _, tt := range []struct{ user, url string }{
-		{"", "https://git.example"}, {"oauth2", "https://git.example"}, {"", "http://git.example"}, {"", "https://other.example"},
+		{"x-access-token", "https://git.example"}, {"oauth2", "https://git.example"}, {"", "http://git.example"}, {"", "https://other.example"},
 	} {
-		if _, err := GitHTTP(base, "git.example", tt.user, counting).Get(tt.url); err != nil {
+		if _, err := forge.GitHTTP(base, "https://git.example", tt.user, counting).Get(tt.url); err != nil {
 			t.Fatal(err)
 		}
 	}

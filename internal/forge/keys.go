@@ -2,12 +2,12 @@ package forge
 
 import (
 	"context"
-	"errors"
-	"net/http"
+	"net/url"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 
-	"github.com/google/go-github/v60/github"
 	"golang.org/x/crypto/ssh"
 )
 
@@ -31,37 +31,12 @@ func (k Key) Fingerprint() string {
 	return ssh.FingerprintSHA256(public)
 }
 
-// Disabled reports whether the key is known to open nothing.
+// Disabled reports whether the key is known to be turned off.
 func (k Key) Disabled() bool { return k.Enabled != nil && !*k.Enabled }
 
-// Keys lists the deploy keys. A caller who is not an admin gets ErrNotFound.
-func (g *GitHub) Keys(ctx context.Context) ([]Key, error) {
-	return list[Key](ctx, g, g.path("keys"), nil)
-}
-
-// KeysDisabled reports whether the organisation is known to have deploy keys turned off.
-// GitHub shows that only to an owner whose token has the scope admin:org.
-func (g *GitHub) KeysDisabled(ctx context.Context) bool {
-	org, _, err := get[struct {
-		Enabled *bool `json:"deploy_keys_enabled_for_repositories"`
-	}](ctx, g, "orgs/"+g.repo.Owner)
-	return err == nil && org.Enabled != nil && !*org.Enabled
-}
-
-// AddKey registers a key, and returns it with its ID.
-func (g *GitHub) AddKey(ctx context.Context, key Key) (Key, error) {
-	// Left out, read_only would mean a key that can write.
-	made, _, err := call[struct{ ID int64 }](ctx, g, http.MethodPost, g.path("keys"),
-		&github.Key{Title: &key.Title, Key: &key.Public, ReadOnly: &key.ReadOnly})
-	if errors.Is(err, ErrKeyInUse) {
-		return inUse(ctx, g, key, err)
-	}
-	key.ID = made.ID
-	return key, err
-}
-
-// inUse returns the key if it is in use here, as when an earlier try landed and its answer was lost; or else the refusal.
-func inUse(ctx context.Context, f DeployKeys, key Key, refusal error) (Key, error) {
+// FindKey handles a host that says a key is in use. If this repository has the key, as after an earlier try whose
+// answer was lost, it returns that key. Otherwise it returns the refusal.
+func FindKey(ctx context.Context, f DeployKeys, key Key, refusal error) (Key, error) {
 	keys, _ := f.Keys(ctx)
 	if i := slices.IndexFunc(keys, func(k Key) bool { return k.Fingerprint() == key.Fingerprint() }); i >= 0 {
 		return keys[i], nil
@@ -69,8 +44,15 @@ func inUse(ctx context.Context, f DeployKeys, key Key, refusal error) (Key, erro
 	return key, refusal
 }
 
-// DeleteKey removes a key. One that is gone already is no error.
-func (g *GitHub) DeleteKey(ctx context.Context, key Key) error {
-	_, err := g.api().Repositories.DeleteKey(ctx, g.repo.Owner, g.repo.Name, key.ID)
-	return unlessGone(classify(err))
+var sshUserPattern = regexp.MustCompile(`^[\w.-]+`)
+
+// SSHUserAndPort parses the SSH address that a host reports for cloning. The port is empty if it is the usual one.
+// The host name in that address is not used, because administrators often leave it as localhost.
+func SSHUserAndPort(address string) (user, port string) {
+	user = sshUserPattern.FindString(strings.TrimPrefix(address, "ssh://"))
+	u, err := url.Parse(address)
+	if err != nil || u.Port() == "22" {
+		return user, ""
+	}
+	return user, u.Port()
 }

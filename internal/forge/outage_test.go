@@ -1,4 +1,4 @@
-package forge
+package forge_test
 
 import (
 	"errors"
@@ -15,6 +15,9 @@ import (
 	"time"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/forge"
+	"github.com/fluxstrap/fluxstrap/internal/forge/gitea"
+	"github.com/fluxstrap/fluxstrap/internal/forge/github"
 	"github.com/fluxstrap/fluxstrap/internal/hostretry"
 )
 
@@ -31,7 +34,7 @@ func TestAWriteSurvivesAMinuteWithoutTheHost(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			var back time.Time
-			host := roundTripper(func(r *http.Request) (*http.Response, error) {
+			host := forge.RoundTripper(func(r *http.Request) (*http.Response, error) {
 				if body, _ := io.ReadAll(r.Body); !strings.Contains(string(body), "public") {
 					t.Errorf("%s: a try had the body %q", name, body)
 				}
@@ -40,10 +43,10 @@ func TestAWriteSurvivesAMinuteWithoutTheHost(t *testing.T) {
 				}
 				return respond(201, strings.NewReader(`{"id":7}`))
 			})
-			client := retrying(host, &hostretry.Policy{Timeout: 5 * time.Minute})
-			g := NewGitHub(client, config.Repo{Host: "git.example", Owner: "acme", Name: "fleet"}, Fixed("token"))
+			client := forge.Retrying(host, &hostretry.Policy{Timeout: 5 * time.Minute})
+			g := github.Connect(client, config.Repo{Host: "git.example", Owner: "acme", Name: "fleet"}, forge.Fixed("token"))
 			for range 2 {
-				if key, err := g.AddKey(t.Context(), Key{Public: "public"}); err != nil || key.ID != 7 {
+				if key, err := g.AddKey(t.Context(), forge.Key{Public: "public"}); err != nil || key.ID != 7 {
 					t.Errorf("%s: got %v, %v", name, key, err)
 				}
 				back = time.Now().Add(time.Minute)
@@ -54,16 +57,16 @@ func TestAWriteSurvivesAMinuteWithoutTheHost(t *testing.T) {
 
 func TestALastingServerErrorIsTheHostsFailure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		client := retrying(roundTripper(func(r *http.Request) (*http.Response, error) {
+		client := forge.Retrying(forge.RoundTripper(func(r *http.Request) (*http.Response, error) {
 			header := http.Header{"Retry-After": {"0"}}
 			return &http.Response{StatusCode: 503, Header: header, Body: http.NoBody, Request: r}, nil
 		}), &hostretry.Policy{Timeout: time.Minute})
 		repo := config.Repo{Host: "git.example", Owner: "acme", Name: "fleet"}
-		for _, host := range []Forge{NewGitHub(client, repo, Fixed("")), NewGitea(client, repo, Fixed(""))} {
+		for _, host := range []forge.API{github.Connect(client, repo, forge.Fixed("")), gitea.Connect(client, repo, forge.Fixed(""))} {
 			_, err := host.Repository(t.Context())
 			if !errors.Is(err, hostretry.ErrHostFailed) ||
 				fmt.Sprint(err) != "the Git host failed: Service Unavailable" {
-				t.Errorf("%T: got %v", host, err)
+				t.Errorf("%T: got %v", host.Settings, err)
 			}
 		}
 	})
@@ -75,11 +78,11 @@ func TestAnUntrustedCertificateIsNotRetried(t *testing.T) {
 	server.StartTLS()
 	defer server.Close()
 	tries := 0
-	counting := roundTripper(func(r *http.Request) (*http.Response, error) {
+	counting := forge.RoundTripper(func(r *http.Request) (*http.Response, error) {
 		tries++
 		return new(http.Transport).RoundTrip(r)
 	})
-	_, err := retrying(counting, &hostretry.Policy{Timeout: time.Minute}).Get(server.URL)
+	_, err := forge.Retrying(counting, &hostretry.Policy{Timeout: time.Minute}).Get(server.URL)
 	if tries != 1 || !strings.Contains(fmt.Sprint(err), "certificate") || errors.Is(err, hostretry.ErrHostFailed) {
 		t.Errorf("got %v after %d tries", err, tries)
 	}

@@ -1,10 +1,14 @@
-package forge
+package forge_test
 
 import (
 	"errors"
 	"fmt"
 	"net/http"
 	"testing"
+
+	"github.com/fluxstrap/fluxstrap/internal/forge"
+	"github.com/fluxstrap/fluxstrap/internal/forge/gitea"
+	"github.com/fluxstrap/fluxstrap/internal/forge/github"
 )
 
 // The lab has no forks, and no lists this long.
@@ -14,25 +18,25 @@ func TestFindPullRequestSkipsForksAndReadsEveryPage(t *testing.T) {
 		return fmt.Sprintf(`{"number":%d,"state":"open","head":%s,"base":%s}`, number, fmt.Sprintf(side, head, from), fmt.Sprintf(side, base, 7))
 	}
 	const more = "X-Total-Count: 5\nLink: </pulls?page=2>; rel=\"next\""
-	g := serve(t, func(w http.ResponseWriter, r *http.Request) {
+	client, repo := listen(t, func(w http.ResponseWriter, r *http.Request) {
 		map[string]answer{
 			"1": {200, "[" + pull(1, "flux", "main", 8) + "," + pull(2, "other", "main", 7) + "," + pull(3, "flux", "dev", 7) + "]", more},
 			"2": {200, "[" + pull(4, "theirs", "main", 8) + "," + pull(5, "flux", "main", 7) + "]", "X-Total-Count: 5"},
 		}[r.URL.Query().Get("page")].ServeHTTP(w, r)
 	})
-	for _, f := range []Forge{g, &Gitea{g.http, g.repo}} {
+	for _, f := range []forge.API{github.Connect(client, repo, forge.Fixed("")), gitea.Connect(client, repo, forge.Fixed(""))} {
 		if got, err := f.FindPullRequest(t.Context(), "flux", "main"); err != nil || got == nil || got.Number != 5 {
-			t.Errorf("%T: got %+v, %v", f, got, err)
+			t.Errorf("%T: got %+v, %v", f.Settings, got, err)
 		}
 		if got, err := f.FindPullRequest(t.Context(), "theirs", "main"); err != nil || got != nil {
-			t.Errorf("%T: got a fork's: %+v, %v", f, got, err)
+			t.Errorf("%T: got a fork's: %+v, %v", f.Settings, got, err)
 		}
 	}
 }
 
 func TestARequestThatExistsButIsNotListedIsAnError(t *testing.T) {
 	g, _ := inTurn(t, answer{422, `{"errors":[{"message":"A pull request already exists for acme:flux."}]}`, ""}, answer{200, "[]", ""})
-	if got, err := g.Propose(t.Context(), PullRequest{Head: "flux", Base: "main"}); !errors.Is(err, errExists) {
+	if got, err := g.Propose(t.Context(), forge.PullRequest{Head: "flux", Base: "main"}); !errors.Is(err, forge.ErrExists) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }

@@ -1,4 +1,4 @@
-package forge
+package forge_test
 
 import (
 	"errors"
@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/forge"
+	"github.com/fluxstrap/fluxstrap/internal/forge/github"
 )
 
 func TestAFieldThatIsNotUsedMayHaveAnyType(t *testing.T) {
@@ -17,27 +19,27 @@ func TestAFieldThatIsNotUsedMayHaveAnyType(t *testing.T) {
 	ctx := t.Context()
 	for name, tt := range map[string]struct {
 		body string
-		call func(*GitHub) (ok bool, err error)
+		call func(forge.API) (ok bool, err error)
 	}{
-		"read": {repo, func(g *GitHub) (bool, error) {
+		"read": {repo, func(g forge.API) (bool, error) {
 			got, err := g.Repository(ctx)
 			return got.Repo.Name == "fleet", err
 		}},
-		"create":     {repo, func(g *GitHub) (bool, error) { return true, g.Create(ctx, false, true) }},
-		"visibility": {repo, func(g *GitHub) (bool, error) { return true, g.SetPrivate(ctx, true) }},
-		"team": {repo, func(g *GitHub) (bool, error) {
+		"create":     {repo, func(g forge.API) (bool, error) { return true, g.Create(ctx, false, config.Private) }},
+		"visibility": {repo, func(g forge.API) (bool, error) { return true, g.SetVisibility(ctx, config.Private) }},
+		"team": {repo, func(g forge.API) (bool, error) {
 			got, err := g.Permission(ctx, "ops")
 			return got == "push", err
 		}},
-		"find a pull request": {"[" + pull + "]", func(g *GitHub) (bool, error) {
+		"find a pull request": {"[" + pull + "]", func(g forge.API) (bool, error) {
 			got, err := g.FindPullRequest(ctx, "ours", "main")
 			return got != nil, err
 		}},
-		"open a pull request": {pull, func(g *GitHub) (bool, error) {
-			got, err := g.Propose(ctx, PullRequest{})
+		"open a pull request": {pull, func(g forge.API) (bool, error) {
+			got, err := g.Propose(ctx, forge.PullRequest{})
 			return got.Number == 5, err
 		}},
-		"host keys": {`{"ssh_keys":["a"],"hooks":{}}`, func(g *GitHub) (bool, error) {
+		"host keys": {`{"ssh_keys":["a"],"hooks":{}}`, func(g forge.API) (bool, error) {
 			got, err := g.HostKeys(ctx)
 			return len(got) == 1, err
 		}},
@@ -73,7 +75,7 @@ func TestASignInPageIsARefusal(t *testing.T) {
 				reply.ServeHTTP(w, r)
 			}
 		}))
-		client := GitHTTP(host.Client(), host.Listener.Addr().String(), "", Fixed(""))
+		client := forge.GitHTTP(host.Client(), host.URL, "", forge.Fixed(""))
 		response, err := client.Get(host.URL + "/fleet/info/refs?service=git-upload-pack")
 		if err != nil {
 			t.Fatal(err)
@@ -115,16 +117,17 @@ func TestRulesThatAreEasyToMisjudge(t *testing.T) {
 		"a wrong name": {routes{ruleset: name("feature/")}, false, "branch_name_pattern"},
 		"a right name": {routes{ruleset: name("ma")}, false, ""},
 		"an address": {
-			routes{branch: byRuleset, ruleset: `[{"type":"committer_email_pattern"}]`}, false, "committer_email_pattern",
+			routes{branch: byRuleset, ruleset: `[{"type":"committer_email_pattern","parameters":{"pattern":"@"}}]`},
+			false, "committer_email_pattern",
 		},
 	} {
 		host := httptest.NewTLSServer(tt.routes)
-		token := Fixed("ghp_x")
+		token := forge.Fixed("ghp_x")
 		if tt.asApp {
-			token = Fixed("ghs_x")
+			token = forge.Fixed("ghs_x")
 		}
 		repo := config.Repo{Host: host.Listener.Addr().String(), Owner: "acme", Name: "fleet"}
-		rules, err := NewGitHub(host.Client(), repo, token).Rules(t.Context(), "main")
+		rules, err := github.Connect(host.Client(), repo, token).Rules(t.Context(), "main", forge.Author{})
 		host.Close()
 		got := ""
 		for _, rule := range rules {

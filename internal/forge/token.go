@@ -45,7 +45,7 @@ func TokenHost(cfg *config.Config) string {
 	switch {
 	case cfg.Hostname != "" && !cfg.InFile("hostname"):
 		return cfg.Hostname
-	case cfg.Provider.IsGitHub(): // a repository's URL does not count, since a GitHub token is often set for good
+	case cfg.Provider.Spec().Name == config.GitHub: // a repository's URL does not count, since a GitHub token is often set for good
 		return cmp.Or(config.BareHost(os.Getenv("GITHUB_SERVER_URL")), config.GitHubHost)
 	case cfg.SourceNamed:
 		return cfg.Source.Host
@@ -55,7 +55,7 @@ func TokenHost(cfg *config.Config) string {
 
 // Trusted reports whether the caller's credentials may go to a host.
 func Trusted(cfg *config.Config, host string) bool {
-	return host != "" && (host == TokenHost(cfg) || host == config.GitHubHost && cfg.Provider.IsGitHub())
+	return host != "" && (host == TokenHost(cfg) || host == config.GitHubHost && cfg.Provider.Spec().Name == config.GitHub)
 }
 
 // FindToken looks in the file, if one is named, then in the provider's variables, and then asks the GitHub CLI.
@@ -68,13 +68,15 @@ func FindToken(ctx context.Context, cfg *config.Config, host string) (Token, err
 			return newToken(value, name)
 		}
 	}
-	if !cfg.Provider.IsGitHub() {
+	command := cfg.Provider.Spec().TokenCommand
+	if command == nil {
 		return Token{}, nil
 	}
-	if out, err := exec.CommandContext(ctx, "gh", "auth", "token", "--hostname", host).Output(); err == nil {
-		return newToken(string(out), fromGH)
+	out, err := exec.CommandContext(ctx, command[0], append(command[1:], host)...).Output()
+	if err != nil { // the program is not installed, or the user has not logged in
+		return Token{}, nil
 	}
-	return Token{}, nil
+	return newToken(string(out), fromGH)
 }
 
 // ClusterToken returns the token that was given for the cluster alone, if any.
@@ -95,7 +97,7 @@ func FindApp(cfg *config.Config) (app *App, err error) {
 		if key, err = readText(cfg.AppKeyFile); err != nil {
 			return nil, fmt.Errorf("reading the App's key: %w", err)
 		}
-	} else if key == "" || !cfg.Provider.IsGitHub() {
+	} else if key == "" || !cfg.Provider.Has(config.GitHubApps) {
 		return nil, nil
 	}
 	// CI systems that take one line per variable have people write the line breaks as \n.

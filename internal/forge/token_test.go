@@ -1,4 +1,4 @@
-package forge
+package forge_test
 
 import (
 	"os"
@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/forge"
 )
 
 func TestATokenIsTrustedOnlyToAHostThatTheCallerNamed(t *testing.T) {
@@ -29,10 +30,10 @@ func TestATokenIsTrustedOnlyToAHostThatTheCallerNamed(t *testing.T) {
 		cfg := &config.Config{}
 		cfg.Source.Host = host
 		c.configure(cfg)
-		if got := Trusted(cfg, host); got != c.want {
+		if got := forge.Trusted(cfg, host); got != c.want {
 			t.Errorf("%s: got %t", name, got)
 		}
-		if Trusted(cfg, "") || Trusted(cfg, "other.test") {
+		if forge.Trusted(cfg, "") || forge.Trusted(cfg, "other.test") {
 			t.Errorf("%s: another host is trusted too", name)
 		}
 	}
@@ -49,7 +50,7 @@ func TestAnAppKeyIsReadWithAnyKindOfLineBreak(t *testing.T) {
 	} {
 		cfg := &config.Config{}
 		configure(cfg)
-		app, err := FindApp(cfg)
+		app, err := forge.FindApp(cfg)
 		if err != nil || app == nil || app.Key.Reveal() != "BEGIN\nEND\n" {
 			t.Errorf("%s: got %+v, %v", name, app, err)
 		}

@@ -1,4 +1,4 @@
-package forge
+package forge_test
 
 import (
 	"errors"
@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/fluxstrap/fluxstrap/internal/forge"
 )
 
 // An exchange is a request that a test expects, as "METHOD path" below the repository, and its answer.
@@ -54,26 +56,25 @@ var (
 )
 
 // onEachHost runs a test against GitHub and against Gitea, with the same expected requests.
-func onEachHost(t *testing.T, exchanges []exchange, test func(t *testing.T, host Forge)) {
+func onEachHost(t *testing.T, exchanges []exchange, test func(t *testing.T, host forge.API)) {
 	t.Helper()
 	t.Run("GitHub", func(t *testing.T) { test(t, serve(t, expectRequests(t, exchanges...))) })
 	t.Run("Gitea", func(t *testing.T) { test(t, serveGitea(t, expectRequests(t, exchanges...))) })
 }
 
-func replaceHook(t *testing.T, host Forge) error {
+func replaceHook(t *testing.T, host forge.API) error {
 	t.Helper()
-	hook := Hook{Secret: "hunter2"}
-	hook.Config.URL = "https://flux.test/hook"
+	hook := forge.Hook{URL: "https://flux.test/hook", Secret: "hunter2"}
 	if err := host.AddHook(t.Context(), hook); err != nil {
 		return err
 	}
-	return host.DeleteHook(t.Context(), Hook{ID: 1})
+	return host.DeleteHook(t.Context(), forge.Hook{ID: 1})
 }
 
 func TestAddingAndDeletingAWebhookCanBeRepeated(t *testing.T) {
 	settings := []string{`"content_type":"json"`, `"secret":"hunter2"`, `"events":["push"]`, `"active":true`}
 	const sameURL = `"config":{"url":"https://flux.test/hook"}`
-	for name, host := range map[string]Forge{
+	for name, host := range map[string]forge.API{
 		"GitHub": serve(t, expectRequests(t,
 			exchange{"POST hooks", settings, answer{201, `{"id":4}`, ""}},
 			exchange{"DELETE hooks/1", nil, answerDeleted})),
@@ -96,17 +97,17 @@ func TestAddingAndDeletingAWebhookCanBeRepeated(t *testing.T) {
 }
 
 func TestARefusedWebhookIsAnError(t *testing.T) {
-	onEachHost(t, []exchange{{"POST hooks", nil, answerForbidden}}, func(t *testing.T, host Forge) {
-		if err := host.AddHook(t.Context(), Hook{}); !errors.Is(err, ErrForbidden) {
+	onEachHost(t, []exchange{{"POST hooks", nil, answerForbidden}}, func(t *testing.T, host forge.API) {
+		if err := host.AddHook(t.Context(), forge.Hook{}); !errors.Is(err, forge.ErrForbidden) {
 			t.Errorf("got %v", err)
 		}
 	})
 }
 
 func TestDeletingAKeyFailsOnlyIfTheKeyMayRemain(t *testing.T) {
-	for reply, want := range map[answer]error{answerDeleted: nil, answerNotFound: nil, answerForbidden: ErrForbidden} {
-		onEachHost(t, []exchange{{"DELETE keys/7", nil, reply}}, func(t *testing.T, host Forge) {
-			if err := host.DeleteKey(t.Context(), Key{ID: 7}); !errors.Is(err, want) {
+	for reply, want := range map[answer]error{answerDeleted: nil, answerNotFound: nil, answerForbidden: forge.ErrForbidden} {
+		onEachHost(t, []exchange{{"DELETE keys/7", nil, reply}}, func(t *testing.T, host forge.API) {
+			if err := host.DeleteKey(t.Context(), forge.Key{ID: 7}); !errors.Is(err, want) {
 				t.Errorf("status %d: got %v, want %v", reply.status, err, want)
 			}
 		})
@@ -121,7 +122,7 @@ func TestGiteaGetsAnotherTitleForAKeyThatReplacesOne(t *testing.T) {
 			200, `[{"id":7,"title":"flux public","key":"public","read_only":true}]`,
 			"X-Total-Count: 1",
 		}}))
-	added, err := host.AddKey(t.Context(), Key{Title: "flux", Public: "public", ReadOnly: true})
+	added, err := host.AddKey(t.Context(), forge.Key{Title: "flux", Public: "public", ReadOnly: true})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -139,8 +140,8 @@ func TestAPullRequestThatIsOpenAlreadyIsUpdated(t *testing.T) {
 		{"GET pulls", nil, answer{200, "[" + open + "]", "X-Total-Count: 1"}},
 		{"PATCH pulls/5", []string{`"title":"Install Flux"`, `"body":"The plan"`}, answer{200, open, ""}},
 		{"GET pulls/5", nil, answer{200, `{"number":5,"state":"closed","merged":true}`, ""}},
-	}, func(t *testing.T, host Forge) {
-		request := PullRequest{Title: "Install Flux", Body: "The plan", Head: "ours", Base: "main"}
+	}, func(t *testing.T, host forge.API) {
+		request := forge.PullRequest{Title: "Install Flux", Body: "The plan", Head: "ours", Base: "main"}
 		got, err := host.Propose(t.Context(), request)
 		if err != nil || got.Number != 5 || !got.Open {
 			t.Errorf("got %+v, %v", got, err)

@@ -69,6 +69,9 @@ func loadSigner(c config.Commit) (signer signature.Signer, email string, err err
 // Email returns the address in commits. It may be empty.
 func (a Author) Email() string { return a.config.AuthorEmail }
 
+// Name returns the name of the author.
+func (a Author) Name() string { return a.draft("").Author.Name }
+
 // Signs reports whether commits carry a signature.
 func (a Author) Signs() bool { return a.signer != nil }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
+	"github.com/fluxstrap/fluxstrap/internal/forge/github"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
 	"github.com/fluxstrap/fluxstrap/internal/state"
@@ -43,8 +44,11 @@ func (o *Observer) readSecret(ctx context.Context, name string) state.Credential
 func (o *Observer) try(ctx context.Context, name, gitURL string) state.Credential {
 	c := o.readSecret(ctx, name)
 	data := cmp.Or(c.Secret.Value, &corev1.Secret{}).Data
-	token := secret.Value(cmp.Or(string(data[sourcesecret.BearerTokenKey]),
-		string(data[sourcesecret.PasswordSecretKey])))
+	user := cmp.Or(string(data[sourcesecret.UsernameSecretKey]), o.Clients.Provider.GitUser)
+	token := secret.Value(data[sourcesecret.PasswordSecretKey])
+	if bearer := data[sourcesecret.BearerTokenKey]; len(bearer) > 0 {
+		user, token = "", secret.Value(bearer)
+	}
 	switch {
 	case o.Clients.Git == nil || gitURL == "":
 	case strings.HasPrefix(gitURL, "ssh://"):
@@ -55,10 +59,10 @@ func (o *Observer) try(ctx context.Context, name, gitURL string) state.Credentia
 	case o.State.Target.Repo.OverSSH(): // nobody has named the HTTPS host as one to trust
 	case name != "" && name == o.State.Install.SecretName() && o.movesHost():
 		c.Test = state.ErrOtherHost
-	case data[secrets.KeyGitHubAppID] != nil && o.cfg.Provider.IsGitHub():
+	case data[secrets.KeyGitHubAppID] != nil && o.cfg.Provider.Has(config.GitHubApps):
 		c.Test = o.tryApp(ctx, data)
 	case token != "":
-		c.Expires, c.Test = o.tryToken(ctx, string(data[sourcesecret.UsernameSecretKey]), token)
+		c.Expires, c.Test = o.tryToken(ctx, user, token)
 	}
 	return c
 }
@@ -71,7 +75,7 @@ func (o *Observer) movesHost() bool {
 }
 
 func (o *Observer) tryToken(ctx context.Context, user string, token secret.Value) (expires time.Time, err error) {
-	if err := o.git(user, forge.Fixed(token)).CanRead(ctx); err != nil || o.Clients.Forge == nil {
+	if err := o.git(user, forge.Fixed(token)).CanRead(ctx); err != nil || o.Clients.Forge.Settings == nil {
 		return expires, err
 	}
 	info, _ := o.api(o.State.Target.Repo, forge.Fixed(token)).Repository(ctx) // only for the date
@@ -83,14 +87,14 @@ func (o *Observer) tryApp(ctx context.Context, data map[string][]byte) error {
 	// No App has the ID zero, and in place of an installation the Secret may specify the owner.
 	app.ID, _ = strconv.ParseInt(string(data[secrets.KeyGitHubAppID]), 10, 64)
 	app.InstallationID, _ = strconv.ParseInt(string(data[secrets.KeyGitHubAppInstallationID]), 10, 64)
-	installation, err := app.Install(ctx, o.HTTP, o.State.Target.Repo)
+	installation, err := github.FindInstallation(ctx, o.HTTP, app, o.State.Target.Repo)
 	if err != nil {
 		return err
 	}
 	if installation.APIURL != "" && data[secrets.KeyGitHubAppBaseURL] == nil { // Flux would ask github.com
 		return state.ErrOtherHost
 	}
-	return o.git("", installation.Token).CanRead(ctx)
+	return o.git(o.Clients.Provider.GitUser, installation.Token).CanRead(ctx)
 }
 
 func (o *Observer) tryClusterToken(ctx context.Context) {

@@ -15,6 +15,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
+	"github.com/fluxstrap/fluxstrap/internal/forge/github"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/hostretry"
 	"github.com/fluxstrap/fluxstrap/internal/release"
@@ -45,7 +46,7 @@ type Observer struct {
 	release.Source
 
 	cfg          *config.Config
-	installation *forge.Installation
+	installation *github.Installation
 	objects      cache[objectKey, state.Observed[*unstructured.Unstructured]]
 	credentials  cache[credentialKey, state.Credential]
 }

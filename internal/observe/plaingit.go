@@ -7,6 +7,7 @@ import (
 	sshagent "github.com/xanzy/ssh-agent"
 	"golang.org/x/crypto/ssh"
 
+	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/state"
@@ -33,7 +34,8 @@ func (o *Observer) readPlainGit(ctx context.Context) {
 		func() { r.PushErr = o.Clients.Git.CanPush(ctx) },
 		func() { o.tryClusterToken(ctx) },
 		func() {
-			r.Info.Value.Private = t.Repo.OverSSH() || gitrepo.Denied(o.git("", forge.Fixed("")).CanRead(ctx))
+			private := t.Repo.OverSSH() || gitrepo.Denied(o.git("", forge.Fixed("")).CanRead(ctx))
+			r.Info.Value.Visibility = config.VisibilityOf(private)
 		},
 	)
 }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
+	"github.com/fluxstrap/fluxstrap/internal/forge/connect"
+	"github.com/fluxstrap/fluxstrap/internal/forge/github"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/state"
 )
@@ -34,7 +36,7 @@ func (o *Observer) readRepository(ctx context.Context) error {
 		return nil
 	}
 	o.dial()
-	if r.HasAPI {
+	if t.Provider.Has(config.Repositories) {
 		o.readWithAPI(ctx)
 	} else {
 		o.readPlainGit(ctx)
@@ -50,8 +52,7 @@ func (o *Observer) readWithAPI(ctx context.Context) {
 	if r.Missing {
 		t.Branch = cmp.Or(t.Branch, "main")
 		r.Head.Value = o.Clients.Git.Empty(t.Branch)
-		r.PublishedHostKeys, _ = o.Clients.Forge.HostKeys(ctx)
-		r.KeysDisabled = o.Clients.Forge.KeysDisabled(ctx)
+		o.readKeys(ctx)
 		return
 	}
 	if r.Info.Err != nil {
@@ -70,15 +71,8 @@ func (o *Observer) readWithAPI(ctx context.Context) {
 			r.Head = state.Of(cmp.Or(head, &gitrepo.Snapshot{}), err)
 		},
 		func() { r.PushErr = git.CanPush(ctx) },
-		func() { r.Rules = state.Of(o.rules(ctx, t.Branch)) },
-		func() {
-			if o.cfg.PullRequest { // if they cannot be read, the push reports them
-				r.RequestRules, _ = o.rules(ctx, sampleRequestBranch)
-			}
-		},
-		func() { r.Keys = state.Of(api.Keys(ctx)) },
-		func() { r.KeysDisabled = r.Info.Value.InOrg && api.KeysDisabled(ctx) },
-		func() { r.PublishedHostKeys, _ = api.HostKeys(ctx) }, // known_hosts is next, and then a scan with a warning
+		func() { o.readRules(ctx) },
+		func() { o.readKeys(ctx) },
 		func() { o.tryClusterToken(ctx) },
 		func() {
 			r.Teams = map[string]state.Observed[string]{}
@@ -88,18 +82,43 @@ func (o *Observer) readWithAPI(ctx context.Context) {
 			}
 		},
 	)
+}
+
+func (o *Observer) readKeys(ctx context.Context) {
+	r, api := &o.State.Repo, o.Clients.Forge.DeployKeys
+	if api == nil {
+		r.Keys.Err = state.ErrNoAPI
+		return
+	}
+	parallel(
+		func() {
+			if !r.Missing {
+				r.Keys = state.Of(api.Keys(ctx))
+			}
+		},
+		func() { r.KeysDisabled = (r.Missing || r.Info.Value.InOrg) && api.KeysDisabled(ctx) },
+		func() { r.PublishedHostKeys, _ = api.HostKeys(ctx) }, // without them, known_hosts or a scan is used
+	)
 	r.KeysDisabled = r.KeysDisabled || slices.ContainsFunc(r.Keys.Value, forge.Key.Disabled)
 }
 
 // sampleRequestBranch stands for the branch of a pull request, whose exact name is known only after planning.
 const sampleRequestBranch = "fluxstrap-flux-system-000000"
 
-func (o *Observer) rules(ctx context.Context, branch string) ([]forge.Rule, error) {
-	rules, err := o.Clients.Forge.Rules(ctx, branch)
-	if o.cfg.Provider.IsGitHub() {
-		rules = forge.ForEmail(rules, o.State.Author.Email())
+func (o *Observer) readRules(ctx context.Context) {
+	s, api := o.State, o.Clients.Forge.BranchRules
+	if api == nil {
+		return
 	}
-	return rules, err
+	author := forge.Author{Name: s.Author.Name(), Email: s.Author.Email()}
+	parallel(
+		func() { s.Repo.Rules = state.Of(api.Rules(ctx, s.Target.Branch, author)) },
+		func() {
+			if o.cfg.PullRequest { // if they cannot be read, the push reports them
+				s.Repo.RequestRules, _ = api.Rules(ctx, sampleRequestBranch, author)
+			}
+		},
+	)
 }
 
 func (o *Observer) repositoryUnread(err error) {
@@ -128,7 +147,7 @@ func (o *Observer) signIn(ctx context.Context) (err error) {
 		return err
 	}
 	r.AuthMethod = state.WithApp
-	o.installation, r.Info.Err = r.App.Install(ctx, o.HTTP, repo)
+	o.installation, r.Info.Err = github.FindInstallation(ctx, o.HTTP, *r.App, repo)
 	if errors.Is(r.Info.Err, forge.ErrBadAppKey) {
 		return r.Info.Err
 	}
@@ -146,29 +165,22 @@ func (o *Observer) login() forge.Credentials {
 }
 
 func (o *Observer) dial() {
-	// A server may check the name, so the token is used under the one that the cluster would get with it.
-	user := o.cfg.Username
-	if user == "" && o.cfg.Provider == config.AnyGit && !o.State.Repo.Token.OfInstallation() {
-		user = state.DefaultUsername
+	spec := o.cfg.Provider.Spec()
+	user := cmp.Or(o.cfg.Username, spec.GitUser)
+	if o.cfg.Username == "" && o.State.Repo.Token.OfInstallation() { // GitHub may be used as a plain Git server
+		user = config.GitHub.Spec().GitUser
 	}
 	o.Clients.Git = o.git(user, o.login())
-	o.Clients.Forge = o.api(o.State.Target.Repo, o.login())
-	o.State.Repo.HasAPI = o.Clients.Forge != nil
+	o.Clients.Forge, o.Clients.Provider = o.api(o.State.Target.Repo, o.login()), spec
 }
 
-// api returns nil for a host that has none.
-func (o *Observer) api(repo config.Repo, as forge.Credentials) forge.Forge {
-	switch {
-	case o.cfg.Provider.IsGitHub():
-		return forge.NewGitHub(o.HTTP, repo, as)
-	case o.cfg.Provider == config.AnyGit:
-		return nil
-	}
-	return forge.NewGitea(o.HTTP, repo, as)
+func (o *Observer) api(repo config.Repo, as forge.Credentials) forge.API {
+	return connect.To(o.cfg.Provider, o.HTTP, repo, as)
 }
 
+// git returns the repository over HTTPS. With an empty user name, the token is sent as a bearer token.
 func (o *Observer) git(user string, as forge.Credentials) *gitrepo.Remote {
 	repo := o.State.Target.Repo
-	client := forge.GitHTTP(o.HTTP, repo.Host, user, as)
+	client := forge.GitHTTP(o.HTTP, repo.Origin(), user, as)
 	return gitrepo.Open(client, repo.HTTPS(), o.Clients.HostRetry, o.Clients.Progress)
 }

@@ -100,14 +100,12 @@ func (p *planner) offeredCredentials() creds.Request {
 	r := &p.state.Repo
 	request := creds.Request{
 		Keys: r.Keys, Key: p.cfg.Key, Supplied: p.state.SuppliedKey, CA: p.state.CA,
-		ManualRegistration: p.cfg.Auth == config.SSHKey || !r.HasAPI,
+		ManualRegistration: p.cfg.Auth == config.SSHKey || !p.cfg.Provider.Has(config.DeployKeys),
 		Username:           state.ClusterUsername(p.cfg),
 		Token:              cmp.Or(r.ClusterToken.Value, r.Token.Value),
 		ForCluster:         r.ClusterToken.Value != "",
 	}
-	if p.cfg.Provider == config.Gitea || p.cfg.Provider == config.Forgejo {
-		request.Key.RSABits = cmp.Or(request.Key.RSABits, 3072) // by default, these hosts reject a shorter key
-	}
+	request.Key.RSABits = cmp.Or(request.Key.RSABits, p.cfg.Provider.Spec().RSABits)
 	if r.Installation != nil {
 		request.App, request.APIURL = *r.App, r.Installation.APIURL
 		request.App.InstallationID = r.Installation.ID

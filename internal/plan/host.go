@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
 	"github.com/fluxstrap/fluxstrap/internal/render"
@@ -17,14 +18,14 @@ import (
 // repositoryWrites creates the repository before the steps for its key, and changes its settings after them.
 func (p *planner) repositoryWrites(forKey []step.Step) []step.Step {
 	cfg, repo, r := p.cfg, p.state.Target.Repo, &p.state.Repo
-	steps := forKey
+	steps, visibility := forKey, cfg.WantedVisibility()
 	switch {
 	case r.Missing:
-		steps = slices.Insert(steps, 0, step.CreateRepository(repo, cfg.Personal, cfg.Private == nil || *cfg.Private))
+		steps = slices.Insert(steps, 0, step.CreateRepository(repo, cfg.Personal, cmp.Or(visibility, config.Private)))
 	case r.Info.Err != nil:
 		return steps
-	case cfg.Reconcile && cfg.Private != nil && *cfg.Private != r.Info.Value.Private:
-		steps = append(steps, step.SetVisibility(repo, *cfg.Private))
+	case cfg.Reconcile && visibility != "" && visibility != r.Info.Value.Visibility:
+		steps = append(steps, step.SetVisibility(repo, visibility))
 	}
 	for _, team := range cfg.Teams {
 		name, permission, _ := strings.Cut(team, ":")
@@ -43,7 +44,7 @@ func (p *planner) repositoryWrites(forKey []step.Step) []step.Step {
 // webhookWrites registers the cluster's Receiver at the address, or removes it if the address is empty.
 // This cluster's hooks are known by their path, which comes from its own token.
 func (p *planner) webhookWrites(ctx context.Context, address string) (steps []step.Step) {
-	if p.state.Repo.Head.Err != nil || !p.state.Repo.HasAPI {
+	if p.state.Repo.Head.Err != nil || !p.cfg.Provider.Has(config.Webhooks) {
 		return nil
 	}
 	token := p.stored(ctx, p.secretRef(render.WebhookName))["token"]
@@ -55,16 +56,15 @@ func (p *planner) webhookWrites(ctx context.Context, address string) (steps []st
 		hooks, p.Evidence.WebhooksErr = p.read.Hooks(ctx)
 	}
 	path := render.WebhookPath(token, p.Layout.Namespace)
-	wanted := forge.Hook{Secret: secret.Value(token)}
-	wanted.Config.URL = strings.TrimSuffix(address, "/") + path
-	isWanted := func(h forge.Hook) bool { return h.Config == wanted.Config }
+	wanted := forge.Hook{URL: strings.TrimSuffix(address, "/") + path, Secret: secret.Value(token)}
+	isWanted := func(h forge.Hook) bool { return h.URL == wanted.URL }
 
 	// The new hook comes before the old one is removed, so that no push is missed.
 	if address != "" && p.Evidence.WebhooksErr == nil && !slices.ContainsFunc(hooks, isWanted) {
 		steps = append(steps, step.AddWebhook(wanted))
 	}
 	for _, hook := range hooks {
-		if strings.HasSuffix(hook.Config.URL, path) && !isWanted(hook) {
+		if strings.HasSuffix(hook.URL, path) && !isWanted(hook) {
 			steps = append(steps, step.DeleteWebhook(hook))
 		}
 	}

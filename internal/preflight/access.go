@@ -103,7 +103,7 @@ func (s subject) turnedAway(err error) (f finding.Finding, refused bool) {
 			Fixf("check the name, and that the token is granted this repository; or create it with --create-repo")
 	case errors.Is(err, forge.ErrForbidden):
 		f = finding.TokenValid.Failf("%s does not let %s see %s", repo.Host, s.Repo.AuthMethod, repo).With(err.Error()).Fixf("%s", s.tokenFix())
-	case gitrepo.Denied(err) && !s.Repo.HasAPI:
+	case gitrepo.Denied(err) && !s.Config.Provider.Has(config.Repositories):
 		f = finding.TokenValid.Failf("%s does not exist, or the token from %s does not open it",
 			repo, s.Repo.Token.From).
 			With(gitrepo.Reason(err)...).Fixf("check the address and the token; %s", usernameFix(repo.Host))
@@ -122,14 +122,8 @@ func usernameFix(host string) string {
 }
 
 func (s subject) tokenFix() string {
-	switch provider := s.Config.Provider; {
-	case provider.IsGitHub():
-		return "set GITHUB_TOKEN to a classic token with the repo scope, or a fine-grained one with Contents and Administration set to read and write"
-	case provider == config.AnyGit:
-		return "set GIT_PASSWORD to a token that may push, and --username if the server checks it"
-	default:
-		return "set " + provider.TokenVariables()[0] + " to a token with the scope write:repository"
-	}
+	spec := s.Config.Provider.Spec()
+	return "set " + spec.TokenVariables[0] + " to a token with " + spec.Needs.Install
 }
 
 func (s subject) accessFix() string {
@@ -137,9 +131,9 @@ func (s subject) accessFix() string {
 	switch {
 	case s.Repo.App != nil:
 		return otherwise + "give the App the permission Contents: read and write, and accept that on its installation"
-	case s.Config.Provider.IsGitHub():
-		return otherwise + "give the token's user write access; a fine-grained token also needs " +
-			"Contents: read and write, and a classic one the repo scope"
+	case s.Config.Provider.Has(config.Repositories):
+		return otherwise + "give the token's user write access, and use a token with " +
+			s.Config.Provider.Spec().Needs.Push
 	}
 	return otherwise + "give it write access to the repository"
 }

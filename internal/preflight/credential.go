@@ -2,6 +2,7 @@ package preflight
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"strings"
 	"time"
@@ -33,7 +34,7 @@ func credential(s subject) finding.List {
 	case c.Auth == config.DeployKey && strings.HasPrefix(s.plan.Source.Spec.URL, "ssh://git@git-codecommit."):
 		return one(finding.CredentialUsable.Failf("AWS CodeCommit needs the ID of an SSH key as the user, and not git").
 			Fixf("upload an RSA key to IAM, then use --url ssh://KEY-ID@HOST/PATH with --private-key-file"))
-	case c.Auth == config.NoAuth && (s.Repo.Info.Value.Private || s.Repo.Missing && (s.Config.Private == nil || *s.Config.Private)):
+	case c.Auth == config.NoAuth && s.needsCredential():
 		return one(finding.CredentialUsable.Failf("%s is private, so the cluster cannot read it with no credential", s.Target.Repo).Fixf("use --auth deploy-key or --auth token"))
 	case creds.Clashes(c.Before, c.Auth):
 		return one(finding.CredentialUsable.Failf("Secret %s holds another kind of credential, and a GitHub App shares its Secret with none", c.Before.Name).
@@ -48,6 +49,15 @@ func credential(s subject) finding.List {
 		return one(finding.CredentialUsable.Passf("the cluster's credential opens the repository"))
 	}
 	return nil
+}
+
+// needsCredential reports whether the repository is known not to be public, or will be created that way.
+func (s subject) needsCredential() bool {
+	visibility := s.Repo.Info.Value.Visibility
+	if s.Repo.Missing {
+		visibility = cmp.Or(s.Config.WantedVisibility(), config.Private)
+	}
+	return visibility != "" && visibility != config.Public
 }
 
 func storableToken(s subject) finding.List {

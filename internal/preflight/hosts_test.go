@@ -17,8 +17,8 @@ import (
 func TestChecksOfRealHosts(t *testing.T) {
 	token := func(value secret.Value) func(*world) { return func(w *world) { w.State.Repo.Token.Value = value } }
 	expiring := func(w *world) { w.State.Repo.Info.Value.Expires = time.Now().Add(8 * time.Hour) }
-	private := func(w *world) { w.State.Repo.Info.Value.Private = true }
-	public := func(w *world) { w.State.Repo.Info.Value.Private = false }
+	private := func(w *world) { w.State.Repo.Info.Value.Visibility = config.Private }
+	public := func(w *world) { w.State.Repo.Info.Value.Visibility = config.Public }
 	provider := func(name string) func(*world) {
 		return commit(fixture.Patched("GitRepository", "/spec/provider", `"`+name+`"`))
 	}

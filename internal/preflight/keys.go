@@ -20,7 +20,7 @@ func deployKeys(s subject) finding.List {
 		return one(finding.CredentialKeys.Failf("%s has deploy keys turned off", s.Target.Repo.Owner).Fixf("have an owner turn them on; or %s", otherAuth))
 	case s.Repo.Installation != nil && s.Repo.Installation.Permissions.Administration != "write":
 		return one(finding.CredentialKeys.Isf(s.missingAccess, "the App may not manage deploy keys").Fixf("give it the permission Administration: read and write; or %s", otherAuth))
-	case err == nil && (s.Repo.Token.ShortLived() || s.Repo.App != nil || !s.Config.Provider.IsGitHub()):
+	case err == nil && (s.Repo.Token.ShortLived() || s.Repo.App != nil || !s.Config.Provider.Spec().KeyEndsWithToken):
 		return one(finding.CredentialKeys.Passf("%s can see the deploy keys", s.Repo.AuthMethod))
 	case err == nil && s.Repo.Token.OAuth():
 		return one(finding.CredentialKeys.
@@ -70,7 +70,7 @@ func hostKey(s subject) finding.List {
 
 // staleKeys lists other keys for this path. A rebuilt cluster leaves one, and so does a live twin: only a person can tell.
 func staleKeys(s subject) finding.List {
-	if !s.Repo.HasAPI || s.plan.Credential.Auth != config.DeployKey && forge.Denied(s.Repo.Keys.Err) {
+	if !s.Config.Provider.Has(config.DeployKeys) || s.plan.Credential.Auth != config.DeployKey && forge.Denied(s.Repo.Keys.Err) {
 		return nil
 	} else if s.Repo.Keys.Err != nil {
 		return one(finding.CredentialStale.Unknownf("could not list the deploy keys: %v", s.Repo.Keys.Err))
@@ -91,7 +91,7 @@ func staleKeys(s subject) finding.List {
 		}
 		f = f.With(fmt.Sprintf("%d  %s, %s", key.ID, key.Title, used))
 	}
-	if !s.Config.Provider.IsGitHub() {
+	if s.Config.Provider.Spec().Name != config.GitHub {
 		return one(f.Fixf("delete each whose cluster is gone, in the repository's settings"))
 	}
 	return one(f.Fixf("for each whose cluster is gone: gh repo deploy-key delete ID --repo %s/%s", s.Target.Repo.Host, s.Target.Repo))

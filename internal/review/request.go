@@ -57,28 +57,28 @@ func Open(ctx context.Context, c clients.Set, cfg *config.Config, proposal Propo
 	r, branch := &Request{clients: c, cfg: cfg, offer: proposal.offer()}, proposal.Branch
 	r.Head, r.Base = branch, r.offer.Base.Branch
 	fresh := !slices.Contains(r.offer.Base.Branches, branch)
-	if c.Forge != nil && !fresh {
+	if c.Forge.PullRequests != nil && !fresh {
 		open, err := c.Forge.FindPullRequest(ctx, r.Head, r.Base)
 		if err != nil {
-			return nil, refusal(err)
+			return nil, r.refusal(err)
 		} else if fresh = open == nil; !fresh {
 			r.PullRequest = *open
 		} else if err := c.Git.DeleteBranch(ctx, branch); err != nil { // the host keeps a copy with its request
-			return nil, refusal(err)
+			return nil, r.refusal(err)
 		}
 	}
 
 	commit, err := c.Git.Offer(ctx, r.offer)
 	if err != nil {
-		return nil, refusal(err)
+		return nil, r.refusal(err)
 	} else if commit != "" {
 		c.Progress.Changef("pushed %.7s to %s", commit, branch)
 	}
-	if c.Forge == nil {
+	if c.Forge.PullRequests == nil {
 		return r, nil
 	}
 	if err = r.describe(ctx, proposal.Body); err != nil && fresh {
-		return nil, errors.Join(refusal(err), r.withdraw(ctx))
+		return nil, errors.Join(r.refusal(err), r.withdraw(ctx))
 	}
 	return r, err
 }
@@ -133,7 +133,7 @@ func (r *Request) withdraw(ctx context.Context) error {
 }
 
 // refusal turns the host's no into a finding. Any other error stays as it is.
-func refusal(err error) error {
+func (r *Request) refusal(err error) error {
 	refused := finding.RepoPullRequest.Failf("the pull request could not be opened").With(err.Error())
 	switch rejection, rejected := errors.AsType[*gitrepo.Rejection](err); {
 	case rejected:
@@ -143,7 +143,7 @@ func refusal(err error) error {
 		return finding.Refuse(refused.Fixf("allow it in the repository's settings for Actions; or use a GitHub App, " +
 			"whose requests also start the required checks"))
 	case forge.Denied(err):
-		return finding.Refuse(refused.Fixf("give the token the permission Pull requests: read and write"))
+		return finding.Refuse(refused.Fixf("use a token with %s", r.clients.Provider.Needs.PullRequests))
 	}
 	return fmt.Errorf("opening the pull request: %w", hostretry.WithAdvice(err))
 }
@@ -151,11 +151,11 @@ func refusal(err error) error {
 // AwaitMerge returns once the base branch has taken the request, by whichever method.
 func (r *Request) AwaitMerge(ctx context.Context) error {
 	what := "the merge of " + r.URL
-	if r.clients.Forge == nil {
+	if r.clients.Forge.PullRequests == nil {
 		what = "the merge of branch " + r.Head + " into " + r.Base
 	}
 	return step.AwaitPerson(ctx, r.cfg, r.clients.Progress, what, func(ctx context.Context) (bool, error) {
-		if r.clients.Forge != nil {
+		if r.clients.Forge.PullRequests != nil {
 			now, err := r.clients.Forge.PullRequest(ctx, r.Number)
 			if err != nil || now.Open {
 				return false, err
@@ -166,7 +166,7 @@ func (r *Request) AwaitMerge(ctx context.Context) error {
 		}
 		// The API may tell of a merge before Git serves it.
 		head, err := r.clients.Git.Fetch(ctx, r.Base)
-		if err != nil || r.clients.Forge != nil {
+		if err != nil || r.clients.Forge.PullRequests != nil {
 			return err == nil && head.Commit() != r.offer.Base.Commit(), err
 		}
 		return slices.ContainsFunc(head.Differences(r.offer.Base), func(file string) bool {
@@ -177,7 +177,7 @@ func (r *Request) AwaitMerge(ctx context.Context) error {
 
 // Obsolete returns the URL of a request that is open on the branch, for a run that has nothing to propose.
 func Obsolete(ctx context.Context, c clients.Set, head *gitrepo.Snapshot, branch string) string {
-	if c.Forge != nil && slices.Contains(head.Branches, branch) {
+	if c.Forge.PullRequests != nil && slices.Contains(head.Branches, branch) {
 		if open, _ := c.Forge.FindPullRequest(ctx, branch, head.Branch); open != nil {
 			return open.URL
 		}

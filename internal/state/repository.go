@@ -35,8 +35,6 @@ type Repository struct {
 	App          *forge.App
 	Installation *Installation
 	ClusterToken ClusterToken
-	// HasAPI is false for a host of which fluxstrap knows only Git.
-	HasAPI bool
 
 	Info Observed[forge.Repository]
 	// Head is never nil: beside an error it is empty.

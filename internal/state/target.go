@@ -75,8 +75,8 @@ func (t *Target) URL(auth config.Auth, present string) string {
 	switch {
 	case keep:
 		return present
-	case overSSH && t.Provider.IsGitHub():
-		return t.Repo.SSH("", cmp.Or(t.SSHHostname, t.Repo.Host)) // with the HTTPS port, as the flux CLI has it
+	case overSSH && t.Provider.Spec().SSHUsesHTTPSPort:
+		return t.Repo.SSH("", cmp.Or(t.SSHHostname, t.Repo.Host))
 	case overSSH && t.SSHHostname == "" && t.SSHPort != "":
 		return t.Repo.SSH(t.SSHUser, config.HostOnly(t.Repo.Host)+":"+t.SSHPort)
 	case overSSH:

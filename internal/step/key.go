@@ -32,9 +32,7 @@ func AddKey(c creds.Plan, newRepository, supplied bool) Step {
 	if newRepository {
 		temporary = forge.ErrNotFound
 	}
-	failed := finding.CredentialKeys.Failf("the deploy key could not be added").
-		Fixf("the organisation must allow deploy keys, and the token needs Administration: read and write; " +
-			"or use --auth github-app or --auth token")
+	failed := finding.CredentialKeys.Failf("the deploy key could not be added")
 
 	var added forge.Key
 	return Step{
@@ -52,7 +50,7 @@ func AddKey(c creds.Plan, newRepository, supplied bool) Step {
 				return refusal(err, failed.Fixf("have an owner of the organisation turn deploy keys on; "+
 					"or use --auth github-app or --auth token"))
 			}
-			return refusal(err, failed)
+			return refusal(err, failed.Fixf("use a token with %s; or use --auth token", r.Provider.Needs.Keys))
 		},
 		Undo: &Step{
 			Done: "removed deploy key " + key.Fingerprint() + " again",

@@ -41,26 +41,26 @@ func wrap(err error, format string, args ...any) error {
 }
 
 // CreateRepository creates the repository.
-func CreateRepository(repo config.Repo, personal, private bool) Step {
-	failed := finding.RepoAccess.Failf("%s could not be created", repo).
-		Fixf("the token needs Administration: read and write on all of the owner's repositories; " +
-			"if the name is taken, it needs to be granted that one")
+func CreateRepository(repo config.Repo, personal bool, visibility config.Visibility) Step {
 	return Step{
 		Changes: onHost("create", "the repository"),
 		Done:    "created " + repo.String(),
 		Do: func(ctx context.Context, r *Run) error {
-			return refusal(r.Forge.Create(ctx, personal, private), failed)
+			failed := finding.RepoAccess.Failf("%s could not be created", repo).
+				Fixf("use a token with %s; if the name is taken, give the token access to that repository",
+					r.Provider.Needs.Create)
+			return refusal(r.Forge.Create(ctx, personal, visibility), failed)
 		},
 	}
 }
 
-// SetVisibility makes the repository private or public.
-func SetVisibility(repo config.Repo, private bool) Step {
+// SetVisibility changes who can see the repository.
+func SetVisibility(repo config.Repo, visibility config.Visibility) Step {
 	return Step{
-		Changes: onHost("update", "the repository, to private: %t", private),
-		Done:    fmt.Sprintf("set private to %t on %s", private, repo),
+		Changes: onHost("update", "the repository, to be %s", visibility),
+		Done:    fmt.Sprintf("made %s %s", repo, visibility),
 		Do: func(ctx context.Context, r *Run) error {
-			return wrap(r.Forge.SetPrivate(ctx, private), "changing the visibility of %s", repo)
+			return wrap(r.Forge.SetVisibility(ctx, visibility), "changing the visibility of %s", repo)
 		},
 	}
 }
@@ -83,12 +83,12 @@ func GrantTeam(grant forge.Grant) Step {
 // AddWebhook registers a webhook.
 func AddWebhook(hook forge.Hook) Step {
 	return Step{
-		Changes: onHost("create", "a webhook to %s", hook.Config.URL),
+		Changes: onHost("create", "a webhook to %s", hook.URL),
 		Done:    "added the webhook",
 		Do: func(ctx context.Context, r *Run) error {
 			err := r.Forge.AddHook(ctx, hook)
 			if forge.Denied(err) {
-				return wrap(err, "adding the webhook, which needs Webhooks: read and write")
+				return wrap(err, "adding the webhook, which needs a token with %s", r.Provider.Needs.Webhooks)
 			}
 			return wrap(err, "adding the webhook")
 		},
@@ -98,7 +98,7 @@ func AddWebhook(hook forge.Hook) Step {
 // DeleteWebhook removes a webhook.
 func DeleteWebhook(hook forge.Hook) Step {
 	return Step{
-		Changes: onHost("delete", "the webhook to %s", hook.Config.URL),
+		Changes: onHost("delete", "the webhook to %s", hook.URL),
 		Done:    "deleted the old webhook",
 		Do: func(ctx context.Context, r *Run) error {
 			return wrap(r.Forge.DeleteHook(ctx, hook), "deleting the old webhook")

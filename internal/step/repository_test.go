@@ -11,6 +11,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/creds"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
+	"github.com/fluxstrap/fluxstrap/internal/forge/github"
 )
 
 // answeredWith returns a run whose Git host gives one answer to everything.
@@ -21,14 +22,15 @@ func answeredWith(t *testing.T, status int) *Run {
 	}))
 	t.Cleanup(host.Close)
 	r := &Run{}
+	r.Provider = config.GitHub.Spec()
 	repo := config.Repo{Host: host.Listener.Addr().String(), Owner: "acme", Name: "fleet"}
-	r.Forge = forge.NewGitHub(host.Client(), repo, forge.Fixed(""))
+	r.Forge = github.Connect(host.Client(), repo, forge.Fixed(""))
 	return r
 }
 
 func TestAServerErrorIsNotBlamedOnTheToken(t *testing.T) {
 	addKey := AddKey(creds.Plan{Register: &forge.Key{}}, false, false)
-	for _, s := range []Step{addKey, CreateRepository(config.Repo{}, false, true), AddWebhook(forge.Hook{})} {
+	for _, s := range []Step{addKey, CreateRepository(config.Repo{}, false, config.Private), AddWebhook(forge.Hook{})} {
 		text := s.Do(t.Context(), answeredWith(t, http.StatusInternalServerError)).Error()
 		if !strings.Contains(text, "the Git host failed") || !strings.Contains(text, "try again") ||
 			strings.Contains(text, "read and write") {
