@@ -36,6 +36,8 @@ type Options struct {
 	NoControllerManager, NoScheduler bool
 	// Pace, if set, makes pods start and stop as they do on a real node. Without it they are ready at once.
 	Pace *Pace
+	// HelmController runs the real helm-controller, which is built on first use.
+	HelmController bool
 	// Platform, if set, is the kind of cluster to imitate.
 	Platform Platform
 	// DNSDelay is the time for which the real controllers can reach no host or Service, from their first try.
@@ -87,7 +89,7 @@ func (c *Cluster) start(ctx context.Context, etcd *Etcd, options Options) (err e
 		return err
 	}
 	options = c.preset.complete(options)
-	programs, err := findPrograms(ctx, c.tools, options.Pace)
+	programs, err := findPrograms(ctx, c.tools, options)
 	if err != nil {
 		return err
 	}

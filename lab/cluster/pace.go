@@ -37,20 +37,20 @@ const (
 )
 
 // findPrograms returns the real programs by the names of their images.
-func findPrograms(ctx context.Context, set *tools.Set, pace *Pace) (map[string]string, error) {
+func findPrograms(ctx context.Context, set *tools.Set, options Options) (map[string]string, error) {
 	programs := map[string]string{
 		sourceController:       set.SourceController,
 		"kustomize-controller": set.KustomizeController,
 	}
-	if pace == nil {
-		return programs, nil
-	}
-	if pace.HelmController {
+	if options.HelmController || options.Pace != nil && options.Pace.HelmController {
 		helm, err := set.HelmController(ctx)
 		if err != nil {
 			return nil, err
 		}
 		programs["helm-controller"] = helm
+	}
+	if options.Pace == nil {
+		return programs, nil
 	}
 	for name, program := range programs {
 		local, err := set.WithLocalNamespaceFile(ctx, program)
