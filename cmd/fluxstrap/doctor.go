@@ -11,11 +11,16 @@ import (
 func (c *cli) doctor() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
-		Short: "Name what is wrong with an install, and write nothing",
-		Long: `Check the controllers, CRDs, credential, capacity and sync of a running Flux, and
-compare the cluster with Git. With read-only rights or no token, it says what it could not see.`,
-		Example: "  fluxstrap doctor --bundle report.tar.gz",
+		Short: "Find out what is wrong with Flux, and change nothing",
+		Long: "Check the controllers, CRDs, Git credential, capacity and sync of a running Flux, and compare the " +
+			"cluster with Git.\n\n" +
+			"It works with read-only permissions and without a token, and then says what it could not check.",
+		Example: `  fluxstrap doctor
+  fluxstrap doctor --bundle report.tar.gz`,
 	}
-	bundle := cmd.Flags().String("bundle", "", "save a redacted .tar.gz for a bug report")
-	return c.configured(cmd, []string{"allow"}, func(ctx context.Context, a *app.App) error { return a.Doctor(ctx, *bundle) })
+	bundle := cmd.Flags().String("bundle", "", "save a .tar.gz file for a bug report, with secrets masked")
+	c.configured(cmd, []string{"allow"}, func(ctx context.Context, a *app.App) error {
+		return a.Doctor(ctx, *bundle)
+	})
+	return showFirst(cmd, "context", "config", "bundle", "output")
 }

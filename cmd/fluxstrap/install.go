@@ -18,25 +18,27 @@ func (c *cli) install() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "install",
 		Short: "Install, restore, repair or upgrade Flux, and prove that it syncs",
-		Long: `Check the cluster and the repository, push one commit, start Flux, and watch a
-commit arrive. It is safe to run at any time: an option that is left out keeps what
-is installed, and a run that would lose something is refused.
-
-It takes every flag of flux bootstrap github.`,
-		Example: `  fluxstrap install --repo acme/fleet --path clusters/edge --profile minimal
+		Long: "Check the cluster and the repository, push one commit, start Flux, and test that a commit reaches " +
+			"the cluster.\n\n" +
+			"It is safe to run again. An option that you leave out keeps its installed value, unless the config " +
+			"is authoritative. A run that would delete your objects is refused.\n\n" +
+			"It accepts the flags of `flux bootstrap`.",
+		Example: `  fluxstrap install --repo acme/fleet --path clusters/staging
   fluxstrap install -f fluxstrap.yaml
   fluxstrap install -f fleet.yaml --pull-request --wait
   fluxstrap install --version v2.9.5 --dry-run`,
 	}
-	dryRun := cmd.Flags().Bool("dry-run", false, "show the plan and the diff, and write nothing")
-	exitCode := cmd.Flags().Bool("exit-code", false, "with --dry-run, exit 6 if there is anything to change")
-	return c.configured(cmd, planOptions(), func(ctx context.Context, a *app.App) error {
+	dryRun := cmd.Flags().Bool("dry-run", false, "show the plan and the diff, and change nothing")
+	exitCode := cmd.Flags().Bool("exit-code", false, "with --dry-run, exit with code 6 if there is anything to change")
+	c.configured(cmd, planOptions(), func(ctx context.Context, a *app.App) error {
 		switch {
 		case *dryRun:
 			return a.DryRun(ctx, *exitCode)
 		case *exitCode:
-			return config.Errorf("--exit-code goes with --dry-run")
+			return config.Errorf("--exit-code needs --dry-run")
 		}
 		return a.Install(ctx)
 	})
+	return showFirst(cmd, "repo", "path", "branch", "context", "config", "profile", "version", "dry-run", "pull-request",
+		"yes", "output")
 }

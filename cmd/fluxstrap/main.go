@@ -5,6 +5,8 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"path/filepath"
+	"strings"
 	"syscall"
 
 	gitssh "github.com/go-git/go-git/v5/plumbing/transport/ssh"
@@ -23,6 +25,8 @@ func main() {
 	gitssh.DefaultSSHConfig = nil
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // the first signal tidies up; a second one kills
-	os.Exit(run(ctx, os.Args[1:], report.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
+	context.AfterFunc(ctx, stop) // the first signal cleans up; a second one ends the process
+	// The flux CLI runs a program named flux-strap for `flux strap`.
+	plugin := strings.TrimSuffix(filepath.Base(os.Args[0]), ".exe") == "flux-strap"
+	os.Exit(run(ctx, os.Args[1:], report.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr, Plugin: plugin}))
 }

@@ -21,11 +21,7 @@ func (c *cli) man() *cobra.Command {
 			}
 			root := cmd.Root()
 			root.DisableAutoGenTag = true
-			for _, sub := range root.Commands() {
-				if cache := sub.Flags().Lookup("cache-dir"); cache != nil {
-					cache.DefValue = "~/.kube/cache" // and not the packager's home
-				}
-			}
+			root.Long += "\n\n" + generalHelp
 			return doc.GenManTree(root, &doc.GenManHeader{Source: "fluxstrap " + ownVersion(), Manual: "fluxstrap manual"}, args[0])
 		},
 	}

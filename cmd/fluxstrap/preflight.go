@@ -10,10 +10,15 @@ import (
 
 func (c *cli) preflight() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "preflight",
-		Short:   "Run the checks of install, and write nothing",
-		Long:    "Run the checks of install, and write nothing. With no repository named, check the cluster alone.",
-		Example: "  fluxstrap preflight --profile full",
+		Use:   "preflight",
+		Short: "Run the checks of install, and change nothing",
+		Long:  "Run the checks of install, and change nothing. Without a repository, check only the cluster.",
+		Example: `  fluxstrap preflight --profile full
+  fluxstrap preflight -f fluxstrap.yaml`,
 	}
-	return c.configured(cmd, planOptions(), func(ctx context.Context, a *app.App) error { return a.Preflight(ctx) })
+	c.configured(cmd, planOptions(), func(ctx context.Context, a *app.App) error {
+		return a.Preflight(ctx)
+	})
+	hide(cmd, "wait", "all", "no-reconcile")
+	return showFirst(cmd, "repo", "path", "branch", "context", "config", "profile", "version", "output")
 }

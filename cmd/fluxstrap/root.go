@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"os"
 	"strings"
 
@@ -13,6 +15,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/report"
 )
 
@@ -28,7 +31,12 @@ func run(ctx context.Context, args []string, streams report.Streams) int {
 	root.SetArgs(args)
 	// A command reports its own errors, so what cobra returns is bad usage.
 	if cmd, err := root.ExecuteContextC(ctx); err != nil {
-		out := report.New(streams, cmd.Name(), config.Run{Output: askedOutput(args)})
+		cfg := &config.Config{Run: config.Run{Output: askedOutput(args)}}
+		_ = checkOutput(cmd, cfg) // the other error comes first
+		out := report.New(streams, cmd.Name(), cfg.Run)
+		if _, complete := errors.AsType[*config.Error](err); complete {
+			return out.Finish(ctx, err)
+		}
 		return out.Finish(ctx, config.Errorf("%w (see %s --help)", err, cmd.CommandPath()))
 	}
 	return c.exitCode
@@ -46,22 +54,31 @@ func askedOutput(args []string) config.Output {
 
 func (c *cli) root() *cobra.Command {
 	root := &cobra.Command{
-		Use:   "fluxstrap",
-		Short: "Put Flux CD on a Kubernetes cluster, and prove that it works",
-		Long: `Put Flux CD on a Kubernetes cluster, and prove that it works.
+		Use:     "fluxstrap",
+		Short:   "Install Flux CD on a Kubernetes cluster, and prove that it works",
+		Long:    "Install Flux CD on a Kubernetes cluster, and prove that it works.",
+		Example: "  export GITHUB_TOKEN=...\n  fluxstrap install --repo acme/fleet --path clusters/staging",
+		Version: cmp.Or(ownVersion(), "(unknown version)"),
 
-Flags beat FLUXSTRAP_* variables (--ssh-hostname is FLUXSTRAP_SSH_HOSTNAME), which
-beat the config file. The GitHub token comes from GITHUB_TOKEN.
-
-Exit codes: 0 done, 1 unexpected error, 2 bad usage or config, 3 refused with nothing
-left changed, 4 Flux is not syncing, 5 waiting for a person, 6 --exit-code found
-changes, 130 interrupted.`,
+		Args:          unknownCommand,
+		RunE:          func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	root.SetOut(c.streams.Out)
 	root.SetErr(c.streams.Err)
-	root.AddCommand(c.install(), c.preflight(), c.verify(), c.doctor(), c.rotate(), c.uninstall(), c.initialise(), c.profiles(), c.images(), c.version(), c.man())
+	root.SetVersionTemplate(report.Version{Fluxstrap: "{{.Version}}", Flux: flux.DefaultVersion}.String() + "\n")
+	root.SetHelpFunc(c.help)
+	root.SetFlagErrorFunc(unknownFlag)
+	if c.streams.Plugin {
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "flux strap"}
+		root.CompletionOptions.DisableDefaultCmd = true // the flux CLI's own completion asks its plugins
+	}
+	addGroup(root, "Set up and change", c.install(), c.initialise(), c.rotate(), c.uninstall())
+	addGroup(root, "Test and troubleshoot", c.preflight(), c.verify(), c.doctor(), c.explain())
+	addGroup(root, "Look up", c.profiles(), c.images(), c.version())
+	root.AddCommand(c.man())
+	root.AddCommand(pointers()...)
 	return root
 }
 
@@ -69,7 +86,6 @@ changes, 130 interrupted.`,
 func (c *cli) command(cmd *cobra.Command, options []string, use func(context.Context, *app.App) error) *cobra.Command {
 	config.AddFlags(cmd, append(options, "Target", "Host", "App", "output", "verbose")...)
 	access := addClusterFlags(cmd.Flags())
-	cmd.SetUsageFunc(groupedUsage)
 	if cmd.Args == nil {
 		cmd.Args = cobra.NoArgs
 	}
@@ -82,6 +98,7 @@ func (c *cli) command(cmd *cobra.Command, options []string, use func(context.Con
 		}
 		cfg, err := config.Load(file, cmd.Flags())
 		cfg.Found = found
+		err = cmp.Or(checkOutput(cmd, cfg), err)
 		out := report.New(c.streams, cmd.Name(), cfg.Run)
 		for _, warning := range cfg.Warnings {
 			out.Progress(finding.Event{Kind: finding.Noted, Text: warning})
@@ -94,9 +111,18 @@ func (c *cli) command(cmd *cobra.Command, options []string, use func(context.Con
 	return cmd
 }
 
+// checkOutput rejects metrics for a command that has none. The error is then shown as text.
+func checkOutput(cmd *cobra.Command, cfg *config.Config) error {
+	if cfg.Output != config.Prometheus || cmd.Name() == "verify" {
+		return nil
+	}
+	cfg.Output = config.Text
+	return config.Errorf("%s: prometheus is available only for fluxstrap verify", cfg.Origin("output"))
+}
+
 // configured is command, for one that also reads a config file.
 func (c *cli) configured(cmd *cobra.Command, options []string, use func(context.Context, *app.App) error) *cobra.Command {
-	cmd.Flags().StringP("config", "f", "", "config file (default "+config.DefaultFile+", if present)")
+	cmd.Flags().StringP("config", "f", "", "config file (default "+config.DefaultFile+", if it exists)")
 	return c.command(cmd, options, use)
 }
 
@@ -120,10 +146,12 @@ func addClusterFlags(to *pflag.FlagSet) *cluster.Access {
 	access.Flags.AddFlags(flags)
 	// Each manifest under the path needs a dry run. To protect the server, kube.ForEach sends only a few at once.
 	flags.Float32Var(&access.QPS, "kube-api-qps", 1000, "requests per second to the API server")
-	flags.IntVar(&access.Burst, "kube-api-burst", 300, "requests in one burst")
+	flags.IntVar(&access.Burst, "kube-api-burst", 300, "requests to the API server in one burst")
 	flags.BoolVar(&access.NamespaceFromContext, "ns-follows-kube-context", os.Getenv("FLUX_NS_FOLLOWS_KUBE_CONTEXT") != "",
-		"take Flux's namespace from the context")
-	flags.VisitAll(func(f *pflag.Flag) { f.Annotations = map[string][]string{config.GroupAnnotation: {"Kubeconfig"}} })
+		"use the context's namespace as Flux's namespace")
+	flags.Lookup("kubeconfig").Usage = "kubeconfig file (default: KUBECONFIG, else ~/.kube/config)"
+	flags.Lookup("cache-dir").Hidden = true // accepted because the flux CLI has it; fluxstrap keeps no such cache
+	flags.VisitAll(func(f *pflag.Flag) { f.Annotations = map[string][]string{config.GroupAnnotation: {kubeconfigGroup}} })
 	to.AddFlagSet(flags)
 	return access
 }

@@ -11,12 +11,21 @@ import (
 func (c *cli) rotate() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rotate",
-		Short: "Replace the cluster's key or token, with no gap in syncing",
-		Long: `Put a new credential in, see the cluster fetch with it, and only then delete the old one.
-A cluster that holds a token gets the one in FLUXSTRAP_CLUSTER_TOKEN, or else yours.
-One that holds a GitHub App's key gets the one that you give.`,
-		Example: "  fluxstrap rotate --ssh-key-algorithm ed25519",
+		Short: "Replace the cluster's deploy key or token, without interrupting the sync",
+		Long: "Add a new Git credential, wait until Flux has fetched with it, and only then delete the old one.\n\n" +
+			"A cluster with a deploy key gets a new key. A cluster with a token gets the one in " +
+			"FLUXSTRAP_CLUSTER_TOKEN, or else yours. A cluster with a GitHub App gets the private key that you " +
+			"pass.",
+		Example: `  fluxstrap rotate --dry-run
+  fluxstrap rotate --ssh-key-algorithm ed25519 --yes`,
 	}
-	options := []string{"Key", "auth", "cluster-token", "cluster-token-file", "cluster-username", "Commit", "wait", "Proof", "allow", "verify", "timeout"}
-	return c.single(cmd, options, func(ctx context.Context, a *app.App) error { return a.Rotate(ctx) })
+	dryRun := cmd.Flags().Bool("dry-run", false, "show the plan, and change nothing")
+	options := []string{
+		"Key", "auth", "cluster-token", "cluster-token-file", "cluster-username",
+		"Commit", "wait", "Proof", "allow", "verify", "timeout", "yes",
+	}
+	c.single(cmd, options, func(ctx context.Context, a *app.App) error {
+		return a.Rotate(ctx, *dryRun)
+	})
+	return showFirst(cmd, "context", "config", "dry-run", "yes", "output")
 }

@@ -2,41 +2,148 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/report"
 )
 
-// groupedUsage lists flags under headings: install has over a hundred, and most people need five.
-func groupedUsage(cmd *cobra.Command) error {
-	sections := []struct{ title, groups string }{
-		{"Target", "Target"},
-		{"What to install", "Sizing Release"},
-		{"This run", "Run Review Checks Proof"}, // and the flags with no group
-		{"Git host", "Host App Creation"},
-		{"The cluster's credential", "Credential Key"},
-		{"Controllers and sync", "Components Sync"},
-		{"Commits", "Commit"},
-		{"Kubeconfig", "Kubeconfig"},
+const (
+	helpWidth       = 100
+	commonGroup     = "Common"
+	kubeconfigGroup = "Kubeconfig"
+)
+
+const generalHelp = `A flag overrides an environment variable, which overrides the config file. ` +
+	`For example, --ssh-hostname is FLUXSTRAP_SSH_HOSTNAME, and sshHostname in the file.
+
+Exit codes:
+  0    success
+  1    unexpected error
+  2    wrong usage or config
+  3    a check failed, and nothing was changed
+  4    Flux is not syncing, or is not healthy
+  5    waiting for a person to merge a pull request or to register a key
+  6    --exit-code found changes
+  130  interrupted`
+
+// addGroup adds commands under a heading of the help, in this order.
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for i, cmd := range commands {
+		cmd.GroupID, cmd.Annotations = title, map[string]string{"order": fmt.Sprint(i)}
 	}
-	text := "Usage:\n  " + cmd.UseLine() + "\n"
+	root.AddCommand(commands...)
+}
+
+// showFirst moves flags to the top of a command's help. Install has over a hundred flags, and most people need five.
+func showFirst(cmd *cobra.Command, names ...string) *cobra.Command {
+	for i, name := range names {
+		cmd.Flag(name).Annotations = map[string][]string{config.GroupAnnotation: {commonGroup, fmt.Sprintf("%02d", i)}}
+	}
+	return cmd
+}
+
+// hide takes flags that a command does not use out of its help. They are still accepted, so that scripts keep working.
+func hide(cmd *cobra.Command, names ...string) *cobra.Command {
+	for _, name := range names {
+		cmd.Flag(name).Hidden = true
+	}
+	return cmd
+}
+
+func (c *cli) help(cmd *cobra.Command, _ []string) {
+	description := cmd.Long
+	if description == "" {
+		description = cmd.Short + "."
+	}
+	usage := cmd.UseLine()
+	if cmd.HasAvailableSubCommands() {
+		usage = cmd.CommandPath() + " COMMAND [flags]"
+	}
+	sections := []string{description, "Usage:\n  " + usage}
 	if cmd.HasExample() {
-		text += "\nExamples:\n" + cmd.Example + "\n"
+		sections = append(sections, "Examples:\n"+cmd.Example)
 	}
-	for _, section := range sections {
-		flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-		cmd.Flags().VisitAll(func(f *pflag.Flag) {
-			if group := append(f.Annotations[config.GroupAnnotation], "Run")[0]; strings.Contains(section.groups, group) {
-				flags.AddFlag(f)
+	sections = slices.Concat(sections, commandSections(cmd), flagSections(cmd))
+	if !cmd.HasParent() {
+		sections = append(sections, generalHelp, "Run `"+cmd.CommandPath()+" COMMAND --help` for the flags of a command.")
+	}
+	text := report.Wrap(c.streams.Commands(strings.Join(sections, "\n\n")), c.streams.Width(helpWidth))
+	_, _ = fmt.Fprintln(cmd.OutOrStdout(), text) // there is nowhere to report a closed stream
+}
+
+func commandSections(parent *cobra.Command) (sections []string) {
+	commands := slices.Clone(parent.Commands())
+	slices.SortStableFunc(commands, func(a, b *cobra.Command) int {
+		return strings.Compare(a.Annotations["order"], b.Annotations["order"])
+	})
+	for _, group := range append(slices.Clone(parent.Groups()), &cobra.Group{Title: "More commands"}) {
+		var lines string
+		for _, cmd := range commands {
+			if cmd.GroupID == group.ID && cmd.IsAvailableCommand() {
+				lines += fmt.Sprintf("\n  %-12s\t%s", cmd.Name(), cmd.Short)
 			}
-		})
-		if flags.HasFlags() {
-			text += "\n" + section.title + ":\n" + flags.FlagUsagesWrapped(120)
+		}
+		if lines != "" {
+			sections = append(sections, group.Title+":"+lines)
 		}
 	}
-	_, err := fmt.Fprint(cmd.OutOrStderr(), text)
-	return err
+	return sections
+}
+
+// flagTitles are the headings of the flags, with the groups of config.Config that go under each.
+func flagTitles() [][]string {
+	return [][]string{
+		{"Common flags", commonGroup},
+		{"Cluster and repository", "Target"},
+		{"What to install", "Sizing", "Release", "Defaults"},
+		{"Controllers and sync", "Components", "Sync"},
+		{"Git host", "Host", "App", "Creation"},
+		{"Git credential of the cluster", "Credential", "Key"},
+		{"Commits and pull requests", "Commit", "Review"},
+		{"Checks and probes", "Checks", "Proof"},
+		{"Cluster access, as in kubectl", kubeconfigGroup},
+		{"Other flags"},
+	}
+}
+
+func flagSections(cmd *cobra.Command) (sections []string) {
+	titles := flagTitles()
+	grouped := make([][]*pflag.Flag, len(titles))
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		group := append(f.Annotations[config.GroupAnnotation], "")[0]
+		i := slices.IndexFunc(titles, func(title []string) bool { return slices.Contains(title[1:], group) })
+		if i < 0 {
+			i = len(titles) - 1
+		}
+		if !f.Hidden {
+			grouped[i] = append(grouped[i], f)
+		}
+	})
+	slices.SortFunc(grouped[0], func(a, b *pflag.Flag) int {
+		return slices.Compare(a.Annotations[config.GroupAnnotation], b.Annotations[config.GroupAnnotation])
+	})
+	for i, flags := range grouped {
+		title := titles[i][0]
+		switch {
+		case flags == nil:
+			continue
+		case sections == nil && i == len(titles)-1:
+			title = "Flags"
+		}
+		set := pflag.NewFlagSet("", pflag.ContinueOnError)
+		set.SortFlags = false
+		for _, f := range flags {
+			marked := *f
+			marked.Usage = "\t" + f.Usage // report.Wrap continues a line at its tab
+			set.AddFlag(&marked)
+		}
+		sections = append(sections, title+":\n"+strings.TrimSuffix(set.FlagUsages(), "\n"))
+	}
+	return sections
 }

@@ -11,13 +11,17 @@ import (
 func (c *cli) verify() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify",
-		Short: "Push a probe, see it reach the cluster, and remove it",
-		Long: `Push a ConfigMap, see Flux apply it, remove it, see it pruned, and time each hop.
-Where a commit would harm the sync, the probe goes through a throwaway branch.
-It works on any running Flux, with rights in Flux's namespace alone.`,
+		Short: "Test that a commit reaches the cluster",
+		Long: "Push a commit with a test ConfigMap (the probe), wait until Flux applies it, remove it, and wait " +
+			"until Flux prunes it. If a commit to your branch could cause harm, use a temporary branch instead.\n\n" +
+			"It works with any running Flux, and needs permissions only in Flux's namespace.",
 		Example: `  fluxstrap verify
-  fluxstrap verify --probe passive   # pushes nothing, and needs no token
-  fluxstrap verify --no-reconcile    # how long a real commit takes`,
+  fluxstrap verify --probe passive                # push nothing; needs no token
+  fluxstrap verify --no-reconcile                 # measure how long a real commit takes
+  fluxstrap verify --probe passive -o prometheus  # print metrics`,
 	}
-	return c.configured(cmd, []string{"Proof", "Commit", "timeout"}, func(ctx context.Context, a *app.App) error { return a.Verify(ctx) })
+	c.configured(cmd, []string{"Proof", "Commit", "timeout"}, func(ctx context.Context, a *app.App) error {
+		return a.Verify(ctx)
+	})
+	return showFirst(cmd, "context", "config", "probe", "all", "timeout", "output")
 }

@@ -22,10 +22,11 @@ func ownVersion() string {
 func (c *cli) version() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "version",
-		Short: "Print the version of fluxstrap, and of the Flux that it installs by default",
+		Short: "Print the version of fluxstrap, and the default version of Flux",
 		Args:  cobra.NoArgs,
 		Run: func(cmd *cobra.Command, _ []string) {
 			cfg, err := config.Load("", cmd.Flags())
+			err = cmp.Or(checkOutput(cmd, cfg), err)
 			out := report.New(c.streams, cmd.Name(), cfg.Run)
 			if err != nil {
 				c.exitCode = out.Finish(cmd.Context(), err)

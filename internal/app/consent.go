@@ -15,7 +15,7 @@ import (
 
 // A question is asked on a terminal before the first write.
 type question struct {
-	// text completes "Do you want to". The user is asked it once, whatever the detail in a later plan.
+	// text is an action, such as "remove Flux". The user is asked it once, even if a later plan has another detail.
 	text, detail string
 	// needsFlag is the error without a terminal. It is nil if the command line is consent enough.
 	needsFlag error
@@ -37,40 +37,47 @@ func (a *App) confirm(ctx context.Context, jobs ...*job) error {
 	case texts == nil || a.Config.Yes:
 		return nil
 	case a.Out.Interactive():
-		return a.Out.Confirm(ctx, "Do you want to "+strings.Join(texts, "; ")+"?")
+		text := strings.Join(texts, "; ")
+		return a.Out.Confirm(ctx, strings.ToUpper(text[:1])+text[1:]+"?")
 	}
 	return needsFlag
 }
 
-// questions keeps production's workloads from the wrong context, and a stray file from changing a cluster.
-// Flags and -f are consent. What was only found in the current folder is not.
+// questions protects a cluster from a wrong context, and from a config file that the user did not mean to use.
+// Flags and -f count as consent. A file or a Git remote that was only found in the current folder does not.
 func (j *job) questions() (questions []question) {
 	cfg, s, p := j.Config, j.observed.State, j.plan
 	if p.Kind == plan.Uninstall {
-		needsFlag := config.Errorf("there is no terminal to ask on: add --yes")
+		needsFlag := config.Errorf("uninstall needs confirmation, and there is no terminal; add --yes")
 		return []question{{text: "remove Flux from cluster " + s.Cluster.Context, needsFlag: needsFlag}}
 	}
+	if j.rotates {
+		return []question{{text: "replace the Git credential of cluster " + s.Cluster.Context}}
+	}
 	if p.Kind == plan.Install || p.Kind == plan.Restore || p.Moves {
-		q := question{text: fmt.Sprintf("sync cluster %s from %s", s.Cluster.Context, s.Target.Repo)}
-		q.detail = ", and apply everything in " + render.Dotted(p.Layout.Path)
+		q := question{text: fmt.Sprintf("install Flux on cluster %s, syncing from %s", s.Cluster.Context, s.Target.Repo)}
+		if p.Moves {
+			q.text = fmt.Sprintf("switch cluster %s to sync from %s", s.Cluster.Context, s.Target.Repo)
+		}
+		q.detail = " (everything in " + render.Dotted(p.Layout.Path) + ")"
 		if !j.lockedOut() {
-			q.detail = ", and apply " + finding.Count(len(p.Tree.Root.Objects), "object")
+			q.detail = " (" + finding.Count(len(p.Tree.Root.Objects), "object") + ")"
 		}
 		switch {
 		case s.Target.Guessed:
-			q.needsFlag = config.Errorf("%s is only this folder's origin: name it with --repo, or add --yes",
-				s.Target.Repo)
+			q.needsFlag = config.Errorf("repository %s was taken from the current folder's Git remote; "+
+				"confirm it with --repo or --yes", s.Target.Repo)
 		case cfg.Found && cfg.Context == "" && (cfg.InFile("repo") || cfg.InFile("url")):
-			q.needsFlag = config.Errorf("%s was found in this folder, and pins no context: "+
-				"name it with -f, name a context, or add --yes", cfg.File)
+			q.needsFlag = config.Errorf("%s was found in the current folder, and does not say which cluster it is for; "+
+				"confirm it with -f, --context or --yes", cfg.File)
 		}
 		questions = append(questions, q)
 	}
 	if losses := j.removedByFile(); cfg.Found && losses != nil {
 		text := fmt.Sprintf("remove %s from cluster %s", strings.Join(losses, ", "), s.Cluster.Context)
-		needsFlag := config.Errorf("%s was found in this folder, and would %s: name it with -f, or add --yes", cfg.File,
-			text)
-		questions = append(questions, question{text: text, detail: ", as " + cfg.File + " says", needsFlag: needsFlag})
+		needsFlag := config.Errorf("%s was found in the current folder, and would %s; confirm it with -f or --yes",
+			cfg.File, text)
+		questions = append(questions, question{text: text, detail: ", as set in " + cfg.File, needsFlag: needsFlag})
 	}
 	return questions
 }

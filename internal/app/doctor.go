@@ -67,11 +67,11 @@ func (a *App) examine(ctx context.Context, bundle string) error {
 		if err := a.Out.Bundle(bundle, now, watcher.Logs(ctx, now)); err != nil {
 			return fmt.Errorf("saving the bundle: %w", err)
 		}
-		a.progress().Notef("saved %s; it is redacted, but read it before you share it", bundle)
+		a.progress().Notef("saved %s; secrets are masked, but read it before you share it", bundle)
 	}
 	if failures := findings.Failures(); len(failures) > 0 {
 		return &finding.NotSyncing{Cause: failures[0]}
 	}
-	a.Out.Conclude("No check fails. To see a commit arrive, run fluxstrap verify.")
+	a.Out.Conclude("Flux is healthy.")
 	return context.Cause(ctx)
 }

@@ -39,7 +39,7 @@ func (a *App) fleet() fleet {
 		m := &member{job: own.installJob(), Member: c.Member}
 		m.review = func(j *job, _ context.Context) error { // the fleet proposes for its members
 			if j.proposes() {
-				return errors.New("what this run planned on has changed, and now needs a pull request; run again")
+				return errors.New("the plan has changed, and now needs a pull request; run the command again")
 			}
 			return nil
 		}
@@ -57,7 +57,7 @@ func (a *App) Only() (*App, error) {
 	case 1:
 		return &App{Config: clusters[0].Config, Access: a.Access.In(clusters[0].Context), Out: a.Out}, nil
 	}
-	return nil, config.Errorf("%s lists %d clusters, and this command takes one: add --cluster-name, such as %s",
+	return nil, config.Errorf("%s lists %d clusters, but this command works on one; choose it, as in --cluster-name %s",
 		a.Config.File, len(clusters), clusters[0].Name)
 }
 

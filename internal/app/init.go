@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -18,68 +19,105 @@ import (
 )
 
 // Init writes a commented config from the flags, and from the running install if there is one.
-// With layout it writes a starter repository too.
-func (a *App) Init(ctx context.Context, file string, layout bool) error {
+// With layout it writes a starter repository too. If the config exists already, the starter is for its clusters.
+func (a *App) Init(ctx context.Context, named string, layout bool) error {
 	o, err := a.observe(ctx, observe.Request{SyncOnly: true, Fallback: observe.Origin(a.Config.Provider)})
 	if err != nil {
 		return err
 	}
-	s := o.State
-	if err := a.judge(ctx, preflight.Describable(a.Config, s)); err != nil {
-		return err
+	file := cmp.Or(named, config.DefaultFile)
+	if layout && exists(file) {
+		clusters, err := a.clustersIn(file)
+		switch {
+		case err != nil:
+			return err
+		case clusters != nil:
+			return a.initLayout(ctx, o, file, gitrepo.Edits{}, clusters)
+		case named == "": // a second cluster
+			file = "fluxstrap-" + render.Starter{Layout: render.Layout{Path: a.Config.Path}}.Overlay() + ".yaml"
+		}
 	}
-	cfg, err := plan.Describe(a.Config, s)
+	if exists(file) {
+		return config.Errorf("%s exists, and init does not overwrite it; name another file: fluxstrap init FILE", file)
+	}
+
+	cfg, err := a.describe(ctx, o, file)
 	if err != nil {
 		return err
 	}
-	if s.Cluster.Err != nil {
-		a.progress().Notef("no cluster was read: %v", s.Cluster.Err)
-	}
-	if err := s.Repo.Head.Err; err != nil && !s.Target.Repo.IsZero() {
-		a.progress().Notef("the repository could not be read, so the config describes no install that it may have: %v", err)
-	}
-
-	if secret.Redact(cfg.Manifests) != cfg.Manifests {
-		cfg.Manifests = ""
-		a.progress().Notef("the mirror's URL holds a password, so it is left out; keep it in FLUXSTRAP_MANIFESTS")
-	}
-	// A config's paths are relative to its own folder.
-	for _, path := range []*string{&cfg.CAFile, &cfg.Manifests} {
-		if *path != "" && filepath.Dir(file) != "." && !strings.Contains(*path, "://") {
-			if *path, err = filepath.Abs(*path); err != nil {
-				return err
-			}
-		}
-	}
 	files := gitrepo.Edits{}
+	files[file], err = cfg.Marshal()
+	if err != nil {
+		return err
+	}
+	// Nobody edits the schema, so it is overwritten.
+	files[filepath.Join(filepath.Dir(file), config.SchemaFile)], err = config.Schema()
+	if err != nil {
+		return err
+	}
 	if layout {
-		if cfg.Path == "" || cfg.Path == "." {
-			return config.Errorf("--layout needs a folder for the cluster: add --path clusters/NAME")
-		}
-		files = render.Layout{Path: cfg.Path, Namespace: s.Install.Namespace}.Starter()
+		return a.initLayout(ctx, o, file, files, []*config.Config{cfg})
 	}
-	if files[file], err = cfg.Marshal(); err != nil {
+	if err := a.writeFiles(files); err != nil {
 		return err
 	}
-	if err := a.writeNew(files, filepath.Join(filepath.Dir(file), config.SchemaFile)); err != nil {
-		return err
-	}
-	a.Out.Conclude("See what it would do with: fluxstrap install -f %s --dry-run", file)
+	a.Out.Conclude("To see the plan, run: %s --dry-run", a.installCommand(file))
 	return nil
 }
 
-// writeNew writes all the files, or none if one exists. The schema is nobody's to edit, and is written over.
-func (a *App) writeNew(files gitrepo.Edits, schemaFile string) (err error) {
-	for _, file := range files.Paths() {
-		if _, err := os.Lstat(file); !errors.Is(err, fs.ErrNotExist) {
-			return config.Errorf("%s exists, and init overwrites nothing", file)
+// describe returns the config to write to a file.
+func (a *App) describe(ctx context.Context, o *observe.Observer, file string) (*config.Config, error) {
+	s := o.State
+	if err := a.judge(ctx, preflight.Describable(a.Config, s)); err != nil {
+		return nil, err
+	}
+	cfg, err := plan.Describe(a.Config, s)
+	if err != nil {
+		return nil, err
+	}
+	if s.Cluster.Err != nil {
+		a.progress().Notef("the cluster could not be read, so the config does not describe it: %v", s.Cluster.Err)
+	}
+	if err := s.Repo.Head.Err; err != nil && !s.Target.Repo.IsZero() {
+		a.progress().Notef("the repository could not be read, so the config does not describe an install in it: %v", err)
+	}
+	if cfg.AgeKeyFile != "" {
+		cfg.SOPS = cmp.Or(cfg.SOPS, &config.SOPS{})
+	}
+	if secret.Redact(cfg.Manifests) != cfg.Manifests {
+		cfg.Manifests = ""
+		a.progress().Notef("the mirror's URL contains a password, so it is left out; set FLUXSTRAP_MANIFESTS instead")
+	}
+	// The paths in a config are relative to its own folder.
+	for _, path := range []*string{&cfg.CAFile, &cfg.Manifests} {
+		if *path != "" && filepath.Dir(file) != "." && !strings.Contains(*path, "://") {
+			*path, err = filepath.Abs(*path)
+			if err != nil {
+				return nil, err
+			}
 		}
 	}
-	if files[schemaFile], err = config.Schema(); err != nil {
-		return err
+	return cfg, nil
+}
+
+func (a *App) installCommand(file string) string {
+	if a.Config.AgeKeyFile != "" {
+		return "fluxstrap install -f " + file + " --sops-age-key-file " + a.Config.AgeKeyFile
 	}
+	return "fluxstrap install -f " + file
+}
+
+func exists(file string) bool {
+	_, err := os.Lstat(file)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+func (a *App) writeFiles(files gitrepo.Edits) error {
 	for _, file := range files.Paths() {
-		if err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o755), os.WriteFile(file, files[file], 0o644)); err != nil {
+		if err := os.MkdirAll(filepath.Dir(file), 0o755); err != nil {
+			return err
+		}
+		if err := os.WriteFile(file, files[file], 0o644); err != nil {
 			return err
 		}
 		a.progress().Changef("wrote %s", file)

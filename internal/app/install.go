@@ -2,19 +2,12 @@ package app
 
 import (
 	"context"
-	"errors"
-	"path"
-	"regexp"
-	"slices"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/observe"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/preflight"
-	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/report"
-	"github.com/fluxstrap/fluxstrap/internal/state"
 	"github.com/fluxstrap/fluxstrap/internal/verify"
 )
 
@@ -54,7 +47,7 @@ func (a *App) DryRun(ctx context.Context, exitCode bool) error {
 func (a *App) Preflight(ctx context.Context) error {
 	makePlan := func(j *job, ctx context.Context) error { return j.checkInstall(ctx, observe.Request{}, false) }
 	return a.planOnly(ctx, makePlan, func(j *job, _ context.Context) error {
-		j.Out.Conclude("No check fails.")
+		j.Out.Conclude("No check failed. Nothing was changed.")
 		return nil
 	})
 }
@@ -111,39 +104,4 @@ func (j *job) checkInstall(ctx context.Context, request observe.Request, dryRun 
 // lockedOut reports whether the repository can be read only once a person has registered the cluster's key.
 func (j *job) lockedOut() bool {
 	return j.observed.State.Repo.Head.Err != nil && j.plan.Credential.Awaited != nil
-}
-
-var notInFolderName = regexp.MustCompile(`^.*[/:@]|[^A-Za-z0-9._-]`)
-
-// choosePath sets the path of a first install, which without one would apply the whole repository.
-func (a *App) choosePath(ctx context.Context, s *state.State) (err error) {
-	head, repo := s.Repo.Head, s.Target.Repo
-	if s.Target.Path != "" || head.Err != nil || s.Cluster.Err != nil {
-		return nil
-	}
-	suggestion, answer := "clusters/"+notInFolderName.ReplaceAllString(s.Cluster.Context, ""), "."
-	isManifest := func(file string) bool {
-		if extension := path.Ext(file); extension != ".yaml" && extension != ".yml" {
-			return false
-		}
-		objects, err := render.Objects(head.Value, file)
-		return len(objects) > 0 || errors.Is(err, flux.ErrLimit)
-	}
-	switch {
-	case head.Value.Has(render.Layout{Path: ".", Namespace: s.Install.Namespace}.File(render.SyncFile)):
-	case a.Out.Interactive() && !a.Config.Yes:
-		answer, err = a.Out.Ask(ctx, "Which folder of "+repo.String()+" should this cluster apply?", suggestion)
-		if err != nil {
-			return err
-		}
-	case slices.ContainsFunc(head.Value.Paths(), isManifest):
-		return config.Errorf("%s contains manifests, and with no path the cluster would apply them all: "+
-			"add --path %s, or --path . if you mean that", repo, suggestion)
-	}
-	s.Target.Path, err = config.CleanPath(answer)
-	if err != nil {
-		return config.Errorf("%w", err)
-	}
-	a.Config.Path = s.Target.Path // a second plan must not ask again
-	return nil
 }

@@ -37,13 +37,15 @@ type job struct {
 type command struct {
 	// makePlan observes, plans and checks. It shows the findings and the plan.
 	makePlan func(*job, context.Context) error
+	// rotates says that the job replaces the credential, and does nothing else.
+	rotates bool
 	// review, if set, gets the commit merged where the config asks for a pull request.
 	review func(*job, context.Context) error
 	// finish follows the steps, once the Lease is released.
 	finish func(*job, context.Context, *step.Run) error
 }
 
-// run is the loop of every command that writes: plan, ask, write, and plan again if the ground has moved.
+// run is the loop of every command that writes: plan, ask, write, and plan again if something else has changed meanwhile.
 func (j *job) run(ctx context.Context) error {
 	for range maxPlans {
 		if err := j.prepare(ctx); err != nil {
@@ -55,10 +57,10 @@ func (j *job) run(ctx context.Context) error {
 		if err := j.execute(ctx); !errors.Is(err, step.ErrPlanAgain) {
 			return j.withKeptChanges(err)
 		}
-		j.progress().Notef("things have changed since the plan was made; planning again")
+		j.progress().Notef("the cluster or the repository changed since the plan was made; planning again")
 		j.plan = nil
 	}
-	return fmt.Errorf("others changed the cluster or its path in Git %d times during this run; run again", maxPlans)
+	return fmt.Errorf("the cluster or its folder in Git changed %d times during this run; run the command again", maxPlans)
 }
 
 // prepare plans, unless the job has a plan.
@@ -123,7 +125,7 @@ func (j *job) withKeptChanges(err error) error {
 	if len(j.kept) == 0 || !refused && !errors.Is(err, report.ErrDeclined) {
 		return err
 	}
-	return errors.Join(err, fmt.Errorf("the following stays as this run made it: %s", strings.Join(j.kept, "; ")))
+	return errors.Join(err, fmt.Errorf("these changes were not undone: %s", strings.Join(j.kept, "; ")))
 }
 
 // check shows the target and the findings of a plan, and keeps the plan if no check fails.

@@ -28,7 +28,7 @@ func (a *App) Profiles(ctx context.Context) error {
 	return nil
 }
 
-// Images lists what a closed network must mirror. It needs neither the cluster nor the repository, but heeds both.
+// Images lists what a closed network must mirror. It needs neither the cluster nor the repository, but uses both if it can.
 func (a *App) Images(ctx context.Context) error {
 	s, p, err := a.sketch(ctx)
 	if err == nil {
@@ -46,7 +46,7 @@ func (a *App) sketch(ctx context.Context) (*state.State, *plan.Plan, error) {
 	p, err := plan.ForSizing(ctx, a.Config, o.State, o)
 	if err == nil && len(p.Workloads(o.State, p.Choice)) == 0 {
 		err = cmp.Or(p.Findings.Err(), finding.Refuse(finding.BuildRoot.Failf("Flux's folder does not build").
-			Fixf("fluxstrap preflight says why")))
+			Fixf("run fluxstrap preflight to see the error")))
 	}
 	return o.State, p, err
 }

@@ -55,7 +55,7 @@ func (j *job) noteObsolete(ctx context.Context, branch string) {
 		return
 	}
 	if url := review.Obsolete(ctx, j.observed.Clients, j.plan.Commit.Base, branch); url != "" {
-		j.progress().Notef("%s is still open, though this run has nothing to propose; close it if it is not wanted",
+		j.progress().Notef("%s is still open, but this run has no change to propose; close it if you do not need it",
 			url)
 	}
 }

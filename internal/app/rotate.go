@@ -9,12 +9,20 @@ import (
 )
 
 // Rotate replaces the cluster's credential. The old one is removed once the new one has worked.
-func (a *App) Rotate(ctx context.Context) error {
-	j := &job{App: a, command: command{makePlan: (*job).planRotation, finish: (*job).prove}}
+func (a *App) Rotate(ctx context.Context, dryRun bool) error {
+	makePlan := func(j *job, ctx context.Context) error { return j.planRotation(ctx, dryRun) }
+	j := &job{App: a, command: command{makePlan: makePlan, rotates: true, finish: (*job).prove}}
+	if dryRun {
+		if err := j.prepare(ctx); err != nil {
+			return err
+		}
+		a.Out.Conclude("This was a dry run. Nothing was changed.")
+		return nil
+	}
 	return j.run(ctx)
 }
 
-func (j *job) planRotation(ctx context.Context) (err error) {
+func (j *job) planRotation(ctx context.Context, dryRun bool) (err error) {
 	j.observed, err = j.observe(ctx, observe.Request{})
 	if err != nil {
 		return err
@@ -27,6 +35,6 @@ func (j *job) planRotation(ctx context.Context) (err error) {
 	if err := j.check(ctx, p, "", preflight.Rotate(j.Config, s, p)); err != nil {
 		return err
 	}
-	j.Out.Plan(p, false)
+	j.Out.Plan(p, dryRun)
 	return nil
 }

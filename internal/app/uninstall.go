@@ -31,14 +31,14 @@ func (a *App) Uninstall(ctx context.Context, also plan.Removal, dryRun bool) err
 	err := j.run(ctx)
 	switch {
 	case err == nil && also.Namespace:
-		a.Out.Conclude("Flux is gone, with everything in namespace %s. What it applied elsewhere stays.",
+		a.Out.Conclude("Flux and everything in namespace %s were removed. Workloads in other namespaces still run.",
 			s.Install.Namespace)
 	case err == nil:
-		a.Out.Conclude("Flux is gone. What it applied is still there.")
+		a.Out.Conclude("Flux was removed. The workloads that it applied still run.")
 	case len(j.kept) > 0 && !s.Target.Repo.IsZero():
 		// Once the sync objects are gone, the cluster no longer says which repository has its key.
 		t := s.Target
-		a.progress().Notef("to finish, run again with --repo %s --branch %s --path %s", t.Repo, t.Branch, t.Path)
+		a.progress().Notef("to finish, run the command again with --repo %s --branch %s --path %s", t.Repo, t.Branch, t.Path)
 	}
 	return err
 }

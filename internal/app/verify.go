@@ -9,6 +9,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/observe"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/preflight"
+	"github.com/fluxstrap/fluxstrap/internal/report"
 	"github.com/fluxstrap/fluxstrap/internal/step"
 	"github.com/fluxstrap/fluxstrap/internal/verify"
 )
@@ -29,7 +30,8 @@ func (a *App) Verify(ctx context.Context) error {
 
 func (a *App) verify(ctx context.Context) error {
 	passive := a.Config.Probe == config.PassiveProbe
-	o, err := a.observe(ctx, observe.Request{SyncOnly: true, Offline: passive})
+	metrics := a.Config.Output == config.Prometheus // only the Git host knows when a token expires
+	o, err := a.observe(ctx, observe.Request{SyncOnly: true, Offline: passive && !metrics})
 	if err != nil {
 		return err
 	}
@@ -38,7 +40,11 @@ func (a *App) verify(ctx context.Context) error {
 	if err := a.judge(ctx, preflight.Reachable(s)); err != nil {
 		return err
 	}
-	// To a smoke test, a Flux that is absent or suspended is one that does not sync.
+	if metrics && s.Install.FromGit() && s.Target.Is(s.Install.Source.Spec.URL) {
+		stored := o.Credential(ctx, s.Install.SecretName(), s.Install.Source.Spec.URL)
+		a.Out.Expiry(report.Expiry{Cluster: stored.Expires, Caller: s.Repo.Info.Value.Expires})
+	}
+	// For a smoke test, a Flux that is absent or suspended is one that does not sync.
 	if broken := preflight.Running(a.Config, s).Failures(); len(broken) > 0 && broken[0].ID == finding.SyncTarget {
 		return broken.Err()
 	} else if len(broken) > 0 {
@@ -77,9 +83,9 @@ func (j *job) prove(ctx context.Context, run *step.Run) error {
 	const applied = "Flux %s has fetched and applied the repository."
 	switch {
 	case j.plan.Empty() && !j.merged && (!j.probes() || !verifier.Unfinished()):
-		return passive("nothing changed, so no commit was made", "Nothing to change. Flux %s is syncing.")
+		return passive("nothing changed, so no probe commit was pushed", "Nothing to change. Flux %s is syncing.")
 	case !j.probes():
-		return passive("--verify=false", applied)
+		return passive("--verify=false turns off the probe commit", applied)
 	}
 
 	result, err := verifier.Run(ctx)
@@ -106,8 +112,8 @@ func (a *App) showProbe(result verify.Result, err error) {
 	switch {
 	case err != nil:
 	case result.Kind == config.PassiveProbe:
-		a.Out.Conclude("Flux is syncing: it has fetched and applied again.")
+		a.Out.Conclude("Flux is syncing: it fetched and applied the repository on request.")
 	default:
-		a.Out.Conclude("Flux is syncing: a commit reached the cluster, and was pruned again.")
+		a.Out.Conclude("Flux is syncing: a commit reached the cluster, and so did its removal.")
 	}
 }

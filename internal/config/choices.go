@@ -95,4 +95,6 @@ const (
 	Text  Output = "text"
 	JSON  Output = "json"
 	JUnit Output = "junit"
+	// Prometheus is for verify alone.
+	Prometheus Output = "prometheus"
 )

@@ -193,6 +193,6 @@ type Run struct {
 	Verify  *bool         `flag:"verify" yaml:"verify" help:"after a change, test the sync with a probe commit (default true)"`
 	Timeout time.Duration `flag:"timeout" yaml:"timeout" help:"time limit for each wait (default 5m)"`
 	Yes     bool          `flag:"yes" short:"y" yaml:"-" help:"answer yes to every question"`
-	Output  Output        `flag:"output" short:"o" yaml:"-" choices:"text,json,junit" help:"output format (default text)"`
+	Output  Output        `flag:"output" short:"o" yaml:"-" choices:"text,json,junit,prometheus" help:"output format; prometheus is for verify only (default text)"`
 	Verbose bool          `flag:"verbose" yaml:"-" help:"show every finding and object, and the whole diff"`
 }

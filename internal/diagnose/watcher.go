@@ -171,11 +171,13 @@ func SyncOf(k *kustomizev1.Kustomization) Sync {
 	return Sync{k.Spec.SourceRef.Kind, kube.SourceKey(k), types.NamespacedName{Namespace: k.Namespace, Name: k.Name}}
 }
 
-// Permissions returns what the waits on a root take. The pods, their events and logs only sharpen a diagnosis.
+// Permissions returns what the waits on a root Kustomization need. Pods, events and logs only improve a diagnosis.
+// The patches name their objects, so that a Role can be limited to those two.
 func Permissions(root *kustomizev1.Kustomization) []kube.Permission {
 	sources := cluster.FluxResource(root.Spec.SourceRef.Kind)
-	return append(
-		kube.Permissions(sources.Group, sources.Resource, kube.SourceKey(root).Namespace, "list", "watch", "patch"),
-		kube.Permissions(kustomizev1.GroupVersion.Group, "kustomizations", root.Namespace, "list", "watch", "patch")...,
-	)
+	source, group := kube.SourceKey(root), kustomizev1.GroupVersion.Group
+	onSource := kube.Permissions(sources.Group, sources.Resource, source.Namespace, "list", "watch", "patch")
+	onRoot := kube.Permissions(group, "kustomizations", root.Namespace, "list", "watch", "patch")
+	onSource[2].Name, onRoot[2].Name = source.Name, root.Name
+	return append(onSource, onRoot...)
 }

@@ -19,7 +19,7 @@ const (
 	Unknown Status = "unknown"
 )
 
-// Finding is one statement about the cluster, the forge or the repository.
+// Finding is one statement about the cluster, the Git host or the repository.
 type Finding struct {
 	ID      ID       `json:"id"`
 	Status  Status   `json:"status"`
@@ -28,6 +28,14 @@ type Finding struct {
 	Fix     string   `json:"fix,omitempty"`
 	// Waived marks a failure that --allow turned into a warning.
 	Waived bool `json:"waived,omitempty"`
+	// Minor marks a finding that needs no action. The text output shows it only with --verbose.
+	Minor bool `json:"-"`
+}
+
+// AsMinor marks a finding as Minor.
+func (f Finding) AsMinor() Finding {
+	f.Minor = true
+	return f
 }
 
 // Passf states what is true when the check succeeds.

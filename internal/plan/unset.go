@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sync"
@@ -33,7 +34,8 @@ func (p *planner) settleUnset() {
 			"so they return to their defaults:").With(reset...))
 	}
 	if kept != nil {
-		p.note(finding.ConfigUnset.Passf("%s does not set these installed options, so they stay as they are:", cfg.File).
+		p.note(finding.ConfigUnset.Passf("%s does not set these installed options, so they stay as they are:",
+			cmp.Or(cfg.File, "the command")).
 			With(kept...))
 	}
 }

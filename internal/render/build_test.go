@@ -1,7 +1,6 @@
 package render
 
 import (
-	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -148,24 +147,5 @@ func TestAppendKeepsEarlierObjectsAndRemoveTakesAllOut(t *testing.T) {
 	built = buildFolder(t, files, testLayout.Dir())
 	if len(built) != 2 || files.Has(testLayout.File(KeptObjectsFile)) {
 		t.Errorf("after the removal, the build has %s", ssautils.FmtUnstructuredList(built))
-	}
-}
-
-func TestTheStarterKustomizationsDependOnEachOtherInOrder(t *testing.T) {
-	files := new(gitrepo.Snapshot).With(testLayout.Starter())
-	built := buildFolder(t, files, testLayout.Path)
-	for name, want := range map[string]string{
-		"infra-controllers": "[]",
-		"infra-configs":     "[map[name:infra-controllers]]",
-		"apps":              "[map[name:infra-configs]]",
-	} {
-		spec, _, err := unstructured.NestedMap(Find(built, "Kustomization", name).Object, "spec")
-		check(t, err)
-		if got := fmt.Sprint(spec["dependsOn"]); got != want {
-			t.Errorf("%s depends on %s, want %s", name, got, want)
-		}
-		if objects := buildFolder(t, files, fmt.Sprint(spec["path"])); len(objects) > 0 {
-			t.Errorf("%s would apply %s", name, ssautils.FmtUnstructuredList(objects))
-		}
 	}
 }

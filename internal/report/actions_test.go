@@ -74,7 +74,7 @@ func TestAnnotationsOfAFleet(t *testing.T) {
 	want := []string{
 		"::warning title=fluxstrap edge%3A sync.tree::slow",
 		"::error title=fluxstrap edge%3A capacity.fit::100%25 full, %250A%0An1%0AFix: add a node",
-		"::notice title=fluxstrap eu::Waiting for a merge (then run the same command again).",
+		"::notice title=fluxstrap eu::Waiting for a merge. Then run the same command again.",
 		"::error title=fluxstrap us::changes (exit code 6)",
 		"::error title=fluxstrap asia::broken",
 	}

@@ -13,8 +13,9 @@ import (
 const labelWidth = 12
 
 func row(mark, label, text string) string {
-	return fmt.Sprintf("%s %-*s%s", mark, labelWidth, label, text)
+	return fmt.Sprintf("%s %-*s%s", mark, labelWidth, label, hang+text)
 }
+
 func under(text string) string { return row(" ", "", text) }
 
 // Target shows what the run is about.
@@ -26,7 +27,7 @@ func (p *Printer) Target(t Target) {
 
 	var parts []string
 	if t.Context != "" {
-		about := "not reached"
+		about := "not reachable"
 		if t.Kubernetes != "" {
 			about = "Kubernetes " + strings.TrimPrefix(t.Kubernetes, "v")
 		}
@@ -64,8 +65,10 @@ func (p *Printer) Findings(findings finding.List) {
 		f = p.cleanFinding(f)
 		p.result.Findings = append(p.result.Findings, f)
 
-		mark := map[finding.Status]string{finding.Pass: good("✓"), finding.Warn: risky("!"), finding.Fail: bad("✗"), finding.Unknown: faint("?")}[f.Status]
-		line := row(mark, subject(f.ID), f.Summary)
+		if f.Minor && !p.verbose {
+			continue
+		}
+		line := row(markOf(f.Status), subject(f.ID), f.Summary)
 		if f.Waived {
 			line += faint("  [" + string(f.ID) + ", allowed]")
 		} else if f.Status != finding.Pass || p.verbose {
@@ -81,6 +84,18 @@ func (p *Printer) Findings(findings finding.List) {
 	}
 }
 
+func markOf(status finding.Status) string {
+	switch status {
+	case finding.Pass:
+		return good("✓")
+	case finding.Warn:
+		return risky("!")
+	case finding.Fail:
+		return bad("✗")
+	}
+	return faint("?")
+}
+
 func subject(id finding.ID) string {
 	switch family, _, _ := strings.Cut(string(id), "."); family {
 	case "crd":
@@ -92,7 +107,7 @@ func subject(id finding.ID) string {
 	}
 }
 
-// Probe shows which probe ran and why, and the hops that it got through.
+// Probe shows which probe ran and why, and the stages that it completed.
 func (p *Printer) Probe(result verify.Result, passed bool) {
 	if result.Kind == "" {
 		return
@@ -113,12 +128,13 @@ func (p *Printer) Probe(result verify.Result, passed bool) {
 	}
 }
 
-// Tree shows the Kustomizations and HelmReleases. A root that stands alone is not worth a tree.
+// Tree shows the Kustomizations and HelmReleases. It shows nothing if the root Kustomization is the only one.
 func (p *Printer) Tree(tree diagnose.Tree) {
 	for _, node := range tree.All() {
 		node.Message = clean(p.hide(node.Message))
 	}
-	if p.result.Tree = tree; len(tree.All()) > 1 {
+	p.result.Tree = tree
+	if len(tree.All()) > 1 {
 		p.print("")
 		p.branches(tree, "")
 	}

@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
@@ -34,8 +35,13 @@ func (p *Printer) Finish(ctx context.Context, err error) int {
 		p.encode(r)
 	case p.output == config.JUnit:
 		_, _ = io.WriteString(p.Out, r.junit()) // there is nowhere to report a closed stream
+	case p.output == config.Prometheus:
+		p.writeMetrics(time.Now())
 	case r.Message != "":
 		p.print("", bold(r.Message))
+		if failures := r.Findings.Failures(); len(failures) > 0 {
+			p.print(faint("To learn more, run: fluxstrap explain " + string(failures[0].ID)))
+		}
 	}
 	if p.job != nil {
 		p.tellJob()
@@ -54,18 +60,21 @@ func (p *Printer) settle(ctx context.Context, err error) {
 	case r.Outcome == Refused && len(r.Changes) == 0:
 		r.Message = "Nothing was changed."
 	case r.Outcome == Refused:
-		r.Message = "Nothing is left changed."
+		r.Message = "All changes were undone."
 	case r.Outcome == NotSyncing:
-		r.Message = "Flux is not syncing."
+		failure, _ := errors.AsType[*finding.NotSyncing](err)
+		r.Message = r.whatFailed(failure.Cause.ID)
+	case r.Outcome == Done:
+		r.Message = strings.TrimSpace(r.Message + " " + r.failingNodes())
 	case r.Outcome == Waiting:
 		waiting, _ := errors.AsType[*finding.Waiting](err)
-		r.Message = "Waiting for " + clean(waiting.For) + " (then run the same command again)."
+		r.Message = "Waiting for " + clean(waiting.For) + ". Then run the same command again."
 	case r.Outcome == Skipped:
 		r.Message = clean(err.Error())
 	case r.Outcome == Interrupted && len(r.Changes) == 0:
 		r.Message = "Interrupted. Nothing was changed."
 	case r.Outcome == Interrupted:
-		r.Message = "Interrupted after: " + strings.Join(r.Changes, "; ") + ". Run the same command again to finish."
+		r.Message = "Interrupted after these changes: " + strings.Join(r.Changes, "; ") + ". Run the same command again to finish."
 	}
 }
 
@@ -96,11 +105,13 @@ func (p *Printer) explain(err error) {
 		}
 	}
 	p.Findings(slices.DeleteFunc(findings, func(f finding.Finding) bool {
-		return slices.ContainsFunc(p.result.Findings, func(shown finding.Finding) bool { return reflect.DeepEqual(shown, p.cleanFinding(f)) })
+		return slices.ContainsFunc(p.result.Findings, func(shown finding.Finding) bool {
+			return reflect.DeepEqual(shown, p.cleanFinding(f))
+		})
 	}))
 	for _, other := range others {
 		text := clean(p.hide(other.Error()))
 		p.result.Errors = append(p.result.Errors, text)
-		cmp.Or(p.fleet, p).write(p.Err, bad("error:")+" "+strings.TrimPrefix(p.result.Cluster+": ", ": ")+text+"\n")
+		cmp.Or(p.fleet, p).remark(bad("error:"), strings.TrimPrefix(p.result.Cluster+": ", ": ")+text)
 	}
 }

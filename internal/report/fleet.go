@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 )
@@ -23,7 +22,10 @@ var (
 // Member returns the Printer of one cluster of a fleet. Its progress is shown at once,
 // under its name. Its results are held until Flush, so that those of two clusters do not mix.
 func (p *Printer) Member(name string, wave int) *Printer {
-	member := &Printer{Streams: p.Streams, output: p.output, verbose: p.verbose, fleet: p, result: newResult(p.result.Command)}
+	member := &Printer{
+		Streams: p.Streams, output: p.output, verbose: p.verbose, width: p.width,
+		fleet: p, result: newResult(p.result.Command),
+	}
 	member.result.Cluster, member.result.Wave = name, wave
 	p.result.Clusters = append(p.result.Clusters, &member.result)
 	return member
@@ -32,7 +34,7 @@ func (p *Printer) Member(name string, wave int) *Printer {
 // Flush shows what a member has held back.
 func (p *Printer) Flush() {
 	if text := strings.Trim(p.held.String(), "\n"); text != "" {
-		p.fleet.print(bold("── "+p.result.Cluster), text, "")
+		p.fleet.printVerbatim(bold("── "+p.result.Cluster), text, "")
 	}
 	p.held.Reset()
 }
@@ -43,21 +45,24 @@ func (p *Printer) End(ctx context.Context, err error) {
 	p.Flush()
 }
 
-// sumUp shows the table of a fleet, and takes the gravest outcome in it.
+// sumUp shows the table of a fleet, and takes the most serious outcome in it.
 func (p *Printer) sumUp() {
 	r := &p.result
 	p.print(columns(r.table()))
 
-	gravest := slices.MaxFunc(r.Clusters, func(a, b *Result) int { return gravity(a.Outcome) - gravity(b.Outcome) })
-	r.Outcome, r.ExitCode = gravest.Outcome, gravest.ExitCode
-	changed := len(r.Changes) > 0 || slices.ContainsFunc(r.Clusters, func(c *Result) bool { return len(c.Changes) > 0 && c.Outcome != Refused })
+	worst := slices.MaxFunc(r.Clusters, func(a, b *Result) int { return gravity(a.Outcome) - gravity(b.Outcome) })
+	r.Outcome, r.ExitCode = worst.Outcome, worst.ExitCode
+	changed := len(r.Changes) > 0 || slices.ContainsFunc(r.Clusters, func(c *Result) bool {
+		return len(c.Changes) > 0 && c.Outcome != Refused
+	})
 	if r.Outcome == Refused && changed { // exit code 3 promises that nothing is left changed
 		r.Outcome, r.ExitCode = Unexpected, 1
 	}
 
 	var counts []string
 	for _, outcome := range byGravity() {
-		if n := len(slices.DeleteFunc(slices.Clone(r.Clusters), func(c *Result) bool { return c.Outcome != outcome })); n > 0 {
+		others := func(c *Result) bool { return c.Outcome != outcome }
+		if n := len(slices.DeleteFunc(slices.Clone(r.Clusters), others)); n > 0 {
 			counts = append(counts, fmt.Sprintf("%d %s", n, outcome))
 		}
 	}
@@ -86,18 +91,8 @@ func (r *Result) table() [][]string {
 		} else if len(c.Errors) > 0 {
 			note = c.Errors[0]
 		}
-		rows = append(rows, []string{c.Cluster, fmt.Sprint(c.Wave), cmp.Or(cmp.Or(c.Target, &Target{}).Flux, "-"), string(c.Outcome), probe, note})
+		version := cmp.Or(cmp.Or(c.Target, &Target{}).Flux, "-")
+		rows = append(rows, []string{c.Cluster, fmt.Sprint(c.Wave), version, string(c.Outcome), probe, note})
 	}
 	return rows
-}
-
-// columns lines up rows of text.
-func columns(rows [][]string) string {
-	var table strings.Builder
-	writer := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		_, _ = fmt.Fprintln(writer, strings.Join(row, "\t")) // into memory
-	}
-	_ = writer.Flush()
-	return strings.TrimSuffix(table.String(), "\n")
 }

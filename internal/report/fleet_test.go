@@ -10,7 +10,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 )
 
-func TestAFleetTakesItsGravestOutcome(t *testing.T) {
+func TestAFleetTakesItsMostSeriousOutcome(t *testing.T) {
 	refused, waiting := finding.Refuse(finding.RepoPush.Failf("no")), &finding.Waiting{For: "a merge"}
 	for _, tt := range []struct {
 		first, second error

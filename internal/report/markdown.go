@@ -115,11 +115,12 @@ func (view *Plan) markdown() (text []string) {
 // Proposal returns the body of a pull request: what each of these runs has found and planned.
 func Proposal(runs []*Printer) string {
 	const limit = 60_000 // GitHub takes 65,536 characters
-	body := "Once this is merged, run the same `fluxstrap install` again. It changes no cluster, and makes no key, before then."
+	body := "After you merge this, run the same `fluxstrap install` command again. " +
+		"Until then, fluxstrap changes no cluster and creates no key."
 	for _, p := range runs {
 		section := p.result.markdown()
 		if len(body)+len(section) > limit {
-			return body + "\n\nThe rest is too long for this page: `fluxstrap install --dry-run` shows it."
+			return body + "\n\nThe rest is too long for this page. `fluxstrap install --dry-run` shows it."
 		}
 		body += "\n\n" + section
 	}

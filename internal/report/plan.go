@@ -53,9 +53,9 @@ func (p *Printer) Plan(pl *plan.Plan, dryRun bool) {
 		}
 		*lists[c.Place] = append(*lists[c.Place], shown)
 	}
-	title := fmt.Sprintf("Plan: %s, %s", pl.Kind, pl.Choice)
+	title := fmt.Sprintf("Plan: %s Flux, with %s", pl.Kind, pl.Choice)
 	if pl.Kind == plan.Uninstall {
-		title = "Plan: uninstall; what is not listed here stays"
+		title = "Plan: uninstall Flux. Anything that is not listed here stays."
 	}
 	p.show(view, title, dryRun)
 }
@@ -70,11 +70,13 @@ func (view *Plan) sections() []section {
 }
 
 func (p *Printer) show(view *Plan, title string, full bool) {
-	if p.result.Plan = view; len(view.Git)+len(view.Forge)+len(view.Cluster) == 0 {
+	p.result.Plan = view
+	if len(view.Git)+len(view.Forge)+len(view.Cluster) == 0 {
 		return
 	}
-	if p.print("", bold(title)); view.Variables != nil {
-		p.print(row(" ", "Reads", strings.Join(view.Variables, ", ")))
+	p.print("", bold(title))
+	if view.Variables != nil {
+		p.print(row(" ", "Environment", "read "+strings.Join(view.Variables, ", ")))
 	}
 	for _, section := range view.sections() {
 		for i, line := range lines(section.changes, full || p.verbose) {
@@ -101,7 +103,9 @@ func lines(changes []Change, full bool) []string {
 	}
 	for _, c := range changes {
 		const few = 6
-		if summary := c.Action + " " + finding.Count(count[c.Action], "object"); !full && count[c.Action] > few && c.Action != "prune" && c.Details == nil && !strings.HasPrefix(c.Subject, "Secret/") {
+		alwaysShown := c.Action == "prune" || c.Details != nil || strings.HasPrefix(c.Subject, "Secret/")
+		if !full && count[c.Action] > few && !alwaysShown {
+			summary := c.Action + " " + finding.Count(count[c.Action], "object")
 			if !slices.Contains(all, summary) {
 				all = append(all, summary)
 			}
@@ -131,5 +135,5 @@ func (p *Printer) diff(c Change) {
 			diff[i] = bad(line)
 		}
 	}
-	p.print("", strings.Join(diff, "\n"))
+	p.printVerbatim("", strings.Join(diff, "\n"))
 }

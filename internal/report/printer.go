@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"io"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -22,6 +23,19 @@ import (
 type Streams struct {
 	In       io.Reader
 	Out, Err io.Writer
+	// Plugin says that the program runs as a plugin of the flux CLI, so that its commands start with "flux strap".
+	Plugin bool
+}
+
+var ownCommand = regexp.MustCompile(
+	`\bfluxstrap (install|preflight|check|verify|doctor|rotate|uninstall|init|profiles|images|explain|version|--help)\b`)
+
+// Commands spells the commands in a text as the user must type them.
+func (s Streams) Commands(text string) string {
+	if !s.Plugin {
+		return text
+	}
+	return ownCommand.ReplaceAllString(text, "flux strap $1")
 }
 
 func isTerminal[T any](stream T) bool {
@@ -34,7 +48,9 @@ type Printer struct {
 	Streams
 	output  config.Output
 	verbose bool
-	// live says that one line of progress is written over and over.
+	// width is where lines of the result wrap; zero for nowhere.
+	width int
+	// live says that each line of progress overwrites the one before.
 	live bool
 	// job is nil outside GitHub Actions.
 	job *job
@@ -55,6 +71,7 @@ func New(streams Streams, command string, run config.Run) *Printer {
 	return &Printer{
 		Streams: streams, output: cmp.Or(run.Output, config.Text), verbose: run.Verbose,
 		live:   isTerminal(streams.Err) && os.Getenv("NO_COLOR") == "",
+		width:  widthOf(streams.Out),
 		job:    findJob(streams),
 		result: newResult(command),
 	}
@@ -98,22 +115,33 @@ func (p *Printer) hide(text string) string {
 	return secret.Hide(text, p.secrets)
 }
 
-// Styles. lipgloss drops them where the stream is no terminal, or NO_COLOR is set.
+// Styles. lipgloss drops them if the stream is not a terminal, or NO_COLOR is set.
 func good(text string) string  { return lipgloss.NewStyle().Foreground(lipgloss.Green).Render(text) }
 func risky(text string) string { return lipgloss.NewStyle().Foreground(lipgloss.Yellow).Render(text) }
 func bad(text string) string   { return lipgloss.NewStyle().Foreground(lipgloss.Red).Render(text) }
 func faint(text string) string { return lipgloss.NewStyle().Faint(true).Render(text) }
 func bold(text string) string  { return lipgloss.NewStyle().Bold(true).Render(text) }
 
-// print writes lines of the result, unless the result is one document.
+// print writes lines of the result, wrapped for the terminal, unless the result is one document.
 func (p *Printer) print(lines ...string) {
-	switch text := strings.Join(lines, "\n") + "\n"; {
+	p.printVerbatim(Wrap(p.Commands(strings.Join(lines, "\n")), p.width))
+}
+
+// printVerbatim is print for text that must stay as it is, such as a diff or a key.
+func (p *Printer) printVerbatim(lines ...string) {
+	text := strings.Join(lines, "\n") + "\n"
+	switch {
 	case p.output != config.Text:
 	case p.fleet != nil:
 		p.held.WriteString(text)
 	default:
 		p.write(p.Out, text)
 	}
+}
+
+// remark writes a line to stderr, after its mark.
+func (p *Printer) remark(mark, text string) {
+	p.write(p.Err, Wrap(mark+" "+hang+p.Commands(text), widthOf(p.Err))+"\n")
 }
 
 func (p *Printer) write(to io.Writer, text string) {
@@ -148,13 +176,13 @@ func (p *Printer) announce(kind finding.EventKind, text string) {
 	case p.fleet != nil:
 		p.fleet.announce(kind, p.result.Cluster+": "+text)
 	case kind == finding.Noted:
-		p.write(p.Err, risky("!")+" "+text+"\n")
+		p.remark(risky("!"), text)
 	case kind == finding.Changed:
-		p.write(p.Err, good("·")+" "+text+"\n")
+		p.remark(good("·"), text)
 	case p.live:
-		p.write(p.Err, faint("… "+ansi.Truncate(text, 70, "")))
+		p.write(p.Err, faint("… "+ansi.Truncate(text, max(widthOf(p.Err), minWidth)-3, "")))
 	default:
-		p.write(p.Err, "… "+text+"\n")
+		p.remark("…", text)
 	}
 
 	p.mu.Lock()
@@ -174,7 +202,13 @@ func (p *Printer) PullRequest(request PullRequest) {
 // PublicKey shows a key for a person to register, on a line of its own to copy from.
 func (p *Printer) PublicKey(key, instruction string) {
 	p.result.PublicKey = clean(key)
-	if p.print(bold(clean(instruction)), "", p.result.PublicKey); p.output != config.Text || p.fleet != nil {
-		p.announce(finding.Noted, clean(instruction+" "+key)) // a run that waits has shown no result yet
+	p.print(bold(clean(instruction)), "")
+	p.printVerbatim(p.result.PublicKey)
+	if p.output != config.Text || p.fleet != nil { // a run that waits has shown no result yet
+		text := clean(instruction + " " + key)
+		if p.fleet != nil {
+			text = p.result.Cluster + ": " + text
+		}
+		cmp.Or(p.fleet, p).write(p.Err, risky("!")+" "+text+"\n")
 	}
 }

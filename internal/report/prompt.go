@@ -11,22 +11,25 @@ import (
 func (p *Printer) Interactive() bool { return p.fleet == nil && isTerminal(p.In) && isTerminal(p.Err) }
 
 // Ask returns a person's answer, or the suggestion if they only press Enter.
-func (p *Printer) Ask(ctx context.Context, question, suggestion string) (string, error) {
-	answer, err := p.read(ctx, fmt.Sprintf("%s [%s]: ", question, clean(suggestion)))
+// The hints are shown above the question.
+func (p *Printer) Ask(ctx context.Context, question, suggestion string, hints ...string) (string, error) {
+	lines := append(cleanAll(hints), fmt.Sprintf("%s [%s]: ", clean(question), clean(suggestion)))
+	answer, err := p.read(ctx, strings.Join(lines, "\n"))
 	return cmp.Or(answer, suggestion), err
 }
 
 // Confirm returns ErrDeclined unless a person says yes.
 func (p *Printer) Confirm(ctx context.Context, question string) error {
 	answer, err := p.read(ctx, clean(question)+" [y/N]: ")
-	if answer = strings.ToLower(answer); err == nil && answer != "y" && answer != "yes" {
+	answer = strings.ToLower(answer)
+	if err == nil && answer != "y" && answer != "yes" {
 		return ErrDeclined
 	}
 	return err
 }
 
 func (p *Printer) read(ctx context.Context, prompt string) (string, error) {
-	p.write(p.Err, prompt)
+	p.write(p.Err, Wrap(prompt, widthOf(p.Err)))
 	// A terminal gives one line per read. The read cannot be cancelled, so an interrupt leaves it behind.
 	lines := make(chan string, 1)
 	go func() {

@@ -38,6 +38,8 @@ type Result struct {
 	Clusters []*Result `json:"clusters,omitempty"`
 	Cluster  string    `json:"cluster,omitempty"`
 	Wave     int       `json:"wave,omitempty"`
+
+	expiry Expiry
 }
 
 func newResult(command string) Result {
@@ -81,7 +83,7 @@ const (
 
 // Errors that end a run with an outcome of their own.
 var (
-	ErrChanges  = errors.New("the plan holds changes")
+	ErrChanges  = errors.New("the plan contains changes")
 	ErrDeclined = errors.New("declined")
 )
 

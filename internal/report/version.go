@@ -8,10 +8,14 @@ type Version struct {
 	Flux      string `json:"flux"`
 }
 
+func (v Version) String() string {
+	return "fluxstrap " + v.Fluxstrap + " (installs Flux " + v.Flux + " by default)"
+}
+
 // Version shows the versions.
 func (p *Printer) Version(v Version) {
 	if p.output == config.JSON {
 		p.encode(v)
 	}
-	p.print("fluxstrap " + v.Fluxstrap + " (installs Flux " + v.Flux + " by default)")
+	p.printVerbatim(v.String())
 }

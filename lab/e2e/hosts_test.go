@@ -84,7 +84,7 @@ func TestAnyGitServer(t *testing.T) {
 	w.try("no key is made in a cluster that nobody has named", func(w *world) {
 		w.home = w.TempDir()
 		w.write("fluxstrap.yaml", "url: "+w.repo.SSHURL())
-		w.run("install").exits(2).says("pins no context").wroteNothing()
+		w.run("install").exits(2).says("does not say which cluster").wroteNothing()
 	})
 	var key string
 	overSSH.step("with SSH alone, the same key is shown until it is registered", func(w *world) {

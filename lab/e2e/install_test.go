@@ -137,7 +137,7 @@ func TestInstallInsideACloneOnATerminal(t *testing.T) {
 		w.expect(code == 3 && len(w.keys()) == 0 && w.get(namespace(fluxNS)) == nil, "a refusal, but got %d:\n%s", code, screen)
 	})
 	w.step("yes installs", func(w *world) {
-		code, screen := w.onTerminal([]string{"install", "--profile", "minimal"}, "[clusters/lab]: ", "", "apply 25 objects? [y/N]: ", "y")
+		code, screen := w.onTerminal([]string{"install", "--profile", "minimal"}, "[clusters/lab]: ", "", "(25 objects)? [y/N]: ", "y")
 		w.expect(code == 0 && strings.Contains(screen, "a commit reached the cluster") && strings.Contains(screen, "\x1b[32m"), "success in colour, but got %d:\n%s", code, screen)
 	})
 }

@@ -109,9 +109,9 @@ func TestRefusalsOfRepositories(t *testing.T) {
 	w.try("a push that is rejected all the same takes its key back", func(w *world) {
 		w = w.withFiles(nil)
 		w.check(w.repo.Protect(w.Context(), "main", githost.Ruleset))
-		w.minimal("--allow", "repo.protected").exits(3).finds("fail", "repo.protected", "rejected the push", "protected branch").says("Nothing is left changed")
+		w.minimal("--allow", "repo.protected").exits(3).finds("fail", "repo.protected", "rejected the push", "protected branch").says("All changes were undone")
 		w.expect(len(w.keys()) == 0 && w.get(namespace(fluxNS)) == nil, "no key and no Flux")
-		w.minimal("--allow", "repo.protected", "--team", "ops").exits(1).says("stays as this run made it")
+		w.minimal("--allow", "repo.protected", "--team", "ops").exits(1).says("these changes were not undone")
 	})
 	w.try("rules on signatures and messages", func(w *world) {
 		w = w.withFiles(nil)

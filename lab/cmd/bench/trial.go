@@ -121,7 +121,7 @@ func (t *trial) command(s step) (args []string, exitCode int, says string) {
 	case s.again:
 		says = "Nothing to change"
 	case s.probe:
-		says = "was pruned again"
+		says = "and so did its removal"
 	default:
 		says = "has fetched and applied"
 	}

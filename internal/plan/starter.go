@@ -1,0 +1,54 @@
+package plan
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/render"
+	"github.com/fluxstrap/fluxstrap/internal/state"
+)
+
+// Starter returns the starter repository for the cluster of a config.
+// With SOPS it needs the public key, which it takes from the key that install would store, or else from the cluster.
+func Starter(ctx context.Context, cfg *config.Config, s *state.State, read Reader) (render.Starter, error) {
+	starter := render.Starter{Layout: render.Layout{Path: cfg.Path, Namespace: cmp.Or(cfg.Namespace, s.Install.Namespace)}}
+	switch {
+	case cfg.Path == "" || cfg.Path == ".":
+		return starter, config.Errorf("--layout needs a folder for the cluster; add --path clusters/NAME")
+	case starter.Overlay() == "base":
+		return starter, config.Errorf("a cluster cannot be named base, because that is the folder that all clusters share")
+	case slices.ContainsFunc(render.Layers(), func(l render.Layer) bool { return overlaps(l.Dir, cfg.Path) }):
+		return starter, config.Errorf("the starter uses folder %s for its layers; use --path clusters/NAME", cfg.Path)
+	case cfg.SOPS == nil:
+		return starter, nil
+	}
+
+	p := newPlanner(cfg, s, read)
+	p.Setup.SOPS = cfg.SOPS
+	secretName, root := "sops-age", s.Install.Root
+	isThisCluster := root != nil && render.Path(root) == cfg.Path
+	if isThisCluster && root.Spec.Decryption != nil && root.Spec.Decryption.SecretRef != nil {
+		secretName = root.Spec.Decryption.SecretRef.Name
+	}
+	starter.AgeSecret = cmp.Or(cfg.SOPS.SecretName, secretName)
+
+	keys, err := p.readAgeKeys(true)
+	for _, key := range keys {
+		starter.Recipients = append(starter.Recipients, key.recipient)
+	}
+	if keys == nil && isThisCluster {
+		starter.Recipients = slices.Sorted(slices.Values(recipients(p.stored(ctx, p.secretRef(starter.AgeSecret)))))
+	}
+	if err == nil && starter.Recipients == nil {
+		err = config.Errorf("the config uses SOPS, so the starter needs the age key of %s; add --sops-age-key-file", cfg.Path)
+	}
+	return starter, err
+}
+
+// overlaps reports whether two folders are the same, or one is inside the other.
+func overlaps(a, b string) bool {
+	return strings.HasPrefix(a+"/", b+"/") || strings.HasPrefix(b+"/", a+"/")
+}
