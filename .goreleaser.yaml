@@ -17,31 +17,49 @@ before:
     - sh -c 'gzip -9n bin/release/man/*.1'
 
 builds:
-  - main: ./cmd/fluxstrap
+  - &build
+    id: fluxstrap
+    main: ./cmd/fluxstrap
     goos: [linux, darwin, windows]
     goarch: [amd64, arm64]
     flags: [-trimpath]
     ldflags: ["-s -w -X main.releaseVersion=v{{ .Version }}"]
     mod_timestamp: "{{ .CommitTimestamp }}"
+  # The same program, under the name that the flux CLI runs for `flux strap`.
+  - <<: *build
+    id: flux-strap
+    binary: flux-strap
 
 archives:
   # The action's download.sh goes by this name.
-  - name_template: "fluxstrap_{{ .Version }}_{{ .Os }}_{{ .Arch }}"
+  - id: fluxstrap
+    ids: [fluxstrap]
+    name_template: "fluxstrap_{{ .Version }}_{{ .Os }}_{{ .Arch }}"
     formats: [tar.gz]
-    format_overrides:
+    format_overrides: &zip
       - goos: windows
         formats: [zip]
     files:
       - LICENSE
       - README.md
-      - docs/*
+      - docs/*.md
+      - docs/*.y*ml
+      - docs/guides/*
       - configs/*
+      - deploy/*
       - {src: bin/release/completions/*, dst: completions, strip_parent: true}
       - {src: bin/release/man/*, dst: man, strip_parent: true}
+  - id: flux-strap
+    ids: [flux-strap]
+    name_template: "flux-strap_{{ .Version }}_{{ .Os }}_{{ .Arch }}"
+    formats: [tar.gz]
+    format_overrides: *zip
+    files: [LICENSE]
 
 nfpms:
-  - formats: [deb, rpm]
-    description: Puts Flux CD on a Kubernetes cluster, and proves that it works
+  - ids: [fluxstrap]
+    formats: [deb, rpm]
+    description: Installs Flux CD on a Kubernetes cluster, and proves that it works
     homepage: https://github.com/fluxstrap/fluxstrap
     maintainer: The fluxstrap authors
     license: Apache-2.0
@@ -55,6 +73,24 @@ nfpms:
       - {src: bin/release/completions/_fluxstrap, dst: /usr/share/zsh/site-functions/_fluxstrap, packager: rpm}
       - {src: LICENSE, dst: /usr/share/doc/fluxstrap/copyright, packager: deb}
       - {src: LICENSE, dst: /usr/share/licenses/fluxstrap/LICENSE, packager: rpm}
+
+dockers:
+  - &image
+    ids: [fluxstrap]
+    goarch: amd64
+    use: buildx
+    image_templates: ["ghcr.io/fluxstrap/fluxstrap:v{{ .Version }}-amd64"]
+    build_flag_templates: [--platform=linux/amd64, --provenance=false]
+  - <<: *image
+    goarch: arm64
+    image_templates: ["ghcr.io/fluxstrap/fluxstrap:v{{ .Version }}-arm64"]
+    build_flag_templates: [--platform=linux/arm64, --provenance=false]
+
+docker_manifests:
+  - name_template: "ghcr.io/fluxstrap/fluxstrap:v{{ .Version }}"
+    image_templates:
+      - "ghcr.io/fluxstrap/fluxstrap:v{{ .Version }}-amd64"
+      - "ghcr.io/fluxstrap/fluxstrap:v{{ .Version }}-arm64"
 
 checksum:
   name_template: checksums.txt

@@ -45,9 +45,9 @@ lint-workflows: ## the workflows, the example workflow and the shell scripts
 	$(shellcheck) .ci/run .github/*/*.sh
 
 # goreleaser reads the commit and its date only from a checkout that has a remote, so it is told of one.
-snapshot: ## dist/: all that a release holds, with nothing published
+snapshot: ## dist/: everything in a release except the image, with nothing published
 	GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=remote.origin.url GIT_CONFIG_VALUE_0="file://$(CURDIR)" \
-		$(goreleaser) release --snapshot --clean --timeout 2h
+		$(goreleaser) release --snapshot --skip docker --clean --timeout 2h
 
 release: ## publish the tag that is checked out; the release workflow runs this
 	$(goreleaser) release --clean --timeout 2h

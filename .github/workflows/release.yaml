@@ -17,6 +17,7 @@ jobs:
     timeout-minutes: 60
     permissions:
       contents: write # to publish the release
+      packages: write # to publish the image
     steps:
       - uses: actions/checkout@v5
         with:
@@ -26,6 +27,11 @@ jobs:
         with:
           go-version: stable
           cache: false # what is published is built from source alone
+      - uses: docker/login-action@v3
+        with:
+          registry: ghcr.io
+          username: ${{ github.actor }}
+          password: ${{ github.token }}
       - run: make release
         env:
           GITHUB_TOKEN: ${{ github.token }}

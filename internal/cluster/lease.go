@@ -33,7 +33,9 @@ func elsewhere(namespace, refusal string) (string, bool) {
 
 // Permissions returns what is needed to hold the Lease.
 func (l Lease) Permissions() []kube.Permission {
-	return kube.Permissions("coordination.k8s.io", "leases", l.Namespace, "get", "create", "update")
+	permissions := kube.Permissions("coordination.k8s.io", "leases", l.Namespace, "get", "create", "update")
+	permissions[0].Name, permissions[2].Name = l.Name, l.Name // RBAC cannot limit create to a name
+	return permissions
 }
 
 // Work is what is done under a Lease. It is told whether another run came first.

@@ -243,18 +243,32 @@ func TestPreflightSeesTheOptions(t *testing.T) {
 
 func TestTheStarterLayout(t *testing.T) {
 	w := newWorld(t)
-	w.run(w.target("init", "--layout", "--profile", "minimal")...).ok().wroteNothing()
+	key := must(age.GenerateX25519Identity())(t)
+	w = w.with("FLUXSTRAP_SOPS_AGE_KEY_FILE=" + w.write("key.txt", key.String()))
+	r := w.run(w.target("init", "--layout", "--profile", "minimal")...).ok().wroteNothing().says("Commit and push")
 	written := files{}
-	for _, name := range []string{path + "/infra-controllers.yaml", path + "/infra-configs.yaml", path + "/apps.yaml", "infrastructure/controllers/README.md", "infrastructure/configs/README.md", "apps/README.md"} {
+	for _, name := range r.Changes {
+		name = strings.TrimPrefix(name, "wrote ")
 		written[name] = w.read(name)
 	}
 	w.expect(strings.Contains(w.read("fluxstrap.yaml"), "$schema=fluxstrap.schema.json") && strings.Contains(w.read("fluxstrap.schema.json"), "lockdown"), "a config that points to its schema")
+	w.expect(strings.Contains(written[".sops.yaml"], key.Recipient().String()), "the public key in .sops.yaml")
+	w.write("fluxstrap.yaml", w.read("fluxstrap.yaml")+"lockdown: true\n")
 	w.commit(written)
 	w.run("install", "--yes", "--verify=false", "--all").ok()
 
-	w.commit(files{"infrastructure/controllers/crd.yaml": widgetCRD(), "infrastructure/configs/widget.yaml": manifest(widget(), ""), "apps/web.yaml": configMap("web")})
+	w.commit(files{
+		"infrastructure/controllers/base/kustomization.yaml": "resources: [crd.yaml]",
+		"infrastructure/controllers/base/crd.yaml":           widgetCRD(),
+		"infrastructure/configs/base/kustomization.yaml":     "resources: [widget.yaml]",
+		"infrastructure/configs/base/widget.yaml":            manifest(widget(), ""),
+		"apps/lab/kustomization.yaml":                        "resources: [../base, web.yaml, sealed.yaml]",
+		"apps/lab/web.yaml":                                  configMap("web"),
+		"apps/lab/sealed.yaml":                               w.encrypted(secret("sealed"), "hunter2", key.Recipient()),
+	})
 	w.run("verify", "--probe", "passive", "--all").ok()
 	w.expect(w.get(widget()) != nil && w.get(workload("web")) != nil, "the custom resource and the application")
+	w.expect(w.secretValue(secret("sealed"), "value") == "hunter2", "the password in clear text")
 	var events corev1.EventList
 	w.check(w.cluster.Client.List(w.Context(), &events))
 	for _, e := range events.Items {

@@ -65,7 +65,7 @@ func unpack(t testing.TB, name string) string {
 func TestReleaseFiles(t *testing.T) {
 	version, checksums := snapshotVersion(t), string(must(os.ReadFile(dist+"/checksums.txt"))(t))
 	archived := []string{
-		"LICENSE", "README.md", "docs/ci.md", "configs/fluxstrap.schema.json", "man/fluxstrap.1.gz", "man/fluxstrap-install.1.gz",
+		"LICENSE", "README.md", "docs/ci.md", "deploy/smoke-test.yaml", "configs/fluxstrap.schema.json", "man/fluxstrap.1.gz", "man/fluxstrap-install.1.gz",
 		"completions/fluxstrap.bash", "completions/_fluxstrap", "completions/fluxstrap.fish", "completions/fluxstrap.ps1",
 	}
 	packaged := []string{
@@ -121,6 +121,13 @@ func TestReleaseArchiveRuns(t *testing.T) {
 	page := output(t, nil, "gzip", "-dc", filepath.Join(dir, "man/fluxstrap-install.1.gz"))
 	w.expect(containsAll(page, []string{"--profile", "fluxstrap v" + version}), "the flags and the version in the man page:\n%s", page)
 	w.expect(!strings.Contains(page, must(os.UserHomeDir())(t)+"/"), "no path of the machine that built it")
+}
+
+func TestReleaseHasThePlugin(t *testing.T) {
+	dir := unpack(t, fmt.Sprintf("flux-strap_%s_%s_%s.tar.gz", snapshotVersion(t), runtime.GOOS, runtime.GOARCH))
+	if help := output(t, nil, filepath.Join(dir, "flux-strap"), "install", "--help"); !strings.Contains(help, "flux strap install") {
+		t.Errorf("want the usage of a plugin:\n%s", help)
+	}
 }
 
 // The commit that is checked out gets a tag in a clone, which stands in for the published repository.
