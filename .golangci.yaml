@@ -35,6 +35,7 @@ linters:
             - "**/internal/gitrepo/**"
             - "**/internal/hostretry/**"
             - "**/internal/release/**"
+            - "**/internal/worktree/**"
           list-mode: lax
           deny: *internal
           allow:
@@ -48,6 +49,7 @@ linters:
         decisions:
           files:
             - "!$test"
+            - "**/internal/check/**"
             - "**/internal/creds/**"
             - "**/internal/impact/**"
             - "**/internal/placement/**"
@@ -56,6 +58,7 @@ linters:
             - "**/internal/render/**"
             - "**/internal/scan/**"
             - "**/internal/sizing/**"
+            - "**/internal/startup/**"
             - "**/internal/state/**"
           deny:
             - {pkg: github.com/fluxstrap/fluxstrap/internal/clients, desc: &pure a decision reads only State and plan.Reader}

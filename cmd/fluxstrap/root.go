@@ -75,7 +75,7 @@ func (c *cli) root() *cobra.Command {
 		root.CompletionOptions.DisableDefaultCmd = true // the flux CLI's own completion asks its plugins
 	}
 	addGroup(root, "Set up and change", c.install(), c.initialise(), c.rotate(), c.uninstall())
-	addGroup(root, "Test and troubleshoot", c.preflight(), c.verify(), c.doctor(), c.explain())
+	addGroup(root, "Test and troubleshoot", c.preflight(), c.check(), c.verify(), c.doctor(), c.explain())
 	addGroup(root, "Look up", c.profiles(), c.images(), c.version())
 	root.AddCommand(c.man())
 	root.AddCommand(pointers()...)

@@ -26,6 +26,9 @@ type Finding struct {
 	Summary string   `json:"summary"`
 	Details []string `json:"details,omitempty"`
 	Fix     string   `json:"fix,omitempty"`
+	// File and Line say where in the repository the cause is, as far as that is known.
+	File string `json:"file,omitempty"`
+	Line int    `json:"line,omitempty"`
 	// Waived marks a failure that --allow turned into a warning.
 	Waived bool `json:"waived,omitempty"`
 	// Minor marks a finding that needs no action. The text output shows it only with --verbose.
@@ -67,6 +70,12 @@ func (f Finding) With(details ...string) Finding {
 	return f
 }
 
+// At adds the place of the cause.
+func (f Finding) At(file string, line int) Finding {
+	f.File, f.Line = file, line
+	return f
+}
+
 // List is the findings of one run, in the order in which they are shown.
 type List []Finding
 
@@ -79,6 +88,17 @@ func (l List) Waive(ids []ID) List {
 		}
 	}
 	return waived
+}
+
+// Strict turns every warning into a failure.
+func (l List) Strict() List {
+	strict := slices.Clone(l)
+	for i, f := range strict {
+		if f.Status == Warn {
+			strict[i].Status = Fail
+		}
+	}
+	return strict
 }
 
 // Failures returns the findings that stop a run.
@@ -127,4 +147,12 @@ func Count(n int, noun string) string {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// First keeps a long list readable: it replaces all but the first n items with their number.
+func First(n int, items []string) []string {
+	if len(items) <= n+1 {
+		return items
+	}
+	return append(slices.Clone(items[:n]), fmt.Sprintf("and %d more", len(items)-n))
 }

@@ -64,10 +64,21 @@ const (
 	BuildPatches     ID = "build.patches"
 	BuildDecryption  ID = "build.decryption"
 	BuildDuplicate   ID = "build.duplicate"
+	BuildVariables   ID = "build.variables"
+	BuildReference   ID = "build.reference"
+	BuildCycle       ID = "build.cycle"
+	BuildUnknown     ID = "build.unknown"
 
-	PlanDeletes  ID = "plan.deletes"
-	PlanStalls   ID = "plan.stalls"
-	PlanLeftover ID = "plan.leftover"
+	StartOrder    ID = "start.order"
+	StartDeadlock ID = "start.deadlock"
+	StartDelay    ID = "start.delay"
+	StartInputs   ID = "start.inputs"
+
+	PlanDeletes     ID = "plan.deletes"
+	PlanDeletesFlux ID = "plan.deletes-flux"
+	PlanChanges     ID = "plan.changes"
+	PlanStalls      ID = "plan.stalls"
+	PlanLeftover    ID = "plan.leftover"
 
 	SyncTarget    ID = "sync.target"
 	SyncSuspended ID = "sync.suspended"
@@ -105,6 +116,8 @@ func Waivable() []ID {
 		FluxDowngrade, FluxForeign, FluxHandEdits, FluxDrift, FluxShardInUse,
 		RepoPush, RepoProtected, RepoWebhook, CredentialKeys, CredentialShared,
 		BuildRoot, BuildKinds, BuildSchema, BuildControllers, BuildInputs, BuildAPIVersions, BuildPatches, BuildDecryption,
+		BuildChild, BuildDuplicate, BuildVariables, BuildReference, BuildCycle,
+		StartDeadlock, StartDelay, PlanDeletesFlux,
 		PlanDeletes, PlanStalls, SyncTarget, SyncSuspended, SyncFollows, SyncAhead, SyncDeleting, UninstallShared,
 	}
 }

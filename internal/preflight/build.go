@@ -72,7 +72,7 @@ func childBuilds(s subject) (findings finding.List) {
 		case b.Err != nil && len(b.Unset) > 0 && s.turnsStrict() && s.existsInCluster(k.Kind, k.Namespace, k.Name):
 			findings = append(findings, finding.BuildInputs.Failf("the upgrade would break Kustomization %s: "+
 				"from Flux 2.9, a variable that nothing sets is an error", name).
-				With("unset: "+strings.Join(b.Unset, ", ")).
+				With("unset: "+strings.Join(b.UnsetNames(), ", ")).
 				Fixf("set each, give it a default as in ${VAR:=}, or escape it as $${VAR}"))
 		case b.Err != nil:
 			findings = append(findings, finding.BuildChild.Warnf("Kustomization %s does not build", name).

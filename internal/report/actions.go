@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/charmbracelet/x/ansi"
@@ -53,7 +55,10 @@ func (a annotation) String() string {
 	property := func(text string) string { return strings.NewReplacer(":", "%3A", ",", "%2C").Replace(data(text)) }
 	properties := "title=" + property(a.title)
 	if a.file != "" {
-		properties += ",file=" + property(a.file) + ",line=" + a.line
+		properties += ",file=" + property(a.file)
+	}
+	if a.line != "" {
+		properties += ",line=" + a.line
 	}
 	return "::" + a.level + " " + properties + "::" + data(a.text)
 }
@@ -63,7 +68,15 @@ func (j *job) annotations(result *Result) (all []annotation) {
 		title := strings.TrimSpace("fluxstrap " + r.Cluster)
 		for _, f := range r.Findings {
 			if level := map[finding.Status]string{finding.Fail: "error", finding.Warn: "warning"}[f.Status]; level != "" {
-				all = append(all, annotation{level: level, title: title + ": " + string(f.ID), text: inFull(f)})
+				a := annotation{level: level, title: title + ": " + string(f.ID), file: f.File, text: inFull(f)}
+				if f.Line > 0 {
+					a.line = strconv.Itoa(f.Line)
+				}
+				// Clusters that share a file share its mistakes, and GitHub shows only ten annotations of a level.
+				same := func(b annotation) bool { return b.file == a.file && b.line == a.line && b.text == a.text }
+				if a.file == "" || !slices.ContainsFunc(all, same) {
+					all = append(all, a)
+				}
 			}
 		}
 		for _, text := range r.Errors {

@@ -36,7 +36,7 @@ func (p *Printer) Target(t Target) {
 		}
 		parts = append(parts, fmt.Sprintf("Cluster %s (%s)", bold(t.Context), about))
 	}
-	if t.Repository != "" {
+	if t.Repository != "" || t.Context == "" && t.Path != "" {
 		parts = append(parts, strings.Join(strings.Fields(bold(t.Repository)+" "+t.Branch+" "+t.Path), " "))
 	}
 	if t.Flux != "" {
@@ -53,6 +53,7 @@ func (p *Printer) cleanFinding(f finding.Finding) finding.Finding {
 		details[i] = p.hide(detail)
 	}
 	f.Summary, f.Details, f.Fix = clean(p.hide(f.Summary)), cleanAll(details), clean(f.Fix)
+	f.File = clean(f.File)
 	return f
 }
 

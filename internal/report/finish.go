@@ -57,6 +57,8 @@ func (p *Printer) settle(ctx context.Context, err error) {
 		p.explain(err)
 	}
 	switch {
+	case r.isVerdict():
+		r.Message = r.verdict()
 	case r.Outcome == Refused && len(r.Changes) == 0:
 		r.Message = "Nothing was changed."
 	case r.Outcome == Refused:

@@ -59,6 +59,10 @@ func (p *Printer) sumUp() {
 		r.Outcome, r.ExitCode = Unexpected, 1
 	}
 
+	if r.isVerdict() {
+		r.Message = r.verdict()
+		return
+	}
 	var counts []string
 	for _, outcome := range byGravity() {
 		others := func(c *Result) bool { return c.Outcome != outcome }
@@ -80,6 +84,9 @@ func gravity(o Outcome) int { return slices.Index(byGravity(), o) }
 
 // table has a heading, and a row for each cluster.
 func (r *Result) table() [][]string {
+	if r.Command == checkCommand {
+		return r.checkTable()
+	}
 	rows := [][]string{{"CLUSTER", "WAVE", "FLUX", "OUTCOME", "PROBE", "NOTE"}}
 	for _, c := range r.Clusters {
 		probe, note := "-", c.Message

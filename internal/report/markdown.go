@@ -38,10 +38,13 @@ func (r *Result) markdown() string {
 		add("### " + code(r.Cluster))
 	}
 	add(r.Target.markdown())
+	if r.Cluster == "" {
+		add(r.markdownDeletions()...)
+	}
 	if r.Clusters != nil {
 		add(markdownTable(r.table())...)
 	}
-	add(markdownFindings(r.Findings)...)
+	add(markdownFindings(slices.DeleteFunc(slices.Clone(r.Findings), r.isShownAtTop))...)
 	for _, text := range r.Errors {
 		add("Error: " + code(text))
 	}

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/fluxstrap/fluxstrap/internal/check"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/diagnose"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
@@ -29,6 +30,8 @@ type Result struct {
 	Tree     diagnose.Tree  `json:"tree,omitempty"`
 	Profiles []plan.Offer   `json:"profiles,omitempty"`
 	Images   []plan.Image   `json:"images,omitempty"`
+
+	Comparison *check.Comparison `json:"comparison,omitempty"`
 
 	// PullRequest and PublicKey are what a person is to merge or to register.
 	PullRequest *PullRequest `json:"pullRequest,omitempty"`

@@ -3,7 +3,6 @@ package scan
 import (
 	"cmp"
 	"context"
-	"errors"
 	"reflect"
 	"slices"
 	"strings"
@@ -27,7 +26,7 @@ type catalog struct {
 
 func (c *catalog) add(objects []Object) {
 	for _, obj := range objects {
-		for _, ref := range provides(obj.Unstructured) {
+		for _, ref := range Provides(obj.Unstructured) {
 			c.objects[ref] = obj
 		}
 	}
@@ -52,7 +51,8 @@ func (c *catalog) settled() bool {
 	return true
 }
 
-func provides(obj *unstructured.Unstructured) []Ref {
+// Provides returns the Secrets, ConfigMaps and sources that exist once an object has been applied.
+func Provides(obj *unstructured.Unstructured) []Ref {
 	ref := Ref{obj.GetKind(), obj.GetNamespace(), obj.GetName()}
 	switch group := obj.GroupVersionKind().Group; {
 	case group == "" && (ref.Kind == kindSecret || ref.Kind == kindConfigMap), group == sourcev1.GroupVersion.Group:
@@ -73,8 +73,6 @@ type holding struct {
 	doubt string // why it may hold more than data
 }
 
-var errNoCluster = errors.New("no cluster to look in")
-
 type lookup struct {
 	data  map[string]string
 	found bool
@@ -83,7 +81,7 @@ type lookup struct {
 
 func (s *scanner) lookup(ctx context.Context, ref Ref) lookup {
 	if s.opts.Lookup == nil {
-		return lookup{err: errNoCluster}
+		return lookup{}
 	}
 	l, cached := s.lookups[ref]
 	if !cached {
@@ -104,6 +102,8 @@ func (s *scanner) holding(ctx context.Context, ref Ref) holding {
 	}
 	obj, inGit := s.catalog.get(ref)
 	switch {
+	case inGit && !h.found && obj.GetKind() == ref.Kind && isFilledLater(obj.Unstructured):
+		h.doubt = ref.String() + " is yet to be filled by a controller"
 	case inGit && obj.GetKind() == ref.Kind:
 		for name, value := range Data(obj.Unstructured) {
 			h.data[name] = variable{value: value, secret: ref.Kind == kindSecret, hidden: obj.Encrypted && isPlaceholder(value)}
@@ -115,6 +115,13 @@ func (s *scanner) holding(ctx context.Context, ref Ref) holding {
 	}
 	h.found = h.found || inGit
 	return h
+}
+
+// isFilledLater reports whether an object asks one of the common replicators to copy another's data into it.
+func isFilledLater(obj *unstructured.Unstructured) bool {
+	annotations := obj.GetAnnotations()
+	return annotations["reflector.v1.k8s.emberstack.com/reflects"] != "" ||
+		annotations["replicator.v1.mittwald.de/replicate-from"] != ""
 }
 
 // isPlaceholder reports whether a value in an Encrypted object stands for another.

@@ -46,7 +46,7 @@ func compile(a *artifact, spec *kustomizev1.KustomizationSpec) (out compiled, er
 		return compiled{gaps: []string{spec.Path + " is in " + what}}, nil
 	}
 	if !a.hasDir(spec.Path) {
-		return compiled{err: fmt.Errorf("path %s %s", spec.Path, cmp.Or(a.whyAbsent(spec.Path), "is not a folder"))}, nil
+		return compiled{err: &PathError{spec.Path, cmp.Or(a.whyAbsent(spec.Path), "is not a folder")}}, nil
 	}
 	e, err := newExport(a)
 	if err != nil {
@@ -103,7 +103,10 @@ func (e *export) generate(spec *kustomizev1.KustomizationSpec) error {
 			return err
 		}
 	}
-	return fmt.Errorf("%s: %w", e.artifact.origin(cmp.Or(e.kustomizationIn(spec.Path), spec.Path)), e.presentable(err))
+	if file := e.kustomizationIn(spec.Path); file != "" {
+		return e.kustomizationError(file, err)
+	}
+	return fmt.Errorf("%s: %w", e.artifact.origin(spec.Path), e.presentable(err))
 }
 
 func asUnstructured(ks *kustomizev1.Kustomization) (unstructured.Unstructured, error) {
@@ -146,20 +149,25 @@ func (e *export) object(dir string, res *resource.Resource) (Object, error) {
 	if err != nil {
 		return Object{}, fmt.Errorf("read the origin of %s: %w", res.CurId(), err)
 	}
-	obj := Object{File: dir}
+	name := dir
 	if origin != nil {
-		obj.File = e.artifact.origin(path.Join(dir, filepath.ToSlash(cmp.Or(origin.Path, origin.ConfiguredIn))))
+		name = path.Join(dir, filepath.ToSlash(cmp.Or(origin.Path, origin.ConfiguredIn)))
 	}
+	obj := Object{File: e.artifact.origin(name)}
 	if err := res.SetOrigin(nil); err != nil {
 		return Object{}, fmt.Errorf("%s: %w", obj.File, err)
 	}
-	if obj.Unstructured, err = fromResource(res); err != nil {
+	obj.Unstructured, err = fromResource(res)
+	if err == nil && !ssautil.IsKubernetesObject(obj.Unstructured) {
+		err = errIncomplete
+	}
+	switch {
+	case err != nil && e.artifact.hasFile(name):
+		return Object{}, e.manifestError(name, e.presentable(err))
+	case err != nil:
 		return Object{}, fmt.Errorf("%s: %w", obj.File, err)
 	}
-	if !ssautil.IsKubernetesObject(obj.Unstructured) {
-		return Object{}, &NotManifestError{File: obj.File, Err: errors.New("an object lacks its apiVersion, kind or name")}
-	}
-	obj.Encrypted = isEncrypted(obj.Unstructured)
+	obj.Encrypted = IsSealed(obj.Unstructured)
 	return obj, nil
 }
 

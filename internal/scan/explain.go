@@ -15,6 +15,9 @@ func (e *export) explain(dir string, err error) error {
 	if notManifest, ok := errors.AsType[*NotManifestError](err); ok {
 		return notManifest
 	}
+	if inFile, ok := errors.AsType[*FileError](err); ok {
+		return inFile
+	}
 	if e.escaped {
 		return fmt.Errorf("build %s: %s or a kustomization above it lists a path outside the repository", dir, e.artifact.origin(e.entered))
 	}
@@ -23,12 +26,24 @@ func (e *export) explain(dir string, err error) error {
 			// kustomize takes inline YAML that does not parse for a file's name.
 			return fmt.Errorf("build %s: a kustomization in %s holds inline YAML that is not a Kubernetes object", dir, path.Dir(folder))
 		}
+		if listed := e.listedBy[e.last]; listed.file != "" {
+			line := LineOf(e.content(listed.file), listed.entry)
+			return &FileError{e.artifact.origin(listed.file), line, errors.New(e.last + " " + why)}
+		}
 		return fmt.Errorf("build %s: %s %s", dir, e.last, why)
 	}
 	if e.resources[e.last] && e.artifact.hasFile(e.last) {
 		if err := e.checkManifest(e.last); err != nil {
 			return err
 		}
+	}
+	if e.artifact.hasFile(e.last) && (e.last == e.entered || e.listedBy[e.last].file != "") {
+		if err := e.syntaxError(e.last); err != nil {
+			return err
+		}
+	}
+	if e.invalid != nil {
+		return e.invalid
 	}
 	return fmt.Errorf("build %s: %w", dir, e.presentable(err))
 }
@@ -51,7 +66,7 @@ func (a *artifact) whyAbsent(name string) string {
 
 func (e *export) checkManifest(name string) error {
 	if _, err := parse(e.content(name)); err != nil {
-		return &NotManifestError{File: e.artifact.origin(name), Err: e.presentable(err)}
+		return e.manifestError(name, e.presentable(err))
 	}
 	return nil
 }

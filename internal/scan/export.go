@@ -28,15 +28,20 @@ type export struct {
 	globals   globals
 	limits    limits
 
-	gaps       []string        // what was left out, since it cannot be had offline
-	remoteBase string          // a Git repository that a kustomization lists
-	sealed     string          // an encrypted file that Flux would decrypt before the build
-	resources  map[string]bool // the paths that are listed as resources
-	last       string          // the path that kustomize asked for last
-	entered    string          // the kustomization that it read last
-	escaped    bool            // it asked for a path outside the artifact
-	failure    error           // our own, which kustomize would report as the repository's
+	gaps       []string           // what was left out, since it cannot be had offline
+	remoteBase string             // a Git repository that a kustomization lists
+	sealed     string             // an encrypted file that Flux would decrypt before the build
+	resources  map[string]bool    // the paths that are listed as resources
+	listedBy   map[string]mention // where a kustomization of the repository lists a path
+	invalid    error              // why a kustomization file does not parse
+	last       string             // the path that kustomize asked for last
+	entered    string             // the kustomization that it read last
+	escaped    bool               // it asked for a path outside the artifact
+	failure    error              // our own, which kustomize would report as the repository's
 }
+
+// A mention is an entry of a kustomization file.
+type mention struct{ file, entry string }
 
 func newExport(a *artifact) (*export, error) {
 	scratch, err := os.MkdirTemp("", "fluxstrap-scan-")
@@ -44,7 +49,7 @@ func newExport(a *artifact) (*export, error) {
 		return nil, fmt.Errorf("create a scratch folder: %w", err)
 	}
 	e := &export{artifact: a, generated: map[string][]byte{}, resources: map[string]bool{}}
-	e.contents = map[string][]byte{}
+	e.contents, e.listedBy = map[string][]byte{}, map[string]mention{}
 	// kustomize resolves symlinks, and on macOS the temporary folder is behind one.
 	root, _, err := filesys.MakeFsOnDisk().CleanedAbs(scratch)
 	if err == nil {

@@ -143,7 +143,7 @@ func mustRun(t *testing.T, files Files, opts Options) *Result {
 }
 
 func describe(b Build, w want) want {
-	got := want{objects: names(b.Objects), unknown: b.Unknown, unset: strings.Join(b.Unset, " ")}
+	got := want{objects: names(b.Objects), unknown: b.Unknown, unset: strings.Join(b.UnsetNames(), " ")}
 	if b.Kustomization.Name != "flux-system" {
 		got.name = b.Kustomization.Name
 	}

@@ -68,7 +68,7 @@ func FuzzSOPS(f *testing.F) {
 		for value, want := range map[string]bool{prefix: signed, prefix + sealed: true} {
 			for field, stored := range map[string]string{"stringData": value, "data": base64.StdEncoding.EncodeToString([]byte(value))} {
 				secret := &unstructured.Unstructured{Object: map[string]any{"kind": kindSecret, "sops": sops, field: map[string]any{"k": stored}}}
-				if isEncrypted(secret) != want || Data(secret)["k"] != value || needsOutsideKey(secret) && fields == nil {
+				if IsSealed(secret) != want || Data(secret)["k"] != value || needsOutsideKey(secret) && fields == nil {
 					t.Errorf("%v: want encrypted to be %t", secret.Object, want)
 				}
 			}

@@ -70,7 +70,7 @@ func (s *scanner) remainingBuilds(ctx context.Context, builds []Build, built bui
 	given := len(builds)
 	for i := 0; i < len(builds) && len(builds) < given+maxBuilds; i++ {
 		for _, obj := range builds[i].Objects {
-			if !isFluxKustomization(obj) {
+			if !IsKustomization(obj) {
 				continue
 			}
 			ks, err := decode[kustomizev1.Kustomization](obj.Unstructured)

@@ -31,7 +31,8 @@ var (
 // fetch. It has no option against that, and no hook but the file system.
 func (e *export) offline(file string, data []byte) ([]byte, error) {
 	var k types.Kustomization
-	if k.Unmarshal(data) != nil {
+	if err := k.Unmarshal(data); err != nil {
+		e.invalid = e.kustomizationError(file, err)
 		return data, nil // kustomize stops at the same error
 	}
 	k.FixKustomization()
@@ -51,8 +52,10 @@ func (e *export) offline(file string, data []byte) ([]byte, error) {
 	for _, entry := range k.Resources {
 		e.resources[f.resolve(entry)] = true
 	}
+	f.noteListed(slices.Concat(k.Resources, k.Components)...)
 	for _, patch := range k.Patches {
 		f.noteSealed(patch.Path)
+		f.noteListed(patch.Path)
 	}
 	for _, generator := range k.SecretGenerator {
 		for _, entry := range generator.EnvSources {
@@ -83,6 +86,15 @@ func (f listing) load(entry string) []byte {
 		return f.content(name)
 	}
 	return nil
+}
+
+// noteListed records the entries that a person wrote, and not those that Flux's generator added.
+func (f listing) noteListed(entries ...string) {
+	for _, entry := range entries {
+		if entry != "" && f.artifact.hasFile(f.file) && bytes.Contains(f.content(f.file), []byte(entry)) {
+			f.listedBy[f.resolve(entry)] = mention{f.file, entry}
+		}
+	}
 }
 
 func (f listing) noteSealed(entry string) {

@@ -34,7 +34,7 @@ type Files interface {
 type Ref struct{ Kind, Namespace, Name string }
 
 // String returns the reference as "Kind namespace/name".
-func (r Ref) String() string { return r.Kind + " " + r.Namespace + "/" + r.Name }
+func (r Ref) String() string { return r.Kind + " " + strings.TrimPrefix(r.Namespace+"/"+r.Name, "/") }
 
 // Lookup reads the data of a Secret or ConfigMap.
 type Lookup func(ctx context.Context, ref Ref) (data map[string]string, found bool, err error)
@@ -45,6 +45,7 @@ type Options struct {
 	// cluster. If its own build yields it with another spec, that spec counts.
 	Root *kustomizev1.Kustomization
 	// Source is the root's GitRepository, and is overruled in the same way.
+	// Its Kind may name another kind of source, whose artifact has the same files.
 	Source *sourcev1.GitRepository
 	// Strict makes an unset ${VAR} an error, as it is by default from Flux 2.9.
 	// A feature gate on the built kustomize-controller Deployment overrules it.
@@ -53,7 +54,8 @@ type Options struct {
 	// GitRepository with such a URL and the same branch is followed too.
 	SameRepo func(url string) bool
 	// Lookup reads a Secret or ConfigMap in the cluster, once for each. An
-	// error, like a nil Lookup, means that it could not look.
+	// error means that it could not look. With a nil Lookup there is no cluster:
+	// what Git does not contain is Missing, and may contain any variable.
 	Lookup Lookup
 	// RootOnly leaves the children out, and Live too.
 	RootOnly bool
@@ -77,9 +79,14 @@ type Object struct {
 	Secrets []secret.Value
 }
 
+// Ref returns the object's kind and name.
+func (o Object) Ref() Ref { return Ref{o.GetKind(), o.GetNamespace(), o.GetName()} }
+
 // Build is the outcome for one Kustomization.
 type Build struct {
 	Kustomization *kustomizev1.Kustomization
+	// File is where a build has the Kustomization from; empty if it comes from Options.
+	File string
 	// Objects are as they would be applied, after substitution. There are none if Err is set.
 	Objects []Object
 	// Err is set if it certainly does not build. The text names files by their
@@ -88,6 +95,8 @@ type Build struct {
 	// Unknown says why it cannot be built offline, or only in part. Objects
 	// may still hold what is known.
 	Unknown string
+	// Partial is true if the real build may yield more objects than these.
+	Partial bool
 	// RemoteBase says which file lists a Git repository that the build has to clone; empty if none does.
 	RemoteBase string
 	// SourceUnknown is true if nothing was built because the files of its source are not available.
@@ -95,9 +104,27 @@ type Build struct {
 	// Missing lists the Secrets and ConfigMaps that it needs for decryption,
 	// substitution or its source, and that neither Git nor the cluster holds.
 	Missing []Ref
-	// Unset lists the names of the variables, used with no default, that
+	// Unset lists the variables, used with no default, that
 	// certainly nothing sets, whether or not that is an error.
-	Unset []string
+	Unset []Unset
+}
+
+// Unset is a variable that nothing sets, and a file that uses it.
+type Unset struct{ Name, File string }
+
+// UnsetNames returns the names in Unset, sorted and each once.
+func (b *Build) UnsetNames() []string {
+	var names []string
+	for _, unset := range b.Unset {
+		names = append(names, unset.Name)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Ref returns the name of the build's Kustomization.
+func (b *Build) Ref() Ref {
+	return Ref{kustomizev1.KustomizationKind, b.Kustomization.Namespace, b.Kustomization.Name}
 }
 
 // doubt adds reasons to Unknown, each once.
@@ -115,6 +142,8 @@ func (b *Build) doubt(reasons ...string) {
 // Result holds every build that follows from the root.
 type Result struct {
 	Root Build
+	// Source is the root's source, as the root's build has it.
+	Source *sourcev1.GitRepository
 	// Children holds those of every depth, parents first, each once.
 	Children []Build
 	// Live contains the builds of the new files under the specs in Options.Live. It leaves out a
@@ -130,21 +159,6 @@ func (r *Result) Builds() []Build {
 	return slices.Concat([]Build{r.Root}, r.Children)
 }
 
-// NotManifestError is the Err of a build that reaches a YAML file which does
-// not hold Kubernetes objects.
-type NotManifestError struct {
-	File string
-	Err  error
-}
-
-// Error names the file and what is wrong with it.
-func (e *NotManifestError) Error() string {
-	return fmt.Sprintf("%s is not a Kubernetes manifest: %v", e.File, e.Err)
-}
-
-// Unwrap returns the parser's error.
-func (e *NotManifestError) Unwrap() error { return e.Err }
-
 // Run builds the root Kustomization and all that follow from it. What is wrong
 // with the repository is in the Result; the error is for failures of the scan itself.
 func Run(ctx context.Context, files Files, opts Options) (*Result, error) {
@@ -156,7 +170,7 @@ func Run(ctx context.Context, files Files, opts Options) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	result := &Result{Root: root}
+	result := &Result{Root: root, Source: s.source}
 	if opts.RootOnly {
 		return result, ctx.Err()
 	}

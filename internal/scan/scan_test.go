@@ -33,7 +33,7 @@ func TestRoot(t *testing.T) {
 	}, {
 		name:  "a listed file that does not parse",
 		files: repo{"cluster/kustomization.yaml": "resources: [../apps]", "apps/kustomization.yaml": "resources: [a.yaml]", "apps/a.yaml": "a: [b"},
-		want:  []want{{err: "apps/a.yaml is not a Kubernetes manifest"}},
+		want:  []want{{err: "apps/a.yaml:1: invalid YAML"}},
 	}, {
 		name:  "a listed file that is missing",
 		files: repo{"cluster/kustomization.yaml": "resources: [../apps]", "apps/kustomization.yaml": "resources: [a.yaml]"},
@@ -119,15 +119,6 @@ func TestObjectsNameTheirFile(t *testing.T) {
 	for i, file := range []string{"apps/sub/a.yaml", "apps/kustomization.yaml"} {
 		if objects[i].File != file || objects[i].GetAnnotations() != nil {
 			t.Errorf("got file %s and annotations %v, want %s and none", objects[i].File, objects[i].GetAnnotations(), file)
-		}
-	}
-}
-
-func TestNotManifestErrorNamesTheFile(t *testing.T) {
-	for _, content := range []string{"replicas: 2", "- a\n- b", "a: [b", "{{ if .Values.x }}\nkind: A\n{{ end }}", "kind: A\nmetadata: {name: a}"} {
-		err := mustRun(t, repo{"cluster/x.yml": content}, options(nil)).Root.Err
-		if got, ok := errors.AsType[*NotManifestError](err); !ok || got.File != "cluster/x.yml" {
-			t.Errorf("%q: got %v", content, err)
 		}
 	}
 }

@@ -10,9 +10,9 @@ import (
 // sopsMarker opens every value that SOPS has encrypted, in any file format.
 const sopsMarker = "ENC[AES256_GCM,"
 
-// isEncrypted is true for an object that SOPS has encrypted, and for a Secret
+// IsSealed is true for an object that SOPS has encrypted, and for a Secret
 // that was generated from such a file.
-func isEncrypted(obj *unstructured.Unstructured) bool {
+func IsSealed(obj *unstructured.Unstructured) bool {
 	if _, found, _ := unstructured.NestedFieldNoCopy(obj.Object, "sops", "mac"); found {
 		return true
 	}

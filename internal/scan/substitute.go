@@ -52,7 +52,7 @@ func (s *scanner) substitution(ctx context.Context, b *Build, encrypted bool) su
 			s.require(ctx, b, ref)
 		}
 		switch h := s.holding(ctx, ref); {
-		case h.doubt != "" || !h.found && (!from.Optional || isPlaceholder(ref.Name)):
+		case h.doubt != "" || !h.found && (!from.Optional || s.opts.Lookup == nil || isPlaceholder(ref.Name)):
 			sub.open, sub.doubt = true, cmp.Or(h.doubt, sub.doubt)
 			for name := range sub.variables { // it may override any of them
 				sub.variables[name] = variable{hidden: true}
@@ -83,11 +83,10 @@ func (sub substitution) apply(ctx context.Context, b *Build) {
 			continue
 		}
 		if err := sub.applyTo(ctx, b, &b.Objects[i]); err != nil && b.Err == nil {
-			b.Err = fmt.Errorf("%s: substitute variables in %s %s: %w", obj.File, obj.GetKind(), obj.GetName(), err)
+			err = fmt.Errorf("substitute variables in %s %s: %w", obj.GetKind(), obj.GetName(), err)
+			b.Err = &FileError{File: obj.File, Err: err}
 		}
 	}
-	slices.Sort(b.Unset)
-	b.Unset = slices.Compact(b.Unset)
 }
 
 func (sub substitution) applyTo(ctx context.Context, b *Build, obj *Object) (err error) {
@@ -109,9 +108,11 @@ func (sub substitution) applyTo(ctx context.Context, b *Build, obj *Object) (err
 	sealed := obj.Encrypted
 	obj.Encrypted, obj.Secrets = sealed || u.hidden, u.secrets
 	if !sealed {
-		b.Unset = append(b.Unset, u.unset...)
+		for _, name := range u.unset {
+			b.Unset = append(b.Unset, Unset{name, obj.File})
+		}
 		if sub.strict && len(u.unset) > 0 {
-			return fmt.Errorf("nothing sets ${%s}", strings.Join(u.unset, "}, ${"))
+			return fmt.Errorf("%w ${%s}", ErrUnset, strings.Join(u.unset, "}, ${"))
 		}
 	}
 	if _, err := fluxbase.CheckYAML("the result", []byte(u.result)); err != nil {

@@ -65,9 +65,7 @@ func newScanner(files Files, opts Options) *scanner {
 	}
 }
 
-func (s *scanner) sourceRef() Ref {
-	return Ref{sourcev1.GitRepositoryKind, s.source.Namespace, s.source.Name}
-}
+func (s *scanner) sourceRef() Ref { return refOf(s.source) }
 
 func (s *scanner) compile(a *artifact, spec *kustomizev1.KustomizationSpec) (compiled, error) {
 	text, err := json.Marshal(shape(spec))
@@ -102,7 +100,7 @@ func (s *scanner) root(ctx context.Context) (Build, error) {
 		return Build{}, err
 	}
 	ks = adopt(first.objects, kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind), ks)
-	s.source = adopt(first.objects, sourcev1.GroupVersion.WithKind(sourcev1.GitRepositoryKind), s.source)
+	s.source = adopt(first.objects, sourcev1.GroupVersion.WithKind(s.sourceRef().Kind), s.source)
 	s.strict = isStrict(first.objects, s.strict)
 	if isPlaceholder(ks.Spec.Path) {
 		ks.Spec.Path = s.opts.Root.Spec.Path
@@ -117,9 +115,12 @@ func (s *scanner) root(ctx context.Context) (Build, error) {
 	s.partial = len(out.gaps) > 0
 	s.catalog.add(out.objects)
 	b := Build{Kustomization: ks}
+	if i := slices.IndexFunc(out.objects, func(obj Object) bool { return obj.Ref() == b.Ref() }); i >= 0 {
+		b.File = out.objects[i].File
+	}
 	s.finish(ctx, &b, out, false)
 	b.Kustomization = adopt(b.Objects, kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind), ks)
-	s.source = adopt(b.Objects, sourcev1.GroupVersion.WithKind(sourcev1.GitRepositoryKind), s.source)
+	s.source = adopt(b.Objects, sourcev1.GroupVersion.WithKind(s.sourceRef().Kind), s.source)
 	return b, nil
 }
 
@@ -186,7 +187,7 @@ func (s *scanner) walk(ctx context.Context, root Build) ([]Build, error) {
 	for i := 0; i < len(builds); i++ {
 		for _, obj := range builds[i].Objects {
 			ref := Ref{obj.GetKind(), obj.GetNamespace(), obj.GetName()}
-			if !isFluxKustomization(obj) || seen[ref] {
+			if !IsKustomization(obj) || seen[ref] {
 				continue
 			}
 			if len(builds) == maxBuilds {
@@ -204,7 +205,8 @@ func (s *scanner) walk(ctx context.Context, root Build) ([]Build, error) {
 	return builds, nil
 }
 
-func isFluxKustomization(obj Object) bool {
+// IsKustomization reports whether an object is a Flux Kustomization.
+func IsKustomization(obj Object) bool {
 	kind := obj.GroupVersionKind()
 	return kind.Kind == kustomizev1.KustomizationKind && kind.Group == kustomizev1.GroupVersion.Group
 }
@@ -213,14 +215,16 @@ func (s *scanner) child(ctx context.Context, obj Object) (Build, error) {
 	ks, err := decode[kustomizev1.Kustomization](obj.Unstructured)
 	if err != nil {
 		ks = &kustomizev1.Kustomization{ObjectMeta: metav1.ObjectMeta{Namespace: obj.GetNamespace(), Name: obj.GetName()}}
-		return Build{Kustomization: ks, Unknown: "its spec in " + obj.File + " cannot be read"}, nil
+		unknown := "its spec in " + obj.File + " cannot be read"
+		return Build{Kustomization: ks, File: obj.File, Unknown: unknown, Partial: true}, nil
 	}
+	ks.Spec.Patches = append(ks.Spec.Patches, betaPatches(obj.Unstructured)...)
 	return s.build(ctx, ks, obj)
 }
 
 // build builds one Kustomization. obj is its manifest in Git, and is empty for a live Kustomization.
 func (s *scanner) build(ctx context.Context, ks *kustomizev1.Kustomization, obj Object) (Build, error) {
-	b := Build{Kustomization: ks}
+	b := Build{Kustomization: ks, File: obj.File}
 	if ks.Spec.KubeConfig != nil {
 		b.doubt("it applies to another cluster")
 		return b, nil
@@ -249,7 +253,7 @@ func (s *scanner) build(ctx context.Context, ks *kustomizev1.Kustomization, obj 
 // finish does what kustomize-controller does between kustomize and the apply.
 func (s *scanner) finish(ctx context.Context, b *Build, out compiled, encrypted bool) {
 	ks := b.Kustomization
-	b.Err, b.RemoteBase = out.err, out.remoteBase
+	b.Err, b.RemoteBase, b.Partial = out.err, out.remoteBase, b.SourceUnknown || len(out.gaps) > 0
 	b.doubt(out.gaps...)
 	for _, obj := range out.objects {
 		obj.Unstructured = obj.DeepCopy() // other builds may share out

@@ -13,40 +13,83 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	openapierrors "k8s.io/kube-openapi/pkg/validation/errors"
+	"k8s.io/kube-openapi/pkg/validation/spec"
 	"k8s.io/kube-openapi/pkg/validation/strfmt"
 	"k8s.io/kube-openapi/pkg/validation/validate"
 )
 
-// Validate reports what the API server would reject in obj under server-side
-// apply: unknown fields, wrong types, missing required fields, and values
-// outside an enum or a pattern. It runs no CEL rule, and quotes no value.
-//
-// It returns nil if crd has no schema for obj's version. Whether that version
-// is served is a question of its own.
-func Validate(obj *unstructured.Unstructured, crd *apiextensionsv1.CustomResourceDefinition) error {
-	s, err := structural(crd, obj.GroupVersionKind().Version)
+// Problem is one reason for which the API server rejects an object.
+type Problem struct {
+	// Field is a path such as spec.ports[0].name; empty if it is not known.
+	Field string
+	Text  string
+}
+
+// Schema is one version of a CRD, ready to judge many objects. A nil Schema accepts everything.
+type Schema struct {
+	structural   *schema.Structural
+	openAPI      *spec.Schema
+	keepsUnknown bool
+}
+
+// NewSchema returns nil if crd has no schema for the version. Whether that version is served is another question.
+func NewSchema(crd *apiextensionsv1.CustomResourceDefinition, version string) (*Schema, error) {
+	for _, v := range crd.Spec.Versions {
+		if v.Name != version || v.Schema == nil || v.Schema.OpenAPIV3Schema == nil {
+			continue
+		}
+		var props apiextensions.JSONSchemaProps
+		err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(
+			v.Schema.OpenAPIV3Schema, &props, nil)
+		if err != nil {
+			return nil, fmt.Errorf("read the schema of %s: %w", crd.Name, err)
+		}
+		s, err := schema.NewStructural(&props)
+		if err != nil {
+			return nil, fmt.Errorf("read the schema of %s: %w", crd.Name, err)
+		}
+		return &Schema{s, s.ToKubeOpenAPI(), crd.Spec.PreserveUnknownFields}, nil
+	}
+	return nil, nil
+}
+
+// Problems reports what the API server would reject in obj under server-side apply: unknown fields, and
+// apart from those, wrong types, missing required fields, and values outside an enum or a pattern.
+// It runs no CEL rule, and quotes no value.
+func (s *Schema) Problems(obj *unstructured.Unstructured) (unknown, invalid []Problem) {
 	if s == nil {
-		return err
+		return nil, nil
 	}
 	content := obj.DeepCopy().Object
 	delete(content, "status") // Flux does not apply it
-	var problems []string
-	if !crd.Spec.PreserveUnknownFields {
-		for _, field := range pruning.PruneWithOptions(content, s, true, schema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true}) {
-			problems = append(problems, "unknown field "+field)
+	if !s.keepsUnknown {
+		options := schema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true}
+		for _, field := range pruning.PruneWithOptions(content, s.structural, true, options) {
+			unknown = append(unknown, Problem{field, "unknown field " + field})
 		}
 	}
-	applyDefaults(content, s)
-	for _, err := range validate.NewSchemaValidator(s.ToKubeOpenAPI(), nil, "", strfmt.Default).Validate(content).Errors {
+	applyDefaults(content, s.structural)
+	for _, err := range validate.NewSchemaValidator(s.openAPI, nil, "", strfmt.Default).Validate(content).Errors {
 		if v, ok := errors.AsType[*openapierrors.Validation](err); ok && isCertain(v) {
-			problems = append(problems, strings.TrimPrefix(strings.Replace(v.Error(), " in body ", " ", 1), "."))
+			text := strings.TrimPrefix(strings.Replace(v.Error(), " in body ", " ", 1), ".")
+			invalid = append(invalid, Problem{strings.TrimPrefix(v.Name, "."), text})
 		}
 	}
-	if len(problems) == 0 {
-		return nil
+	slices.SortFunc(invalid, func(a, b Problem) int { return strings.Compare(a.Text, b.Text) })
+	return unknown, slices.Compact(invalid)
+}
+
+// Validate returns the Problems of one object as an error.
+func Validate(obj *unstructured.Unstructured, crd *apiextensionsv1.CustomResourceDefinition) error {
+	s, err := NewSchema(crd, obj.GroupVersionKind().Version)
+	var texts []string
+	for _, problem := range slices.Concat(s.Problems(obj)) {
+		texts = append(texts, problem.Text)
 	}
-	slices.Sort(problems)
-	return errors.New(strings.Join(slices.Compact(problems), "; "))
+	if texts == nil {
+		return err
+	}
+	return errors.New(strings.Join(texts, "; "))
 }
 
 func isCertain(v *openapierrors.Validation) bool {
@@ -60,24 +103,6 @@ func isCertain(v *openapierrors.Validation) bool {
 		return slices.Contains([]string{"", "string", "integer", "number", "boolean", "array", "object", "null", "int64", "float64"}, found)
 	}
 	return false
-}
-
-func structural(crd *apiextensionsv1.CustomResourceDefinition, version string) (*schema.Structural, error) {
-	for _, v := range crd.Spec.Versions {
-		if v.Name != version || v.Schema == nil || v.Schema.OpenAPIV3Schema == nil {
-			continue
-		}
-		var props apiextensions.JSONSchemaProps
-		if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(v.Schema.OpenAPIV3Schema, &props, nil); err != nil {
-			return nil, fmt.Errorf("read the schema of %s: %w", crd.Name, err)
-		}
-		s, err := schema.NewStructural(&props)
-		if err != nil {
-			return nil, fmt.Errorf("read the schema of %s: %w", crd.Name, err)
-		}
-		return s, nil
-	}
-	return nil, nil
 }
 
 // applyDefaults drops the nulls that the schema does not allow, and fills in its

@@ -1,0 +1,178 @@
+package check
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/fluxcd/pkg/apis/meta"
+	ssautils "github.com/fluxcd/pkg/ssa/utils"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/render"
+	"github.com/fluxstrap/fluxstrap/internal/scan"
+)
+
+// Root is where one cluster starts to read a repository.
+type Root struct {
+	Kustomization *kustomizev1.Kustomization
+	Source        *sourcev1.GitRepository
+	// File describes the cluster; empty if the root is assumed to be the one that install would write.
+	File string
+	// Flux is the cluster's version; empty if the repository does not fix it.
+	Flux string
+	// Operator is true for a cluster that a FluxInstance describes.
+	Operator bool
+	// strict and ageSecret are kustomize-controller's settings for unset variables and for a global age key,
+	// if a FluxInstance has them.
+	strict    *bool
+	ageSecret string
+	// crds are those of a Flux that the root Kustomization does not apply.
+	crds []*apiextensionsv1.CustomResourceDefinition
+}
+
+// Path returns the folder that the root Kustomization applies.
+func (r Root) Path() string { return render.Path(r.Kustomization) }
+
+// Roots returns the clusters that the files describe, by a gotk-sync.yaml or a FluxInstance, each path once.
+func Roots(files scan.Files) (roots []Root, err error) {
+	for _, file := range files.Paths() {
+		if ext := path.Ext(file); ext != ".yaml" && ext != ".yml" {
+			continue
+		}
+		content, err := files.Read(file)
+		if err != nil {
+			return nil, err
+		}
+		if path.Base(file) == render.SyncFile {
+			roots = append(roots, bootstrapped(files, file, content))
+		} else {
+			roots = append(roots, instancesIn(file, content)...)
+		}
+	}
+	// Of two files that name one path, the one inside that path counts.
+	outside := func(r Root) int {
+		if Within(r.File, r.Path()) {
+			return 0
+		}
+		return 1
+	}
+	slices.SortStableFunc(roots, func(a, b Root) int {
+		return cmp.Or(cmp.Compare(a.Path(), b.Path()), outside(a)-outside(b))
+	})
+	return slices.CompactFunc(roots, func(a, b Root) bool { return a.Path() == b.Path() }), nil
+}
+
+// Within reports whether a path is a folder, or is inside it.
+func Within(name, dir string) bool { return dir == "." || strings.HasPrefix(name+"/", dir+"/") }
+
+// bootstrapped reads a gotk-sync.yaml. For one that is a placeholder or does not parse, it assumes the usual
+// content. The build then reports what is wrong with the file.
+func bootstrapped(files scan.Files, file string, content []byte) Root {
+	folder := path.Dir(file)
+	root := Assume(&config.Config{Target: config.Target{Path: path.Dir(folder), Namespace: path.Base(folder)}})
+	root.File, root.Flux = file, ""
+	components, _ := files.Read(path.Join(folder, render.ComponentsFile)) // Flux may be installed in another way
+	if _, after, found := bytes.Cut(components, []byte("app.kubernetes.io/version: ")); found {
+		version, _, _ := bytes.Cut(after, []byte("\n"))
+		root.Flux = strings.Trim(string(version), "\"' \r")
+	}
+	if _, err := flux.CheckYAML(file, content); err != nil {
+		return root
+	}
+	objects, _ := ssautils.ReadObjects(bytes.NewReader(content))
+	sources := kube.AllAs[kube.Source](objects, sourcev1.GitRepositoryKind)
+	for _, ks := range kube.AllAs[kustomizev1.Kustomization](objects, kustomizev1.KustomizationKind) {
+		if source := kube.Named(sources, ks.Spec.SourceRef.Name); source != nil && !strings.Contains(ks.Spec.Path, "${") {
+			root.Kustomization, root.Source = ks, source
+			break
+		}
+	}
+	return root
+}
+
+// Assume returns the root that install would write for a config.
+func Assume(cfg *config.Config) Root {
+	namespace := cmp.Or(cfg.Namespace, "flux-system")
+	name := metav1.ObjectMeta{Namespace: namespace, Name: namespace}
+	source := &sourcev1.GitRepository{ObjectMeta: name, Spec: sourcev1.GitRepositorySpec{
+		Reference:         &sourcev1.GitRepositoryRef{Branch: cmp.Or(cfg.Branch, "main")},
+		SecretRef:         &meta.LocalObjectReference{Name: cmp.Or(cfg.SecretName, "flux-system")},
+		RecurseSubmodules: *cmp.Or(cfg.RecurseSubmodules, new(false)),
+		SparseCheckout:    cfg.SparseCheckout,
+	}}
+	if !cfg.Source.IsZero() {
+		source.Spec.URL = cfg.Source.HTTPS()
+	}
+	settings := cmp.Or(cfg.Root, &config.Root{})
+	if len(settings.Ignore) > 0 {
+		source.Spec.Ignore = new(strings.Join(settings.Ignore, "\n"))
+	}
+	ks := &kustomizev1.Kustomization{ObjectMeta: name, Spec: kustomizev1.KustomizationSpec{
+		Path: render.Dotted(cmp.Or(cfg.Path, ".")), Interval: metav1.Duration{Duration: 10 * time.Minute},
+		Prune: *cmp.Or(settings.Prune, new(true)), Wait: settings.Wait,
+		SourceRef: kustomizev1.CrossNamespaceSourceReference{Kind: sourcev1.GitRepositoryKind, Name: namespace},
+	}}
+	return Root{Kustomization: ks, Source: source, Flux: cmp.Or(cfg.Version, flux.DefaultVersion)}
+}
+
+// Repository is one version of a repository's files.
+type Repository struct {
+	scan.Files
+	// URLs are addresses of the repository, beside those that its files name.
+	URLs []string
+}
+
+// scan builds a root. Live are the Kustomizations of a cluster that has applied an earlier version.
+// If the cluster's path leaves out Flux's folder, it updates root to what an install applies from that folder.
+func (r Repository) scan(ctx context.Context, root *Root, live []*kustomizev1.Kustomization) (*scan.Result, error) {
+	tree, err := r.scanOnce(ctx, root, live)
+	if err != nil || tree.Root.File != "" || tree.Root.Err != nil || path.Base(root.File) != render.SyncFile {
+		return tree, err
+	}
+	built, _ := scan.Folder(r.Files, path.Dir(root.File)) // Flux never builds it, so an error stops nothing
+	var objects []*unstructured.Unstructured
+	for _, o := range built {
+		objects = append(objects, o.Unstructured)
+	}
+	root.crds = kube.AllAs[apiextensionsv1.CustomResourceDefinition](objects, "CustomResourceDefinition")
+	sync, _ := render.ReadSync(objects, root.Kustomization.Namespace)
+	if sync.Root == nil || sync.Source == nil || strings.Contains(sync.Root.Spec.Path, "${") {
+		return tree, nil
+	}
+	root.Kustomization, root.Source = sync.Root, sync.Source
+	return r.scanOnce(ctx, root, live)
+}
+
+func (r Repository) scanOnce(ctx context.Context, root *Root, live []*kustomizev1.Kustomization) (*scan.Result, error) {
+	urls := append(slices.Clone(r.URLs), root.Source.Spec.URL)
+	return scan.Run(ctx, r.Files, scan.Options{
+		Root: root.Kustomization, Source: root.Source, Live: live,
+		Strict: *cmp.Or(root.strict, new(root.Flux != "" && flux.StrictSubstitution(root.Flux))),
+		SameRepo: func(url string) bool {
+			return slices.ContainsFunc(urls, func(own string) bool { return nameIn(own) == nameIn(url) })
+		},
+	})
+}
+
+// nameIn returns the owner and the name in a repository's URL. Its host may differ between SSH and HTTPS.
+func nameIn(url string) string {
+	url = strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(url), "/"), ".git")
+	parts := strings.FieldsFunc(url, func(r rune) bool { return r == '/' || r == ':' })
+	return path.Join(parts[max(0, len(parts)-2):]...)
+}
+
+func (r Repository) hasFolder(dir string) bool {
+	return slices.ContainsFunc(r.Paths(), func(file string) bool { return Within(file, dir) })
+}

@@ -1,0 +1,105 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/fluxstrap/fluxstrap/internal/check"
+	"github.com/fluxstrap/fluxstrap/internal/finding"
+)
+
+// checkCommand changes nothing whatever it finds, so it ends with a verdict and has a table of its own.
+const checkCommand = "check"
+
+// Comparison records what differs from the base commit. The findings show it as text.
+func (p *Printer) Comparison(c *check.Comparison) {
+	if c == nil {
+		return
+	}
+	for i, d := range c.Deletions {
+		c.Deletions[i].Object = clean(p.hide(d.Object))
+		for j, step := range d.Via {
+			d.Via[j] = clean(p.hide(step))
+		}
+	}
+	p.result.Comparison = c
+}
+
+func (r *Result) isVerdict() bool {
+	return r.Command == checkCommand && (r.Outcome == Done || r.Outcome == Refused)
+}
+
+func (r *Result) count(status finding.Status) (n int) {
+	for _, run := range r.runs() {
+		for _, f := range run.Findings {
+			if f.Status == status {
+				n++
+			}
+		}
+	}
+	return n
+}
+
+func (r *Result) verdict() string {
+	text := "The check passed"
+	if r.Outcome == Refused {
+		text = "The check failed"
+	}
+	if len(r.Clusters) > 0 && r.Outcome == Refused {
+		failed := slices.DeleteFunc(slices.Clone(r.Clusters), func(c *Result) bool { return c.Outcome != Refused })
+		text += fmt.Sprintf(" for %d of %d clusters", len(failed), len(r.Clusters))
+	}
+	var counts []string
+	if n := r.count(finding.Fail); n > 0 {
+		counts = append(counts, finding.Count(n, "failure"))
+	}
+	if n := r.count(finding.Warn); n > 0 {
+		counts = append(counts, finding.Count(n, "warning"))
+	}
+	if counts != nil {
+		text += ", with " + strings.Join(counts, " and ")
+	}
+	return text + "."
+}
+
+func (r *Result) checkTable() [][]string {
+	rows := [][]string{{"CLUSTER", "FLUX", "FAILURES", "WARNINGS", "DELETIONS"}}
+	for _, c := range r.Clusters {
+		deletions := "-"
+		if c.Comparison != nil {
+			deletions = fmt.Sprint(len(c.Comparison.Deletions))
+		}
+		rows = append(rows, []string{
+			c.Cluster, cmp.Or(cmp.Or(c.Target, &Target{}).Flux, "-"),
+			fmt.Sprint(c.count(finding.Fail)), fmt.Sprint(c.count(finding.Warn)), deletions,
+		})
+	}
+	return rows
+}
+
+func (r *Result) isShownAtTop(f finding.Finding) bool {
+	return r.Comparison != nil && (f.ID == finding.PlanDeletes || f.ID == finding.PlanDeletesFlux)
+}
+
+// markdownDeletions renders the deletions of all clusters, for the top of a job's summary.
+func (r *Result) markdownDeletions() (lines []string) {
+	for _, run := range r.runs() {
+		deletions := slices.DeleteFunc(slices.Clone(run.Findings), func(f finding.Finding) bool {
+			return !run.isShownAtTop(f)
+		})
+		if len(deletions) == 0 {
+			continue
+		}
+		heading := "### Deletions"
+		if run.Cluster != "" {
+			heading += " in " + code(run.Cluster)
+		}
+		lines = slices.Concat(lines, []string{heading, ""}, markdownFindings(deletions), []string{""})
+	}
+	if r.Clusters == nil && lines != nil {
+		lines = append(lines, "### Other findings")
+	}
+	return lines
+}
