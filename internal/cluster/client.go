@@ -128,7 +128,7 @@ func loadConfig(flags *genericclioptions.ConfigFlags) (*rest.Config, string, err
 		if contexts == "" {
 			return nil, "", errors.New("no kubeconfig was found")
 		}
-		return nil, "", fmt.Errorf("the kubeconfig selects no cluster; its contexts are: %s", contexts)
+		return nil, "", fmt.Errorf("the kubeconfig has no current context; its contexts are: %s", contexts)
 	}
 	if err != nil {
 		return nil, "", fmt.Errorf("reading the kubeconfig: %w", err)

@@ -106,7 +106,8 @@ func (c *Client) Hold(ctx context.Context, l Lease, timeout time.Duration, progr
 			return c.Hold(ctx, Lease{namespace, l.Name}, timeout, progress, work)
 		}
 		return finding.Refuse(finding.ClusterPermissions.
-			Failf("the cluster refuses Lease %s/%s, which keeps two runs apart", l.Namespace, l.Name).With(err.Error()).
+			Failf("access to Lease %s/%s was denied; it prevents two runs at the same time", l.Namespace, l.Name).
+			With(err.Error()).
 			Fixf("allow your user to get, create and update that Lease"))
 	case <-ctx.Done():
 		return context.Cause(ctx)

@@ -62,7 +62,8 @@ func (c *Client) Stop(ctx context.Context, deployments []*unstructured.Unstructu
 		return left == ""
 	})
 	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("pod %s is still there %s after its Deployment was deleted: check its node and kube-controller-manager", left, patience)
+		return fmt.Errorf("pod %s still exists %s after its Deployment was deleted; "+
+			"check its node and kube-controller-manager", left, patience)
 	}
 	return err
 }

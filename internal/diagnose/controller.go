@@ -26,11 +26,12 @@ func Outages(s State, controllers []string) []Cause {
 
 // ControllerCause follows a Deployment to its newest pods, and returns the first thing wrong on the way.
 func ControllerCause(s State, name string) []Cause {
-	const repair = "fluxstrap install puts it back as Git describes it"
+	const repair = "run fluxstrap install to restore it from Git"
 	d := kube.Named(s.Deployments, name)
 	switch {
 	case d == nil:
-		return cause(name, deploymentGone, finding.ControllerRunning.Failf("%s is not installed: its Deployment is gone", name).Fixf(repair))
+		return cause(name, deploymentGone, finding.ControllerRunning.Failf("%s is not installed: "+
+			"its Deployment does not exist", name).Fixf(repair))
 	case *d.Spec.Replicas == 0:
 		return cause(name, deploymentStopped, finding.ControllerRunning.Failf("%s is stopped: its Deployment is scaled to zero", name).Fixf(repair))
 	case d.Status.ObservedGeneration < d.Generation:
@@ -65,10 +66,11 @@ func newestPods(s State, d *appsv1.Deployment) []*corev1.Pod {
 func controlPlaneCause(s State, name, component, object string) []Cause {
 	f := finding.ClusterControlPlane.Failf("%s has not acted on %s of %s", component, object, name)
 	if s.Stopped(component) {
-		return cause(name, controlPlaneStopped, f.With("it does not renew its Lease").
-			Fixf("%s is likely down: check the control plane", component))
+		return cause(name, controlPlaneStopped, f.With("it is not renewing its Lease").
+			Fixf("%s is probably down; check the control plane", component))
 	}
-	return cause(name, controlPlaneSlow, f.Fixf("check that %s runs; if it is only slow, raise --timeout", component))
+	return cause(name, controlPlaneSlow, f.Fixf("check that %s is running; if it is only slow, "+
+		"increase --timeout", component))
 }
 
 func createCause(s State, name, message string) []Cause {
@@ -81,7 +83,7 @@ func createCause(s State, name, message string) []Cause {
 		r = podDelayed
 	}
 	return cause(name, r, finding.ControllerCreate.Failf("the cluster refuses to create a pod of %s", name).
-		With(message).Fixf("change the quota or policy that is named, or patch the Deployment to meet it"))
+		With(message).Fixf("change the quota or policy in this message, or patch the Deployment to comply with it"))
 }
 
 func says(message string, phrases ...string) bool {

@@ -20,7 +20,7 @@ func Examine(s State, root *kustomizev1.Kustomization, head string) finding.List
 
 func examineControllers(s State) (findings finding.List) {
 	if len(s.Deployments) == 0 {
-		return finding.List{finding.ControllerRunning.Unknownf("no Deployment of Flux's is visible in this namespace")}
+		return finding.List{finding.ControllerRunning.Unknownf("no Flux Deployment was found in this namespace")}
 	}
 	names := flux.Core()
 	for _, d := range s.Deployments {
@@ -38,7 +38,8 @@ func examineControllers(s State) (findings finding.List) {
 		case causes != nil:
 			findings = append(findings, Findings(causes, finding.Fail)...)
 		default:
-			findings = append(findings, finding.ControllerRunning.Warnf("%s is not ready, and shows no fault yet", name).Fixf("look again in a minute"))
+			findings = append(findings, finding.ControllerRunning.Warnf("%s is not ready, but shows no error yet",
+				name).Fixf("check again in a minute"))
 		}
 	}
 	if findings == nil {
@@ -58,9 +59,11 @@ func examineSync(s State, root *kustomizev1.Kustomization, head string) finding.
 	case Ready(root.Status.Conditions).Status == metav1.ConditionFalse:
 		return Findings(KustomizationCause(root), finding.Fail)
 	case fetched == "" || root.Status.LastAppliedRevision != fetched:
-		return finding.List{finding.SyncApply.Warnf("the newest fetch is not applied yet").With(progress(root)).Fixf("fluxstrap verify waits for it, and says what holds it up")}
+		return finding.List{finding.SyncApply.Warnf("the latest fetched commit is not applied yet").
+			With(progress(root)).Fixf("run fluxstrap verify, which waits for it and shows what blocks it")}
 	case !strings.HasSuffix(fetched, head):
-		return finding.List{finding.SyncFetch.Warnf("the cluster is at %s, and the branch at %.7s", fetched, head).Fixf("wait for the interval, or run fluxstrap verify")}
+		return finding.List{finding.SyncFetch.Warnf("the cluster has fetched %s, but the branch is at %.7s",
+			fetched, head).Fixf("wait for the next fetch, or run fluxstrap verify")}
 	}
 	return finding.List{finding.SyncApply.Passf("the last fetch and apply succeeded, at %s", fetched)}
 }

@@ -24,7 +24,7 @@ import (
 // Ready returns an object's Ready condition, or an Unknown one that says that it has none.
 func Ready(conditions []metav1.Condition) metav1.Condition {
 	return *cmp.Or(meta.FindStatusCondition(conditions, fluxmeta.ReadyCondition),
-		&metav1.Condition{Status: metav1.ConditionUnknown, Message: "its controller has not looked at it yet"})
+		&metav1.Condition{Status: metav1.ConditionUnknown, Message: "its controller has not reconciled it yet"})
 }
 
 // answers returns a test of whether a controller has finished our request, or a later one that overwrote it.
@@ -77,7 +77,7 @@ func (w *Watcher) awaitFetch(ctx context.Context, s Sync, retry func(context.Con
 		status := Status{Seen: fmt.Sprintf("%s %s says: %s", s.SourceKind, s.Source, ready.Message)}
 		switch {
 		case !fresh(source):
-			status.Seen = "it has not answered; " + status.Seen
+			status.Seen = "it has not handled the request to reconcile; " + status.Seen
 		case ready.Status == metav1.ConditionFalse:
 			status.Causes = SourceCause(source, w.NewCredential)
 		default:
@@ -139,7 +139,7 @@ func (w *Watcher) applyHop(name string, s Sync, revision string, answered func(m
 		case ready.Status == metav1.ConditionUnknown:
 			status.Causes = stuckDownload(k)
 		case !heard:
-			status.Seen = "it has not answered; " + status.Seen
+			status.Seen = "it has not handled the request to reconcile; " + status.Seen
 		case ready.Status == metav1.ConditionTrue:
 			status.Done = revisions[k.Status.LastAppliedRevision] && k.Status.ObservedGeneration == k.Generation
 		case answered != nil || revisions[k.Status.LastAttemptedRevision] || ready.Reason == fluxmeta.ArtifactFailedReason:

@@ -57,7 +57,7 @@ func conditionOf(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondit
 
 func scheduleCause(s State, name string, pod *corev1.Pod) []Cause {
 	scheduled := conditionOf(pod, corev1.PodScheduled)
-	noNodeYet := finding.ControllerSchedule.Failf("no node takes the pod of %s", name)
+	noNodeYet := finding.ControllerSchedule.Failf("the pod of %s cannot be scheduled on any node", name)
 	claim := claimOf(pod)
 	switch scheduler := cmp.Or(pod.Spec.SchedulerName, corev1.DefaultSchedulerName); {
 	// The scheduler writes no condition while it waits for a volume that is provisioned on first use.
@@ -71,10 +71,10 @@ func scheduleCause(s State, name string, pod *corev1.Pod) []Cause {
 		return cause(name, noNode, f.Fixf("check the claim's StorageClass, and that its provisioner runs"))
 	case scheduled.Type != "":
 		return cause(name, noNode, noNodeYet.With(scheduled.Message).
-			Fixf("free some room, add a node, or run again with --size small or a smaller --profile"))
+			Fixf("free some CPU or memory, add a node, or run again with --size small or a smaller --profile"))
 	case scheduler != corev1.DefaultSchedulerName: // Fargate's binds a pod only when its machine has started
 		return cause(name, noNode, finding.ControllerSchedule.Failf("the pod of %s waits for %s", name, scheduler).
-			Fixf("check that this scheduler runs; if it is only slow, raise --timeout"))
+			Fixf("check that this scheduler is running; if it is only slow, increase --timeout"))
 	}
 	return controlPlaneCause(s, name, "kube-scheduler", "the pod")
 }
@@ -109,7 +109,8 @@ func imageCause(s State, name string, pod *corev1.Pod, image string, waiting cor
 	}
 	f := finding.ControllerImage.Failf("%s: the node cannot pull %s (%s)", name, image, waiting.Reason).With(message)
 	return cause(name, r,
-		f.Fixf("give the nodes a way to the registry, or name a mirror with --registry and --image-pull-secret"))
+		f.Fixf("check that the nodes can reach the registry, or use a mirror with --registry and "+
+			"--image-pull-secret"))
 }
 
 var missingKind = regexp.MustCompile(`no matches for kind \\*"(\w+)\\*" in version \\*"([\w./]+)`)
@@ -140,7 +141,7 @@ func crashCause(
 		}
 		return cause(name, r, finding.CRDPresent.
 			Failf("%s crashes because the CRD %s is missing, or too old to serve %s", name, crd, match[2]).
-			Fixf("fluxstrap install puts the CRD back and restarts the pod"))
+			Fixf("run fluxstrap install to restore the CRD and restart the pod"))
 	}
 	history := fmt.Sprintf("exit code %d, %s", exit.ExitCode, finding.Count(int(c.RestartCount), "restart"))
 	crash := finding.ControllerCrash.Failf("%s keeps crashing (%s)", name, history)
@@ -151,8 +152,8 @@ func crashCause(
 	}
 	if len(log) == 0 {
 		return cause(name, r, crash.With("its log is empty").
-			Fixf("it likely cannot reach the API server, and is killed while it waits: "+
-				"check NetworkPolicies, the proxy settings and the network plugin"))
+			Fixf("it probably cannot reach the API server, and is killed while it waits; check NetworkPolicies, "+
+				"the proxy settings and the network plugin"))
 	}
 	return cause(name, r, crash.With(log...).
 		Fixf("see the whole log: kubectl -n %s logs --previous %s -c %s", pod.Namespace, pod.Name, c.Name))
@@ -167,7 +168,7 @@ func probeCause(s State, name string, pod *corev1.Pod) []Cause {
 	}
 	return cause(name, probesTimeOut, finding.ControllerProbe.Failf("the kubelet's probes of %s time out", name).
 		With(fmt.Sprintf("%s (%d times)", e.Message, e.Count)).
-		Fixf("a NetworkPolicy likely keeps the kubelet out: allow the nodes' addresses, "+
+		Fixf("a NetworkPolicy probably blocks the kubelet; allow the nodes' IP addresses, "+
 			"or run again with --network-policy=false"))
 }
 

@@ -50,7 +50,7 @@ var (
 var (
 	controlPlaneSlow = rule{"no controller or scheduler has acted yet", untilTimeout}
 	podDelayed       = rule{"the pod cannot be created or set up yet", untilTimeout}
-	noNode           = rule{"no node takes the pod", untilTimeout}
+	noNode           = rule{"the pod cannot be scheduled", untilTimeout}
 	pullFailed       = rule{"a pull has failed", untilTimeout}
 	crashed          = rule{"the container has exited", untilTimeout}
 	restarted        = rule{"the container runs again, and is not ready yet", untilTimeout}

@@ -27,31 +27,38 @@ func SourceCause(source *kube.Source, newCredential bool) []Cause {
 	explain := func(r rule, what, fix string) []Cause {
 		return cause(source.Name+what, r, finding.SyncFetch.Failf("%s", strings.ReplaceAll(what, "HOST", address.Host)).With(message).Fixf("%s", fix))
 	}
-	const repair = "fluxstrap install gives it one that works"
+	const repair = "run fluxstrap install to give the cluster a working credential"
 	switch {
 	case says(message, "knownhosts:", "no common algorithm for host key"):
-		return explain(hostUntrusted, "the SSH key of HOST is not the one in the cluster's known_hosts",
-			"if the host's key really changed, fluxstrap install takes the new one from the host's /meta or your known_hosts")
+		return explain(hostUntrusted, "the SSH host key of HOST does not match the cluster's known_hosts",
+			"if the host key really changed, run fluxstrap install, which gets the new one from the Git host's "+
+				"API or your known_hosts")
 	case says(message, "certificate is valid for"):
 		return explain(wrongHost, "the cluster reaches a server that is not HOST",
-			"a DNS search domain with a wildcard record is the likely cause: take it out of the nodes' resolv.conf, or lower ndots")
+			"a DNS search domain with a wildcard record is the likely cause; "+
+				"remove it from the nodes' resolv.conf, or lower ndots")
 	case says(message, "has expired or is not yet valid"):
-		return explain(fetchFailed, "by the node's clock, the certificate of HOST is not valid now",
+		return explain(fetchFailed, "the certificate of HOST is expired or not yet valid, "+
+			"according to the node's clock",
 			"check the node's clock, and the dates of the certificate")
 	case says(message, "x509:"):
-		return explain(hostUntrusted, "the cluster does not trust the certificate of HOST", "store its CA: fluxstrap install --ca-file FILE")
+		return explain(hostUntrusted, "the cluster does not trust the certificate of HOST",
+			"give the cluster its CA: fluxstrap install --ca-file FILE")
 	case says(message, "proxyconnect"):
 		return explain(fetchFailed, "the cluster cannot reach its proxy", "check HTTPS_PROXY on source-controller")
 	case says(message, "no such host", "server misbehaving", ":53: "):
-		return explain(fetchFailed, "the cluster cannot resolve HOST", "check the cluster's DNS, and that policies let Flux's namespace use it")
+		return explain(fetchFailed, "the cluster cannot resolve HOST",
+			"check the cluster's DNS, and that no NetworkPolicy blocks it for Flux's namespace")
 	case hostFault.MatchString(message):
-		return explain(fetchFailed, "HOST fails or limits the cluster's requests", "try again once the host has recovered")
+		return explain(fetchFailed, "HOST returns errors or rate-limits the cluster's requests",
+			"try again once the host has recovered")
 	case says(message, "connection refused", "i/o timeout", "deadline exceeded", "unreachable", "no route to host", "connection reset", "socks connect", "Bad Gateway", "EOF"):
 		return explain(fetchFailed, "the cluster cannot connect to HOST", connectFix(address))
 	case says(message, "failed to get secret"):
 		return explain(secretWrong, "the source's Secret is missing", repair)
 	case says(message, "github app data"):
-		return explain(secretWrong, "the source and its Secret disagree on whether a GitHub App is used", "fluxstrap install --auth github-app fixes both")
+		return explain(secretWrong, "the source and its Secret disagree on whether a GitHub App is used",
+			"run fluxstrap install --auth github-app to correct both")
 	case says(message, "could not refresh installation id", "/access_tokens: 40", "/installation: 40"), // an App, in Flux 2.8 and in 2.9
 		says(message, "unable to authenticate", "authentication required", "authorization failed", "repository not found", "Repository not found"):
 		if newCredential {
@@ -59,9 +66,11 @@ func SourceCause(source *kube.Source, newCredential bool) []Cause {
 		}
 		return explain(credentialRejected, "HOST rejects the cluster's credential", repair)
 	case says(message, "signature verification", "unable to verify"):
-		return explain(sourceInvalid, "the source does not accept the head's signature", "push a commit that one of the keys in spec.verify has signed")
+		return explain(sourceInvalid, "the source does not accept the signature of the latest commit",
+			"push a commit that one of the keys in spec.verify has signed")
 	case says(message, "couldn't find remote ref"), meta.IsStatusConditionTrue(source.Status.Conditions, fluxmeta.StalledCondition):
-		return explain(sourceInvalid, "the source cannot fetch what it specifies", "correct "+source.Kind+" "+source.Name)
+		return explain(sourceInvalid, "the branch, tag or commit of the source cannot be fetched",
+			"correct "+source.Kind+" "+source.Name)
 	}
 	return explain(fetchFailed, "the cluster cannot fetch from HOST", "read source-controller's log")
 }
@@ -69,29 +78,32 @@ func SourceCause(source *kube.Source, newCredential bool) []Cause {
 func connectFix(address *url.URL) string {
 	switch {
 	case address.Scheme != "ssh":
-		return "open the way to it from Flux's namespace, or set HTTPS_PROXY on source-controller"
+		return "allow network access to it from Flux's namespace, or set HTTPS_PROXY on source-controller"
 	case strings.TrimSuffix(address.Host, ":22") == config.GitHubHost:
-		return "port 22 is often closed: run again with --ssh-hostname ssh.github.com:443"
+		return "port 22 is often blocked; run again with --ssh-hostname ssh.github.com:443"
 	}
-	return "open the SSH port from Flux's namespace, name another with --ssh-hostname, or use HTTPS with --auth token"
+	return "allow access to the SSH port from Flux's namespace, use another port with --ssh-hostname, " +
+		"or use HTTPS with --auth token"
 }
 
 // KustomizationCause reads why an apply failed. It is the one place that matches on kustomize-controller's messages.
 func KustomizationCause(k *kustomizev1.Kustomization) []Cause {
 	ready, name := Ready(k.Status.Conditions), k.Namespace+"/"+k.Name
-	failed := finding.SyncApply.Failf("Kustomization %s does not apply", name).With(ready.Message).Fixf("correct that error in Git, and push")
+	failed := finding.SyncApply.Failf("Kustomization %s cannot be applied", name).With(ready.Message).
+		Fixf("correct this error in Git, then push")
 	switch {
 	case ready.Reason == fluxmeta.ArtifactFailedReason && says(ready.Message, "failed to download"):
 		return cause(name, downloadFailed, noDownload().With(ready.Message))
 	case ready.Reason == fluxmeta.ArtifactFailedReason && !says(ready.Message, "path not found"):
-		return cause(name, downloadFailed, finding.SyncArtifact.Failf("Kustomization %s has nothing to apply", name).With(ready.Message).Fixf("look at its source"))
+		return cause(name, downloadFailed, finding.SyncArtifact.Failf("Kustomization %s has nothing to apply", name).
+			With(ready.Message).Fixf("check the status of its source"))
 	case ready.Reason == fluxmeta.DependencyNotReadyReason:
-		return cause(name, applyDelayed, failed.Fixf("look at the Kustomization that it depends on"))
+		return cause(name, applyDelayed, failed.Fixf("check the Kustomization that it depends on"))
 	case ready.Reason == fluxmeta.HealthCheckCanceledReason:
 		return nil
 	case ready.Reason == fluxmeta.HealthCheckFailedReason:
 		return cause(name, applyInvalid, finding.SyncHealth.Failf("Kustomization %s waits for an object that is not healthy", name).With(ready.Message).
-			Fixf("fix that object; until then each commit takes the Kustomization's whole timeout"))
+			Fixf("fix that object; until then, each commit waits for the Kustomization's full timeout"))
 	case isServerFault(ready.Message):
 		return cause(name, applyDelayed, failed.Fixf("check the API server or the webhook in this message"))
 	}

@@ -82,7 +82,7 @@ func (w *Watcher) Wait(ctx context.Context, hop Hop) error {
 				return &finding.NotSyncing{Cause: c.Finding}
 			}
 			if age >= max(quietFor, c.normalFor) {
-				note(c.Summary + " (waiting to see if it heals)")
+				note(c.Summary + " (waiting, because this may be temporary)")
 			}
 		}
 		switch waited := time.Since(start); {
@@ -131,7 +131,8 @@ func (w *Watcher) timedOut(hop Hop, status Status, causes []Cause) error {
 		return &finding.NotSyncing{Cause: causes[0].With(waited)}
 	}
 	return &finding.NotSyncing{Cause: finding.SyncTimeout.Failf("%s", waited).With("last seen: "+status.Seen).
-		Fixf("read its log (kubectl -n %s logs deploy/%s); if it is only slow, raise --timeout", w.root.Namespace, hop.Actor)}
+		Fixf("read its log (kubectl -n %s logs deploy/%s); if it is only slow, increase --timeout",
+			w.root.Namespace, hop.Actor)}
 }
 
 // history adds up the time during which each cause was seen.

@@ -16,7 +16,7 @@ const (
 	Started EventKind = iota
 	// Changed is a write that has happened. An interrupted run lists these.
 	Changed
-	// Noted is something seen on the way, such as a fault that may heal.
+	// Noted is something seen on the way, such as a problem that may be temporary.
 	Noted
 )
 

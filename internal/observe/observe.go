@@ -75,7 +75,8 @@ func Read(ctx context.Context, r Request) (*Observer, error) {
 	}
 	s.Target = resolveTarget(r, &s.Install)
 	if r.NeedsRepository && s.Target.Repo.IsZero() && s.Cluster.Err == nil && s.Install.Err == nil {
-		return nil, config.Errorf("no repository is named: add --repo OWNER/NAME, or run inside a clone of it")
+		return nil, config.Errorf("no repository was specified; add --repo OWNER/NAME, " +
+			"or run the command in a clone of the repository")
 	}
 	if r.Offline {
 		o.repositoryUnread(state.ErrNoRepository)

@@ -136,7 +136,8 @@ func (p *planner) build(ctx context.Context, folder *render.Folder) error {
 		objects, err = scan.Folder(files, p.Layout.Dir())
 		if err != nil && p.Tree.Root.Err == nil {
 			p.note(finding.BuildRoot.
-				Failf("%s must build without fetching anything, to start the controllers from: %v", p.Layout.Dir(),
+				Failf("%s must build without remote bases, because the controllers are started from it: %v",
+					p.Layout.Dir(),
 					err))
 		}
 	}

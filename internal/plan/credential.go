@@ -79,7 +79,7 @@ func (p *planner) planCredential(ctx context.Context, rotate bool) (err error) {
 
 	c := &p.Credential
 	if c.Abandoned != "" {
-		p.note(finding.PlanLeftover.Warnf("the cluster stops using key %s, which is yours to remove from the Git host",
+		p.note(finding.PlanLeftover.Warnf("the cluster stops using key %s; remove it from the Git host yourself",
 			c.Abandoned))
 	}
 	switch {

@@ -106,8 +106,9 @@ func (p *planner) variable(name string, stored bool) string {
 	case value != "":
 		p.Variables = append(p.Variables, name)
 	case !stored:
-		p.note(finding.InputVariable.Failf("%s is not set, and the cluster does not have its value yet", name).
-			Fixf("set it, or take what reads it out of the config"))
+		p.note(finding.InputVariable.Failf("the environment variable %s is not set, "+
+			"and the cluster does not have its value yet", name).
+			Fixf("set this environment variable, or remove the setting that uses it from the config"))
 	}
 	return value
 }

@@ -23,11 +23,11 @@ func (p *planner) detectPlatform() {
 	}
 	if cfg.ClusterDomain == "" && domain != "" && domain != p.Components.ClusterDomain {
 		p.Components.ClusterDomain = domain
-		p.note(finding.ClusterPlatform.Passf("the cluster's domain is %s, as CoreDNS has it", domain))
+		p.note(finding.ClusterPlatform.Passf("the cluster domain is %s, according to CoreDNS", domain))
 	}
 	if cfg.Platform == "" && platform != "" {
 		p.Setup.Platform = platform
-		p.note(finding.ClusterPlatform.Passf("this is %s, so the pods are patched to meet its rules", platform))
+		p.note(finding.ClusterPlatform.Passf("detected %s, so the pods are patched for its rules", platform))
 	}
 }
 

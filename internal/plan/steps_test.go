@@ -86,7 +86,7 @@ func TestTheOrderOfWrites(t *testing.T) {
 		},
 		"a key for a person is saved before anything else": {
 			nil, minimal + "auth: ssh-key", plan.Install,
-			[]string{"made a key, and kept it in Secret/flux-system/flux-system-pending", push, controllers, secret, sync, fetch, apply},
+			[]string{"created a key, and stored it in Secret/flux-system/flux-system-pending", push, controllers, secret, sync, fetch, apply},
 		},
 		"a second run writes nothing":         {installed, "", plan.Update, []string{fetch, apply}},
 		"a running Flux applies a new option": {installed, "logLevel: debug", plan.Update, []string{push, fetch, apply}},
@@ -212,7 +212,7 @@ func TestUninstallStopsTheControllersBeforeItDeletesAnything(t *testing.T) {
 	if got := sequence(p.Steps); !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
-	const contents = "delete Namespace/flux-system [with all that it contains ConfigMap/flux-system/mine]"
+	const contents = "delete Namespace/flux-system [with everything in it ConfigMap/flux-system/mine]"
 	if !strings.Contains(changes(p), contents) || strings.Contains(changes(p), "app.yaml") {
 		t.Errorf("the plan must list the user's object in the namespace, and none of the user's files:\n%s", changes(p))
 	}

@@ -74,7 +74,7 @@ func (p *planner) checkPatchedTarget() {
 		return
 	}
 	refuse := func(what, patched, wanted string) {
-		p.note(finding.SyncTarget.Failf("a patch makes the cluster follow %s %s, not %s", what, patched, wanted).
+		p.note(finding.SyncTarget.Failf("a patch makes the cluster sync from %s %s, not %s", what, patched, wanted).
 			Fixf("remove the patch from %s, or specify what it sets", p.Layout.Dir()))
 	}
 	if url := p.Source.Spec.URL; url != p.sync.URL && !t.Is(url) {
@@ -90,11 +90,11 @@ func (p *planner) checkPatchedTarget() {
 		refuse("branch", other, t.Branch)
 		p.Rendered = false
 	case p.cfg.Branch != "" && p.Commits():
-		p.note(finding.SyncTarget.Failf("a patch makes the cluster follow branch %s, so the commit belongs there, "+
-			"not on %s",
+		p.note(finding.SyncTarget.Failf("a patch makes the cluster sync from branch %s, "+
+			"so the commit belongs there, not on %s",
 			t.Branch, t.FirstBranch).Fixf("use --branch %s, or remove the patch from %s", t.Branch, p.Layout.Dir()))
 	default:
-		p.note(finding.SyncTarget.Warnf("a patch on branch %s makes the cluster follow branch %s, "+
+		p.note(finding.SyncTarget.Warnf("a patch on branch %s makes the cluster sync from branch %s, "+
 			"so this run uses %[2]s",
 			t.FirstBranch, t.Branch))
 	}

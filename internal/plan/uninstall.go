@@ -91,7 +91,7 @@ func (p *planner) removeCredential(ctx context.Context, withNamespace bool) (ste
 		return append(steps, step.DeleteSecret(stored))
 	case current.Key != nil && keys.Err != nil:
 		p.note(finding.CredentialStale.
-			Warnf("the deploy key and Secret %s stay, since the repository's keys cannot be listed: %v", name,
+			Warnf("the deploy key and Secret %s stay, because the repository's keys cannot be listed: %v", name,
 				keys.Err).
 			Fixf("run again with --repo and an admin's token"))
 	case current.Key != nil && len(p.state.Cluster.Parts.Value) == 0: // an earlier run stopped after deleting the key
@@ -112,7 +112,7 @@ func (p *planner) removeNamespace(ctx context.Context) step.Step {
 	}
 	s := step.Delete("namespace "+namespace.GetName(), []*unstructured.Unstructured{namespace})
 	listed := p.Steps.Changes()
-	s.Changes[0].Details = []string{"with all that it contains"}
+	s.Changes[0].Details = []string{"with everything in it"}
 	for _, o := range contents {
 		name := ssautils.FmtUnstructured(o)
 		if !kube.IsGenerated(o) && !slices.ContainsFunc(listed, func(c step.Change) bool { return c.Subject == name }) {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fluxstrap/fluxstrap/internal/fixture"
+	"github.com/fluxstrap/fluxstrap/internal/render"
 )
 
 func TestObjectsAreJudgedAsFluxAppliesThem(t *testing.T) {
@@ -71,9 +72,8 @@ func TestRemoteBasesUnderLockdown(t *testing.T) {
 			}),
 		},
 		"the starter": {config: lockdown, change: func(w *world) {
-			for name, content := range w.Plan().Layout.Starter() {
-				w.Commit(files{name: string(content)})
-			}
+			starter := render.Starter{Layout: w.Plan().Layout}
+			w.State.Repo.Head.Value = w.State.Repo.Head.Value.With(starter.OwnFiles()).With(starter.SharedFiles())
 		}},
 	})
 }

@@ -34,15 +34,16 @@ func capacity(s subject) finding.List {
 	var f finding.Finding
 	switch {
 	case result.Need.Pods == 0:
-		return one(finding.CapacityFit.Passf("every controller has its node"))
+		return one(finding.CapacityFit.Passf("every controller is scheduled on a node"))
 	case result.Verdict == placement.Fits:
-		return one(finding.CapacityFit.Passf("room for %s: %s CPU and %s of memory", finding.Count(int(result.Need.Pods), "pod"), cpu(result.Need.CPU), memory(result.Need.Memory)))
+		return one(finding.CapacityFit.Passf("the nodes have room for %s (%s CPU, %s memory)",
+			finding.Count(int(result.Need.Pods), "pod"), cpu(result.Need.CPU), memory(result.Need.Memory)))
 	case room.Value.Nodes() == 0:
 		f = finding.CapacityFit.Isf(status, "the cluster has no node")
 	case result.Verdict == placement.Depends:
-		f = finding.CapacityFit.Warnf("whether every controller finds room depends on the scheduler's choices")
+		f = finding.CapacityFit.Warnf("the controllers may not all fit; it depends on where the scheduler puts them")
 	case result.Verdict == placement.Evicts:
-		f = finding.CapacityEviction.Isf(status, "Flux's critical pods would find room only by evicting others")
+		f = finding.CapacityEviction.Isf(status, "Flux's high-priority pods would fit only by evicting other pods")
 	default:
 		f = finding.CapacityFit.Isf(status, "%d of %d controllers would stay Pending", len(result.Pending), len(workloads))
 	}
@@ -85,7 +86,8 @@ func nodeLine(node placement.NodeFit, need placement.Resources) string {
 		return int(1000*(a.taken+a.need)/max(a.all, 1) - 1000*(b.taken+b.need)/max(b.all, 1))
 	})
 	g, filled := shortest, int(min(10, (10*shortest.taken+shortest.all/2)/max(shortest.all, 1)))
-	return fmt.Sprintf("%s  %s %s%s %s of %s taken, %s free; Flux needs %s", node.Name, g.name, strings.Repeat("█", filled), strings.Repeat("░", 10-filled),
+	return fmt.Sprintf("%s  %s %s%s %s of %s requested, %s free; Flux needs %s",
+		node.Name, g.name, strings.Repeat("█", filled), strings.Repeat("░", 10-filled),
 		g.format(g.taken), g.format(g.all), g.format(max(0, g.all-g.taken)), g.format(g.need))
 }
 
@@ -101,7 +103,7 @@ func (s subject) capacityFix(result placement.Result) string {
 			return "tolerate the taint with --toleration-keys " + node.Taint.Key + ", or add a node"
 		}
 	}
-	return "add a Linux node that is Ready, open to pods, and matches the controllers' selector; " + waitFix
+	return "add a Linux node that is Ready, is not cordoned, and matches the controllers' node selector; " + waitFix
 }
 
 func (s subject) smallerChoices() string {
@@ -110,9 +112,10 @@ func (s subject) smallerChoices() string {
 		choices = append(choices, fmt.Sprintf("%s (%s)", a.Flags, cpu(s.plan.Requests(s.State, a.Choice).CPU)))
 	}
 	if choices == nil {
-		return "free some room or add a node: no smaller choice both fits and serves this repository"
+		return "free some CPU or memory, or add a node; no smaller profile or size both fits and has the " +
+			"controllers that this repository needs"
 	}
-	return "these fit: " + strings.Join(choices, ", or ") + "; or add a node"
+	return "use " + strings.Join(choices, ", or ") + ", or add a node"
 }
 
 // newPods returns the workloads for which the run makes pods.

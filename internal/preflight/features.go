@@ -29,7 +29,8 @@ func largeFits(s subject) finding.List {
 	for _, w := range s.newPods() {
 		limit := w.Deployment.Spec.Template.Spec.Containers[0].Resources.Limits[corev1.ResourceMemory]
 		if !plan.Holds(nodes, limit.Value()) {
-			return one(finding.CapacityLimits.Failf("size large lets %s use %s of memory, which is more than any node has", w.Deployment.Name, &limit).
+			return one(finding.CapacityLimits.Failf("size large allows %s to use %s of memory, "+
+				"which is more than any node has", w.Deployment.Name, &limit).
 				Fixf("use --size default, or larger nodes"))
 		}
 	}
@@ -60,7 +61,7 @@ func patchesMatch(s subject) (findings finding.List) {
 	for i, patch := range s.Config.Patches {
 		if !slices.ContainsFunc(append(objects, s.plan.Wanted()...), func(o *unstructured.Unstructured) bool { return selects(patch.Target, o) }) {
 			findings = append(findings, finding.BuildPatches.Failf("%s matches none of Flux's objects", s.Config.Origin(fmt.Sprintf("patches[%d].target", i))).
-				Fixf("mend its kind, name or labelSelector; fluxstrap install --dry-run lists the objects"))
+				Fixf("correct its kind, name or labelSelector; fluxstrap install --dry-run lists the objects"))
 		}
 	}
 	return findings
@@ -86,7 +87,8 @@ func shardsInUse(s subject) (findings finding.List) {
 		}
 		if orphans != nil && s.plan.Rendered {
 			findings = append(findings, finding.FluxShardInUse.Failf("shard %s still has %s, which no controller would reconcile", shard, finding.Count(len(orphans), "object")).
-				With(first(10, orphans)...).Fixf("take the label %s off them first, or move them to another shard", flux.ShardLabel))
+				With(first(10, orphans)...).
+				Fixf("remove the label %s from them first, or move them to another shard", flux.ShardLabel))
 		}
 	}
 	return findings
@@ -98,11 +100,15 @@ func undecryptable(s subject) (findings finding.List) {
 		if l.InRoot {
 			status = finding.Fail
 		}
-		f := finding.BuildDecryption.Isf(status, "no key in the cluster opens %s", where(l.Object)).With("it is encrypted for " + strings.Join(l.Recipients, ", ")).
-			Fixf("give that key with --sops-age-key-file, or add the cluster's key to the file with `sops updatekeys`")
+		f := finding.BuildDecryption.Isf(status, "no key in the cluster can decrypt %s", where(l.Object)).
+			With("it is encrypted for " + strings.Join(l.Recipients, ", ")).
+			Fixf("pass that key with --sops-age-key-file, or add the cluster's key to the file with `sops " +
+				"updatekeys`")
 		if l.Recipients == nil {
-			f = finding.BuildDecryption.Isf(status, "%s is encrypted, and its Kustomization decrypts nothing", where(l.Object)).
-				Fixf("for the root, add `sops: {}` to the config or --sops-age-key-file; for another, set its spec.decryption")
+			f = finding.BuildDecryption.Isf(status, "%s is encrypted, but its Kustomization has no "+
+				"spec.decryption", where(l.Object)).
+				Fixf("for the root Kustomization, add `sops: {}` to the config or use --sops-age-key-file; " +
+					"for any other, set spec.decryption")
 		}
 		findings = append(findings, f)
 	}
@@ -123,7 +129,8 @@ func webhook(s subject) finding.List {
 // featureLimits names the combinations that Flux itself does not carry.
 func featureLimits(s subject) (findings finding.List) {
 	if s.Config.Proxy != nil && s.plan.Credential.Auth == config.DeployKey {
-		findings = append(findings, finding.SyncFetch.Warnf("SSH does not go through an HTTP proxy, so the cluster still needs a direct way to the Git host").Fixf("if it has none, use auth: token"))
+		findings = append(findings, finding.SyncFetch.Warnf("SSH does not go through an HTTP proxy, "+
+			"so the cluster still needs direct access to the Git host").Fixf("if it has none, use auth: token"))
 	}
 	if s.Config.SignedCommits != nil && s.Config.SSHSigningKeyFile != "" && flux.Older(s.plan.Components.Version, "v2.9.0") {
 		findings = append(findings, finding.SyncFollows.Failf("Flux %s cannot verify SSH signatures", s.plan.Components.Version).Fixf("sign with --gpg-key-ring, or install Flux 2.9"))
@@ -154,6 +161,7 @@ func alertsReach(s subject) finding.List {
 		return nil
 	}
 	return one(finding.BuildControllers.
-		Warnf("alerts cover only namespace %s, and Flux also has objects in these", s.plan.Layout.Namespace).
+		Warnf("alerts cover only namespace %s, but Flux also has objects in these namespaces:",
+			s.plan.Layout.Namespace).
 		With(first(10, missed)...).Fixf("add an Alert and a Provider to each namespace whose failures you want to see"))
 }

@@ -34,12 +34,13 @@ func quotas(s subject) (findings finding.List) {
 			}
 			hard, total := quota.Spec.Hard[name], quota.Status.Used[name].DeepCopy()
 			if total.Add(growth); growth.Sign() > 0 && total.Cmp(hard) > 0 {
-				excess = append(excess, fmt.Sprintf("%s would be %s, and may be %s", name, &total, &hard))
+				excess = append(excess, fmt.Sprintf("%s would be %s, and the quota is %s", name, &total, &hard))
 			}
 		}
 		if excess != nil {
 			findings = append(findings, finding.CapacityQuota.Failf("ResourceQuota %s has no room for the controllers", quota.Name).With(excess...).
-				Fixf("raise the quota, take a smaller --profile, or patch the controllers' limits, which are 1 CPU and 1Gi each"))
+				Fixf("increase the quota, use a smaller --profile, or patch the controllers' limits, "+
+					"which are 1 CPU and 1Gi each"))
 		}
 	}
 	return findings
@@ -91,7 +92,8 @@ func limitRanges(s subject) (findings finding.List) {
 		}
 		if breaches != nil {
 			findings = append(findings, finding.CapacityLimits.Failf("LimitRange %s would reject the controllers' pods", limits.Name).
-				With(first(4, unique(breaches))...).Fixf("widen the LimitRange, or patch the controllers' resources to meet it"))
+				With(first(4, unique(breaches))...).
+				Fixf("change the LimitRange, or patch the controllers' resources to comply with it"))
 		}
 	}
 	return findings

@@ -274,7 +274,7 @@ func TestBuildChecks(t *testing.T) {
 		},
 		"no decryption": {
 			change: commit(files{path + "/s.yaml": sealed}),
-			want:   "fail build.decryption decrypts nothing",
+			want:   "fail build.decryption no spec.decryption",
 		},
 		"the wrong age key": {
 			change: both(

@@ -54,7 +54,8 @@ func kinds(s subject) (findings finding.List) {
 		status = finding.Unknown
 	}
 	if early != nil {
-		findings = append(findings, finding.BuildKinds.Isf(status, "the path holds objects of a kind that the cluster does not serve yet, which would stall the whole sync").
+		findings = append(findings, finding.BuildKinds.Isf(status, "the path contains objects whose CRD is not "+
+			"installed yet, which would block the whole sync").
 			With(first(5, early)...).Fixf("move them to a Kustomization that has dependsOn on the one that installs their CRD"))
 	}
 	return append(findings, s.apiVersions(defined)...)
@@ -113,9 +114,9 @@ func schemas(s subject) finding.List {
 		return nil
 	}
 	return one(finding.BuildSchema.
-		Failf("the path contains %s that the API server rejects, which would stall the whole sync",
+		Failf("the path contains %s that the API server rejects, which would block the whole sync",
 			finding.Count(len(rejected), "object")).
-		With(first(5, rejected)...).Fixf("correct what each line names, and push"))
+		With(first(5, rejected)...).Fixf("correct these fields, then push"))
 }
 
 // checkSize applies the API server's fixed limits. A dry run cannot: it skips Secrets and kinds that

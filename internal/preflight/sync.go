@@ -12,7 +12,7 @@ import (
 )
 
 func suspended(s subject) (findings finding.List) {
-	const fix = "someone stopped it on purpose; when the reason is gone, run: flux resume %s %s -n %s"
+	const fix = "someone suspended it on purpose; when it is safe to continue, run: flux resume %s %s -n %s"
 	if root := s.Install.Root; root != nil && root.Spec.Suspend && !kube.SuspendedByFluxstrap(root) {
 		findings = append(findings, finding.SyncSuspended.Failf("Kustomization %s is suspended", root.Name).
 			Fixf(fix, "kustomization", root.Name, root.Namespace))
@@ -39,13 +39,13 @@ func installed(s subject) finding.List {
 	in := &s.Install
 	switch {
 	case in.Root == nil:
-		return one(finding.FluxInstalled.Failf("namespace %s holds no Kustomization, so Flux syncs nothing",
+		return one(finding.FluxInstalled.Failf("there is no Kustomization in namespace %s, so Flux syncs nothing",
 			in.Namespace).
-			Fixf("run fluxstrap install; if Flux is elsewhere, name its place with --context and --namespace"))
+			Fixf("run fluxstrap install; if Flux runs somewhere else, set --context and --namespace"))
 	case in.Source == nil:
-		return one(finding.FluxInstalled.Failf("Kustomization %s reads %s, which does not exist", in.Root.Name,
+		return one(finding.FluxInstalled.Failf("Kustomization %s refers to %s, which does not exist", in.Root.Name,
 			in.Root.Spec.SourceRef.String()).
-			Fixf("fluxstrap install --repo OWNER/NAME puts it back"))
+			Fixf("run fluxstrap install --repo OWNER/NAME to restore it"))
 	}
 	return sameTarget(s)
 }
@@ -84,14 +84,15 @@ func target(s subject) finding.List {
 			Fixf("delete it and its source, %s", root.Spec.SourceRef.Name))
 	}
 	return one(finding.SyncTarget.Failf("Kustomization %s applies this path already, "+
-		"and the two would take its objects from each other", root.Name).
-		Fixf("set prune: false on it and delete it, which leaves the workloads; or name another --path"))
+		"and two Kustomizations would compete for the same objects", root.Name).
+		Fixf("set prune: false on it and delete it, which keeps the workloads; or use another --path"))
 }
 
 func (s subject) otherTarget(path string) finding.Finding {
-	return finding.SyncTarget.Failf("the cluster follows another repository, branch or path than the options specify").
-		With("now:   "+s.followed(),
-			fmt.Sprintf("asked: %s %s %s", s.Target.Repo, s.Target.Branch, render.Dotted(path)))
+	return finding.SyncTarget.Failf("the cluster syncs from a different repository, "+
+		"branch or path than you specified").
+		With("current:   "+s.followed(),
+			fmt.Sprintf("requested: %s %s %s", s.Target.Repo, s.Target.Branch, render.Dotted(path)))
 }
 
 func (s subject) followed() string {
@@ -113,9 +114,10 @@ func follows(s subject) finding.List {
 	case !s.plan.Commits():
 		return nil
 	case render.Pin(s.plan.Source) != "":
-		return one(finding.SyncFollows.Failf("the cluster follows %s, so it would never see a commit on %s",
+		return one(finding.SyncFollows.Failf("the cluster syncs from %s, so it would never see a commit on %s",
 			render.Pin(s.plan.Source), s.Target.Branch).
-			Fixf("see the change with --dry-run --allow %s, and release it as you do any other", finding.SyncFollows))
+			Fixf("see the change with --dry-run --allow %s, then release it as you release other changes",
+				finding.SyncFollows))
 	case s.plan.Evidence.Untrusted && s.Config.PullRequest:
 		return one(finding.SyncFollows.Warnf("the source verifies signatures, " +
 			"so a merge that it does not trust would stop the sync").

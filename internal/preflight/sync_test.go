@@ -275,7 +275,7 @@ func TestUninstallChecks(t *testing.T) {
 			change:    func(w *world) { w.State.Repo.Keys.Value = nil },
 			want:      "warn plan.leftover delete secret",
 		},
-		"the files": {installed: minimal, want: "warn uninstall.shared cannot be seen"},
+		"the files": {installed: minimal, want: "warn uninstall.shared cannot detect"},
 		"files that another follows": {
 			installed: minimal,
 			change:    otherClustersKey,

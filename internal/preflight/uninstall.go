@@ -25,15 +25,16 @@ func removableFiles(s subject) (findings finding.List) {
 	switch {
 	case s.Repo.Head.Err != nil || s.Target.Path == "":
 		return one(finding.RepoAccess.Failf("the files cannot be removed without the repository and the path").
-			Fixf("name them with --repo and --path, and set GITHUB_TOKEN"))
+			Fixf("set --repo and --path, and set GITHUB_TOKEN"))
 	case !s.plan.Commits():
 		return nil
 	case s.Config.PullRequest:
-		findings = one(finding.RepoPullRequest.Failf("changes go through pull requests, and uninstall opens none").
-			Fixf("leave --remove-files out, and remove %s in a request of your own", s.plan.Layout.Dir()))
+		findings = one(finding.RepoPullRequest.Failf("the config requires pull requests, "+
+			"and uninstall cannot open one").
+			Fixf("leave --remove-files out, and remove %s in your own pull request", s.plan.Layout.Dir()))
 	case s.Repo.PushErr != nil:
-		findings = one(finding.RepoPush.Failf("the token may not push the removal: %v", s.Repo.PushErr).
-			Fixf("use one with Contents: read and write"))
+		findings = one(finding.RepoPush.Failf("the token is not allowed to push the removal: %v", s.Repo.PushErr).
+			Fixf("use a token with Contents: read and write"))
 	}
 	return append(findings, s.otherClusters())
 }
@@ -48,13 +49,14 @@ func (s subject) otherClusters() finding.Finding {
 	}
 	switch {
 	case others != nil:
-		return finding.UninstallShared.Failf("another cluster may follow this path, " +
-			"and would delete its own Flux with the files").
+		return finding.UninstallShared.Failf("another cluster may sync from this path, " +
+			"and would delete its own Flux if the files are removed").
 			With(others...).Fixf("keep the files; or, if that cluster is gone, delete its deploy key first")
 	case s.Repo.Keys.Err != nil:
-		return finding.UninstallShared.Warnf("the deploy keys cannot be listed, so no other cluster on this path " +
-			"can be seen from here; it would delete its own Flux")
+		return finding.UninstallShared.Warnf("the deploy keys cannot be listed, " +
+			"so fluxstrap cannot check whether another cluster syncs from this path; " +
+			"such a cluster would delete its own Flux")
 	}
-	return finding.UninstallShared.Warnf("a cluster that follows this path with no deploy key " +
-		"cannot be seen from here, and would delete its own Flux")
+	return finding.UninstallShared.Warnf("if another cluster syncs from this path without a deploy key, " +
+		"it will delete its own Flux; fluxstrap cannot detect such a cluster")
 }

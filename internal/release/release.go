@@ -95,11 +95,12 @@ func checkContents(dir string, options install.Options) error {
 	for _, component := range options.Components {
 		manifest, err := os.ReadFile(filepath.Join(dir, component+".yaml"))
 		if err != nil {
-			return fmt.Errorf("the manifests of Flux %s hold no %s.yaml", options.Version, component)
+			return fmt.Errorf("the manifests of Flux %s contain no %s.yaml", options.Version, component)
 		}
 		image := sourceImage.FindSubmatch(manifest)
 		if image != nil && string(image[1]) != fmt.Sprint(flux.Minor(options.Version)) {
-			return fmt.Errorf("the manifests are of Flux 2.%s, not %s; name their version with --version", image[1], options.Version)
+			return fmt.Errorf("the manifests are for Flux 2.%s, not %s; set their version with --version",
+				image[1], options.Version)
 		}
 	}
 	return nil

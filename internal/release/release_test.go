@@ -144,8 +144,8 @@ func TestRefusals(t *testing.T) {
 		{localArchive(t, pack(t, huge)), "v2.9.5", "at most 64 MiB"},
 		{localFolder(t, huge), "v2.9.5", "at most 64 MiB"},
 		{localArchive(t, []byte("<html>")), "v2.9.5", "unpacking manifests.tar.gz"},
-		{localFolder(t, manifests("v1.8.2")), "v2.9.5", "of Flux 2.8, not v2.9.5"},
-		{local(t.TempDir()), "v2.9.5", "hold no source-controller.yaml"},
+		{localFolder(t, manifests("v1.8.2")), "v2.9.5", "for Flux 2.8, not v2.9.5"},
+		{local(t.TempDir()), "v2.9.5", "contain no source-controller.yaml"},
 	} {
 		_, err := tt.source.Generate(t.Context(), options(tt.version))
 		if err == nil || !strings.Contains(err.Error(), tt.want) || strings.Contains(err.Error(), "hunter2") {

@@ -182,7 +182,8 @@ func (k *kustomization) encode(lines []string) ([]byte, error) {
 	if whole := []byte(k.bom + text); err == nil && same(whole) {
 		return whole, nil
 	}
-	return nil, cmp.Or(err, errors.New("it cannot be edited without changing what else it says; write its lists with one `- item` on each line"))
+	return nil, cmp.Or(err, errors.New("it cannot be edited without changing its other content; "+
+		"write its lists with one `- item` on each line"))
 }
 
 func (k *kustomization) rewrite() (string, error) {

@@ -105,18 +105,29 @@ func lines(changes []Change, full bool) []string {
 		const few = 6
 		alwaysShown := c.Action == "prune" || c.Details != nil || strings.HasPrefix(c.Subject, "Secret/")
 		if !full && count[c.Action] > few && !alwaysShown {
-			summary := c.Action + " " + finding.Count(count[c.Action], "object")
+			summary := verb(c.Action) + " " + finding.Count(count[c.Action], "object")
 			if !slices.Contains(all, summary) {
 				all = append(all, summary)
 			}
 			continue
 		}
-		all = append(all, c.Action+" "+c.Subject)
+		all = append(all, verb(c.Action)+" "+c.Subject)
 		for _, detail := range c.Details {
 			all = append(all, "  "+detail)
 		}
 	}
 	return all
+}
+
+// verb puts an action into words. The action itself is public in the JSON, so it does not change.
+func verb(action string) string {
+	switch action {
+	case "forget":
+		return "remove the finalizers of"
+	case "await":
+		return "wait for"
+	}
+	return action
 }
 
 func (p *Printer) diff(c Change) {

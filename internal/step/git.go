@@ -103,9 +103,10 @@ func ConfirmFiles(c Commit) Step {
 		r.Head = head
 		if reverted := c.revertedIn(head); reverted != nil {
 			return &finding.NotSyncing{Cause: finding.SyncFetch.
-				Failf("branch %s is now at %.7s, in which someone has changed this run's files again", head.Branch,
+				Failf("branch %s is now at %.7s, and a later commit has changed the files that this run pushed",
+					head.Branch,
 					head.Commit()).
-				With(reverted...).Fixf("see who did with git log, and run again")}
+				With(reverted...).Fixf("find that commit with git log, then run again")}
 		}
 		return nil
 	}}

@@ -50,7 +50,7 @@ func WriteSecret(from, to *corev1.Secret, note string) Step {
 		Done:        "wrote " + name,
 		Do:          func(ctx context.Context, r *Run) error { return r.writeSecret(ctx, from, written) },
 		Undo: &Step{
-			Done: "put " + name + " back as it was",
+			Done: "put " + name + " back to its previous state",
 			Do: func(ctx context.Context, r *Run) error {
 				if from == nil && written.UID == "" { // if there is one, it is not ours
 					return errUnchanged
@@ -77,7 +77,7 @@ func SaveKey(pending *corev1.Secret, namespaceExists bool) Step {
 	return Step{
 		Changes:     []Change{{Action: "create", Subject: secretName(pending) + ", until the key is registered"}},
 		Permissions: kube.Permissions("", "secrets", pending.Namespace, "create"),
-		Done:        "made a key, and kept it in " + secretName(pending),
+		Done:        "created a key, and stored it in " + secretName(pending),
 		Do: func(ctx context.Context, r *Run) error {
 			if pending.ResourceVersion != "" {
 				return wrap(r.Kube.Update(ctx, pending, owner), "writing %s", secretName(pending))

@@ -24,7 +24,8 @@ import (
 func (p *probe) branch(ctx context.Context) error {
 	err := p.branchTrip(ctx)
 	if rejection := (&gitrepo.Rejection{}); errors.As(err, &rejection) && len(p.Hops) == 0 {
-		return refuse("the host rejects a push to branch "+p.name+": "+rejection.Reason, "allow branches named fluxstrap-probe-*; or "+passiveFix)
+		return refuse("the Git host rejects a push to branch "+p.name+": "+rejection.Reason, "allow branches "+
+			"named fluxstrap-probe-*; or "+passiveFix)
 	} else if err != nil {
 		ctx, cancel := finding.CleanupContext(ctx)
 		defer cancel()

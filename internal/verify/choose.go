@@ -23,36 +23,39 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/scan"
 )
 
-const passiveFix = "use --probe passive, which pushes nothing and shows only that both controllers are at work"
+const passiveFix = "use --probe passive, which pushes nothing and tests only that both controllers work"
 
 // choose picks the strongest probe that is safe, and never a weaker one in silence.
 func (p *probe) choose(ctx context.Context) error {
 	named := cmp.Or(p.Config.Probe, config.AutoProbe)
-	switch notGit := "the root reads a source of kind " + p.source.Kind + ", which takes no commit"; {
+	notGit := "the source is of kind " + p.source.Kind + ", so there is no branch to commit to"
+	switch {
 	case named == config.PassiveProbe:
-		p.Kind, p.Reason = named, "asked for"
+		p.Kind, p.Reason = named, "chosen with --probe"
 	case !p.Install.FromGit() && named == config.AutoProbe && !p.Config.NoReconcile:
 		p.Kind, p.Reason = config.PassiveProbe, notGit
 	case !p.Install.FromGit():
 		return refuse(notGit, passiveFix)
 	case p.Repo.Head.Err != nil:
-		return refuse("the probe cannot be pushed, since the repository cannot be read", "mend that; or "+passiveFix)
+		return refuse("the probe cannot be pushed, because the repository cannot be read",
+			"fix the access to the repository, or "+passiveFix)
 	case p.Repo.AuthMethod == "":
-		return refuse("pushing the probe takes a token, and none was found",
-			"set "+p.Config.Provider.TokenVariables()[0]+"; or "+passiveFix)
+		return refuse("a token is needed to push the probe, and none was found",
+			"set "+p.Config.Provider.TokenVariables()[0]+", or "+passiveFix)
 	case p.Repo.PushErr != nil:
-		return refuse(string(p.Repo.AuthMethod)+" may not push the probe: "+p.Repo.PushErr.Error(),
+		return refuse(string(p.Repo.AuthMethod)+" is not allowed to push the probe: "+p.Repo.PushErr.Error(),
 			"give it write access (on GitHub, Contents: read and write); or "+passiveFix)
 	default:
 		if err := p.chooseCommitOrBranch(ctx); err != nil {
 			return err
 		}
 	}
-	lacking, err := p.Kube.MissingPermissions(ctx, p.rights())
+	lacking, err := p.Kube.MissingPermissions(ctx, p.permissions())
 	if len(lacking) > 0 && err == nil {
 		return finding.Refuse(finding.ClusterPermissions.Failf("you do not have all the permissions that the %s "+
 			"probe needs", p.Kind).
-			With(kube.DescribePermissions(lacking)...).Fixf("have them bound to you, in Flux's namespace"))
+			With(kube.DescribePermissions(lacking)...).
+			Fixf("ask for a Role with these permissions in Flux's namespace"))
 	}
 	return err
 }
@@ -65,10 +68,10 @@ func (p *probe) chooseCommitOrBranch(ctx context.Context) error {
 	}
 	if _, err := p.Kube.DryRun(ctx, configMap); kube.Classify(err) == kube.Denied {
 		return refuse("the cluster would reject the probe's ConfigMap: "+err.Error(),
-			"exempt ConfigMaps labelled "+render.ProbeLabel+"; or "+passiveFix)
+			"exempt ConfigMaps with the label "+render.ProbeLabel+", or "+passiveFix)
 	}
 	if p.Config.Probe == config.BranchProbe {
-		p.Kind, p.Reason = config.BranchProbe, "asked for"
+		p.Kind, p.Reason = config.BranchProbe, "chosen with --probe"
 		return nil
 	}
 
@@ -78,7 +81,7 @@ func (p *probe) chooseCommitOrBranch(ctx context.Context) error {
 			return err
 		}
 	}
-	return p.settle(blocker, "it takes the path that real commits take")
+	return p.settle(blocker, "a test ConfigMap is pushed, applied and removed, like real commits")
 }
 
 // settle takes a commit if it does no harm, and else a branch, unless the user insists on a commit.
@@ -97,7 +100,7 @@ func (p *probe) settle(blocker, otherwise string) error {
 // Unsafe is the refusal of a commit probe that was asked for.
 func Unsafe(blocker string) finding.Finding {
 	return finding.ProbeSafe.Failf("a probe commit is not safe here: %s", blocker).
-		Fixf("use --probe branch, which leaves your branch alone")
+		Fixf("use --probe branch, which does not commit to your branch")
 }
 
 // CommitProbeBlocker says what a commit to the source's branch would break, or why Flux would never see it;
@@ -162,7 +165,7 @@ func (p *probe) wouldNotArrive(ctx context.Context) (string, error) {
 	}
 	edits, err := p.addProbe(p.head)
 	if err != nil {
-		return "the probe cannot be listed: " + err.Error(), nil
+		return "the probe cannot be added to kustomization.yaml: " + err.Error(), nil
 	}
 	if len(p.head.Under(p.layout.Path)) >= plan.ManyObjects {
 		p.Progress.Startf("building %s with the probe", render.Dotted(p.layout.Path))
@@ -179,21 +182,21 @@ func (p *probe) wouldNotArrive(ctx context.Context) (string, error) {
 	case built.Root.Err != nil:
 		return "the path would not build with the probe in it: " + built.Root.Err.Error(), nil
 	case i < 0 || built.Root.Objects[i].GetNamespace() != p.root.Namespace || p.root.Spec.KubeConfig != nil:
-		return "the root's build would not bring a probe in " + p.layout.Dir() + "/ to Flux's namespace", nil
+		return "the root Kustomization would not apply a probe in " + p.layout.Dir() + "/ to Flux's namespace", nil
 	}
 	return "", nil
 }
 
-func (p *probe) rights() []kube.Permission {
-	rights, namespace := diagnose.Permissions(p.root), p.root.Namespace
+func (p *probe) permissions() []kube.Permission {
+	needed, namespace := diagnose.Permissions(p.root), p.root.Namespace
 	if p.Kind != config.PassiveProbe {
-		rights = slices.Concat(rights, p.lease().Permissions(),
+		needed = slices.Concat(needed, p.lease().Permissions(),
 			kube.Permissions("", "configmaps", namespace, "list", "watch"))
 	}
 	if p.Kind == config.BranchProbe {
-		rights = slices.Concat(rights,
+		needed = slices.Concat(needed,
 			kube.Permissions(sourcev1.GroupVersion.Group, "gitrepositories", p.source.Namespace, "create", "delete"),
 			kube.Permissions(kustomizev1.GroupVersion.Group, "kustomizations", namespace, "create", "delete"))
 	}
-	return rights
+	return needed
 }

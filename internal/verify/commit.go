@@ -46,7 +46,7 @@ func (p *probe) commit(ctx context.Context) (err error) {
 	if err := p.Hops.Time("apply", func() error { return p.awaitArrival(ctx, p.sync, revision) }); err != nil {
 		return err
 	}
-	if revision, err = p.send(ctx, "remove", remove, "its removal"); err != nil {
+	if revision, err = p.send(ctx, "remove", remove, "the probe's removal"); err != nil {
 		return err
 	}
 	removed = true
@@ -74,7 +74,7 @@ func (p *probe) send(ctx context.Context, hop string, change gitrepo.Change, wha
 	if err != nil {
 		return "", err
 	}
-	p.Progress.Startf("waiting for the cluster to fetch it")
+	p.Progress.Startf("waiting for Flux to fetch the commit")
 	err = p.Hops.Time("fetch", func() error {
 		if p.Config.NoReconcile {
 			revision, err = p.watcher.AwaitFetch(ctx, p.sync, stale...)
@@ -118,10 +118,10 @@ func (p *probe) abandon(ctx context.Context, remove gitrepo.Change) error {
 		p.head, err = p.Git.Push(ctx, head, remove)
 	}
 	if err != nil {
-		return fmt.Errorf("the probe may still be in Git, and the next verify removes it: %w", err)
+		return fmt.Errorf("the probe may still be in Git; the next verify will remove it: %w", err)
 	}
 	if p.head.Commit() != head.Commit() {
-		p.Progress.Changef("pushed its removal as %.7s", p.head.Commit())
+		p.Progress.Changef("pushed the probe's removal as %.7s", p.head.Commit())
 		_, _ = p.Kube.Reconcile(ctx, p.sync.SourceKind, p.sync.Source) // only to spare the interval
 	}
 	return nil
@@ -147,6 +147,6 @@ func (p *probe) awaitPrune(ctx context.Context, revision string) error {
 	if err := client.IgnoreNotFound(p.Kube.Delete(ctx, left)); err != nil {
 		return fmt.Errorf("deleting the probe, which Flux is set not to prune: %w", err)
 	}
-	p.Reason += "; pruning is off, so the probe was deleted by hand"
+	p.Reason += "; pruning is off, so fluxstrap deleted the probe itself"
 	return nil
 }

@@ -99,7 +99,8 @@ func (v *Verifier) Run(ctx context.Context) (Result, error) {
 			err := p.commit(ctx)
 			if rejection := (&gitrepo.Rejection{}); !errors.As(err, &rejection) || len(p.Hops) > 0 {
 				return err
-			} else if err := p.settle("the host rejects a push to "+p.head.Branch+": "+rejection.Reason, ""); err != nil {
+			} else if err := p.settle("the Git host "+
+				"rejects a push to "+p.head.Branch+": "+rejection.Reason, ""); err != nil {
 				return err
 			}
 		}
@@ -124,7 +125,7 @@ func (p *probe) lease() cluster.Lease {
 // passive pushes nothing: a fresh fetch, and a fresh apply of that revision by the root.
 func (p *probe) passive(ctx context.Context, hops *diagnose.Timings) error {
 	var revision string
-	p.Progress.Startf("waiting for a fresh fetch")
+	p.Progress.Startf("waiting for Flux to fetch")
 	err := hops.Time("fetch", func() (err error) {
 		revision, err = p.watcher.Fetch(ctx, p.sync)
 		return err
@@ -132,7 +133,7 @@ func (p *probe) passive(ctx context.Context, hops *diagnose.Timings) error {
 	if err != nil {
 		return err
 	}
-	p.Progress.Startf("waiting for a fresh apply")
+	p.Progress.Startf("waiting for Flux to apply")
 	return hops.Time("apply", func() error { return p.watcher.Apply(ctx, p.sync, revision) })
 }
 
@@ -156,7 +157,7 @@ func (p *probe) awaitArrival(ctx context.Context, s diagnose.Sync, revision stri
 	hop.Check = func(state diagnose.State) diagnose.Status {
 		status := applied(state)
 		if status.Done && p.arrived() == nil {
-			return diagnose.Status{Seen: "the probe is not in the cluster, though " + status.Seen}
+			return diagnose.Status{Seen: "the probe is not in the cluster yet; " + status.Seen}
 		}
 		return status
 	}

@@ -28,7 +28,7 @@ func BenchmarkNamingACause(b *testing.B) {
 		var broken time.Time
 		w.check(w.cluster.Freeze("kustomize-controller"))
 		w.onProgress = func(line string) {
-			if strings.Contains(line, "waiting for a fresh apply") {
+			if strings.Contains(line, "waiting for Flux to apply") {
 				broken = time.Now()
 				w.cluster.ScriptPods("source-controller", cluster.ImagePullTimeout())
 			} else if strings.Contains(line, "cannot pull") {

@@ -25,7 +25,7 @@ func TestBeyondTheRoot(t *testing.T) {
 		r.want(strings.Count(r.stdout, `"sync.tree"`) == 1, "no finding for those that only wait")
 		w.text("doctor").ok().says("✗ Kustomization flux-system/infra", "    … Kustomization flux-system/apps  waiting")
 	})
-	w.step("--all fails on it, and passes once it is mended", func(w *world) {
+	w.step("--all fails on it, and passes once it is fixed", func(w *world) {
 		w.run("verify", "--probe", "passive", "--all").early("sync.tree", "flux-system/infra")
 		w.commit(files{"infra/crd.yaml": widgetCRD()})
 		w.run("install", "--all").ok()
@@ -57,7 +57,7 @@ func TestBeyondTheRoot(t *testing.T) {
 		w.setSecret("password", w.host.NewToken(githost.Grant{Scopes: []string{"repo"}, Expires: expires}))
 		w.patch(controller("helm-controller"), `{"spec":{"template":{"spec":{"terminationGracePeriodSeconds":1}}}}`)
 		w.commit(files{"README.md": "# later\n"})
-		w.run("doctor").ok().finds("warn", "flux.drift", "helm-controller").finds("warn", "token.expiry", expires.UTC().Format(time.DateOnly)).finds("warn", "sync.fetch", "the branch at")
+		w.run("doctor").ok().finds("warn", "flux.drift", "helm-controller").finds("warn", "token.expiry", expires.UTC().Format(time.DateOnly)).finds("warn", "sync.fetch", "the branch is at")
 	})
 	w.step("the bundle holds the evidence and no secret", func(w *world) {
 		planted := []string{"planted-variable", "planted-substitution", "planted-password", w.host.Token}

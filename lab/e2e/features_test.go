@@ -143,12 +143,12 @@ sync: {wait: true, prune: false, applyInterval: 1h, ignore: ["*.md"]}
 	}
 
 	w.step("files that no key opens, and commits that we cannot sign, are caught", func(w *world) {
-		w.configured(config).refused("build.decryption", "root.yaml", "decrypts nothing")
+		w.configured(config).refused("build.decryption", "root.yaml", "no spec.decryption")
 		w.configured(config, keyFile(theirs)).refused("build.decryption", "root.yaml", ours.Recipient().String()).finds("warn", "build.decryption", "apps/sealed.yaml")
 		w.with("FLUXSTRAP_GPG_KEY_RING=").configured(config, keyFile(ours)).refused("sync.follows", "--gpg-key-ring")
 	})
 	w.step("the key goes under the repository's own name for it", func(w *world) {
-		w.configured(config, keyFile(ours), "--all").probed("commit", "deleted by hand")
+		w.configured(config, keyFile(ours), "--all").probed("commit", "deleted the probe itself")
 		w.expect(w.secretValue(secret("root"), "value")+w.secretValue(secret("sealed"), "value") == "onetwo" && w.get(secret("sops-age")) == nil, "both Secrets in clear")
 		w.expect(w.field(workload("web"), "data.region") == "eu" && w.secretValue(ref{"v1", "Secret", "shop", "login"}, "password") == "eu", "the variable's value")
 		w.expect(w.field(source(fluxNS), "spec.ignore") == "*.md" && w.field(kustomization(fluxNS), "spec.wait") == "true", "the sync options")

@@ -109,7 +109,7 @@ func TestAnyGitServer(t *testing.T) {
 		w.apply(manifest(pending, fmt.Sprintf("stringData: {identity: %q}", w.stored(fluxNS, "identity")))) // as a killed run leaves it
 		w.meanwhile("waiting for the key", func(progress string) {
 			w.register(regexp.MustCompile(`read access to \S+ (ecdsa-\S+ \S+)`).FindStringSubmatch(progress)[1], true)
-		}, "rotate", "--wait", "--verify=false").ok().onlyGit().says("yours to remove")
+		}, "rotate", "--wait", "--verify=false").ok().onlyGit().says("remove it from the Git host yourself")
 		w.expect(len(w.keys()) == 2 && w.get(pending) == nil, "both keys, and no pending Secret")
 	})
 	overSSH.step("the cluster's key cannot push now, and one in the agent can", func(w *world) {

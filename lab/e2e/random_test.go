@@ -48,7 +48,7 @@ func (l *life) install() {
 	l.damaged = false
 }
 
-// fluxCLI may fail: it mends little, and gives up on a passing fault. The cluster then counts as damaged.
+// fluxCLI may fail: it repairs little, and gives up on a passing fault. The cluster then counts as damaged.
 func (l *life) fluxCLI() {
 	args := []string{pick(l.random, twoControllers, imageControllers), fmt.Sprint("--token-auth=", l.auth == "token")}
 	l.Log("flux bootstrap", args)

@@ -154,7 +154,7 @@ func TestRefusalsByTheClustersRules(t *testing.T) {
 	w.try("a quota", func(w *world) {
 		quota := ref{"v1", "ResourceQuota", fluxNS, "team"}
 		w.apply(manifest(quota, "spec: {hard: {limits.cpu: 1500m}}"))
-		w.minimal().refused("capacity.quota", "limits.cpu would be 2, and may be 1500m")
+		w.minimal().refused("capacity.quota", "limits.cpu would be 2, and the quota is 1500m")
 		w.apply(manifest(quota, "spec: {hard: {limits.cpu: 2}}"))
 		w.passes()
 		w.remove(quota)

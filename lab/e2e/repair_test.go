@@ -40,7 +40,7 @@ func (w *world) setSecret(key, value string) {
 func TestOneRunMendsIt(t *testing.T) {
 	w := newWorld(t).installed()
 	app := w.uid(workload("app"))
-	mend := func(w *world) *result {
+	repair := func(w *world) *result {
 		w.Helper()
 		r := w.run("install", "--verify=false").ok()
 		w.expect(len(w.keys()) == 1 && w.uid(workload("app")) == app, "one key, and the same workload")
@@ -50,7 +50,7 @@ func TestOneRunMendsIt(t *testing.T) {
 		w.loseCRD()
 		w.run("doctor").named("crd.present", "source-controller", "helmcharts.source.toolkit.fluxcd.io").wroteNothing()
 		w.run("verify").named("crd.present", "source-controller crashes", "helmcharts.source.toolkit.fluxcd.io")
-		mend(w).plans("create", "helmcharts").plans("restart", "source-controller")
+		repair(w).plans("create", "helmcharts").plans("restart", "source-controller")
 	})
 	w.step("a CRD older than its controller", func(w *world) {
 		buckets := w.get(crd("buckets.source.toolkit.fluxcd.io"))
@@ -58,14 +58,14 @@ func TestOneRunMendsIt(t *testing.T) {
 		version["served"] = false
 		w.check(w.cluster.Client.Update(w.Context(), buckets))
 		w.run("doctor").named("crd.present", "buckets")
-		mend(w).plans("update", "buckets")
+		repair(w).plans("update", "buckets")
 	})
 	w.step("a controller deleted, and one scaled down", func(w *world) {
 		w.remove(controller("source-controller"))
 		w.stop("kustomize-controller")
 		w.run("doctor").named("controller.running", "source-controller").named("controller.running", "scaled to zero").finds("warn", "flux.drift")
 		w.run("install", "--dry-run", "--exit-code").exits(6)
-		mend(w)
+		repair(w)
 	})
 	w.step("a patch that stopped source-controller, and is reverted in Git", func(w *world) {
 		w.commit(patched("Deployment", "source-controller", set("/spec/template/spec/nodeSelector/pool", `"none"`)))
@@ -75,25 +75,25 @@ func TestOneRunMendsIt(t *testing.T) {
 			return len(d.Spec.Template.Spec.NodeSelector) == 2 && d.Status.AvailableReplicas == 0
 		})
 		w.commit(fluxKustomization(""))
-		mend(w).plans("update", "source-controller")
+		repair(w).plans("update", "source-controller")
 	})
 	w.step("a revoked key", func(w *world) {
 		w.revokeKeys()
 		w.run("doctor").named("credential.usable", "rejects")
 		w.run("verify", "--probe", "passive").named("sync.fetch", "rejects the cluster's credential")
-		mend(w).plans("create", "deploy key")
+		repair(w).plans("create", "deploy key")
 	})
 	w.step("another repository's key", func(w *world) {
 		other := must(w.host.CreateRepo(w.Context(), githost.RepoOptions{Name: "other"}))(w)
 		_, public := w.sshKey("other")
 		must(other.AddKey(w.Context(), githost.Key{Title: "theirs", Key: public, ReadOnly: true}))(w)
 		w.setSecret("identity", w.read("other"))
-		mend(w)
+		repair(w)
 		w.expect(len(must(other.Keys(w.Context()))(w)) == 1, "the other repository to keep its key")
 	})
 	w.step("a deleted Secret", func(w *world) {
 		w.remove(secret(fluxNS))
-		mend(w).plans("delete", "deploy key")
+		repair(w).plans("delete", "deploy key")
 	})
 	w.step("a changed host key, which no scan may replace", func(w *world) {
 		_, public := w.sshKey("old-host")
@@ -103,7 +103,7 @@ func TestOneRunMendsIt(t *testing.T) {
 		w.run("install").refused("credential.host-key", "another key", "SHA256:")
 		w.write(".ssh/known_hosts", w.host.KnownHosts())
 		before := w.keys()
-		mend(w).finds("warn", "credential.host-key", "has changed")
+		repair(w).finds("warn", "credential.host-key", "has changed")
 		w.expect(slices.Equal(before, w.keys()), "the deploy key to stay")
 		w.host.HideHostKeys(false)
 	})
@@ -116,7 +116,7 @@ func TestOneRunMendsIt(t *testing.T) {
 		w.check(w.cluster.Client.Delete(w.Context(), kustomization("legacy").object()))
 		w.run("install").refused("sync.deleting", "flux-system/legacy", "ConfigMap/default/db")
 		w.patch(kustomization("legacy"), `{"metadata":{"finalizers":null}}`)
-		mend(w)
+		repair(w)
 		w.expect(w.get(workload("db")) != nil, "the workload to stay")
 		w.syncs()
 	})

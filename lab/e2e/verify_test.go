@@ -46,7 +46,7 @@ func TestTheCommitProbe(t *testing.T) {
 	w.step("it needs rights in Flux's namespace only", func(w *world) {
 		tenant := w.as("tenant", bind("RoleBinding", fluxNS, "cluster-admin"))
 		tenant.unharmed("commit", "real commits")
-		tenant.unharmed("branch", "asked for", "--probe", "branch")
+		tenant.unharmed("branch", "--probe", "--probe", "branch")
 		w.as("viewer", clusterRole("read", "get, list, watch")+bind("RoleBinding", fluxNS, "read")).run("verify").refused("cluster.rights", "patch gitrepositories")
 	})
 	w.step("the user's build may rename it, and a list in brackets stays as it was", func(w *world) {
@@ -57,9 +57,9 @@ func TestTheCommitProbe(t *testing.T) {
 	})
 	w.step("with pruning off it is deleted by hand", func(w *world) {
 		w.configure(patched("Kustomization", fluxNS, set("/spec/prune", "false")))
-		w.unharmed("commit", "deleted by hand")
+		w.unharmed("commit", "deleted the probe itself")
 		w.configure(fluxKustomization("commonAnnotations: {kustomize.toolkit.fluxcd.io/prune: disabled}\n"))
-		w.unharmed("commit", "deleted by hand")
+		w.unharmed("commit", "deleted the probe itself")
 	})
 	w.step("--no-reconcile waits for the interval", func(w *world) {
 		w.configure(patched("GitRepository", fluxNS, set("/spec/interval", `"2s"`)))
@@ -141,7 +141,7 @@ func TestWhereACommitWouldDoHarm(t *testing.T) {
 			"Deployment", "kustomize-controller", set("/spec/template/spec/containers/0/args/-", `"--default-service-account=default"`),
 			"Kustomization", fluxNS, set("/spec/serviceAccountName", `"kustomize-controller"`)))
 		w.run("install").ok()
-		w.unharmed("branch", "asked for", "--probe", "branch")
+		w.unharmed("branch", "--probe", "--probe", "branch")
 		w.unharmed("commit", "real commits")
 	})
 	w.step("a source that verifies signatures", func(w *world) {

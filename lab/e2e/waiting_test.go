@@ -53,7 +53,7 @@ func TestPodsThatDoNotStart(t *testing.T) {
 		{"ImagePullBackOff", cluster.ImagePullBackOff(), "controller.image", []string{"helm-controller", "not found", "--registry"}},
 		{"OOMKilled", cluster.OOMKilled(), "controller.crash", []string{"OOMKilled", "limit"}},
 		{"a crash loop", cluster.Crash("starting\nunknown flag: \x1b[31m--frobnicate\n"), "controller.crash", []string{"unknown flag: --frobnicate"}},
-		{"a crash loop with an empty log", cluster.Crash(""), "controller.crash", []string{"log is empty", "likely"}},
+		{"a crash loop with an empty log", cluster.Crash(""), "controller.crash", []string{"log is empty", "probably"}},
 	} {
 		w.step(c.name, func(w *world) {
 			w.cluster.ScriptPods("helm-controller", c.script)
@@ -62,7 +62,7 @@ func TestPodsThatDoNotStart(t *testing.T) {
 	}
 	w.step("probes that time out", func(w *world) {
 		w.cluster.ScriptPods("helm-controller", cluster.ProbeFailure("Get \"http://pod:9440/readyz\": context deadline exceeded"))
-		w.run("install", "--timeout", "4s").named("controller.probe", "NetworkPolicy", "likely").says("waiting to see if it heals")
+		w.run("install", "--timeout", "4s").named("controller.probe", "NetworkPolicy", "probably").says("this may be temporary")
 	})
 	w.step("one failed pull is ridden out", func(w *world) {
 		w.cluster.ScriptPods("helm-controller", cluster.ImagePullTimeout())
@@ -80,7 +80,7 @@ func TestPodsThatDoNotStart(t *testing.T) {
 	w.step("a pod that no node takes, in the scheduler's words", func(w *world) {
 		w.commit(patched("Deployment", "helm-controller", set("/spec/template/spec/containers/0/resources", `{"requests": {"cpu": "100"}}`)))
 		w.run("install", "--allow", "capacity.fit", "--timeout", "15s").
-			named("controller.schedule", "helm-controller", "Insufficient cpu").says("waiting to see if it heals")
+			named("controller.schedule", "helm-controller", "Insufficient cpu").says("this may be temporary")
 	})
 	w.step("a control plane that dies while we wait", func(w *world) {
 		w.commit(fluxKustomization(""))
@@ -95,7 +95,7 @@ func TestPodsThatDoNotStart(t *testing.T) {
 func (w *world) healsOnceNamed(cause string, heal func(), args ...string) *result {
 	w.Helper()
 	w.onProgress = func(line string) {
-		if strings.Contains(line, cause) && strings.Contains(line, "heals") {
+		if strings.Contains(line, cause) && strings.Contains(line, "may be temporary") {
 			heal()
 		}
 	}
@@ -111,7 +111,7 @@ func TestANetworkThatDoesNotCarry(t *testing.T) {
 		w.cluster.CutEgress(true)
 		w.minimal("--timeout", "20s").
 			named("sync.fetch", "cannot connect to "+usual, "--ssh-hostname", "--auth token").
-			says("waiting to see if it heals")
+			says("this may be temporary")
 		w.run("install", "--auth", "token", "--verify=false").ok()
 		w.cluster.CutEgress(false)
 		w.expect(len(w.keys()) == 0, "the unused key to go")
