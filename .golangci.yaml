@@ -60,6 +60,7 @@ linters:
             - "**/internal/sizing/**"
             - "**/internal/startup/**"
             - "**/internal/state/**"
+            - "**/internal/upgrade/**"
           deny:
             - {pkg: github.com/fluxstrap/fluxstrap/internal/clients, desc: &pure a decision reads only State and plan.Reader}
             - {pkg: github.com/fluxstrap/fluxstrap/internal/cluster, desc: *pure}

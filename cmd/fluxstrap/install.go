@@ -30,7 +30,7 @@ func (c *cli) install() *cobra.Command {
 	}
 	dryRun := cmd.Flags().Bool("dry-run", false, "show the plan and the diff, and change nothing")
 	exitCode := cmd.Flags().Bool("exit-code", false, "with --dry-run, exit with code 6 if there is anything to change")
-	c.configured(cmd, planOptions(), func(ctx context.Context, a *app.App) error {
+	c.configured(cmd, append(planOptions(), "Backup"), func(ctx context.Context, a *app.App) error {
 		switch {
 		case *dryRun:
 			return a.DryRun(ctx, *exitCode)

@@ -7,14 +7,10 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/fluxcd/flux2/v2/pkg/manifestgen"
-
 	"github.com/fluxstrap/fluxstrap/internal/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/diagnose"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
-	"github.com/fluxstrap/fluxstrap/internal/flux"
-	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/observe"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/render"
@@ -61,11 +57,11 @@ func (a *App) hideSubstitutions(p *plan.Plan) {
 	}
 }
 
-// showTarget shows the header. With no version given, it is that of the running controllers.
+// showTarget shows the header. The version is the one that the run installs, if it installs one.
 func (a *App) showTarget(s *state.State, version string) {
 	t := report.Target{
 		Context: s.Cluster.Context, Kubernetes: s.Cluster.Version, Namespace: s.Install.Namespace,
-		Flux: version,
+		Flux: cmp.Or(version, s.Install.Version()), FluxRunning: s.Install.Version(),
 	}
 	if room := s.Cluster.Capacity; room.Value != nil && room.Err == nil {
 		t.Nodes = new(room.Value.Nodes())
@@ -76,8 +72,9 @@ func (a *App) showTarget(s *state.State, version string) {
 	if s.Target.Path != "" {
 		t.Path = render.Dotted(s.Target.Path)
 	}
-	if d := kube.Named(s.Install.Deployments, flux.Kustomize); d != nil {
-		t.Flux = cmp.Or(t.Flux, d.Labels[manifestgen.VersionLabelKey])
+	if head := s.Repo.Head; head.Err == nil && s.Target.Path != "" {
+		layout := render.Layout{Path: s.Target.Path, Namespace: s.Install.Namespace}
+		t.FluxInGit = render.VersionIn(head.Value.Content(layout.File(render.ComponentsFile)))
 	}
 	a.Out.Target(t)
 }

@@ -74,6 +74,9 @@ func (j *job) prepare(ctx context.Context) error {
 
 // execute carries out the plan. What needs a person comes first, and ends with step.ErrPlanAgain.
 func (j *job) execute(ctx context.Context) error {
+	if err := j.newRun().Do(ctx, j.plan.Steps.In(step.Prepare)...); err != nil {
+		return err
+	}
 	if j.review != nil {
 		if err := j.review(j, ctx); err != nil {
 			return err

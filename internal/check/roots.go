@@ -82,12 +82,9 @@ func Within(name, dir string) bool { return dir == "." || strings.HasPrefix(name
 func bootstrapped(files scan.Files, file string, content []byte) Root {
 	folder := path.Dir(file)
 	root := Assume(&config.Config{Target: config.Target{Path: path.Dir(folder), Namespace: path.Base(folder)}})
-	root.File, root.Flux = file, ""
+	root.File = file
 	components, _ := files.Read(path.Join(folder, render.ComponentsFile)) // Flux may be installed in another way
-	if _, after, found := bytes.Cut(components, []byte("app.kubernetes.io/version: ")); found {
-		version, _, _ := bytes.Cut(after, []byte("\n"))
-		root.Flux = strings.Trim(string(version), "\"' \r")
-	}
+	root.Flux = render.VersionIn(components)
 	if _, err := flux.CheckYAML(file, content); err != nil {
 		return root
 	}

@@ -45,7 +45,7 @@ func (b builtIns) judge(o scan.Object) (v verdict) {
 		return unknownBuiltIn(o)
 	}
 	if removed, ok := object.(interface{ APILifecycleRemoved() (major, minor int) }); ok {
-		if major, minor := removed.APILifecycleRemoved(); minor <= int(flux.Minor(flux.OldestKubernetes)) {
+		if major, minor := removed.APILifecycleRemoved(); minor <= int(flux.Minor(flux.OldestKubernetes(flux.DefaultVersion))) {
 			v.version = fmt.Sprintf("Kubernetes %d.%d and later do not serve it", major, minor)
 		}
 	}

@@ -14,12 +14,14 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/kube"
 )
 
-// Adopt hands the fields that the flux CLI applied over to us, and so to
-// kustomize-controller. Under the CLI's name they would outlive their removal from Git.
+// Adopt gives us the fields that the flux CLI or the Flux Operator applied, and so gives them to
+// kustomize-controller. Under the other name they would stay after their removal from Git.
 func (c *Client) Adopt(ctx context.Context, object *unstructured.Unstructured) error {
 	return c.rewrite(ctx, object, func(live *unstructured.Unstructured) ([]ssa.JSONPatch, error) {
-		cli := ssa.FieldManager{Name: kube.CLIManager, ExactMatch: true, OperationType: metav1.ManagedFieldsOperationApply}
-		return ssa.PatchReplaceFieldsManagers(live, []ssa.FieldManager{cli}, kube.ManagerFor(object))
+		return ssa.PatchReplaceFieldsManagers(live, []ssa.FieldManager{
+			{Name: kube.CLIManager, ExactMatch: true, OperationType: metav1.ManagedFieldsOperationApply},
+			{Name: kube.Operator, ExactMatch: true, OperationType: metav1.ManagedFieldsOperationApply},
+		}, kube.ManagerFor(object))
 	})
 }
 

@@ -50,7 +50,12 @@ type Selection struct {
 
 // List reads a selection into T. A resource that the cluster does not serve has no objects.
 func List[T any](ctx context.Context, c *Client, s Selection) ([]*T, error) {
-	list, err := c.dynamic.Resource(s.Resource).Namespace(s.Namespace).List(ctx, metav1.ListOptions{LabelSelector: s.Labels})
+	var list *unstructured.UnstructuredList
+	err := c.atServedVersion(ctx, s.Resource, func(resource schema.GroupVersionResource) (err error) {
+		options := metav1.ListOptions{LabelSelector: s.Labels}
+		list, err = c.dynamic.Resource(resource).Namespace(s.Namespace).List(ctx, options)
+		return err
+	})
 	if kube.IsAbsent(err) {
 		return nil, nil
 	} else if err != nil {

@@ -8,6 +8,8 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fluxstrap/fluxstrap/internal/kube"
@@ -40,9 +42,13 @@ func (c *Client) Resume(ctx context.Context, key types.NamespacedName) error {
 }
 
 func (c *Client) merge(ctx context.Context, kind string, key types.NamespacedName, patch string) (resourceVersion string, err error) {
-	resource := c.dynamic.Resource(FluxResource(kind)).Namespace(key.Namespace)
 	options := metav1.PatchOptions{FieldManager: kube.Manager}
-	patched, err := resource.Patch(ctx, key.Name, types.MergePatchType, []byte(patch), options)
+	var patched *unstructured.Unstructured
+	err = c.atServedVersion(ctx, FluxResource(kind), func(served schema.GroupVersionResource) (err error) {
+		resource := c.dynamic.Resource(served).Namespace(key.Namespace)
+		patched, err = resource.Patch(ctx, key.Name, types.MergePatchType, []byte(patch), options)
+		return err
+	})
 	if err != nil {
 		return "", fmt.Errorf("patching %s %s: %w", kind, key, err)
 	}

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
@@ -59,7 +60,13 @@ func Watch[T any](ctx context.Context, c *Client, s Selection, changed Signal) *
 	reflector := cache.NewReflector(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
 			o.LabelSelector, o.ResourceVersion = s.Labels, "" // never older than our own last write
-			return resource.List(ctx, o)
+			var list runtime.Object
+			err := c.atServedVersion(ctx, s.Resource, func(served schema.GroupVersionResource) (err error) {
+				resource = c.watches.Resource(served).Namespace(s.Namespace)
+				list, err = resource.List(ctx, o)
+				return err
+			})
+			return list, err
 		},
 		WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) {
 			o.LabelSelector = s.Labels

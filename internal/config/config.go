@@ -20,6 +20,7 @@ type Config struct {
 	App        `yaml:",inline"`
 	Sizing     `yaml:",inline"`
 	Release    `yaml:",inline"`
+	Backup     `yaml:",inline"`
 	Components `yaml:",inline"`
 	Sync       `yaml:",inline"`
 	Credential `yaml:",inline"`
@@ -91,9 +92,14 @@ type Sizing struct {
 	Extra       []string `flag:"components-extra" yaml:"componentsExtra" choices:"controllers" help:"controllers to add to the profile or list"`
 }
 
+// Backup says where an upgrade or a takeover saves the Flux objects before its first write.
+type Backup struct {
+	BackupDir string `flag:"backup-dir" yaml:"-" help:"folder for the backup that an upgrade makes first (default: fluxstrap/backups in your cache folder)"`
+}
+
 // Release says which Flux to install, and where its manifests come from.
 type Release struct {
-	Version    string `flag:"version" short:"v" yaml:"version" help:"Flux version (default: the installed one, else the one that fluxstrap is built with)"`
+	Version    string `flag:"version" short:"v" yaml:"version" help:"Flux version, or latest (default: the installed one, else the one that fluxstrap is built with)"`
 	Manifests  string `flag:"manifests" yaml:"manifests" help:"where to get Flux's manifests: a mirror URL, a manifests.tar.gz file, or its unpacked folder"`
 	FluxBinary string `flag:"flux-binary" yaml:"-" help:"use the manifests and the version of this flux CLI"`
 }

@@ -107,10 +107,10 @@ func (v *validator) names() {
 	if v.Branch != "" && plumbing.NewBranchReferenceName(v.Branch).Validate() != nil {
 		v.rejectf("branch", "%q is not a valid Git branch name", v.Branch)
 	}
-	if v.Version != "" {
+	if v.Version != "" && v.Version != flux.Latest {
 		given := v.Version
 		if v.Version = "v" + strings.TrimLeft(strings.TrimSpace(given), "vV"); !versionPattern.MatchString(v.Version) {
-			v.rejectf("version", "%q is not a full version such as %s", given, flux.DefaultVersion)
+			v.rejectf("version", "%q is not a full version such as %s, or latest", given, flux.DefaultVersion)
 		}
 	}
 }

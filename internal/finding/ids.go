@@ -33,6 +33,8 @@ const (
 	FluxHandEdits  ID = "flux.hand-edits"
 	FluxDrift      ID = "flux.drift"
 	FluxShardInUse ID = "flux.shard-in-use"
+	FluxUpgrade    ID = "flux.upgrade"
+	FluxTakeover   ID = "flux.takeover"
 
 	TokenValid  ID = "token.valid"
 	TokenExpiry ID = "token.expiry"
@@ -113,7 +115,7 @@ func Waivable() []ID {
 		ClusterVersion, ClusterPermissions, ClusterControlPlane, ClusterAdmission, ClusterTerminating,
 		CapacityFit, CapacityEviction, CapacityQuota, CapacityLimits, CapacityStorage,
 		CRDPresent, CRDStoredVersions, CRDInUse,
-		FluxDowngrade, FluxForeign, FluxHandEdits, FluxDrift, FluxShardInUse,
+		FluxDowngrade, FluxForeign, FluxHandEdits, FluxDrift, FluxShardInUse, FluxTakeover,
 		RepoPush, RepoProtected, RepoWebhook, CredentialKeys, CredentialShared,
 		BuildRoot, BuildKinds, BuildSchema, BuildControllers, BuildInputs, BuildAPIVersions, BuildPatches, BuildDecryption,
 		BuildChild, BuildDuplicate, BuildVariables, BuildReference, BuildCycle,

@@ -59,7 +59,13 @@ type Kind struct {
 // CRD returns the name of the kind's CustomResourceDefinition.
 func (k Kind) CRD() string { return k.Plural + "." + k.Group }
 
-// Version returns the API version at which Flux 2.8 and 2.9 store the kind.
+// In reports whether a release of Flux 2 has the kind.
+func (k Kind) In(fluxVersion string) bool {
+	isRecent := k.Kind == "ExternalArtifact" || k.Kind == "ArtifactGenerator"
+	return !isRecent || !Older(fluxVersion, "v2.7.0")
+}
+
+// Version returns the API version at which Flux 2.8 and 2.9 store the kind. It is only the first one to try.
 func (k Kind) Version() string {
 	switch k.Kind {
 	case "HelmRelease":

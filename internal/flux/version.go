@@ -1,14 +1,22 @@
 package flux
 
-import "k8s.io/apimachinery/pkg/util/version"
+import (
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/util/version"
+)
 
 const (
 	// DefaultVersion is the release of flux2 that fluxstrap is built with.
 	DefaultVersion = "v2.9.5"
-	// OldestVersion is the first release whose files flux2's generator, as built in, writes byte for byte.
-	OldestVersion = "v2.8.0"
-	// OldestKubernetes is the floor of `flux check`, in both 2.8 and 2.9.
-	OldestKubernetes = "v1.33.0"
+	// Latest stands for the newest release.
+	Latest = "latest"
+	// OldestVersion is the oldest that fluxstrap installs: it is the first with the v1 APIs. Any can be upgraded.
+	OldestVersion = "v2.0.0"
+	// FirstExactVersion is the first release whose files the built-in generator writes byte for byte.
+	FirstExactVersion = "v2.8.0"
+	// supportedMinors is the number of minor releases that the Flux project supports at one time.
+	supportedMinors = 3
 )
 
 // Older reports whether version a comes before b. Suffixes such as -eks-1 do not
@@ -17,6 +25,12 @@ func Older(a, b string) bool {
 	va, errA := version.ParseGeneric(a)
 	vb, errB := version.ParseGeneric(b)
 	return errA == nil && errB == nil && va.LessThan(vb)
+}
+
+// OlderMinor is like Older, and ignores the third number.
+func OlderMinor(a, b string) bool {
+	parsed, err := version.ParseGeneric(b)
+	return err == nil && Older(a, fmt.Sprintf("%d.%d.0", parsed.Major(), parsed.Minor()))
 }
 
 // Minor returns a version's second number, or 0 if it does not parse.
@@ -28,12 +42,26 @@ func Minor(v string) uint {
 	return parsed.Minor()
 }
 
+// OutOfSupport reports whether a release was out of support when DefaultVersion was the newest.
+func OutOfSupport(fluxVersion string) bool {
+	return Older(fluxVersion, fmt.Sprintf("2.%d.0", Minor(DefaultVersion)-supportedMinors+1))
+}
+
 // KubernetesRange returns the first and last minor version of Kubernetes that
 // a release is tested on. Each minor release of Flux moves the range by one.
 func KubernetesRange(fluxVersion string) (first, last uint) {
 	const offset = 33 - 8 // Flux 2.8 starts at Kubernetes 1.33
 	first = Minor(fluxVersion) + offset
+	if Older(fluxVersion, "v2.3.0") { // 2.3 moved it by two
+		first--
+	}
 	return first, first + 2
+}
+
+// OldestKubernetes returns the floor of `flux check`, which is the same in 2.8 and 2.9.
+func OldestKubernetes(fluxVersion string) string {
+	first, _ := KubernetesRange(fluxVersion)
+	return fmt.Sprintf("v1.%d.0", min(first, 33))
 }
 
 // StrictSubstitution reports whether a release fails a build on a ${VAR} that nothing sets.

@@ -55,10 +55,12 @@ func ManagerFor(object *unstructured.Unstructured) string {
 	return ApplyManager
 }
 
-// LeftoverFields lists the fields that the flux CLI applied and that the object no longer has, given its dry run.
+// LeftoverFields lists the fields that the flux CLI or the Flux Operator applied and that the object no longer has,
+// given its dry run.
 func LeftoverFields(object, dryRun *unstructured.Unstructured) (fields []string) {
 	ours := appliedFields(dryRun, ManagerFor(object))
-	for path := range appliedFields(dryRun, CLIManager).Difference(ours).Leaves().All() {
+	theirs := appliedFields(dryRun, CLIManager).Union(appliedFields(dryRun, Operator))
+	for path := range theirs.Difference(ours).Leaves().All() {
 		fields = append(fields, path.String())
 	}
 	return fields

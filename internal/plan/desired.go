@@ -36,6 +36,9 @@ type Desired struct {
 	Reset []string
 	// Moves says that the cluster follows another repository, branch or path now.
 	Moves bool
+
+	Upgrade  Upgrade
+	Takeover Takeover
 }
 
 // desire chooses the controllers, and renders and builds the files for them.
@@ -61,7 +64,7 @@ func (p *planner) desire(ctx context.Context) error {
 
 	// Without the repository, a running install would be rendered without the user's patches.
 	repoUnreadableAndNothingToChange := p.state.Repo.Head.Err != nil && p.cfg.Size == "" && p.sameComponents()
-	if p.Findings.Err() != nil || !p.supported() || repoUnreadableAndNothingToChange {
+	if p.Findings.Err() != nil || !p.installable() || repoUnreadableAndNothingToChange {
 		return p.buildAsIs(ctx)
 	}
 	p.planSync(ctx)
@@ -88,27 +91,28 @@ func (p *planner) desire(ctx context.Context) error {
 			return err
 		}
 	}
+	if p.changesAPIs() && p.state.Repo.Head.Err == nil {
+		if err := p.rewriteFiles(ctx); err != nil || !p.Rendered {
+			return err
+		}
+	}
 	p.checkHandEdits(ctx)
 	p.checkPatchedTarget()
 	p.Commit.Subject, p.Dropped = p.commitSubject(), p.dropped()
 	return nil
 }
 
-// supported reports whether both the installed version and the wanted one can be generated.
-func (p *planner) supported() bool {
+// installable reports whether fluxstrap can install the wanted version.
+func (p *planner) installable() bool {
 	version := p.Components.Version
-	fix := "name " + flux.OldestVersion + " or later"
-	if in := p.Installed.Components; in != nil && flux.Older(in.Version, flux.OldestVersion) {
-		version = in.Version
-		fix = "upgrade to 2.8 with the flux CLI first, a minor version at a time, running `flux migrate` before each"
+	if !flux.Older(version, flux.OldestVersion) {
+		return true
 	}
-	old := flux.Older(version, flux.OldestVersion)
-	if old {
-		p.note(finding.FluxVersion.
-			Failf("Flux %s is older than %s, the oldest that fluxstrap supports", version, flux.OldestVersion).
-			Fixf("%s", fix))
-	}
-	return !old
+	p.note(finding.FluxVersion.
+		Failf("Flux %s is older than %s, the oldest that fluxstrap can install", version, flux.OldestVersion).
+		Fixf("add --version %s or --version latest, which upgrades the cluster and the files in one run",
+			flux.DefaultVersion))
+	return false
 }
 
 func (p *planner) sameComponents() bool {
@@ -162,6 +166,9 @@ func (p *planner) checkHandEdits(ctx context.Context) {
 
 func (p *planner) handEdits(ctx context.Context) (string, error) {
 	installed := *p.Installed.Components
+	if flux.Older(installed.Version, flux.OldestVersion) {
+		return "", fmt.Errorf("fluxstrap cannot generate the file of Flux %s to compare it with", installed.Version)
+	}
 	if !p.read.Serves(installed.Version, p.Components.Version) {
 		return "", fmt.Errorf("the manifests of Flux %s are not available", installed.Version)
 	}
@@ -176,7 +183,7 @@ func (p *planner) commitSubject() string {
 	switch {
 	case p.Installed.Objects == nil:
 		return "Add Flux " + p.Components.Version
-	case p.Installed.Components.Version != p.Components.Version:
+	case p.Installed.Version() != p.Components.Version, len(p.Upgrade.Rewritten) > 0:
 		return "Update Flux to " + p.Components.Version
 	}
 	return "Update the configuration of Flux"

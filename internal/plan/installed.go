@@ -12,6 +12,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/sizing"
 	"github.com/fluxstrap/fluxstrap/internal/state"
+	"github.com/fluxstrap/fluxstrap/internal/upgrade"
 )
 
 // Installed is the install that exists, as Git describes it or else as the
@@ -31,6 +32,9 @@ type Installed struct {
 // InGit reports whether the path contains an install, or part of one.
 func (in Installed) InGit() bool { return in.Objects != nil || in.SyncInGit }
 
+// Version returns the version of Flux; empty if there is none.
+func (in Installed) Version() string { return cmp.Or(in.Components, &install.Options{}).Version }
+
 func findInstalled(s *state.State, layout render.Layout) (Installed, error) {
 	head, namespace := s.Repo.Head.Value, layout.Namespace
 	recorded, recordErr := layout.Recorded(head)
@@ -47,6 +51,12 @@ func findInstalled(s *state.State, layout render.Layout) (Installed, error) {
 	}
 
 	objects, syncErr := render.Objects(head, layout.File(render.SyncFile))
+	for i, object := range objects {
+		// The Go types have no removed fields. One that cannot be converted is refused with the other files.
+		if converted, err := upgrade.ConvertFields(object); err == nil {
+			objects[i] = converted
+		}
+	}
 	if syncErr == nil {
 		in.Sync, syncErr = render.ReadSync(objects, namespace)
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/fluxcd/pkg/ssa/normalize"
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -19,7 +18,6 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/scan"
-	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
 // Action is what happens to an object.
@@ -41,11 +39,13 @@ type Object struct {
 	Action Action
 	// Rejection is the error of its dry run.
 	Rejection error
-	// Leftovers are fields that the flux CLI set and Git no longer has. This change removes them.
+	// Leftovers are fields that an earlier installer set and Git no longer has. This change removes them.
 	Leftovers []string
 
 	// losesField says that the change may only remove a field, which a comparison with Live cannot see.
 	losesField bool
+	// marks are the labels and annotations of another tool, which the run removes.
+	marks kube.Marks
 	// crd is the object as its Go type, once CRDs has converted it.
 	crd *apiextensionsv1.CustomResourceDefinition
 }
@@ -88,20 +88,6 @@ func (b *Build) CRDs() (crds []*apiextensionsv1.CustomResourceDefinition) {
 		}
 		if o.crd != nil {
 			crds = append(crds, o.crd)
-		}
-	}
-	return crds
-}
-
-// CRDsToMigrate returns the live CRDs that have a version which the new CRD drops.
-func (b *Build) CRDsToMigrate(c *state.Cluster) (crds []*apiextensionsv1.CustomResourceDefinition) {
-	for _, next := range b.CRDs() {
-		dropped := func(v apiextensionsv1.CustomResourceDefinitionVersion) bool {
-			_, err := apihelpers.GetSchemaForVersion(next, v.Name)
-			return err != nil
-		}
-		if live := c.CRD(next.Name); b.Rendered && live != nil && slices.ContainsFunc(live.Spec.Versions, dropped) {
-			crds = append(crds, live)
 		}
 	}
 	return crds
@@ -162,15 +148,21 @@ func (p *planner) compare(ctx context.Context, o *Object) {
 	if o.Live == nil {
 		o.Live, o.Err = p.read.Object(ctx, o.GroupVersionKind(), o.GetNamespace(), o.GetName())
 	}
+	if _, isFluxKind := flux.KindOf(o.GroupVersionKind().GroupKind()); isFluxKind && o.Live == nil {
+		// An older Flux may have the object at another version only.
+		inNamespace := func(live *unstructured.Unstructured) bool { return live.GetNamespace() == o.GetNamespace() }
+		o.Live = render.Find(where(p.state.Cluster.Objects.Value, inNamespace), o.GetKind(), o.GetName())
+	}
 	differs := o.Live != nil && !kube.Contains(o.Live.Object, o.Object)
-	forced := o.losesField || p.isStuck(o)
+	marks := p.marksOn(o.Live)
+	forced := o.losesField || p.isStuck(o) || !marks.Empty()
 	if !slices.Contains(p.Inputs, o) {
 		kube.InheritOwnerLabels(o.Unstructured, o.Live)
 	}
 	switch {
 	case o.Live == nil:
 		o.Action = Create
-	case kube.IsIgnoredByFlux(o.Live), kube.IsIgnoredByFlux(o.Unstructured), !differs && !forced:
+	case kube.IsIgnoredByFlux(o.Live) && marks.Empty(), kube.IsIgnoredByFlux(o.Unstructured), !differs && !forced:
 		o.Action = Keep
 	default:
 		o.Action = Change
@@ -184,6 +176,7 @@ func (p *planner) compare(ctx context.Context, o *Object) {
 		return
 	}
 	o.Leftovers = kube.LeftoverFields(o.Unstructured, result)
+	o.marks = marks
 	if !forced && o.Leftovers == nil && kube.SameContent(o.Live, result) {
 		o.Action = Keep
 	}

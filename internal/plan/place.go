@@ -28,7 +28,8 @@ func (d *Desired) Place(s *state.State, choice sizing.Choice) placement.Result {
 	request := placement.Request{Workloads: d.Workloads(s, choice)}
 	gone := slices.Concat(d.Dropped, flux.Without(d.Choice.Components, choice.Components))
 	for _, pod := range s.Install.Pods {
-		if slices.Contains(gone, pod.Labels["app"]) {
+		stops := d.Upgrade.StopsFlux && flux.ControllerOf(pod.Labels["app"]) != ""
+		if stops || slices.Contains(gone, pod.Labels["app"]) {
 			request.Leaving = append(request.Leaving, client.ObjectKeyFromObject(pod))
 		}
 	}
@@ -64,6 +65,9 @@ func (d *Desired) Workloads(s *state.State, choice sizing.Choice) []placement.Wo
 			}
 		}
 		w := placement.Workload{Deployment: deployment, Running: podsOf(deployment, s.Install.Pods), Unchanged: !shrinks && o.keepsPods()}
+		if d.Upgrade.StopsFlux {
+			w.Running, w.Unchanged = nil, false
+		}
 		w.Priority, w.Preempts = priority(deployment.Spec.Template.Spec.PriorityClassName, classes)
 		workloads = append(workloads, w)
 	}

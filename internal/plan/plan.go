@@ -39,6 +39,8 @@ const (
 	Repair Kind = "repair"
 	// Update leaves the applying to a Flux that is running.
 	Update Kind = "update"
+	// Upgrading stops a Flux whose APIs are too old for it to upgrade itself, migrates its objects, and replaces it.
+	Upgrading Kind = "upgrade"
 	// Uninstall removes Flux.
 	Uninstall Kind = "uninstall"
 )
@@ -121,6 +123,8 @@ func ForInstall(ctx context.Context, cfg *config.Config, s *state.State, read Re
 	}
 	p.compareObjects(ctx)
 	if p.Rendered {
+		p.planMigrations(ctx)
+		p.planTakeover(ctx)
 		p.Kind = p.kind()
 	}
 	if err := p.predictDeletions(ctx); err != nil {
@@ -188,7 +192,11 @@ func (p *planner) kind() Kind {
 		return Install
 	case root == nil:
 		return Restore
+	case p.Upgrade.StopsFlux:
+		return Upgrading
 	case root.Status.LastAppliedRevision == "", install.Source == nil, p.Moves, kube.SuspendedByFluxstrap(root):
+		return Repair
+	case p.Takeover.Tool != "":
 		return Repair
 	}
 	for _, name := range flux.Core() {

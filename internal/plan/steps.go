@@ -20,8 +20,8 @@ import (
 
 // writes are the steps that change something, by their place in the safe order. Any of them may be missing.
 type writes struct {
-	manual, host, migrate, freeRoom, restart, retire, cleanup []step.Step
-	push, secret, suspend, resume                             step.Step
+	manual, host, dismiss, freeRoom, restart, retire, cleanup           []step.Step
+	backup, push, secret, suspend, resume, stop, migrate, start, unmark step.Step
 }
 
 // sequence puts the writes in the safe order, with the waits between them.
@@ -33,16 +33,23 @@ func (p *planner) sequence(w writes) (steps step.List) {
 		return nil
 	}
 	adopt := step.AdoptFields(unwrap(where(p.Changed(), func(o *Object) bool { return o.Leftovers != nil })))
+	steps.Add(step.Prepare, w.backup)
 	steps.Add(step.Manual, w.manual...)
 	steps.Add(step.Repository, w.host...)
-	steps.Add(step.Components, w.migrate...)
+	if !p.Upgrade.StopsFlux { // a running Flux may apply the new CRDs as soon as they are pushed
+		steps.Add(step.Components, w.migrate)
+		w.migrate = step.Step{}
+	}
 
 	var byFlux []*Object
 	if p.AppliesDirectly() {
-		steps.Add(step.Components, w.push, step.PointOfNoReturn(), w.suspend)
+		steps.Add(step.Components, w.push, step.PointOfNoReturn())
+		steps.Add(step.Components, w.dismiss...)
+		steps.Add(step.Components, w.suspend, w.stop)
 		steps.Add(step.Components, w.freeRoom...)
+		steps.Add(step.Components, w.migrate)
 		isComponent := func(o *Object) bool { return !isSync(o) }
-		steps.Add(step.Components, adopt, p.apply("the CRDs and controllers", isComponent))
+		steps.Add(step.Components, adopt, w.unmark, p.apply("the CRDs and controllers", isComponent), w.start)
 		steps.Add(step.Components, w.restart...)
 		steps.Add(step.Secret, w.secret)
 		steps.Add(step.Sync, p.apply("the sync objects", isSync))
@@ -91,9 +98,8 @@ func (p *planner) installSteps(ctx context.Context) step.List {
 	if p.suspends() {
 		w.suspend, w.resume = step.Suspend(p.Root), step.Resume(p.Root)
 	}
-	for _, crd := range p.CRDsToMigrate(&p.state.Cluster) {
-		w.migrate = append(w.migrate, step.Migrate(crd))
-	}
+	p.upgradeWrites(&w)
+	p.takeoverWrites(&w)
 	for _, pod := range p.crashingPods() {
 		w.restart = append(w.restart, step.RestartPod(pod))
 	}
@@ -163,12 +169,12 @@ func (p *planner) suspends() bool {
 	}
 	behind := !strings.HasSuffix(root.Status.LastAppliedRevision, p.Commit.Base.Commit())
 	justMerged := p.cfg.PullRequest && len(p.Changed()) > 0 && behind
-	return p.Commits() || justMerged || p.Moves
+	return p.Commits() || justMerged || p.Moves || p.Upgrade.StopsFlux
 }
 
 // crashingPods would otherwise wait out their back-off, of up to five minutes, after their CRD or RBAC is restored.
 func (p *planner) crashingPods() []*corev1.Pod {
-	if !p.AppliesDirectly() ||
+	if !p.AppliesDirectly() || p.Upgrade.StopsFlux ||
 		!slices.ContainsFunc(p.Changed(), func(o *Object) bool { return o.GetKind() != "Deployment" }) {
 		return nil
 	}
@@ -212,7 +218,10 @@ func describe(objects []*Object) (changes []step.Change) {
 	for _, o := range objects {
 		change := step.Change{Action: string(o.Action), Subject: o.String()}
 		for _, field := range o.Leftovers {
-			change.Details = append(change.Details, "loses "+field+", which the flux CLI set")
+			isMark := func(key string) bool { return strings.HasSuffix(field, "."+key) } // their own step lists those
+			if !slices.ContainsFunc(slices.Concat(o.marks.Labels, o.marks.Annotations), isMark) {
+				change.Details = append(change.Details, "loses "+field+", which the earlier installer set")
+			}
 		}
 		changes = append(changes, change)
 	}

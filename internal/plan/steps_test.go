@@ -138,7 +138,7 @@ func TestTheOrderOfWrites(t *testing.T) {
 				w.Patch("CustomResourceDefinition/buckets.source.toolkit.fluxcd.io", "",
 					"spec: {versions: [{name: v1, served: true, storage: true}, {name: v1beta2}]}")
 			}, "logLevel: debug", plan.Update,
-			[]string{"migrated the stored buckets.source.toolkit.fluxcd.io", push, fetch, apply},
+			[]string{"migrated the stored objects of 1 CRD", push, fetch, apply},
 		},
 		"a webhook is added last": {
 			func(w *world) { w.Install("profile: standard") }, "webhook: {url: 'https://flux.example.com'}", plan.Update,

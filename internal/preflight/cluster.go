@@ -66,7 +66,10 @@ func failedReads(s subject) finding.List {
 func kubernetesVersion(s subject) finding.List {
 	running, version := s.Cluster.Version, s.plan.Components.Version
 	oldest, newest := flux.KubernetesRange(version)
-	minor, floor := flux.Minor(running), flux.OldestKubernetes
+	minor, floor := flux.Minor(running), flux.OldestKubernetes(version)
+	if flux.Older(version, flux.OldestVersion) {
+		return nil
+	}
 	if minor == 34 { // Flux's installation guide excludes v1.34.0
 		floor = "v1.34.1"
 	}

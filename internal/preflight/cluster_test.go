@@ -202,7 +202,9 @@ func TestFluxChecks(t *testing.T) {
 			change: func(w *world) { w.ReadErrors["release"] = errOffline },
 			want:   "fail flux.release --manifests",
 		},
-		"an old Flux": {config: "version: 2.7.0", want: "fail flux.version oldest"},
+		"Flux 0.x":              {config: "version: 0.41.2", want: "fail flux.version oldest"},
+		"a Flux out of support": {config: "version: 2.6.4", want: "warn flux.version out of support"},
+		"the oldest in support": {config: "version: 2.7.0"},
 		"a newer Flux": {
 			config: "version: 2.10.0",
 			change: func(w *world) { w.State.Cluster.Version = "v1.35.0" },

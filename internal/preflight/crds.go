@@ -7,18 +7,21 @@ import (
 
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
-	"k8s.io/apimachinery/pkg/version"
 
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/upgrade"
 )
 
 // absentCRDs returns the kinds that the controllers own or watch and that the cluster does not serve as they need.
 func (s subject) absentCRDs() []flux.Kind {
+	planned := upgrade.APIsOf(s.plan.CRDs())
 	return slices.DeleteFunc(flux.KindsFor(s.plan.Choice.Components), func(kind flux.Kind) bool {
 		crd := s.Cluster.CRD(kind.CRD())
-		return crd != nil && apihelpers.HasServedCRDVersion(crd, kind.Version())
+		needed := planned.Stored(kind.GroupKind).Version
+		return !kind.In(s.plan.Components.Version) ||
+			crd != nil && (needed == "" || apihelpers.HasServedCRDVersion(crd, needed))
 	})
 }
 
@@ -55,25 +58,6 @@ func crdsInstalled(s subject) finding.List {
 			Fixf("fluxstrap install puts it back and restarts the pod"))
 	}
 	return crdsPresent(s)
-}
-
-// storedVersions minds the case that no migration helps: the version that objects are stored at now is one that the new CRD lacks.
-func storedVersions(s subject) (findings finding.List) {
-	for _, live := range s.plan.CRDsToMigrate(&s.Cluster) {
-		next := kube.Named(s.plan.CRDs(), live.Name)
-		stored, _ := apihelpers.GetCRDStorageVersion(live) // the server admits no CRD without one
-		target, _ := apihelpers.GetCRDStorageVersion(next)
-		if _, err := apihelpers.GetSchemaForVersion(next, stored); err == nil {
-			continue
-		}
-		f := finding.CRDStoredVersions.Failf("%s stores its objects as %s, which Flux %s does not know", live.Name, stored, s.plan.Components.Version)
-		if version.CompareKubeAwareVersionStrings(stored, target) > 0 {
-			findings = append(findings, f.Fixf("this is a downgrade: name the version of Flux that installed this CRD, or a later one"))
-		} else {
-			findings = append(findings, f.Fixf("upgrade a minor version at a time, so that each step can migrate the objects"))
-		}
-	}
-	return findings
 }
 
 // crdsInUse guards against the worst of re-runs: a CRD that goes takes its objects with it.

@@ -10,28 +10,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
-	"github.com/fluxstrap/fluxstrap/internal/render"
 )
-
-func fluxVersion(s subject) finding.List {
-	have, wanted := s.plan.Installed.Components, s.plan.Components.Version
-	switch {
-	case have != nil && flux.Older(wanted, have.Version):
-		origin := s.Config.Origin("version")
-		if s.Config.Version == "" {
-			origin = s.Config.Origin("flux-binary")
-		}
-		return one(finding.FluxDowngrade.Failf("%s asks for Flux %s, but %s is installed", origin, wanted,
-			have.Version).
-			Fixf("raise or remove that version; to go back on purpose, add --allow %s", finding.FluxDowngrade))
-	case flux.Minor(wanted) > flux.Minor(flux.DefaultVersion) &&
-		s.plan.Commit.Edits[s.plan.Layout.File(render.ComponentsFile)] != nil && s.Config.FluxBinary == "":
-		return one(finding.FluxVersion.Warnf("Flux %s is newer than the generator built into fluxstrap (%s)", wanted,
-			flux.DefaultVersion).
-			Fixf("update fluxstrap, or let that version's own CLI write the file with --flux-binary"))
-	}
-	return nil
-}
 
 // foreign keeps fluxstrap from fighting another manager, or a second Flux, over the same CRDs.
 func foreign(s subject) finding.List {
@@ -50,13 +29,12 @@ func foreign(s subject) finding.List {
 		parts = append(parts, crd)
 	}
 	for _, part := range parts {
-		// What Flux applies from Git may carry any label that the user's build adds.
-		if manager := part.GetLabels()[flux.ManagedByLabel]; manager != "" && manager != "flux" &&
-			part.GetLabels()[flux.OwnerNameLabel] == "" {
-			return one(finding.FluxForeign.Failf("this Flux is managed by %s, as the labels of %s say", manager,
-				part.GetName()).
-				Fixf("keep managing it there (doctor and verify work with it); or stop that tool, " +
-					"and take it over with --force"))
+		if tool := kube.OtherTool(part); tool != "" {
+			f := finding.FluxForeign.Failf("this Flux is managed by %s, as the labels of %s show", tool, part.GetName())
+			if part.GetLabels()[flux.OwnerNameLabel] != "" && tool == kube.Helm { // Flux has applied itself over it
+				f = finding.FluxForeign.Warnf("%s still belongs to a Helm release", part.GetName())
+			}
+			return one(f.Fixf("%s", takeoverFix(tool)))
 		}
 	}
 	return nil

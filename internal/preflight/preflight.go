@@ -38,11 +38,11 @@ func Install(cfg *config.Config, st *state.State, p *plan.Plan, dryRun bool) fin
 		reachable, inCluster(failedReads, kubernetesVersion, permissions, controlPlane, terminating, admission),
 		repository, inRepository(tokenExpiry, push, protection, pullRequest, repositorySize, credential, sharedSecret),
 		hostKey, planned, fluxVersion,
-		inCluster(foreign, suspended, foreignFields, target, follows, aheadOfMerge, deleting, deletes, stalls),
+		inCluster(foreign, takeover, suspended, foreignFields, target, follows, aheadOfMerge, deleting, deletes, stalls),
 		patchesMatch, featureLimits,
 		inRepository(webhook, rootBuild, movedFlux, childBuilds, duplicates, inputs, undecryptable),
-		inRepository(controllersNeeded, alertsReach, kinds, schemas, droppedFields),
-		inCluster(crdsPresent, storedVersions, crdsInUse, shardsInUse),
+		inRepository(controllersNeeded, alertsReach, unlessPlanned(finding.BuildAPIVersions, kinds), schemas, droppedFields),
+		inCluster(crdsPresent, storedVersions, upgradeEffects, crdsInUse, shardsInUse),
 		inCluster(capacity, largeFits, quotas, limitRanges, storageClasses),
 	)(s)
 	if st.Repo.Head.Err == nil && !p.Rendered { // a waiver would leave a run with no plan to carry out
@@ -126,7 +126,7 @@ func Describable(cfg *config.Config, s *state.State) finding.List {
 func Doctor(cfg *config.Config, s *state.State, p *plan.Plan) finding.List {
 	return subject{s, cfg, p, finding.Unknown}.run(
 		reachable, inCluster(kubernetesVersion, controlPlane, terminating, installed, suspended, leftSuspended),
-		inCluster(deleting, deletes, crdsInstalled, capacity, drift, foreignFields),
+		inCluster(runningVersion, deleting, deletes, crdsInstalled, capacity, drift, foreignFields),
 		optional(repository), inRepository(tokenExpiry, repositorySize, credentialWorks, staleKeys),
 		inRepository(rootBuild, childBuilds, duplicates, inputs, undecryptable, controllersNeeded),
 	)

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/fluxcd/pkg/runtime/secrets"
-	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
@@ -51,31 +50,11 @@ func aheadOfMerge(s subject) (findings finding.List) {
 	if !s.proposes() || s.Install.Root == nil || s.plan.Moves {
 		return nil
 	}
-	if stored := s.storedAtDroppedVersions(); stored != nil {
-		findings = append(findings, finding.SyncAhead.Failf("the merge would stall the sync, since objects are stored at versions that Flux %s drops", s.plan.Components.Version).
-			With(stored...).Fixf("run `flux migrate` on this cluster, and then this command again"))
-	}
-
 	if steps := append(s.inputSteps(), s.credentialSteps()...); len(steps) > 0 {
 		findings = append(findings, finding.SyncAhead.Failf("from the merge on, Flux needs a Secret that the cluster does not have").
 			With(steps...).Fixf("take these steps, and run again"))
 	}
 	return findings
-}
-
-func (s subject) storedAtDroppedVersions() (stored []string) {
-	for _, next := range s.plan.CRDs() {
-		live := s.Cluster.CRD(next.Name)
-		if live == nil {
-			continue
-		}
-		for _, version := range live.Status.StoredVersions {
-			if _, err := apihelpers.GetSchemaForVersion(next, version); err != nil {
-				stored = append(stored, next.Name+" at "+version)
-			}
-		}
-	}
-	return stored
 }
 
 func (s subject) inputSteps() (steps []string) {

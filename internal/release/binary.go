@@ -2,20 +2,28 @@ package release
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os/exec"
 	"regexp"
 	"strings"
 
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/install"
+
+	"github.com/fluxstrap/fluxstrap/internal/flux"
 )
 
 var cliVersion = regexp.MustCompile(`\d+\.\d+\.\d+\S*`)
 
 // Named returns the version that the user asked for, by flag or by flux CLI; empty for none.
 func (s Source) Named(ctx context.Context) (string, error) {
-	if s.FluxBinary == "" {
+	switch {
+	case s.FluxBinary == "" && s.Version == flux.Latest:
+		return s.latest(ctx)
+	case s.FluxBinary == "":
 		return s.Version, nil
+	case s.Version == flux.Latest:
+		return "", errors.New("a flux CLI installs only its own version, so latest cannot be combined with it")
 	}
 	out, err := s.flux(ctx, "--version")
 	if err != nil {

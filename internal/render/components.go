@@ -1,6 +1,7 @@
 package render
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"regexp"
@@ -112,6 +113,16 @@ func KeepTags(generated string, objects []*unstructured.Unstructured) string {
 	return generated
 }
 
+var versionLabel = regexp.MustCompile(`app\.kubernetes\.io/version"?: *["']?([\w.+-]+)`)
+
+// VersionIn returns the version of Flux in a gotk-components.yaml, without parsing the file; empty if it has none.
+func VersionIn(content []byte) string {
+	if match := versionLabel.FindSubmatch(content); match != nil {
+		return string(match[1])
+	}
+	return ""
+}
+
 // HandEdits returns, as a diff, how objects differ from what the generator gave.
 // What tools do to the file is no edit: a formatter's new layout, its re-wrapped
 // CRD descriptions, and an image tag that an update bot raised.
@@ -141,7 +152,12 @@ func essences(objects []*unstructured.Unstructured) map[string]string {
 		if ssautils.IsCRD(object) {
 			dropDescriptions(object.Object)
 		}
+		// Generators before Flux 2.8 label no pods, and write the namespace into the address for events.
+		for _, key := range []string{manifestgen.InstanceLabelKey, manifestgen.PartOfLabelKey, manifestgen.VersionLabelKey} {
+			unstructured.RemoveNestedField(object.Object, "spec", "template", "metadata", "labels", key)
+		}
 		text, err := yaml.Marshal(object.Object)
+		text = bytes.ReplaceAll(text, []byte(".$(RUNTIME_NAMESPACE)."), []byte("."+object.GetNamespace()+"."))
 		if err != nil {
 			text = fmt.Append(nil, object.Object)
 		}

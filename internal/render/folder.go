@@ -3,6 +3,7 @@ package render
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -35,6 +36,9 @@ func (l Layout) Edit(head *gitrepo.Snapshot) *Folder {
 func (f *Folder) Edits() (gitrepo.Edits, error) { return f.head.Changes(f.edits), f.err }
 
 func (f *Folder) files() *gitrepo.Snapshot { return f.head.With(f.edits) }
+
+// Set adds edits to any files of the repository.
+func (f *Folder) Set(edits gitrepo.Edits) { maps.Copy(f.edits, edits) }
 
 // Write sets a file's content, and lists it.
 func (f *Folder) Write(entry Entry, content []byte) {

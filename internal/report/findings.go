@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -20,7 +21,9 @@ func under(text string) string { return row(" ", "", text) }
 
 // Target shows what the run is about.
 func (p *Printer) Target(t Target) {
-	for _, text := range []*string{&t.Context, &t.Kubernetes, &t.Repository, &t.Branch, &t.Path, &t.Flux} {
+	for _, text := range []*string{
+		&t.Context, &t.Kubernetes, &t.Repository, &t.Branch, &t.Path, &t.Flux, &t.FluxRunning, &t.FluxInGit,
+	} {
 		*text = clean(*text)
 	}
 	p.result.Target = &t
@@ -40,11 +43,23 @@ func (p *Printer) Target(t Target) {
 		parts = append(parts, strings.Join(strings.Fields(bold(t.Repository)+" "+t.Branch+" "+t.Path), " "))
 	}
 	if t.Flux != "" {
-		parts = append(parts, "Flux "+t.Flux)
+		parts = append(parts, "Flux "+t.versions())
 	}
 	if parts != nil {
 		p.print(strings.Join(parts, " · "))
 	}
+}
+
+// versions starts with the version that runs, and adds the others where they differ.
+func (t Target) versions() string {
+	text := cmp.Or(t.FluxRunning, t.Flux)
+	if t.FluxInGit != "" && t.FluxInGit != text {
+		text += " (Git has " + t.FluxInGit + ")"
+	}
+	if t.FluxRunning != "" && t.Flux != t.FluxRunning {
+		text += " → " + t.Flux
+	}
+	return text
 }
 
 func (p *Printer) cleanFinding(f finding.Finding) finding.Finding {

@@ -66,6 +66,9 @@ type Target struct {
 	Branch     string `json:"branch,omitempty"`
 	Path       string `json:"path,omitempty"`
 	Flux       string `json:"flux,omitempty"`
+	// Flux is the version that the run installs, or else FluxRunning.
+	FluxRunning string `json:"fluxRunning,omitempty"`
+	FluxInGit   string `json:"fluxInGit,omitempty"`
 }
 
 // Outcome is how a run ended.

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/kustomize"
@@ -26,8 +28,9 @@ type compiled struct {
 	objects []Object
 	err     error
 	gaps    []string
-	// remoteBase is as in Build.
+	// remoteBase and inputs are as in Build.
 	remoteBase string
+	inputs     []string
 }
 
 // shape returns the part of a spec that kustomize sees.
@@ -71,6 +74,9 @@ func compile(a *artifact, spec *kustomizev1.KustomizationSpec) (out compiled, er
 		return compiled{err: e.limits.err}, nil
 	}
 	out.gaps, out.remoteBase = e.gaps, e.remoteBase
+	for _, name := range slices.Sorted(maps.Keys(e.contents)) {
+		out.inputs = append(out.inputs, a.origin(name))
+	}
 	return out, nil
 }
 

@@ -89,6 +89,8 @@ type Build struct {
 	File string
 	// Objects are as they would be applied, after substitution. There are none if Err is set.
 	Objects []Object
+	// Inputs are the repository paths of the files that the build read, patches included.
+	Inputs []string
 	// Err is set if it certainly does not build. The text names files by their
 	// repository path, and holds no Secret's value.
 	Err error

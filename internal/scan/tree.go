@@ -253,6 +253,7 @@ func (s *scanner) build(ctx context.Context, ks *kustomizev1.Kustomization, obj 
 // finish does what kustomize-controller does between kustomize and the apply.
 func (s *scanner) finish(ctx context.Context, b *Build, out compiled, encrypted bool) {
 	ks := b.Kustomization
+	b.Inputs = out.inputs
 	b.Err, b.RemoteBase, b.Partial = out.err, out.remoteBase, b.SourceUnknown || len(out.gaps) > 0
 	b.doubt(out.gaps...)
 	for _, obj := range out.objects {

@@ -3,11 +3,13 @@ package state
 import (
 	"cmp"
 
+	"github.com/fluxcd/flux2/v2/pkg/manifestgen"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
 )
@@ -29,6 +31,14 @@ type Install struct {
 	GitRepositories []*sourcev1.GitRepository
 	// SecretValues are the values that the Kustomizations substitute from Secrets. Flux's messages may quote them.
 	SecretValues []secret.Value
+}
+
+// Version returns the version of Flux that the Deployments have; empty if there are none.
+func (i *Install) Version() string {
+	if d := kube.Named(i.Deployments, flux.Kustomize); d != nil {
+		return d.Labels[manifestgen.VersionLabelKey]
+	}
+	return ""
 }
 
 // FromGit reports whether the install's source is a Git repository.

@@ -6,7 +6,6 @@ import (
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	corev1 "k8s.io/api/core/v1"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -48,29 +47,19 @@ func ApplyObjects(what string, objects []*unstructured.Unstructured, changes []C
 	}
 }
 
-// AdoptFields takes over the fields that the flux CLI set, so that the next apply can remove them.
+// AdoptFields takes over the fields that another installer set, so that the next apply can remove them.
 func AdoptFields(objects []*unstructured.Unstructured) Step {
 	if len(objects) == 0 {
 		return Step{}
 	}
 	return Step{
 		Permissions: permissionsOn(objects, "patch"),
-		Done:        "took over the flux CLI's fields in " + finding.Count(len(objects), "object"),
+		Done:        "took over the earlier installer's fields in " + finding.Count(len(objects), "object"),
 		Do: func(ctx context.Context, r *Run) error {
 			return kube.ForEach(objects, func(_ int, o *unstructured.Unstructured) error {
 				return r.Kube.Adopt(ctx, o)
 			})
 		},
-	}
-}
-
-// Migrate stores every object of a CRD at its storage version, so that an upgrade may drop the other versions.
-func Migrate(crd *apiextensionsv1.CustomResourceDefinition) Step {
-	return Step{
-		Changes:     []Change{{Action: "migrate", Subject: "the stored " + crd.Name}},
-		Permissions: kube.Permissions(crd.Spec.Group, crd.Spec.Names.Plural, "", "list", "patch"),
-		Done:        "migrated the stored " + crd.Name,
-		Do:          func(ctx context.Context, r *Run) error { return r.Kube.Migrate(ctx, crd) },
 	}
 }
 

@@ -42,6 +42,8 @@ type Run struct {
 	final bool
 	// suspended is the Kustomization that this run has suspended and not resumed.
 	suspended types.NamespacedName
+	// stopped says that this run has stopped the controllers and has not started them again.
+	stopped bool
 	// detail is what a step adds to its progress line, and knows only after it has run.
 	detail   string
 	watcher  *diagnose.Watcher
@@ -107,7 +109,10 @@ func (r *Run) Fail(ctx context.Context, err error) error {
 		// The run must not plan again on top of a change that it could not take back.
 		err = errors.Join(withoutRetry(err), fmt.Errorf("undoing the run: %w", failure))
 	}
-	if r.suspended.Name != "" {
+	if r.stopped {
+		r.Progress.Notef("Flux's controllers are still stopped, and the workloads keep running; " +
+			"run the same command again to finish the upgrade")
+	} else if r.suspended.Name != "" {
 		r.Progress.Notef("Kustomization %s is still suspended, so Flux applies nothing; "+
 			"run the same command again to finish", r.suspended)
 	}

@@ -32,8 +32,10 @@ type Phase int
 
 // The phases, in order.
 const (
+	// Prepare steps change nothing but the user's machine, and run before any write.
+	Prepare Phase = iota
 	// Manual steps wait for a person, so they run before the Lease is taken.
-	Manual Phase = iota
+	Manual
 	Repository
 	Components
 	Secret

@@ -135,7 +135,7 @@ func TestRefusalsOfRepositories(t *testing.T) {
 	})
 	w.try("a release that is not there", func(w *world) {
 		w.minimal("--version", "2.8.99").refused("flux.release", "404")
-		w.minimal("--version", "2.7.5").refused("flux.version", "v2.8.0")
+		w.minimal("--version", "0.41.2").refused("flux.version", "v2.0.0")
 	})
 }
 

@@ -214,18 +214,6 @@ func TestAFluxThatIsNotOurs(t *testing.T) {
 		w.with("FLUX_SYSTEM_NAMESPACE=gitops").run("verify").probed("branch", "Git has no")
 		w.tidy()
 	})
-	w.step("managed by Helm or the Flux Operator", func(w *world) {
-		w.run("uninstall", "--yes", "-n", "gitops").ok()
-		w = w.withFiles(nil)
-		w.apply(w.exec(w.command(shared.Tools.Flux, "install", "--export", twoControllers), nil).ok().stdout)
-		for _, manager := range []string{"Helm", "flux-operator"} {
-			w.patch(controller("source-controller"), `{"metadata":{"labels":{"app.kubernetes.io/managed-by":"`+manager+`"}}}`)
-			w.minimal().refused("flux.foreign", manager, "--force")
-		}
-		w.run("uninstall", "--yes").refused("flux.foreign")
-		w.minimal("--force", "--verify=false").ok()
-		w.run("install").unchanged()
-	})
 }
 
 func (w *world) tokenSecret(namespace, name string) string {

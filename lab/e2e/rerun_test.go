@@ -125,10 +125,9 @@ func TestHandEditsAndUpgrades(t *testing.T) {
 		w.storeAtOldVersion("buckets", "Bucket", "{interval: 1h, bucketName: b, endpoint: 127.0.0.1, suspend: true}")
 		old := manifest(ref{"source.toolkit.fluxcd.io/v1beta2", "Bucket", fluxNS, "in-git"}, "spec: {interval: 1h, bucketName: b, endpoint: 127.0.0.1, suspend: true}")
 		w.commit(files{"apps/bucket.yaml": old})
-		w.run("install", "--version", labrelease.Next).refused("build.api-versions", "apps/bucket.yaml", "flux migrate -f")
+		w.run("install", "--version", labrelease.Next, "--dry-run").ok().plans("update", "apps/bucket.yaml", "+apiVersion")
 		w.commit(nil, "apps/bucket.yaml")
 
-		w.run("install", "--version", labrelease.Next, "--pull-request").refused("sync.ahead-of-merge", "buckets.source.toolkit.fluxcd.io at v1beta2", "flux migrate")
 		w.run("install", "--version", labrelease.Next).probed("commit").plans("migrate", "buckets")
 		w.expect(w.field(crd("buckets.source.toolkit.fluxcd.io"), "status.storedVersions") == "[v1]", "only v1 to be stored")
 		w.expect(w.field(ref{"source.toolkit.fluxcd.io/v1", "Bucket", fluxNS, "old"}, "spec.bucketName") == "b", "the object to be readable")
@@ -139,10 +138,6 @@ func TestHandEditsAndUpgrades(t *testing.T) {
 		w.addVersion("buckets", "v2")
 		r := w.run("install", "--version", labrelease.Default, "--allow", "flux.downgrade").refused("crd.stored-versions", "v2", "downgrade")
 		r.want(!strings.Contains(r.stdout, "migrat"), "no advice to migrate")
-	})
-	w.step("a Flux older than we support gets its upgrade path", func(w *world) {
-		w.commit(files{components: strings.ReplaceAll(w.files()[components], labrelease.Next, "v2.5.1")})
-		w.run("install").refused("flux.version", "v2.5.1", "v2.8.0", "flux migrate")
 	})
 }
 

@@ -1,0 +1,183 @@
+package plan
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	ssautils "github.com/fluxcd/pkg/ssa/utils"
+	appsv1 "k8s.io/api/apps/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/step"
+	"github.com/fluxstrap/fluxstrap/internal/upgrade"
+)
+
+// Upgrade is what a run does because the new release has other APIs than the files and the cluster use.
+type Upgrade struct {
+	// Rewritten has each file that gets newer API versions, with the fields that were converted in it.
+	Rewritten map[string][]string
+	// Revived lists the converted fields that the installed Flux ignores, and that will now have an effect.
+	Revived    []string
+	Migrations []Migration
+	// StopsFlux says that the controllers are stopped for the migration, because they use a version that is removed.
+	StopsFlux bool
+}
+
+// Migration is a step.Migration, with the questions that planning asks about it.
+type Migration step.Migration
+
+// From returns the kind at the version that the cluster stores now.
+func (m Migration) From() schema.GroupVersionKind {
+	return schema.GroupVersionKind{
+		Group: m.Live.Spec.Group, Version: upgrade.StorageVersion(m.Live), Kind: m.Live.Spec.Names.Kind,
+	}
+}
+
+// Removes reports whether the new CRD lacks a version.
+func (m Migration) Removes(version string) bool { return !kube.HasVersion(m.Next, version) }
+
+// changesAPIs reports whether Git or the cluster has an earlier minor release than the run installs.
+func (p *planner) changesAPIs() bool {
+	return flux.OlderMinor(p.Installed.Version(), p.Components.Version) ||
+		flux.OlderMinor(p.state.Install.Version(), p.Components.Version)
+}
+
+// planMigrations compares the live CRDs with the new ones. It does not look at Flux's version, so it also finds
+// what a killed run, a merged pull request or an upgrade by another tool has left to do.
+func (p *planner) planMigrations(ctx context.Context) {
+	u := &p.Upgrade
+	for _, next := range p.CRDs() {
+		m := Migration{Live: p.liveCRD(next.Name), Next: next}
+		if m.Live == nil || !strings.HasSuffix(next.Spec.Group, ".fluxcd.io") {
+			continue
+		}
+		m.Objects = p.liveObjects(ctx, m.From())
+		removed := func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return m.Removes(v.Name) }
+		converts := m.From().Version != upgrade.StorageVersion(next) && slices.ContainsFunc(m.Objects, needsConversion)
+		stale := slices.ContainsFunc(m.Objects, func(o *unstructured.Unstructured) bool { return m.OldWriters(o) != nil })
+		if converts || stale || slices.ContainsFunc(m.Live.Spec.Versions, removed) {
+			u.Migrations = append(u.Migrations, m)
+			u.StopsFlux = u.StopsFlux || converts || m.Removes(m.From().Version) || m.usedByControllers()
+		}
+	}
+	// Flux 0.x does not serve the API of the root Kustomization that the run waits on.
+	tooOld := flux.Older(p.state.Install.Version(), flux.OldestVersion)
+	unfinished := slices.ContainsFunc(p.state.Install.Deployments, kube.StoppedByFluxstrap)
+	u.StopsFlux = (u.StopsFlux || tooOld || unfinished || len(u.Rewritten) > 0) && len(p.state.Install.Deployments) > 0
+}
+
+// liveCRD also finds the CRD of a kind that is newer than fluxstrap.
+func (p *planner) liveCRD(name string) *apiextensionsv1.CustomResourceDefinition {
+	if crd := p.state.Cluster.CRD(name); crd != nil {
+		return crd
+	}
+	parts := where(p.state.Cluster.Parts.Value, func(o *unstructured.Unstructured) bool { return o.GetName() == name })
+	return kube.Named(kube.AllAs[apiextensionsv1.CustomResourceDefinition](parts, "CustomResourceDefinition"), name)
+}
+
+func (p *planner) liveObjects(ctx context.Context, kind schema.GroupVersionKind) []*unstructured.Unstructured {
+	if _, known := flux.KindOf(kind.GroupKind()); known {
+		objects, _ := kube.OfKind(p.state.Cluster.Objects.Value, kind.Kind)
+		return objects
+	}
+	objects, err := p.read.List(ctx, kind)
+	p.failedRead(err)
+	return objects
+}
+
+func needsConversion(object *unstructured.Unstructured) bool {
+	converted, _ := upgrade.ConvertFields(object)
+	return converted != object
+}
+
+// OldWriters returns the entries of an object's managedFields at a version that the new CRD lacks.
+func (m Migration) OldWriters(object *unstructured.Unstructured) (entries []metav1.ManagedFieldsEntry) {
+	for _, entry := range object.GetManagedFields() {
+		if group, version, _ := strings.Cut(entry.APIVersion, "/"); group == m.Next.Spec.Group && m.Removes(version) {
+			entries = append(entries, entry)
+		}
+	}
+	return entries
+}
+
+// usedByControllers reports whether a running Flux could write a removed version again, after the migration.
+func (m Migration) usedByControllers() bool {
+	return slices.ContainsFunc(m.Objects, func(o *unstructured.Unstructured) bool {
+		return slices.ContainsFunc(m.OldWriters(o), func(entry metav1.ManagedFieldsEntry) bool {
+			_, version, _ := strings.Cut(entry.APIVersion, "/")
+			return flux.ControllerOf(entry.Manager) != "" && kube.HasVersion(m.Live, version)
+		})
+	})
+}
+
+// upgradeWrites adds the backup, the migrations, and the stop and start of the controllers around them.
+func (p *planner) upgradeWrites(w *writes) {
+	u, in := &p.Upgrade, &p.state.Install
+	for i, change := range w.push.Changes {
+		w.push.Changes[i].Details = u.Rewritten[change.Subject]
+	}
+	saved := slices.Clone(p.state.Cluster.Objects.Value)
+	var migrations []step.Migration
+	for _, m := range u.Migrations {
+		migrations = append(migrations, step.Migration(m))
+		if _, known := flux.KindOf(m.From().GroupKind()); !known {
+			saved = append(saved, m.Objects...)
+		}
+	}
+	w.migrate = step.Migrate(migrations)
+	if p.Takeover.Instance != nil {
+		saved = append(saved, p.Takeover.Instance)
+	}
+	if u.Migrations != nil || p.Takeover.Tool != "" || flux.Older(in.Version(), p.Components.Version) {
+		w.backup = step.Backup(p.cfg.BackupDir, p.state.Cluster.Context, saved)
+	}
+	if u.StopsFlux {
+		running := where(in.Deployments, func(d *appsv1.Deployment) bool { return flux.ControllerOf(d.Name) != "" })
+		w.stop, w.start = step.ScaleDown(running), step.ScaleUp(running)
+	}
+}
+
+// Outside lists the live objects that something other than this repository writes at a version that is removed.
+func (p *Plan) Outside() (lines []string) {
+	built := map[string]bool{}
+	if p.Tree != nil {
+		for _, b := range allBuilds(p.Tree) {
+			for _, o := range b.Objects {
+				built[ssautils.FmtUnstructured(o.Unstructured)] = true
+			}
+		}
+	}
+	for _, m := range p.Upgrade.Migrations {
+		for _, o := range m.Objects {
+			name, origin := ssautils.FmtUnstructured(o), originOf(o)
+			for _, entry := range m.OldWriters(o) {
+				if !built[name] && origin != "" && slices.Contains(kube.ManagersOf(o, "spec"), entry.Manager) {
+					lines = append(lines, fmt.Sprintf("%s (%s), from %s", name, entry.APIVersion, origin))
+					break
+				}
+			}
+		}
+	}
+	return lines
+}
+
+// originOf says where an object comes from. It is empty for a HelmChart that helm-controller made for a HelmRelease.
+func originOf(o *unstructured.Unstructured) string {
+	labels, managers := o.GetLabels(), kube.ManagersOf(o, "spec")
+	switch release := o.GetAnnotations()[kube.HelmReleaseAnnotation]; {
+	case release != "":
+		return "the chart of Helm release " + o.GetAnnotations()[kube.HelmNamespaceAnnotation] + "/" + release
+	case labels[flux.OwnerNameLabel] != "":
+		return "Kustomization " + labels[flux.OwnerNamespaceLabel] + "/" + labels[flux.OwnerNameLabel]
+	case slices.Contains(managers, flux.Helm):
+		return ""
+	}
+	return "field manager " + strings.Join(managers, ", ")
+}
