@@ -19,7 +19,7 @@ test: ## unit tests, then the end-to-end tests on the lab
 	cd lab && go test -count 1 -p 1 -timeout 60m -parallel 4 ./...
 
 test-long: ## the large matrices
-	cd lab && LAB_LONG=1 go test -count 1 -p 1 -timeout 180m -parallel 4 ./scheduler ./impact ./e2e
+	cd lab && LAB_LONG=1 go test -count 1 -p 1 -timeout 180m -parallel 4 ./scheduler ./impact ./startup ./e2e
 
 test-race: ## unit tests with the race detector, which needs a C compiler
 	CGO_ENABLED=1 go test -race ./...

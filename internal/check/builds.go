@@ -8,13 +8,12 @@ import (
 	"strings"
 
 	"github.com/fluxstrap/fluxstrap/internal/finding"
-	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/scan"
 )
 
 func (j *judge) failedBuilds() (findings finding.List) {
-	noRemoteBases := j.controllerHas(flux.Kustomize, "--no-remote-bases")
+	noRemoteBases := Arguments(j.Controller)["--no-remote-bases"] == "true"
 	for _, b := range j.builds {
 		switch {
 		case errors.Is(b.Err, scan.ErrUnset): // the check of variables says more
@@ -76,11 +75,6 @@ func kustomizationFile(files scan.Files, dir string) string {
 		}
 	}
 	return ""
-}
-
-// controllerHas reports whether the root Kustomization gives one of Flux's controllers a boolean argument.
-func (j *judge) controllerHas(controller, argument string) bool {
-	return Arguments(controllerIn(j.Tree.Root.Objects, controller))[argument] == "true"
 }
 
 // variables reports each variable that nothing sets once, however many objects use it.

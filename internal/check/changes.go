@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"reflect"
@@ -14,6 +15,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/impact"
+	"github.com/fluxstrap/fluxstrap/internal/operator"
 	"github.com/fluxstrap/fluxstrap/internal/scan"
 )
 
@@ -138,9 +140,9 @@ func (c change) asApplied() *scan.Result {
 func (c change) isFlux(d impact.Deletion) bool {
 	o := scan.Object{Unstructured: d.Object}
 	if release, isRelease := scan.AsRelease(o); isRelease {
-		return strings.HasSuffix(release.Chart+release.Source.Name, "flux-instance") || release.Chart == "flux-instance"
+		return cmp.Or(release.Chart, release.Source.Name) == operator.InstanceChart
 	}
-	if o.GetKind() == "FluxInstance" {
+	if operator.IsInstance(d.Object) {
 		return true
 	}
 	root := c.before.Root.Ref()

@@ -12,6 +12,7 @@ import (
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
+	appsv1 "k8s.io/api/apps/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	"github.com/fluxstrap/fluxstrap/internal/finding"
@@ -27,6 +28,8 @@ type Subject struct {
 	Flux string
 	// CRDs are Flux's, if the root Kustomization may not contain them.
 	CRDs []*apiextensionsv1.CustomResourceDefinition
+	// Controller is the Deployment of kustomize-controller; nil if it is not known.
+	Controller *appsv1.Deployment
 	// Given is what the config supplies before Flux starts.
 	Given startup.Given
 	// Cluster is nil if there is none to ask.
@@ -60,6 +63,7 @@ func Tree(s Subject) finding.List {
 		Subject: s, builds: s.Tree.Builds(), definitions: s.Tree.Definitions(), suspended: map[scan.Ref]bool{},
 		places: newPlaces(s.Files), unknowns: map[unknown][]string{},
 	}
+	j.Given.AgeSecret = Arguments(s.Controller)["--sops-age-secret"]
 	for _, b := range j.builds {
 		j.suspended[b.Ref()] = j.suspended[b.Ref()] || b.Kustomization.Spec.Suspend
 		for _, o := range b.Objects {

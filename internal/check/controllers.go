@@ -6,6 +6,7 @@ import (
 
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen"
 	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
@@ -15,6 +16,13 @@ import (
 func isFluxKind(o scan.Object) bool {
 	_, found := flux.KindOf(o.GroupVersionKind().GroupKind())
 	return found
+}
+
+func unwrap(objects []scan.Object) (plain []*unstructured.Unstructured) {
+	for _, o := range objects {
+		plain = append(plain, o.Unstructured)
+	}
+	return plain
 }
 
 // controllerIn returns the Deployment of one of Flux's controllers, or nil.

@@ -33,6 +33,7 @@ func (j *judge) references() (findings finding.List) {
 	open := j.Cluster != nil && j.Cluster.Objects == nil
 	for _, b := range j.builds {
 		all = append(all, j.referencesOf(b)...)
+		findings = append(findings, j.crossNamespace(b)...)
 		open = open || b.Err != nil || b.Partial && (!b.SourceUnknown || j.isDefined(scan.SourceOf(b.Kustomization)))
 		for _, o := range b.Objects {
 			if isFluxKind(o) {
@@ -132,6 +133,19 @@ func similarTo(ref scan.Ref, exists map[scan.Ref]bool) string {
 		return ""
 	}
 	return slices.Min(similar)
+}
+
+// crossNamespace applies the multi-tenant lockdown. A command with a cluster reports this as a stall.
+func (j *judge) crossNamespace(b scan.Build) finding.List {
+	source := scan.SourceOf(b.Kustomization)
+	if j.Cluster != nil || source.Namespace == b.Kustomization.Namespace || !source.IsKnown() ||
+		Arguments(j.Controller)["--no-cross-namespace-refs"] != "true" {
+		return nil
+	}
+	line := j.places.ofField(b.File, b.Ref(), "spec.sourceRef")
+	return finding.List{finding.BuildReference.Isf(j.status(b), "%s cannot read its source", b.Ref()).
+		With("lockdown (--no-cross-namespace-refs) does not allow "+source.String()).At(b.File, line).
+		Fixf("add a source to the Kustomization's own namespace, and refer to that one")}
 }
 
 // chartPath checks a chart that is in this repository.

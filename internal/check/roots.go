@@ -13,9 +13,7 @@ import (
 	"github.com/fluxcd/pkg/apis/meta"
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
@@ -23,6 +21,8 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/scan"
 )
+
+const defaultNamespace = "flux-system"
 
 // Root is where one cluster starts to read a repository.
 type Root struct {
@@ -34,12 +34,10 @@ type Root struct {
 	Flux string
 	// Operator is true for a cluster that a FluxInstance describes.
 	Operator bool
-	// strict and ageSecret are kustomize-controller's settings for unset variables and for a global age key,
-	// if a FluxInstance has them.
-	strict    *bool
-	ageSecret string
-	// crds are those of a Flux that the root Kustomization does not apply.
-	crds []*apiextensionsv1.CustomResourceDefinition
+	// outside are those of Flux's own objects that the root Kustomization does not apply, as far as they are known.
+	outside []scan.Object
+	// lenient lets builds succeed in spite of unset variables.
+	lenient bool
 }
 
 // Path returns the folder that the root Kustomization applies.
@@ -101,7 +99,7 @@ func bootstrapped(files scan.Files, file string, content []byte) Root {
 
 // Assume returns the root that install would write for a config.
 func Assume(cfg *config.Config) Root {
-	namespace := cmp.Or(cfg.Namespace, "flux-system")
+	namespace := cmp.Or(cfg.Namespace, defaultNamespace)
 	name := metav1.ObjectMeta{Namespace: namespace, Name: namespace}
 	source := &sourcev1.GitRepository{ObjectMeta: name, Spec: sourcev1.GitRepositorySpec{
 		Reference:         &sourcev1.GitRepositoryRef{Branch: cmp.Or(cfg.Branch, "main")},
@@ -138,13 +136,8 @@ func (r Repository) scan(ctx context.Context, root *Root, live []*kustomizev1.Ku
 	if err != nil || tree.Root.File != "" || tree.Root.Err != nil || path.Base(root.File) != render.SyncFile {
 		return tree, err
 	}
-	built, _ := scan.Folder(r.Files, path.Dir(root.File)) // Flux never builds it, so an error stops nothing
-	var objects []*unstructured.Unstructured
-	for _, o := range built {
-		objects = append(objects, o.Unstructured)
-	}
-	root.crds = kube.AllAs[apiextensionsv1.CustomResourceDefinition](objects, "CustomResourceDefinition")
-	sync, _ := render.ReadSync(objects, root.Kustomization.Namespace)
+	root.outside, _ = scan.Folder(r.Files, path.Dir(root.File)) // Flux never builds it, so an error stops nothing
+	sync, _ := render.ReadSync(unwrap(root.outside), root.Kustomization.Namespace)
 	if sync.Root == nil || sync.Source == nil || strings.Contains(sync.Root.Spec.Path, "${") {
 		return tree, nil
 	}
@@ -156,7 +149,7 @@ func (r Repository) scanOnce(ctx context.Context, root *Root, live []*kustomizev
 	urls := append(slices.Clone(r.URLs), root.Source.Spec.URL)
 	return scan.Run(ctx, r.Files, scan.Options{
 		Root: root.Kustomization, Source: root.Source, Live: live,
-		Strict: *cmp.Or(root.strict, new(root.Flux != "" && flux.StrictSubstitution(root.Flux))),
+		Strict: !root.lenient && scan.IsStrict(root.outside, root.Flux != "" && flux.StrictSubstitution(root.Flux)),
 		SameRepo: func(url string) bool {
 			return slices.ContainsFunc(urls, func(own string) bool { return nameIn(own) == nameIn(url) })
 		},

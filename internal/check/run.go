@@ -10,11 +10,14 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/apis/meta"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/impact"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/operator"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/scan"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
@@ -48,8 +51,10 @@ func Run(ctx context.Context, target Target, now Repository, base *Base) (Report
 	var applied *impact.Applied
 	var live []*kustomizev1.Kustomization
 	if base != nil {
+		earlier := *cmp.Or(target.Before, &root)
+		earlier.lenient = true // a cluster still has the objects of a build that has started to fail
 		var err error
-		before, err = base.scan(ctx, cmp.Or(target.Before, &root).withoutFaults(), nil)
+		before, err = base.scan(ctx, &earlier, nil)
 		if err != nil {
 			return Report{}, err
 		}
@@ -70,26 +75,25 @@ func Run(ctx context.Context, target Target, now Repository, base *Base) (Report
 		change := change{before: before, after: tree, applied: applied, commit: base.Commit, operator: root.Operator}
 		report.Comparison, report.Findings = change.compare(ctx)
 	}
-	subject := Subject{Tree: tree, Files: now, Flux: report.Flux, CRDs: root.crds, Verbose: target.Config.Verbose}
-	subject.Given = Supplied(target.Config, tree)
-	subject.Given.AgeSecret = cmp.Or(subject.Given.AgeSecret, root.ageSecret)
-	if root.Operator {
-		subject.Given.Groups = []string{"fluxcd.controlplane.io"}
-	}
-	if ks := tree.Root.Kustomization; target.Config.SOPS != nil && ks.Spec.Decryption == nil { // install will add it
-		name := cmp.Or(target.Config.SOPS.SecretName, "sops-age")
-		ks.Spec.Decryption = &kustomizev1.Decryption{SecretRef: &meta.LocalObjectReference{Name: name}}
-		subject.Given.Objects = append(subject.Given.Objects, scan.Ref{Kind: "Secret", Namespace: ks.Namespace, Name: name})
-	}
-	report.Findings = append(report.Findings, Tree(subject)...)
+	report.Findings = append(report.Findings, Tree(root.subject(target.Config, tree, now))...)
 	return report, ctx.Err()
 }
 
-// withoutFaults returns a root whose builds do not fail on unset variables. A cluster at the base commit still has
-// the objects of a build that has started to fail.
-func (r Root) withoutFaults() *Root {
-	r.strict = new(false)
-	return &r
+func (r Root) subject(cfg *config.Config, tree *scan.Result, files scan.Files) Subject {
+	if ks := tree.Root.Kustomization; cfg.SOPS != nil && ks.Spec.Decryption == nil { // install will add it
+		name := cmp.Or(cfg.SOPS.SecretName, "sops-age")
+		ks.Spec.Decryption = &kustomizev1.Decryption{SecretRef: &meta.LocalObjectReference{Name: name}}
+	}
+	s := Subject{
+		Tree: tree, Files: files, Flux: cmp.Or(versionIn(tree.Root.Objects), r.Flux),
+		CRDs:       kube.AllAs[apiextensionsv1.CustomResourceDefinition](unwrap(r.outside), "CustomResourceDefinition"),
+		Controller: controllerIn(slices.Concat(tree.Root.Objects, r.outside), flux.Kustomize),
+		Given:      Supplied(cfg, tree), Verbose: cfg.Verbose,
+	}
+	if r.Operator {
+		s.Given.Groups = []string{operator.Group}
+	}
+	return s
 }
 
 // skipped explains a cluster whose folder is missing for a reason that is no fault, and is nil for any other.
@@ -119,7 +123,6 @@ func (t Target) skipped(now Repository) *finding.Finding {
 // Supplied returns what install puts into the cluster for a config, before Flux starts.
 func Supplied(cfg *config.Config, tree *scan.Result) (given startup.Given) {
 	namespace := tree.Root.Kustomization.Namespace
-	given.AgeSecret = Arguments(controllerIn(tree.Root.Objects, flux.Kustomize))["--sops-age-secret"]
 	for kind, inputs := range map[string][]config.Input{"Secret": cfg.Secrets, "ConfigMap": cfg.ConfigMaps} {
 		for _, input := range inputs {
 			ref := scan.Ref{Kind: kind, Namespace: cmp.Or(input.Namespace, namespace), Name: input.Name}

@@ -101,7 +101,7 @@ func (s *scanner) root(ctx context.Context) (Build, error) {
 	}
 	ks = adopt(first.objects, kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind), ks)
 	s.source = adopt(first.objects, sourcev1.GroupVersion.WithKind(s.sourceRef().Kind), s.source)
-	s.strict = isStrict(first.objects, s.strict)
+	s.strict = IsStrict(first.objects, s.strict)
 	if isPlaceholder(ks.Spec.Path) {
 		ks.Spec.Path = s.opts.Root.Spec.Path
 	}
@@ -142,8 +142,8 @@ func adopt[T any, P interface {
 
 var strictGate = regexp.MustCompile(`\bStrictPostBuildSubstitutions *= *(\w+)`)
 
-// isStrict reads kustomize-controller's feature gate, whose last setting wins.
-func isStrict(objects []Object, strict bool) bool {
+// IsStrict reads kustomize-controller's feature gate, whose last setting wins.
+func IsStrict(objects []Object, strict bool) bool {
 	for _, obj := range objects {
 		if obj.GetKind() != "Deployment" || obj.GetName() != "kustomize-controller" {
 			continue
