@@ -70,7 +70,8 @@ func findInstalled(s *state.State, layout render.Layout) (Installed, error) {
 func (p *planner) readInstalled() {
 	installed, err := findInstalled(p.state, p.Layout)
 	if err != nil {
-		p.note(finding.BuildRoot.Failf("%v", err).Fixf("correct the file, or empty it to have it written again"))
+		p.note(finding.BuildRoot.Failf("%v", err).
+			Fixf("correct the file, or make it empty so that fluxstrap writes it again"))
 	}
 	p.Installed = installed
 	p.Components = *cmp.Or(installed.Components, new(render.DefaultComponents(p.Layout.Namespace)))

@@ -20,7 +20,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
-const waitFix = "if the cluster was made a moment ago, add --wait-for-cluster 5m"
+const waitFix = "if the cluster was just created, add --wait-for-cluster 5m"
 
 // Reachable checks that the cluster answered, and showed Flux's namespace.
 func Reachable(s *state.State) finding.List { return reachable(subject{State: s}) }
@@ -29,17 +29,18 @@ func reachable(s subject) finding.List {
 	var network *net.OpError
 	switch err := s.Cluster.Err; {
 	case err == nil && apierrors.IsForbidden(s.Install.Err):
-		return one(finding.ClusterReachable.Failf("you may not read Flux's objects in namespace %s",
+		return one(finding.ClusterReachable.Failf("you are not allowed to read Flux's objects in namespace %s",
 			s.Install.Namespace).
-			With(s.Install.Err.Error()).Fixf("use a context whose user may, or have them bound to a role that can"))
+			With(s.Install.Err.Error()).
+			Fixf("use a context whose user has this permission, or ask for a Role that grants it"))
 	case err == nil && s.Install.Err != nil:
-		return one(finding.ClusterReachable.Failf("the cluster does not show Flux's objects").
+		return one(finding.ClusterReachable.Failf("Flux's objects could not be read from the cluster").
 			With(s.Install.Err.Error()).Fixf("check the API server, and your login"))
 	case err == nil:
 		return nil
 	case s.Cluster.Context == "":
 		return one(finding.ClusterReachable.Failf("%v", err).
-			Fixf("set KUBECONFIG, or name a cluster with --kubeconfig and --context"))
+			Fixf("set KUBECONFIG, or choose a cluster with --kubeconfig and --context"))
 	case errors.As(err, &network):
 		return one(finding.ClusterReachable.Failf("context %s cannot be reached", s.Cluster.Context).With(err.Error()).
 			Fixf("check the context and the network; %s", waitFix))
@@ -82,7 +83,7 @@ func kubernetesVersion(s subject) finding.List {
 		return one(finding.ClusterVersion.Warnf("Flux %s is tested on Kubernetes 1.%d to 1.%d, and this is %s", version,
 			oldest, newest, running))
 	}
-	return one(finding.ClusterVersion.Passf("Kubernetes %s suits Flux %s", running, version))
+	return one(finding.ClusterVersion.Passf("Kubernetes %s is supported by Flux %s", running, version))
 }
 
 func permissions(s subject) finding.List {
@@ -104,7 +105,7 @@ func permissions(s subject) finding.List {
 	return one(finding.ClusterPermissions.Isf(s.missingAccess,
 		"you do not have all the permissions that this run needs").With(missing...).
 		Fixf("use a context with these permissions; a first install needs cluster-admin, " +
-			"since it binds that role to Flux"))
+			"because it binds that role to Flux"))
 }
 
 // abandonedAfter is the age from which a Lease may just as well be left from a time when leader election was on.
@@ -130,12 +131,13 @@ func controlPlane(s subject) (findings finding.List) {
 		default:
 			findings = append(findings, finding.ClusterControlPlane.Isf(status, "%s is not running, "+
 				"so no pod would start: its Lease was last renewed %s ago", name, silent).
-				Fixf("bring the control plane back first"))
+				Fixf("repair the control plane first"))
 		}
 	}
 	if hidden != nil && s.makesPods() {
 		findings = append(findings,
-			finding.ClusterControlPlane.Unknownf("no Lease shows whether %s is alive", strings.Join(hidden, " or ")))
+			finding.ClusterControlPlane.Unknownf("there is no Lease that shows whether %s is running",
+				strings.Join(hidden, " or ")))
 	}
 	return findings
 }
@@ -145,13 +147,14 @@ func (s subject) makesPods() bool {
 }
 
 func terminating(s subject) (findings finding.List) {
-	const fix = "run again when it is gone; if it is stuck, remove the finalizers that hold it, " +
+	const fix = "run again when it is gone; if it is stuck, remove its finalizers, " +
 		"once you are sure that nothing needs them"
 	holders := func(keep func(kind, namespace string) bool) (names []string) {
 		for _, o := range s.Cluster.Objects.Value {
 			if len(o.GetFinalizers()) > 0 && keep(o.GetKind(), o.GetNamespace()) {
 				names = append(names,
-					fmt.Sprintf("%s is held by %s", ssautils.FmtUnstructured(o), strings.Join(o.GetFinalizers(), ", ")))
+					fmt.Sprintf("%s has the finalizers %s", ssautils.FmtUnstructured(o),
+						strings.Join(o.GetFinalizers(), ", ")))
 			}
 		}
 		return first(5, names)
@@ -191,11 +194,11 @@ func admission(s subject) finding.List {
 	case refused > 0:
 		return one(finding.ClusterAdmission.Failf("the cluster would reject %d of Flux's objects", refused).
 			With(first(2, refusals)...).
-			Fixf("change that webhook or policy, exempt Flux from it, or patch the object to meet it; " +
-				"what is immutable must be deleted first"))
+			Fixf("change that webhook or policy, exempt Flux from it, or patch the object to comply; " +
+				"to change an immutable field, delete the object first"))
 	case unasked > 0 || s.plan.Evidence.PodsUntried:
 		return one(finding.ClusterAdmission.Unknownf("%d of Flux's objects pass a dry run; "+
-			"the rest cannot be tried yet", asked-unasked))
+			"the others can be tested only after the install has started", asked-unasked).AsMinor())
 	case asked > 0:
 		return one(finding.ClusterAdmission.Passf("the cluster accepts Flux's objects in a dry run"))
 	}

@@ -43,7 +43,7 @@ func TestClusterChecks(t *testing.T) {
 		},
 		"no permission to read": {
 			change: func(w *world) { w.State.Install.Err = forbidden },
-			want:   "fail cluster.reachable may not read",
+			want:   "fail cluster.reachable not allowed to read",
 		},
 		"one failed read": {
 			change: func(w *world) { w.State.Cluster.Domain.Err = errOffline },

@@ -42,20 +42,22 @@ func crdsPresent(s subject) finding.List {
 	case s.Cluster.CRDs.Err != nil:
 		return one(finding.CRDPresent.Unknownf("could not read the CRDs: %v", s.Cluster.CRDs.Err))
 	case len(unplanned) > 0:
-		return one(finding.CRDPresent.Failf("a controller would crash for want of a CRD that neither the cluster nor the manifests hold").
-			With(s.neededBy(unplanned)...).Fixf("put it back in %s, or remove the patch that deletes it", s.plan.Layout.Dir()))
+		return one(finding.CRDPresent.Failf("a controller would crash, "+
+			"because it needs a CRD that is neither in the cluster nor in the manifests").
+			With(s.neededBy(unplanned)...).
+			Fixf("restore it in %s, or remove the patch that deletes it", s.plan.Layout.Dir()))
 	case len(s.Cluster.CRDs.Value) == 0:
-		return one(finding.CRDPresent.Passf("none installed yet; the manifests hold all %d that the controllers need", len(absent)))
+		return one(finding.CRDPresent.Passf("all %d CRDs that the controllers need will be installed", len(absent)))
 	case len(absent) > 0:
 		return one(finding.CRDPresent.Passf("%s will be installed", finding.Count(len(absent), "missing or outdated CRD")).With(s.neededBy(absent)...))
 	}
-	return one(finding.CRDPresent.Passf("all that the controllers own or watch are installed"))
+	return one(finding.CRDPresent.Passf("all CRDs that the controllers need are installed"))
 }
 
 func crdsInstalled(s subject) finding.List {
 	if absent := s.absentCRDs(); s.Cluster.CRDs.Err == nil && len(absent) > 0 {
 		return one(finding.CRDPresent.Failf("a controller cannot start without a CRD that is missing or outdated").With(s.neededBy(absent)...).
-			Fixf("fluxstrap install puts it back and restarts the pod"))
+			Fixf("run fluxstrap install to restore it and restart the pod"))
 	}
 	return crdsPresent(s)
 }
@@ -67,7 +69,8 @@ func crdsInUse(s subject) finding.List {
 	}
 	const fix = "keep the controller, or delete these objects first, while it still runs"
 	if err := s.Cluster.Objects.Err; err != nil {
-		return one(finding.CRDInUse.Failf("cannot tell whether dropping %s would delete objects: %v", flux.Short(s.plan.Dropped), err).Fixf(fix))
+		return one(finding.CRDInUse.Failf("cannot check whether removing %s would delete objects: %v",
+			flux.Short(s.plan.Dropped), err).Fixf(fix))
 	}
 	var lost []string
 	for _, o := range s.Cluster.Objects.Value {
@@ -78,5 +81,6 @@ func crdsInUse(s subject) finding.List {
 	if lost == nil {
 		return nil
 	}
-	return one(finding.CRDInUse.Failf("dropping %s would delete %s", flux.Short(s.plan.Dropped), finding.Count(len(lost), "object")).With(first(10, lost)...).Fixf(fix))
+	return one(finding.CRDInUse.Failf("removing the controller %s would delete %s", flux.Short(s.plan.Dropped),
+		finding.Count(len(lost), "object")).With(first(10, lost)...).Fixf(fix))
 }

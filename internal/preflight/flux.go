@@ -59,12 +59,12 @@ func drift(s subject) finding.List {
 		return one(finding.FluxDrift.Unknownf("drift was not checked, " +
 			"because the repository could not be read or built"))
 	case drifted != nil:
-		return one(finding.FluxDrift.Warnf("Flux's objects in the cluster are not as Git describes them").
-			With(first(10, drifted)...).Fixf("fluxstrap install corrects them"))
+		return one(finding.FluxDrift.Warnf("Flux's objects in the cluster differ from Git").
+			With(first(10, drifted)...).Fixf("run fluxstrap install to correct them"))
 	case unseen != nil:
 		return one(finding.FluxDrift.Unknownf("some of Flux's objects could not be compared with Git: %v", unseen))
 	}
-	return one(finding.FluxDrift.Passf("Flux's objects are as Git describes them"))
+	return one(finding.FluxDrift.Passf("Flux's objects in the cluster match Git"))
 }
 
 // foreignFields finds fields of the source and the root that change what is synced, and that Git does not have.

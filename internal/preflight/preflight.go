@@ -55,7 +55,7 @@ func Install(cfg *config.Config, st *state.State, p *plan.Plan, dryRun bool) fin
 func Beside(s *state.State, p *plan.Plan, name string, other *state.State, theirs *plan.Plan) finding.List {
 	if id := s.Cluster.ID.Value; id != "" && id == other.Cluster.ID.Value {
 		return one(finding.FleetConflict.Failf("this is the same cluster as %s", name).
-			Fixf("check the two contexts, and that no flag names a server"))
+			Fixf("check the two contexts, and that --server is not set"))
 	}
 	if !s.Target.SameBranch(other.Target) || p.Layout != theirs.Layout {
 		return nil
@@ -63,8 +63,9 @@ func Beside(s *state.State, p *plan.Plan, name string, other *state.State, their
 	ourFiles, theirFiles := p.Commit.Files(), p.Commit.Base.With(theirs.Commit.Edits)
 	for _, file := range slices.Concat(p.Commit.Edits.Paths(), theirs.Commit.Edits.Paths()) {
 		if !bytes.Equal(ourFiles.Content(file), theirFiles.Content(file)) {
-			return one(finding.FleetConflict.Failf("%s has the same path, and wants another %s", name, file).
-				Fixf("give each a path of its own, or name the same profile, size and settings for both"))
+			return one(finding.FleetConflict.Failf("cluster %s has the same path, "+
+				"but needs different content in %s", name, file).
+				Fixf("give each cluster its own path, or use the same profile, size and settings for both"))
 		}
 	}
 	return nil
@@ -117,7 +118,7 @@ func Describable(cfg *config.Config, s *state.State) finding.List {
 			return nil
 		}
 		return one(findings[0].With("init writes no file, " +
-			"because the install's features are recorded in the repository"))
+			"because it must read the install's settings from the repository."))
 	}
 	return nil
 }

@@ -32,9 +32,9 @@ func (s Source) Named(ctx context.Context) (string, error) {
 	version := "v" + cliVersion.FindString(out)
 	switch {
 	case version == "v":
-		return "", fmt.Errorf("%s does not print a version as the flux CLI does", s.FluxBinary)
+		return "", fmt.Errorf("%s does not look like the flux CLI: it did not print a version", s.FluxBinary)
 	case s.Version != "" && s.Version != version:
-		return "", fmt.Errorf("%s is Flux %s, but the version asked for is %s", s.FluxBinary, version, s.Version)
+		return "", fmt.Errorf("%s is Flux %s, but the requested version is %s", s.FluxBinary, version, s.Version)
 	}
 	return version, nil
 }

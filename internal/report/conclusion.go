@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/fluxstrap/fluxstrap/internal/diagnose"
@@ -10,6 +11,15 @@ import (
 
 // whatFailed is the closing sentence of a run with exit code 4. It says only what the failed check has shown.
 func (r *Result) whatFailed(cause finding.ID) string {
+	var failed []string
+	for _, f := range r.Findings.Failures() {
+		if !slices.Contains(failed, string(f.ID)) {
+			failed = append(failed, string(f.ID))
+		}
+	}
+	if len(failed) > 1 {
+		return fmt.Sprintf("Flux is not healthy. These checks failed: %s.", strings.Join(failed, ", "))
+	}
 	switch cause {
 	case finding.ClusterReachable:
 		return "The cluster could not be read, so it is not known whether Flux is syncing."
@@ -34,7 +44,7 @@ func (r *Result) whatFailed(cause finding.ID) string {
 	if strings.HasPrefix(string(cause), "controller.") {
 		return "A Flux controller is not running."
 	}
-	return fmt.Sprintf("Flux has a problem: the check %s failed.", cause)
+	return fmt.Sprintf("Flux is not healthy: the check %s failed.", cause)
 }
 
 // failingNodes has a sentence for each kind in the tree of which some objects are failing.

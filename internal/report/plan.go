@@ -53,7 +53,7 @@ func (p *Printer) Plan(pl *plan.Plan, dryRun bool) {
 		}
 		*lists[c.Place] = append(*lists[c.Place], shown)
 	}
-	title := fmt.Sprintf("Plan: %s Flux, with %s", pl.Kind, pl.Choice)
+	title := fmt.Sprintf("Plan: %s Flux. Controllers: %s", pl.Kind, pl.Choice)
 	if pl.Kind == plan.Uninstall {
 		title = "Plan: uninstall Flux. Anything that is not listed here stays."
 	}
@@ -88,9 +88,6 @@ func (p *Printer) show(view *Plan, title string, full bool) {
 	}
 	for _, c := range view.Git {
 		p.diff(c)
-	}
-	if !full {
-		p.print("")
 	}
 }
 

@@ -120,7 +120,13 @@ func good(text string) string  { return lipgloss.NewStyle().Foreground(lipgloss.
 func risky(text string) string { return lipgloss.NewStyle().Foreground(lipgloss.Yellow).Render(text) }
 func bad(text string) string   { return lipgloss.NewStyle().Foreground(lipgloss.Red).Render(text) }
 func faint(text string) string { return lipgloss.NewStyle().Faint(true).Render(text) }
-func bold(text string) string  { return lipgloss.NewStyle().Bold(true).Render(text) }
+
+func bold(text string) string {
+	if text == "" { // the escape codes alone would count as a word
+		return ""
+	}
+	return lipgloss.NewStyle().Bold(true).Render(text)
+}
 
 // print writes lines of the result, wrapped for the terminal, unless the result is one document.
 func (p *Printer) print(lines ...string) {

@@ -20,7 +20,7 @@ func (p *Printer) Ask(ctx context.Context, question, suggestion string, hints ..
 
 // Confirm returns ErrDeclined unless a person says yes.
 func (p *Printer) Confirm(ctx context.Context, question string) error {
-	answer, err := p.read(ctx, clean(question)+" [y/N]: ")
+	answer, err := p.read(ctx, "\n"+clean(question)+" [y/N]: ")
 	answer = strings.ToLower(answer)
 	if err == nil && answer != "y" && answer != "yes" {
 		return ErrDeclined

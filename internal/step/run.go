@@ -86,7 +86,7 @@ func (r *Run) write(ctx context.Context, s Step) error {
 	case errors.Is(err, errUnchanged):
 		return nil
 	case err != nil && ctx.Err() != nil:
-		r.Progress.Changef("began a step that may have taken effect (%s)", cmp.Or(s.Starting, s.Done))
+		r.Progress.Changef("started a step that may have taken effect (%s)", cmp.Or(s.Starting, s.Done))
 	case err == nil:
 		r.Progress.Changef("%s%s", s.Done, r.detail)
 		if s.Undo == nil {

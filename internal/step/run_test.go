@@ -75,7 +75,7 @@ func TestARunDoesNotPlanAgainAfterAFailedUndo(t *testing.T) {
 func TestAnInterruptLetsTheCurrentWriteFinish(t *testing.T) {
 	for duration, want := range map[time.Duration][]string{
 		interruptGrace / 2: {"slow", "undo slow"},
-		interruptGrace * 2: {"began a step that may have taken effect (slow)", "undo slow"},
+		interruptGrace * 2: {"started a step that may have taken effect (slow)", "undo slow"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			ctx, interrupt := context.WithCancel(t.Context())

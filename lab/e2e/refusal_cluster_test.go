@@ -120,7 +120,7 @@ func TestRefusalsByTheClustersRules(t *testing.T) {
 		w.minimal("--server", "https://127.0.0.1:1").refused("cluster.reachable", "--wait-for-cluster")
 	})
 	w.try("missing rights are listed", func(w *world) {
-		w.as("nobody", "").minimal().refused("cluster.reachable", "may not read")
+		w.as("nobody", "").minimal().refused("cluster.reachable", "not allowed to read")
 		reader := w.as("reader", clusterRole("read", "get, list, watch")+bind("ClusterRoleBinding", "", "read"))
 		reader.minimal().refused("cluster.rights", "create, patch customresourcedefinitions", "create, patch deployments.apps in flux-system")
 		reader.minimal("--dry-run").ok().finds("unknown", "cluster.rights")

@@ -43,11 +43,11 @@ func run(fluxstrap string) error {
 	defer l.Close()
 
 	s := newScene(ctx, l, "fleet")
-	s.say("One node with 1 CPU, of which system pods have requested 750m, and a private repository. Every controller is too much:")
+	s.say("One node with 1 CPU, of which system pods have requested 750m, and a private repository. Six controllers do not fit:")
 	s.run(3, fluxstrap, "install", "--repo", s.name, "--path", path, "--profile", "full", "--yes")
 	s.say("Two controllers fit:")
 	s.run(0, fluxstrap, "install", "--repo", s.name, "--path", path, "--profile", "minimal", "--yes")
-	s.say("The smoke test, which learns the repository from the cluster:")
+	s.say("The smoke test, which reads the repository from the cluster:")
 	s.run(0, fluxstrap, "verify")
 	s.run(0, l.Tools.Kubectl, "get", "gitrepositories,kustomizations", "--all-namespaces")
 	if s.err != nil {
@@ -56,12 +56,12 @@ func run(fluxstrap string) error {
 	s.cluster.Close()
 
 	s = newScene(ctx, l, "botched")
-	s.say("A second such node after `flux install`, with a CRD lost, and a hand-made source with no Secret for a private repository:")
+	s.say("A second such node after `flux install`, with a missing CRD, and a source without a Secret for a private repository:")
 	if s.err == nil {
 		s.err = l.Botch(ctx, s.cluster, s.repo, path)
 	}
 	s.run(0, l.Tools.Kubectl, "get", "pods", "--namespace", "flux-system")
-	s.say("One run rescues it:")
+	s.say("One run repairs it:")
 	s.run(0, fluxstrap, "install", "--profile", "minimal", "--yes")
 	s.run(0, l.Tools.Kubectl, "get", "pods", "--namespace", "flux-system")
 	return s.err
