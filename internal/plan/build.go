@@ -75,7 +75,8 @@ func (p *planner) scanOptions(source *sourcev1.GitRepository, root *kustomizev1.
 
 // scan builds a commit. The time that kustomize needs grows with the square of the number of objects in one build.
 func (p *planner) scan(ctx context.Context, files *gitrepo.Snapshot, options scan.Options) (*scan.Result, error) {
-	if count := len(files.Paths()); count > ManyObjects {
+	if count := len(files.Paths()); count > ManyObjects && !p.buildAnnounced {
+		p.buildAnnounced = true
 		p.read.Startf("building the manifests with kustomize (the repository has %d files)", count)
 	}
 	return scan.Run(ctx, files, options)

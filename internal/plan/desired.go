@@ -91,10 +91,8 @@ func (p *planner) desire(ctx context.Context) error {
 			return err
 		}
 	}
-	if p.changesAPIs() && p.state.Repo.Head.Err == nil {
-		if err := p.rewriteFiles(ctx); err != nil || !p.Rendered {
-			return err
-		}
+	if err := p.convertFiles(ctx); err != nil || !p.Rendered {
+		return err
 	}
 	p.checkHandEdits(ctx)
 	p.checkPatchedTarget()

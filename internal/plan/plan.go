@@ -101,6 +101,8 @@ type planner struct {
 	sync sync.Options
 	// planned is the data that Secrets and ConfigMaps will have after the run. Builds see it in place of the live data.
 	planned map[scan.Ref]map[string]string
+	// buildAnnounced says that the progress line for a slow build was shown.
+	buildAnnounced bool
 }
 
 func newPlanner(cfg *config.Config, s *state.State, read Reader) *planner {

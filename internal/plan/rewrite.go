@@ -20,15 +20,40 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/upgrade"
 )
 
-// rewriteFiles adds the edits to the commit that move the cluster's files to the new release's APIs.
-//
-// One pass is not enough: a converted patch can make a Kustomization read more files, and a shared file can force
-// the files of another cluster to follow. Each pass only adds files, so the passes end.
-func (p *planner) rewriteFiles(ctx context.Context) error {
+// convertFiles converts all the cluster's files in an upgrade. In any other run it converts only those that fluxstrap
+// generates: a release that is newer than fluxstrap may have newer APIs for them.
+func (p *planner) convertFiles(ctx context.Context) error {
 	r := &rewriter{
 		target: upgrade.APIsOf(p.CRDs()), files: p.Commit.Files(), parsed: map[string]*upgrade.File{},
 		own: map[string]bool{}, lookalikes: map[schema.GroupVersionKind]bool{},
 	}
+	if p.changesAPIs() && p.state.Repo.Head.Err == nil {
+		return p.rewriteFiles(ctx, r)
+	}
+	for file := range p.Commit.Edits {
+		if strings.HasPrefix(file, p.Layout.File("fluxstrap-")) {
+			r.own[file] = true
+		}
+	}
+	if edits := r.rewrite().edits; len(edits) > 0 {
+		return p.buildWith(ctx, p.Commit.Edits, edits)
+	}
+	return nil
+}
+
+// buildWith builds the repository again, with the generated files and a rewrite over them.
+func (p *planner) buildWith(ctx context.Context, generated, rewritten gitrepo.Edits) error {
+	folder := p.Layout.Edit(p.Commit.Base)
+	folder.Set(generated)
+	folder.Set(rewritten)
+	return p.build(ctx, folder)
+}
+
+// rewriteFiles adds the edits to the commit that move the cluster's files to the new release's APIs.
+//
+// One pass is not enough: a converted patch can make a Kustomization read more files, and a shared file can force
+// the files of another cluster to follow. Each pass only adds files, so the passes end.
+func (p *planner) rewriteFiles(ctx context.Context, r *rewriter) error {
 	generated, before := p.Commit.Edits, p.Tree
 	r.include(before)
 	if len(r.rewrite().edits) > 0 {
@@ -42,10 +67,7 @@ func (p *planner) rewriteFiles(ctx context.Context) error {
 	result := r.rewrite()
 	for !maps.EqualFunc(result.edits, applied, bytes.Equal) {
 		applied = result.edits
-		folder := p.Layout.Edit(p.Commit.Base)
-		folder.Set(generated)
-		folder.Set(applied)
-		if err := p.build(ctx, folder); err != nil || p.Tree == nil {
+		if err := p.buildWith(ctx, generated, applied); err != nil || p.Tree == nil {
 			return err
 		}
 		r.include(p.Tree)
@@ -54,6 +76,7 @@ func (p *planner) rewriteFiles(ctx context.Context) error {
 		}
 		result = r.rewrite()
 	}
+	maps.DeleteFunc(result.converted, func(file string, _ []string) bool { return p.Commit.Edits[file] == nil })
 	p.Upgrade.Rewritten = result.converted
 	p.Upgrade.Revived = p.revivedFields(before)
 

@@ -70,7 +70,8 @@ func (p *planner) planMigrations(ctx context.Context) {
 	// Flux 0.x does not serve the API of the root Kustomization that the run waits on.
 	tooOld := flux.Older(p.state.Install.Version(), flux.OldestVersion)
 	unfinished := slices.ContainsFunc(p.state.Install.Deployments, kube.StoppedByFluxstrap)
-	u.StopsFlux = (u.StopsFlux || tooOld || unfinished || len(u.Rewritten) > 0) && len(p.state.Install.Deployments) > 0
+	rewrites := len(u.Rewritten) > 0 && len(p.state.Install.Deployments) > 0
+	u.StopsFlux = u.StopsFlux || tooOld || unfinished || rewrites
 }
 
 // liveCRD also finds the CRD of a kind that is newer than fluxstrap.
@@ -144,9 +145,12 @@ func (p *planner) upgradeWrites(w *writes) {
 	}
 }
 
-// Outside lists the live objects that something other than this repository writes at a version that is removed.
+// Outside lists the live objects that something other than this repository writes with a removed version or field.
 func (p *Plan) Outside() (lines []string) {
-	built := map[string]bool{}
+	if p.Upgrade.Migrations == nil {
+		return nil
+	}
+	built, target := map[string]bool{}, upgrade.APIsOf(p.CRDs())
 	if p.Tree != nil {
 		for _, b := range allBuilds(p.Tree) {
 			for _, o := range b.Objects {
@@ -157,11 +161,14 @@ func (p *Plan) Outside() (lines []string) {
 	for _, m := range p.Upgrade.Migrations {
 		for _, o := range m.Objects {
 			name, origin := ssautils.FmtUnstructured(o), originOf(o)
+			removed := target.Ignores(o)
 			for _, entry := range m.OldWriters(o) {
-				if !built[name] && origin != "" && slices.Contains(kube.ManagersOf(o, "spec"), entry.Manager) {
-					lines = append(lines, fmt.Sprintf("%s (%s), from %s", name, entry.APIVersion, origin))
-					break
+				if slices.Contains(kube.ManagersOf(o, "spec"), entry.Manager) {
+					removed = append(removed, entry.APIVersion)
 				}
+			}
+			if len(removed) > 0 && !built[name] && origin != "" {
+				lines = append(lines, fmt.Sprintf("%s (%s), from %s", name, strings.Join(slices.Compact(removed), ", "), origin))
 			}
 		}
 	}

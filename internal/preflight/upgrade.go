@@ -98,9 +98,9 @@ func upgradeEffects(s subject) (findings finding.List) {
 	u, version := &s.plan.Upgrade, s.plan.Components.Version
 	if outside := s.plan.Outside(); outside != nil {
 		findings = append(findings, finding.FluxUpgrade.
-			Warnf("these objects come from outside this repository, at API versions that Flux %s removes", version).
+			Warnf("these objects come from outside this repository, and use what Flux %s removes", version).
 			With(outside...).
-			Fixf("they are migrated and keep working; update their apiVersion where they come from, "+
+			Fixf("they are migrated and keep working; update them where they come from, "+
 				"or the next apply of them fails (a Helm release may also need `helm mapkubeapis`)"))
 	}
 	if u.Revived != nil {

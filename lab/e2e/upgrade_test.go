@@ -13,6 +13,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/lab/cluster"
 	"github.com/fluxstrap/fluxstrap/lab/githost"
 	labrelease "github.com/fluxstrap/fluxstrap/lab/release"
+	"github.com/fluxstrap/fluxstrap/lab/tools"
 	"github.com/fluxstrap/fluxstrap/lab/traffic"
 )
 
@@ -218,6 +219,31 @@ func TestUpgradeByPullRequest(t *testing.T) {
 	w.run("doctor").finds("warn", "flux.version", "v2.5.1 is running", labrelease.Next)
 	w.run(upgrade...).ok()
 	w.upgraded()
+}
+
+// The release in this test is made up: it is 2.9.5 with the Alert and Provider APIs renamed to v1.
+func TestUpgradeToAReleaseNewerThanFluxstrap(t *testing.T) {
+	if !scaled(false, true) {
+		t.Skip("TestUpgradeInOneRun covers the upgrade in the short run. This one runs with LAB_LONG=1.")
+	}
+	w := newWorld(t).withPublishedReleases().with("STATUS_TOKEN=a-token-for-statuses")
+	config := w.write("alerts.yaml", "commitStatus: {tokenVariable: STATUS_TOKEN}\n")
+	w.install("-f", config, "--profile", "standard", "--verify=false").ok()
+	alert := ref{"notification.toolkit.fluxcd.io/v1beta3", "Alert", fluxNS, "fluxstrap-commit-status"}
+	uid := w.uid(alert)
+
+	published := filepath.Join(must(tools.PublishedManifests(w.Context()))(w), labrelease.Next)
+	newer := strings.NewReplacer("name: v1beta3", "name: v1", "controller:v1.9.", "controller:v1.10.")
+	for _, entry := range must(os.ReadDir(published))(w) {
+		content := must(os.ReadFile(filepath.Join(published, entry.Name())))(w)
+		w.write("newer/"+entry.Name(), newer.Replace(string(content)))
+	}
+	upgrade := []string{"install", "-f", config, "--version", "2.10.0", "--manifests", filepath.Join(w.home, "newer")}
+	w.run(upgrade...).probed("commit").plans("migrate", "from v1beta3 to v1")
+	alert.apiVersion = "notification.toolkit.fluxcd.io/v1"
+	w.expect(w.uid(alert) == uid, "the Alert to keep its UID")
+	w.run(upgrade...).unchanged()
+	w.run("doctor").ok()
 }
 
 // The lab's controllers run on the CRDs of 2.7, and on no older ones.
