@@ -19,7 +19,7 @@ const ProbeLabel = "fluxstrap/probe"
 const abandonedAfter = 24 * time.Hour
 
 // ProbeName names one cluster's probe: its file, ConfigMap and throwaway branch.
-// It comes from the root's UID, which can be read with rights in Flux's namespace alone.
+// It comes from the root's UID, which can be read with permissions in Flux's namespace only.
 func ProbeName(root *kustomizev1.Kustomization) string {
 	return fmt.Sprintf("fluxstrap-probe-%.8s", root.UID)
 }

@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
+	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
 	"github.com/fluxstrap/fluxstrap/internal/step"
 )
@@ -128,12 +130,13 @@ func verb(action string) string {
 }
 
 func (p *Printer) diff(c Change) {
-	const long = 200 // lines of a new file that are still worth reading
+	const long = 200 // lines of a new or generated file that are still worth reading
 	if c.Diff == "" {
 		return
 	}
 	diff := strings.Split(c.Diff, "\n")
-	if c.Action == "create" && len(diff) > long && !p.verbose {
+	generated := path.Base(c.Subject) == render.ComponentsFile
+	if (c.Action == "create" || generated) && len(diff) > long && !p.verbose {
 		diff = append(diff[:7], fmt.Sprintf("… %d more lines; --verbose shows them", len(diff)-7))
 	}
 	for i, line := range diff {

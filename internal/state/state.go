@@ -1,5 +1,5 @@
 // Package state is what a run knows before it decides: plain data about the cluster, the Git host and the repository.
-// It contains no client, so a test can write any State by hand.
+// It contains no client, so a test can construct any State.
 package state
 
 import "github.com/fluxstrap/fluxstrap/internal/gitrepo"

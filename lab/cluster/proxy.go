@@ -64,7 +64,7 @@ func (c *Cluster) proxyURL() string { return "https://" + loopback.Addr(c.proxy.
 
 func (c *Cluster) userToken(user string) string { return c.token + "." + user }
 
-// UserKubeconfig returns the path of a kubeconfig for a user who has no rights until a role is bound to that name.
+// UserKubeconfig returns the path of a kubeconfig for a user who has no permissions until a role is bound to that name.
 func (c *Cluster) UserKubeconfig(user string) (string, error) {
 	return c.writeKubeconfig("user-"+url.PathEscape(user), c.proxyURL(), c.userToken(user))
 }

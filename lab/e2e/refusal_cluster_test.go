@@ -119,7 +119,7 @@ func TestRefusalsByTheClustersRules(t *testing.T) {
 		w.minimal("--context", "prod").refused("cluster.reachable", `no context "prod"`, "lab")
 		w.minimal("--server", "https://127.0.0.1:1").refused("cluster.reachable", "--wait-for-cluster")
 	})
-	w.try("missing rights are listed", func(w *world) {
+	w.try("missing permissions are listed", func(w *world) {
 		w.as("nobody", "").minimal().refused("cluster.reachable", "not allowed to read")
 		reader := w.as("reader", clusterRole("read", "get, list, watch")+bind("ClusterRoleBinding", "", "read"))
 		reader.minimal().refused("cluster.rights", "create, patch customresourcedefinitions", "create, patch deployments.apps in flux-system")

@@ -43,7 +43,7 @@ func TestTheCommitProbe(t *testing.T) {
 		w.with("GITHUB_TOKEN=").run("verify", "--probe", "passive").probed("passive")
 		w.expect(len(w.host.Requests()) == 0, "no request to the host")
 	})
-	w.step("it needs rights in Flux's namespace only", func(w *world) {
+	w.step("it needs permissions in Flux's namespace only", func(w *world) {
 		tenant := w.as("tenant", bind("RoleBinding", fluxNS, "cluster-admin"))
 		tenant.unharmed("commit", "real commits")
 		tenant.unharmed("branch", "--probe", "--probe", "branch")
@@ -55,7 +55,7 @@ func TestTheCommitProbe(t *testing.T) {
 		w.unharmed("commit", "real commits")
 		w.expect(maps.Equal(before, w.files()), "every byte as before")
 	})
-	w.step("with pruning off it is deleted by hand", func(w *world) {
+	w.step("with pruning off fluxstrap deletes it", func(w *world) {
 		w.configure(patched("Kustomization", fluxNS, set("/spec/prune", "false")))
 		w.unharmed("commit", "deleted the probe itself")
 		w.configure(fluxKustomization("commonAnnotations: {kustomize.toolkit.fluxcd.io/prune: disabled}\n"))

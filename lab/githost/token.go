@@ -44,7 +44,7 @@ func (a Access) String() string { return [...]string{"", "read", "write"}[a] }
 // Role is what a token's user may do in the repositories.
 type Role int
 
-// The roles, from most rights to fewest.
+// The roles, from most permissions to fewest.
 const (
 	Admin Role = iota
 	Writer
