@@ -81,7 +81,7 @@ func testPods(t *testing.T, l *lab.Lab, c *cluster.Cluster) {
 }
 
 func testProxy(t *testing.T, c *cluster.Cluster) {
-	admin := connect(t, c.Kubeconfig)
+	admin := clientFor(t, c.Kubeconfig)
 	configMaps := admin.CoreV1().ConfigMaps("default")
 	object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "counted"}}
 	landed := make(chan error, 1)
@@ -115,7 +115,7 @@ func testUsers(t *testing.T, c *cluster.Cluster) {
 	kubeconfig, err := c.UserKubeconfig("ann")
 	check(t, err)
 	listPods := func() error {
-		_, err := connect(t, kubeconfig).CoreV1().Pods("default").List(t.Context(), metav1.ListOptions{})
+		_, err := clientFor(t, kubeconfig).CoreV1().Pods("default").List(t.Context(), metav1.ListOptions{})
 		return err
 	}
 	if err := listPods(); err == nil || !strings.Contains(err.Error(), `User "ann" cannot list`) {
@@ -131,7 +131,7 @@ subjects: [{apiGroup: rbac.authorization.k8s.io, kind: User, name: ann}]
 	eventually(t, "the bound role counts", listPods)
 }
 
-func connect(t *testing.T, kubeconfig string) kubernetes.Interface {
+func clientFor(t *testing.T, kubeconfig string) kubernetes.Interface {
 	t.Helper()
 	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
 	check(t, err)

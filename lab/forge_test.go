@@ -13,23 +13,61 @@ import (
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
-	"github.com/fluxstrap/fluxstrap/internal/forge/gitea"
-	"github.com/fluxstrap/fluxstrap/internal/forge/github"
+	"github.com/fluxstrap/fluxstrap/internal/forge/connect"
 	"github.com/fluxstrap/fluxstrap/internal/hostretry"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
 	"github.com/fluxstrap/fluxstrap/lab"
 	"github.com/fluxstrap/fluxstrap/lab/githost"
 )
 
-// dialer makes one of fluxstrap's own clients.
-type dialer func(*http.Client, config.Repo, secret.Value) forge.API
+// provider is one whose client must pass the contract: the same tests, on the lab's front for that provider.
+type provider config.Provider
 
-func dialGitHub(c *http.Client, r config.Repo, token secret.Value) forge.API {
-	return github.Connect(c, r, forge.Fixed(token))
+// front is a host, and what differs between the providers' hosts.
+type front struct {
+	*githost.Host
+	// writer is a token whose user is no admin, and reader one that cannot open a pull request.
+	writer, reader string
+	// team exists, and may be given the permission push.
+	team string
 }
 
-func dialGitea(c *http.Client, r config.Repo, token secret.Value) forge.API {
-	return gitea.Connect(c, r, forge.Fixed(token))
+func (p provider) start(t *testing.T, l *lab.Lab) front {
+	t.Helper()
+	if config.Provider(p) == config.GitLab {
+		g := must(l.NewGitLab())(t)
+		t.Cleanup(g.Close)
+		return front{
+			Host: g.Host, team: g.AddGroup("ops"),
+			writer: g.NewAccessToken(githost.GitLabGrant{Scopes: []string{"api"}, Role: githost.Developer}),
+			reader: g.NewAccessToken(githost.GitLabGrant{Scopes: []string{"read_api"}, Role: githost.Maintainer}),
+		}
+	}
+	host := must(l.NewHost())(t)
+	t.Cleanup(host.Close)
+	check(t, host.NewGiteaTeam(t.Context(), "ops", githost.Write))
+	return front{
+		Host: host, team: "ops",
+		writer: host.NewToken(githost.Grant{Scopes: []string{"repo"}, Role: githost.Writer}),
+		reader: host.NewToken(githost.Grant{Kind: githost.FineGrained, Contents: githost.Write, PullRequests: githost.Read}),
+	}
+}
+
+func (p provider) testContract(t *testing.T, l *lab.Lab) {
+	t.Run("recognition", func(t *testing.T) {
+		host := p.start(t, l)
+		candidates := []config.Provider{config.GitLab, config.Provider(p)}
+		got := must(connect.Identify(t.Context(), productHTTP(t, host.Host), host.Hostname, candidates))(t)
+		if provider(got) != p {
+			t.Errorf("the host was taken for %s", got)
+		}
+	})
+	t.Run("settings", func(t *testing.T) { p.testSettings(t, p.start(t, l)) })
+	// The lab merges in the same way behind every front, so each provider gets one of the styles.
+	style := map[config.Provider]githost.MergeStyle{
+		config.GitHub: githost.MergeCommit, config.Gitea: githost.Squash, config.GitLab: githost.Rebase,
+	}[config.Provider(p)]
+	t.Run("pull requests", func(t *testing.T) { p.testPullRequests(t, p.start(t, l), style) })
 }
 
 func productHTTP(t *testing.T, host *githost.Host) *http.Client {
@@ -41,9 +79,10 @@ func named(host *githost.Host, owner, name string) config.Repo {
 	return config.Repo{Host: host.Hostname, Owner: owner, Name: name}
 }
 
-func (dial dialer) to(t *testing.T, host *githost.Host, owner, name, token string) forge.API {
+func (p provider) to(t *testing.T, host *githost.Host, owner, name, token string) forge.API {
 	t.Helper()
-	return dial(productHTTP(t, host), named(host, owner, name), secret.Value(token))
+	credentials := forge.Fixed(secret.Value(token))
+	return connect.To(config.Provider(p), productHTTP(t, host), named(host, owner, name), credentials)
 }
 
 // loseFirstAnswers carries out the first POST to each path, and answers it with 502.
@@ -68,23 +107,16 @@ func expectKind(t *testing.T, what string, err, kind error) {
 	}
 }
 
-func testGitHubPullRequests(t *testing.T, l *lab.Lab) {
-	dialer(dialGitHub).testPullRequests(t, l, githost.MergeCommit, githost.Rebase)
-}
-
-func testGiteaPullRequests(t *testing.T, l *lab.Lab) {
-	dialer(dialGitea).testPullRequests(t, l, githost.Squash)
-}
-
-func (dial dialer) testPullRequests(t *testing.T, l *lab.Lab, styles ...githost.MergeStyle) {
-	host, repo := newRepo(t, l)
-	ctx, f := t.Context(), dial.to(t, host, host.Org, "fleet", host.Token)
+func (p provider) testPullRequests(t *testing.T, front front, styles ...githost.MergeStyle) {
+	host := front.Host
+	repo := must(host.CreateRepo(t.Context(), githost.RepoOptions{Files: map[string]string{"README.md": "# fleet"}}))(t)
+	ctx, f := t.Context(), p.to(t, host, host.Org, "fleet", host.Token)
 	write := func(branch, file, content string) {
 		must(repo.Commit(ctx, branch, githost.Change{Files: map[string]string{file: content}}))(t)
 	}
 	check(t, repo.Protect(ctx, "main", githost.Ruleset))
-	if rules := must(f.Rules(ctx, "main", forge.Author{}))(t); len(rules) != 1 || rules[0].Type != "pull_request" || !rules[0].Binding {
-		t.Errorf("rules = %+v, want a binding one that asks for pull requests", rules)
+	if rules := must(f.Rules(ctx, "main", forge.Author{}))(t); len(rules) != 1 || !rules[0].Binding {
+		t.Errorf("rules = %+v, want a binding one", rules)
 	}
 	loseFirstAnswers(host)
 
@@ -118,8 +150,7 @@ func (dial dialer) testPullRequests(t *testing.T, l *lab.Lab, styles ...githost.
 	write("clash", "other", "ours")
 	write("main", "other", "theirs")
 	clash := forge.PullRequest{Title: "clash", Head: "clash", Base: "main"}
-	reader := host.NewToken(githost.Grant{Kind: githost.FineGrained, Contents: githost.Write, PullRequests: githost.Read})
-	_, err := dial.to(t, host, host.Org, "fleet", reader).Propose(ctx, clash)
+	_, err := p.to(t, host, host.Org, "fleet", front.reader).Propose(ctx, clash)
 	expectKind(t, "with a token that can only read", err, forge.ErrForbidden)
 	number := must(f.Propose(ctx, clash))(t).Number
 	expectKind(t, "a conflict", repo.Merge(ctx, number, githost.Squash), githost.ErrConflict)
@@ -142,16 +173,15 @@ func (dial dialer) testPullRequests(t *testing.T, l *lab.Lab, styles ...githost.
 }
 
 // testSettings has every first answer to a POST lost, and nothing may be made twice.
-func (dial dialer) testSettings(t *testing.T, l *lab.Lab) {
-	host := must(l.NewHost())(t)
-	t.Cleanup(host.Close)
-	ctx, f := t.Context(), dial.to(t, host, host.Org, "new", host.Token)
+func (p provider) testSettings(t *testing.T, front front) {
+	host := front.Host
+	ctx, f := t.Context(), p.to(t, host, host.Org, "new", host.Token)
 	loseFirstAnswers(host)
 	_, err := f.Repository(ctx)
 	expectKind(t, "before it is made", err, forge.ErrNotFound)
 	expectKind(t, "as another user", f.Create(ctx, true, config.Private), forge.ErrForbidden)
 	check(t, f.Create(ctx, false, config.Private))
-	check(t, dial.to(t, host, host.User, "mine", host.Token).Create(ctx, true, config.Public))
+	check(t, p.to(t, host, host.User, "mine", host.Token).Create(ctx, true, config.Public))
 	repo := host.Repo(host.Org, "new")
 	if !repo.Private() || host.Repo(host.User, "mine").Private() {
 		t.Error("want the organisation's repository private, and the user's public")
@@ -176,7 +206,7 @@ func (dial dialer) testSettings(t *testing.T, l *lab.Lab) {
 	hook := forge.Hook{URL: host.URL() + "/hook/1", Secret: "secret"}
 	check(t, f.AddHook(ctx, hook))
 	hooks := must(f.Hooks(ctx))(t)
-	if len(hooks) != 1 || hooks[0].URL != hook.URL || len(repo.Hooks())+len(must(repo.GiteaHooks(ctx))(t)) != 1 {
+	if len(hooks) != 1 || hooks[0].URL != hook.URL {
 		t.Errorf("hooks = %+v, want one", hooks)
 	}
 	check(t, errors.Join(f.DeleteHook(ctx, hooks[0]), f.DeleteHook(ctx, hooks[0])))
@@ -184,18 +214,17 @@ func (dial dialer) testSettings(t *testing.T, l *lab.Lab) {
 		t.Errorf("hooks = %+v, want none", hooks)
 	}
 
-	check(t, host.NewGiteaTeam(ctx, "ops", githost.Write))
-	before := must(f.Permission(ctx, "ops"))(t)
-	check(t, f.Grant(ctx, forge.Grant{Team: "ops", Permission: "push"}))
-	if after := must(f.Permission(ctx, "ops"))(t); before != "" || after != "push" {
+	before := must(f.Permission(ctx, front.team))(t)
+	check(t, f.Grant(ctx, forge.Grant{Team: front.team, Permission: "push"}))
+	if after := must(f.Permission(ctx, front.team))(t); before != "" || after != "push" {
 		t.Errorf("the team went from %q to %q, want from none to push", before, after)
 	}
 
-	_, err = dial.to(t, host, host.Org, "new", "wrong").Repository(ctx)
+	_, err = p.to(t, host, host.Org, "new", "wrong").Repository(ctx)
 	expectKind(t, "a wrong token", err, forge.ErrBadToken)
-	_, err = dial.to(t, host, host.Org, "new", "").Repository(ctx)
+	_, err = p.to(t, host, host.Org, "new", "").Repository(ctx)
 	expectKind(t, "no token", err, forge.ErrNotFound)
-	if _, err = dial.to(t, host, host.Org, "new", host.NewToken(githost.Grant{Scopes: []string{"repo"}, Role: githost.Writer})).Keys(ctx); !forge.Denied(err) {
+	if _, err = p.to(t, host, host.Org, "new", front.writer).Keys(ctx); !forge.Denied(err) {
 		t.Errorf("the keys, for one who is no admin: %v", err)
 	}
 

@@ -108,6 +108,20 @@ func (l *Lab) NewHost() (*githost.Host, error) {
 	return h, nil
 }
 
+// NewGitLab starts a GitLab host with no projects.
+func (l *Lab) NewGitLab() (*githost.GitLab, error) {
+	dir, err := l.folder("gitlab")
+	if err != nil {
+		return nil, err
+	}
+	g, err := githost.StartGitLab(l.gitea, l.Releases, dir)
+	if err != nil {
+		return nil, err
+	}
+	l.onClose(g.Close)
+	return g, nil
+}
+
 // Close ends everything that the lab started, and removes its folder.
 func (l *Lab) Close() {
 	l.mu.Lock()

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/lab"
 	"github.com/fluxstrap/fluxstrap/lab/cluster"
 	"github.com/fluxstrap/fluxstrap/lab/githost"
@@ -26,10 +27,10 @@ func TestLab(t *testing.T) {
 		"releases":       testReleases,
 		"Apps":           testApps,
 
-		"GitHub's pull requests": testGitHubPullRequests,
-		"Gitea's pull requests":  testGiteaPullRequests,
-		"GitHub's settings":      dialer(dialGitHub).testSettings,
-		"Gitea's settings":       dialer(dialGitea).testSettings,
+		"GitHub's contract":     provider(config.GitHub).testContract,
+		"Gitea's contract":      provider(config.Gitea).testContract,
+		"GitLab's contract":     provider(config.GitLab).testContract,
+		"GitLab's own features": testGitLabOnly,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

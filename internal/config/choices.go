@@ -36,17 +36,21 @@ type Auth string
 
 // The kinds of credential. SSHKey is a key that a person registers, where DeployKey is registered through the API.
 const (
-	DeployKey Auth = "deploy-key"
-	SSHKey    Auth = "ssh-key"
-	Token     Auth = "token"
-	GitHubApp Auth = "github-app"
-	NoAuth    Auth = "none"
+	DeployKey   Auth = "deploy-key"
+	SSHKey      Auth = "ssh-key"
+	Token       Auth = "token"
+	DeployToken Auth = "deploy-token"
+	GitHubApp   Auth = "github-app"
+	NoAuth      Auth = "none"
 )
 
-// Kind returns the credential as the cluster sees it, to which the two sorts of key are one.
+// Kind returns the kind of credential as the cluster sees it. There, it does not matter who created a key or a token.
 func (a Auth) Kind() Auth {
-	if a == SSHKey {
+	switch a {
+	case SSHKey:
 		return DeployKey
+	case DeployToken:
+		return Token
 	}
 	return a
 }
@@ -54,16 +58,17 @@ func (a Auth) Kind() Auth {
 // Visibility says who can see a repository.
 type Visibility string
 
-// The visibilities.
+// The visibilities. Internal means every user who has signed in.
 const (
-	Private Visibility = "private"
-	Public  Visibility = "public"
+	Private  Visibility = "private"
+	Internal Visibility = "internal"
+	Public   Visibility = "public"
 )
 
 // WantedVisibility returns the visibility that the user asked for. It is empty if they asked for none.
 func (c Creation) WantedVisibility() Visibility {
-	if c.Private == nil {
-		return ""
+	if c.Visibility != "" || c.Private == nil {
+		return c.Visibility
 	}
 	return VisibilityOf(*c.Private)
 }

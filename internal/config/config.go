@@ -50,6 +50,8 @@ type Config struct {
 	Warnings []string `yaml:"-"`
 
 	origins map[string]origin
+	// address is kept while the provider is unknown, because the provider decides how it is parsed.
+	address *address
 }
 
 // Target says which cluster follows which part of which repository.
@@ -67,12 +69,16 @@ type Target struct {
 
 // Host says how to reach the Git host.
 type Host struct {
-	Provider    Provider `flag:"provider" yaml:"provider" choices:"github,gitea,forgejo,git" help:"API of the Git host; git is none (default github, or git with --url)"`
-	Hostname    string   `flag:"hostname" yaml:"hostname" help:"HTTPS host of GitHub Enterprise or another provider (default github.com)"`
+	Provider    Provider `flag:"provider" yaml:"provider" choices:"providers" help:"kind of Git host; git means no API (default: found from the host, else github; git with --url)"`
+	Hostname    string   `flag:"hostname" yaml:"hostname" help:"HTTPS host of a self-managed Git host (default: the provider's public host)"`
 	SSHHostname string   `flag:"ssh-hostname" yaml:"sshHostname" help:"SSH host[:port], if it differs from the HTTPS host"`
 	CAFile      string   `flag:"ca-file" yaml:"caFile" help:"PEM file with the CA of the Git host or release mirror"`
-	TokenFile   string   `flag:"token-file" yaml:"-" help:"file holding your token (default: GITHUB_TOKEN, GH_TOKEN or gh auth token; GITEA_TOKEN; GIT_PASSWORD)"`
-	Username    string   `flag:"username" yaml:"username" help:"user name to send with your token, for a Git server that checks it"`
+	TokenFile   string   `flag:"token-file" yaml:"-" help:"file that contains your token (default: GITHUB_TOKEN, GITLAB_TOKEN, GITEA_TOKEN or GIT_PASSWORD, by provider)"`
+	Username    string   `flag:"username" short:"u" yaml:"username" help:"user name to send with your token, for a Git server that checks it"`
+
+	Password          secret.Value `flag:"password" short:"p" yaml:"-" help:"with --url: your password or token; over SSH, the passphrase of --private-key-file"`
+	WithBearerToken   bool         `flag:"with-bearer-token" yaml:"-" help:"with --url: send and store the token as a bearer token; implies --auth token"`
+	AllowInsecureHTTP bool         `flag:"allow-insecure-http" yaml:"-" help:"allow an http:// address in --url, which sends your token unencrypted"`
 }
 
 // App names a GitHub App. Given its key, fluxstrap acts as the App and needs no token.
@@ -126,8 +132,9 @@ type Sync struct {
 
 // Credential says how the cluster authenticates to the repository.
 type Credential struct {
-	Auth             Auth         `flag:"auth" yaml:"auth" choices:"deploy-key,ssh-key,token,github-app,none" help:"how the cluster reads the repository (default deploy-key)"`
+	Auth             Auth         `flag:"auth" yaml:"auth" choices:"deploy-key,ssh-key,token,deploy-token,github-app,none" help:"how the cluster reads the repository (default deploy-key)"`
 	TokenAuth        *bool        `flag:"token-auth" yaml:"-" help:"the same as --auth token"`
+	DeployTokenAuth  bool         `flag:"deploy-token-auth" yaml:"-" help:"the same as --auth deploy-token, which creates a deploy token on GitLab"`
 	AgeKeyFile       string       `flag:"sops-age-key-file" yaml:"-" help:"file with the age key that Flux decrypts SOPS files with; install stores it in the cluster"`
 	ClusterToken     secret.Value `flag:"cluster-token" yaml:"-" help:"read-only token to store in the cluster instead of your own token"`
 	ClusterTokenFile string       `flag:"cluster-token-file" yaml:"-" help:"file that contains the token for the cluster"`
@@ -146,13 +153,14 @@ type Key struct {
 	PrivateKeyPassphrase secret.Value `flag:"private-key-passphrase" yaml:"-" help:"passphrase of the key in --private-key-file"`
 }
 
-// Creation holds the repository's settings on GitHub.
+// Creation holds the repository's settings on the Git host.
 type Creation struct {
-	CreateRepo bool     `flag:"create-repo" yaml:"createRepo" help:"create the repository if it is missing"`
-	Personal   bool     `flag:"personal" yaml:"personal" help:"the owner is a user, not an organisation"`
-	Private    *bool    `flag:"private" yaml:"private" help:"make a new repository private (default true)"`
-	Teams      []string `flag:"team" yaml:"teams" help:"teams to give access, as name or name:permission (default permission maintain)"`
-	Reconcile  bool     `flag:"reconcile" yaml:"reconcile" help:"also update the visibility and team permissions of an existing repository"`
+	CreateRepo bool       `flag:"create-repo" yaml:"createRepo" help:"create the repository if it is missing"`
+	Personal   bool       `flag:"personal" yaml:"personal" help:"the owner is a user, not an organisation"`
+	Private    *bool      `flag:"private" yaml:"private" help:"make a new repository private (default true)"`
+	Visibility Visibility `flag:"visibility" yaml:"visibility" choices:"private,internal,public" help:"visibility of a new repository, instead of --private; internal is for GitLab"`
+	Teams      []string   `flag:"team" yaml:"teams" help:"teams to give access, as name or name:permission (default permission maintain)"`
+	Reconcile  bool       `flag:"reconcile" yaml:"reconcile" help:"also update the visibility and team permissions of an existing repository"`
 }
 
 // Commit says how commits are written and signed.
@@ -167,12 +175,14 @@ type Commit struct {
 	SSHSigningKeyFile    string       `flag:"ssh-signing-key-file" yaml:"-" help:"sign commits with this SSH private key"`
 	SSHSigningPassword   secret.Value `flag:"ssh-signing-password" yaml:"-" help:"passphrase of the SSH signing key"`
 	SSHSigningPassphrase secret.Value `flag:"ssh-signing-passphrase" yaml:"-" help:"the same as --ssh-signing-password"`
+	SignWithPrivateKey   bool         `flag:"ssh-signing-reuse-private-key" yaml:"-" help:"sign commits with the key in --private-key-file"`
 }
 
 // Review says where a person comes in.
 type Review struct {
 	PullRequest bool `flag:"pull-request" yaml:"pullRequest" help:"open a pull request instead of pushing, and continue once it is merged"`
 	Wait        bool `flag:"wait" yaml:"wait" help:"wait for the merge or the key registration instead of exiting with code 5; --timeout limits the wait"`
+	Silent      bool `flag:"silent" yaml:"-" help:"the same as --wait, limited by --timeout or else to 5m"`
 }
 
 // Proof says how the sync is proven.

@@ -143,7 +143,7 @@ func unknownKey(key string, options []Option) error {
 		}
 	}
 	if slices.Contains([]string{"token", "githubtoken", "ghtoken"}, fold(key)) {
-		return errors.New("a token must not be in a config file; set GITHUB_TOKEN")
+		return errors.New("a token must not be in a config file; set GITHUB_TOKEN, or your provider's variable")
 	}
 	known := append(names(keysOf(reflect.TypeFor[Config]())), clustersKey, "name", "wave")
 	return fmt.Errorf("unknown key %q%s", key, DidYouMean(key, known))

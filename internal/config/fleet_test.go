@@ -56,7 +56,7 @@ func TestOneProblemIsNamedOnce(t *testing.T) {
 		{"", "--cluster-name=a", "needs a config file with a clusters list"},
 
 		{"repo: a/b\nurl: https://h/a", "", "conflicts with"},
-		{"provider: gitea\nrepo: a/b", "", "no default host"},
+		{"provider: forgejo\nrepo: a/b", "", "no default host"},
 		{"url: https://h/a\ncreateRepo: true", "", "needs an API"},
 		{"url: git@h:a\nauth: token", "", "needs the repository's https:// address"},
 		{"", "FLUXSTRAP_APP_PRIVATE_KEY=k", "--app-id: is missing"},

@@ -20,6 +20,8 @@ import (
 // DefaultFile is read when it is in the current folder and no other file is named.
 const DefaultFile = "fluxstrap.yaml"
 
+const defaultTimeout = 5 * time.Minute
+
 // Error is bad usage or a bad config. It holds every problem that was found.
 type Error struct{ Problems []error }
 
@@ -56,6 +58,9 @@ func (c *Config) Origin(flag string) string { return cmp.Or(c.origins[flag].plac
 
 // InFile reports whether an option's value comes from the config file.
 func (c *Config) InFile(flag string) bool { return c.origins[flag].layer == fromFile }
+
+// FromUser reports whether an option's value comes from a flag or an environment variable.
+func (c *Config) FromUser(flag string) bool { return c.origins[flag].layer > fromFile }
 
 // Find returns the config file to read: the named one, else DefaultFile if it is there.
 func Find(named string) (file string, found bool) {
@@ -109,7 +114,7 @@ func layered(file string, root *yaml.Node, flags *pflag.FlagSet) (*Config, []err
 		}
 	}
 	problems = append(problems, c.validate()...)
-	c.Patience, c.Timeout = c.Timeout, cmp.Or(c.Timeout, 5*time.Minute)
+	c.Patience, c.Timeout = c.Timeout, cmp.Or(c.Timeout, defaultTimeout)
 	return c, problems
 }
 

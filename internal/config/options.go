@@ -49,6 +49,12 @@ func choices(tag string) []string {
 		return nil
 	case "controllers":
 		return flux.Components()
+	case "providers":
+		var names []string
+		for _, name := range ProviderNames() {
+			names = append(names, string(name))
+		}
+		return names
 	case "checks":
 		var ids []string
 		for _, id := range finding.Waivable() {

@@ -2,7 +2,9 @@ package config
 
 import (
 	"cmp"
+	"os"
 	"slices"
+	"strings"
 )
 
 // Provider is the name of a kind of Git host.
@@ -11,6 +13,7 @@ type Provider string
 // The providers. AnyGit is a Git server with no API that fluxstrap knows.
 const (
 	GitHub  Provider = "github"
+	GitLab  Provider = "gitlab"
 	Gitea   Provider = "gitea"
 	Forgejo Provider = "forgejo"
 	AnyGit  Provider = "git"
@@ -23,19 +26,22 @@ type Capability string
 const (
 	Repositories   Capability = "repository settings"
 	DeployKeys     Capability = "deploy keys"
+	DeployTokens   Capability = "deploy tokens"
 	PullRequests   Capability = "pull requests"
 	Webhooks       Capability = "webhooks"
 	BranchRules    Capability = "branch rules"
 	CommitStatuses Capability = "commit statuses"
 	GitHubApps     Capability = "GitHub Apps"
+
+	InternalVisibility Capability = "internal repositories"
 )
 
 // ProviderSpec is one row of the table of providers. The API clients are in the packages under internal/forge.
 type ProviderSpec struct {
 	Name Provider
-	// Title is the name of the product, for messages.
-	Title        string
-	Capabilities []Capability
+	// Title is the name of the product, and RequestName its word for a pull request.
+	Title, RequestName string
+	Capabilities       []Capability
 	// Locate parses the address of a repository.
 	Locate func(address string) (Repo, error)
 
@@ -55,20 +61,41 @@ type ProviderSpec struct {
 	// KeyEndsWithToken says that the host deletes a deploy key together with the token that added it.
 	KeyEndsWithToken bool
 
-	// Receiver is the type of Flux's Receiver for the host's webhooks, and the events that it accepts.
-	Receiver struct {
-		Type   string
-		Events []string
-	}
-	Needs Needs
+	// Receiver is for the host's webhooks.
+	Receiver Receiver
+	// StatusByID says that Flux needs the repository's ID, in place of its path, to set a commit status.
+	StatusByID bool
+	Needs      Needs
+}
+
+// Receiver is the type of a Flux Receiver, and the events that it accepts.
+type Receiver struct {
+	Type   string
+	Events []string
 }
 
 // Needs says what a token must have for each task. Each text completes the sentence "use a token with …".
 type Needs struct{ Install, Read, Push, Create, Keys, Webhooks, PullRequests string }
 
-// Providers returns the table of providers.
-func Providers() []ProviderSpec {
-	return []ProviderSpec{gitHubSpec(), giteaSpec(), forgejoSpec(), anyGitSpec()}
+// ProviderNames returns the names in the table of providers.
+func ProviderNames() (names []Provider) {
+	for _, spec := range Providers() {
+		names = append(names, spec.Name)
+	}
+	return names
+}
+
+// ProviderAt returns the provider whose public host this is, or whose environment variable specifies it.
+// It is empty for any other host.
+func ProviderAt(host string) Provider {
+	for _, spec := range Providers() {
+		named := spec.Name.HostFromEnvironment()
+		// The host of an SSH address lacks the HTTPS port.
+		if host != "" && slices.Contains([]string{spec.DefaultHost, named, HostOnly(named)}, host) {
+			return spec.Name
+		}
+	}
+	return ""
 }
 
 // Spec returns the provider's row. An unset provider is GitHub. A name with no row has no token and no capability.
@@ -87,74 +114,37 @@ func (p Provider) Has(capability Capability) bool {
 }
 
 // Locate parses the address of a repository by the rules of the provider.
-func (p Provider) Locate(address string) (Repo, error) { return p.Spec().Locate(address) }
+// While the provider is unset it may turn out to be GitLab, so a path with subgroups is accepted too.
+func (p Provider) Locate(address string) (Repo, error) {
+	repo, err := p.Spec().Locate(address)
+	if err != nil && p == "" {
+		if nested, err := ParseNestedRepo(address); err == nil {
+			return nested, nil
+		}
+	}
+	return repo, err
+}
 
 // TokenVariables returns the environment variables that may contain the user's token, in order.
 func (p Provider) TokenVariables() []string { return p.Spec().TokenVariables }
 
-func gitHubSpec() ProviderSpec {
-	spec := ProviderSpec{
-		Name: GitHub, Title: "GitHub", Locate: ParseRepo,
-		Capabilities: []Capability{
-			Repositories, DeployKeys, PullRequests, Webhooks, BranchRules, CommitStatuses, GitHubApps,
-		},
-		DefaultHost:    GitHubHost,
-		HostVariables:  []string{"GITHUB_SERVER_URL"},
-		TokenVariables: []string{"GITHUB_TOKEN", "GH_TOKEN"},
-		TokenCommand:   []string{"gh", "auth", "token", "--hostname"},
-		// A personal token works with any user name, and an installation token only with this one.
-		GitUser: "x-access-token",
-		RSABits: 2048, SSHUsesHTTPSPort: true, KeyEndsWithToken: true,
-		Needs: Needs{
-			Install:      "the repo scope, or a fine-grained one with Contents and Administration set to read and write",
-			Read:         "the permission Contents: read",
-			Push:         "the repo scope or the permission Contents: read and write",
-			Create:       "the permission Administration: read and write on all of the owner's repositories",
-			Keys:         "the permission Administration: read and write, from an admin of the repository",
-			Webhooks:     "the permission Webhooks: read and write, from an admin of the repository",
-			PullRequests: "the permission Pull requests: read and write",
-		},
-	}
-	// GitHub sends a ping first, which a Receiver would otherwise answer with status 400.
-	spec.Receiver.Type, spec.Receiver.Events = "github", []string{"ping", "push"}
-	return spec
+// HasTokenInEnvironment reports whether one of the provider's token variables is set.
+func (p Provider) HasTokenInEnvironment() bool { return firstSet(p.TokenVariables()) != "" }
+
+// HostFromEnvironment returns the host in the first of the provider's host variables that is set; empty for none.
+func (p Provider) HostFromEnvironment() string {
+	return strings.TrimSuffix(BareHost(firstSet(p.Spec().HostVariables)), ":443")
 }
 
-func giteaSpec() ProviderSpec {
-	const write, asAdmin = "the scope write:repository", ", from an admin of the repository"
-	return ProviderSpec{
-		Name: Gitea, Title: "Gitea", Locate: ParseRepo,
-		Capabilities:   []Capability{Repositories, DeployKeys, PullRequests, Webhooks, BranchRules},
-		TokenVariables: []string{"GITEA_TOKEN", "FORGEJO_TOKEN"},
-		GitUser:        "git",
-		RSABits:        3072, // by default, Gitea rejects a shorter key
-		// Gitea's deliveries also have the headers that the Receiver for GitHub reads.
-		Receiver: gitHubSpec().Receiver,
-		Needs: Needs{
-			Install: write, Read: "the scope read:repository", Push: write, PullRequests: write,
-			Create: write + ", and write:organization or write:user",
-			Keys:   write + asAdmin, Webhooks: write + asAdmin,
-		},
+func firstSet(variables []string) (value string) {
+	for _, name := range variables {
+		value = cmp.Or(value, os.Getenv(name))
 	}
+	return value
 }
 
-func forgejoSpec() ProviderSpec {
-	spec := giteaSpec()
-	spec.Name, spec.Title = Forgejo, "Forgejo"
-	spec.TokenVariables = []string{"FORGEJO_TOKEN", "GITEA_TOKEN"}
-	return spec
-}
-
-func anyGitSpec() ProviderSpec {
-	return ProviderSpec{
-		Name: AnyGit, Title: "plain Git", Locate: ParseURL,
-		TokenVariables: []string{"GIT_PASSWORD"},
-		// A server may check the name, so the token is tested with the name that the cluster would get.
-		GitUser: "git",
-		RSABits: 2048,
-		Needs: Needs{
-			Install: "write access, and set --username if the server checks it",
-			Read:    "read access", Push: "write access",
-		},
-	}
+func isTokenVariable(name string) bool {
+	return slices.ContainsFunc(Providers(), func(spec ProviderSpec) bool {
+		return slices.Contains(spec.TokenVariables, name)
+	})
 }

@@ -40,6 +40,7 @@ func (c *Config) validate() []error {
 	v.names()
 	v.paths()
 	v.synonyms()
+	v.fluxFlags()
 	v.combinations()
 	v.provided()
 	v.credentials()

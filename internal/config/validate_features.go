@@ -129,7 +129,7 @@ func (v *validator) variable(path, name string) {
 	case name == "":
 	case !variableName.MatchString(name):
 		v.rejectf(path, "expected the name of an environment variable, such as DB_PASSWORD, and not its value")
-	case slices.Contains(slices.Concat(GitHub.TokenVariables(), Gitea.TokenVariables(), AnyGit.TokenVariables()), name), strings.HasPrefix(name, "FLUXSTRAP_"):
+	case isTokenVariable(name), strings.HasPrefix(name, "FLUXSTRAP_"):
 		v.rejectf(path, "%s is reserved for fluxstrap, and cannot be stored in the cluster; use another name", name)
 	}
 }

@@ -2,13 +2,16 @@ package creds
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"strconv"
 
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sourcesecret"
 	"github.com/fluxcd/pkg/runtime/secrets"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/secret"
 	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
@@ -26,18 +29,37 @@ func (p *Plan) replaces(r Request, entries map[string][]byte) bool {
 		p.Why = state.ErrOtherHost.Error()
 	case r.Current.Rejected():
 		p.Why = "the Git host rejects the stored one"
-	case r.Auth == config.Token && r.ForCluster && string(p.Before.Data[sourcesecret.PasswordSecretKey]) != r.Token.Reveal():
+	case r.Auth == config.Token && r.ForCluster && StoredToken(p.Before) != r.Token:
 		p.Why = "another is given for the cluster"
+	case r.Auth == config.Token && !r.ForCluster:
+		p.Why = r.otherKindOfToken()
 	}
 	return p.Why != ""
 }
 
+// StoredToken returns the bearer token or the password in a Secret.
+func StoredToken(s *corev1.Secret) secret.Value {
+	bearer, password := s.Data[sourcesecret.BearerTokenKey], s.Data[sourcesecret.PasswordSecretKey]
+	return secret.Value(cmp.Or(string(bearer), string(password)))
+}
+
 func (p *Plan) decideToken(r Request, entries map[string][]byte) {
-	if p.replaces(r, entries) {
-		entries[sourcesecret.UsernameSecretKey] = []byte(r.Username)
-		entries[sourcesecret.PasswordSecretKey] = []byte(r.Token.Reveal())
-		entries[sourcesecret.BearerTokenKey] = nil
+	if !p.replaces(r, entries) {
+		return
 	}
+	var user, password, bearer []byte // a nil entry is removed from the Secret
+	switch {
+	case r.wantsDeployToken():
+		p.NewDeployToken = r.Owner.Title(r.Path)
+		user, password = []byte(notYetCreated), []byte(notYetCreated)
+	case r.Username == "":
+		bearer = []byte(r.Token.Reveal())
+	default:
+		user, password = []byte(r.Username), []byte(r.Token.Reveal())
+	}
+	entries[sourcesecret.UsernameSecretKey] = user
+	entries[sourcesecret.PasswordSecretKey] = password
+	entries[sourcesecret.BearerTokenKey] = bearer
 }
 
 func (p *Plan) decideApp(r Request, entries map[string][]byte) {

@@ -38,6 +38,13 @@ type Request struct {
 	ManualRegistration bool
 	Pending            state.Credential
 
+	// Asked is the value of --auth.
+	Asked config.Auth
+	// HasDeployTokens says that the provider can create deploy tokens. Tokens are the repository's.
+	HasDeployTokens bool
+	Tokens          state.Observed[[]forge.DeployToken]
+
+	// Username is empty for a bearer token.
 	Username string
 	Token    secret.Value
 	// ForCluster says that Token was given for the cluster, and so replaces even one that works.
@@ -62,6 +69,8 @@ type Plan struct {
 	Pair     *state.KeyPair
 	Register *forge.Key
 	Awaited  *Awaited
+	// NewDeployToken is the name of the deploy token to create, if any.
+	NewDeployToken string
 	// NewHostKeys says that known_hosts is written. HostKeyChanged says that it had other keys for this host.
 	NewHostKeys, HostKeyChanged bool
 
@@ -72,6 +81,9 @@ type Plan struct {
 	Discard []*corev1.Secret
 	// Abandoned is the fingerprint of a key that the cluster stops using, and that is not ours to delete.
 	Abandoned string
+	// RetireTokens and AbandonedToken, which is a user name, are the same for deploy tokens.
+	RetireTokens   []forge.DeployToken
+	AbandonedToken string
 }
 
 // Awaited is a key that a person has yet to register.
@@ -110,6 +122,7 @@ func Decide(r Request) (Plan, error) {
 		}
 	}
 	p.retire(r, inUse)
+	p.retireTokens(r)
 	p.stage(r, entries, supplied)
 	return p, nil
 }

@@ -120,7 +120,7 @@ func TestServes(t *testing.T) {
 		{"flux-system-main-flux-system-./a", ".", false},
 		{"backup", ".", false},
 	} {
-		if Serves(forge.Key{Title: c.title}, c.path) != c.want {
+		if Serves(c.title, c.path) != c.want {
 			t.Errorf("%q serves %q: want %t", c.title, c.path, c.want)
 		}
 	}

@@ -112,7 +112,7 @@ func Owned(keys []forge.Key, owner Owner, c state.Credential) []forge.Key {
 	}
 	fingerprints := append(strings.Fields(annotations[retiringAnnotation]), fingerprint(c.Key))
 	return slices.DeleteFunc(slices.Clone(keys), func(key forge.Key) bool {
-		return key.Fingerprint() == annotations[suppliedAnnotation] || !owner.Owns(key) && !slices.Contains(fingerprints, key.Fingerprint())
+		return key.Fingerprint() == annotations[suppliedAnnotation] || !owner.Owns(key.Title) && !slices.Contains(fingerprints, key.Fingerprint())
 	})
 }
 
@@ -154,10 +154,13 @@ func (p *Plan) stage(r Request, entries map[string][]byte, supplied string) {
 			maps.DeleteFunc(after.Data, func(key string, _ []byte) bool { return slices.Contains(fields(other), key) })
 		}
 	}
-	if len(after.Data) < len(during.Data) || len(p.Retire) > 0 || unfinished {
+	if len(after.Data) < len(during.Data) || len(p.Retire)+len(p.RetireTokens) > 0 || unfinished {
 		noted := strings.Fields(during.Annotations[retiringAnnotation])
 		for _, key := range p.Retire {
 			noted = append(noted, key.Fingerprint())
+		}
+		for _, token := range p.RetireTokens {
+			noted = append(noted, token.Username)
 		}
 		slices.Sort(noted)
 		metav1.SetMetaDataAnnotation(&during.ObjectMeta, retiringAnnotation, strings.Join(slices.Compact(noted), " "))

@@ -14,6 +14,7 @@ import (
 type API struct {
 	Settings
 	DeployKeys
+	DeployTokens
 	Webhooks
 	PullRequests
 	BranchRules
@@ -40,6 +41,13 @@ type DeployKeys interface {
 	KeysDisabled(ctx context.Context) bool
 	AddKey(ctx context.Context, key Key) (Key, error)
 	DeleteKey(ctx context.Context, key Key) error
+}
+
+// DeployTokens give the cluster read access over HTTPS.
+type DeployTokens interface {
+	Tokens(ctx context.Context) ([]DeployToken, error)
+	AddToken(ctx context.Context, name string) (DeployToken, error)
+	DeleteToken(ctx context.Context, token DeployToken) error
 }
 
 // Webhooks announce pushes.
@@ -72,6 +80,8 @@ type Repository struct {
 	SSHUser, SSHPort string
 	// Expires is when the token expires; zero for never.
 	Expires time.Time
+	// ShortLivedToken says that the token expires within hours. ReadOnlyToken says that it cannot write through the API.
+	ShortLivedToken, ReadOnlyToken bool
 }
 
 // Grant is a team's access to the repository.

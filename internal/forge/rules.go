@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// Types of Rule that a commit of ours can meet. Every other listed type rejects any direct push.
+// The types of Rule that a commit can meet. Every other listed type rejects any direct push.
 const (
 	RuleSignatures     = "required_signatures"
 	RuleMessage        = "commit_message_pattern"
@@ -30,8 +30,10 @@ type Rule struct {
 		Negate      bool   `json:"negate"`
 		NotOnCreate bool   `json:"do_not_enforce_on_create"`
 	} `json:"parameters"`
-	// Binding says that the caller is known to have no way around the rule.
+	// Binding says that the caller is known to be unable to bypass the rule.
 	Binding bool `json:"-"`
+	// Fix says how a commit can meet a rule that only one provider has.
+	Fix string `json:"-"`
 }
 
 // Admits reports whether a direct push of such a commit meets the rule.
@@ -55,19 +57,22 @@ func (r Rule) Matches(text string) bool {
 	default:
 		expression, err := regexp.Compile("(?m)" + pattern)
 		if err != nil {
-			return true // a pattern that Go cannot read is no certain refusal
+			return true // a pattern that Go cannot read does not prove a rejection
 		}
 		matches = expression.MatchString(text)
 	}
 	return matches != r.Parameters.Negate
 }
 
-// FirstCommitRemedy is the way past a rule in an empty repository, where no pull request is possible.
+// FirstCommitRemedy is the fix for a rule in an empty repository, where no pull request is possible.
 const FirstCommitRemedy = "have a user who may bypass the rule push a first commit, such as a README; " +
 	"then run again with --pull-request"
 
 // Remedy says how a push can meet the rule, or get around it.
 func (r Rule) Remedy(emptyRepository bool) string {
+	if r.Fix != "" {
+		return r.Fix
+	}
 	pattern := r.Parameters.Operator + " " + r.Parameters.Pattern
 	if r.Parameters.Negate {
 		pattern = "not " + pattern
@@ -93,5 +98,5 @@ func (r Rule) Remedy(emptyRepository bool) string {
 // OnCommits reports whether the rule is about the commit itself, and not about the branch.
 func (r Rule) OnCommits() bool {
 	onCommits := []string{RuleSignatures, RuleSignerEmail, RuleMessage, RuleAuthorEmail, RuleCommitterEmail}
-	return slices.Contains(onCommits, r.Type)
+	return r.Fix != "" || slices.Contains(onCommits, r.Type)
 }

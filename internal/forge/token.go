@@ -20,7 +20,7 @@ const fromGH = "gh auth token"
 // Token is a token or password for the Git host. The zero Token is none.
 type Token struct {
 	Value secret.Value
-	// From names where it was found.
+	// From says where it was found.
 	From string
 }
 
@@ -39,29 +39,37 @@ func (t Token) ShortLived() bool {
 // OAuth reports whether it is an OAuth app's token, such as the one from `gh auth login`.
 func (t Token) OAuth() bool { return strings.HasPrefix(t.Value.Reveal(), "gho_") }
 
-// TokenHost returns the host that the caller has named for the token; empty for none.
-// A config file or a cluster cannot name it: both may come from someone else.
+// TokenHost returns the host that the user has specified for the token; empty for none.
+// A config file or a cluster cannot specify it, because both may come from someone else.
 func TokenHost(cfg *config.Config) string {
+	spec := cfg.Provider.Spec()
 	switch {
 	case cfg.Hostname != "" && !cfg.InFile("hostname"):
 		return cfg.Hostname
-	case cfg.Provider.Spec().Name == config.GitHub: // a repository's URL does not count, since a GitHub token is often set for good
-		return cmp.Or(config.BareHost(os.Getenv("GITHUB_SERVER_URL")), config.GitHubHost)
-	case cfg.SourceNamed:
+	case spec.Name == config.GitHub: // a repository's URL is not enough, because GITHUB_TOKEN is often always set
+		return cmp.Or(spec.Name.HostFromEnvironment(), spec.DefaultHost)
+	case cfg.SourceNamed && cfg.Source.Host != "":
 		return cfg.Source.Host
+	case cfg.FromUser("provider"):
+		return cmp.Or(spec.Name.HostFromEnvironment(), spec.DefaultHost)
 	}
-	return ""
+	return spec.Name.HostFromEnvironment()
 }
 
-// Trusted reports whether the caller's credentials may go to a host.
+// Trusted reports whether the user's credentials may be sent to a host.
 func Trusted(cfg *config.Config, host string) bool {
-	return host != "" && (host == TokenHost(cfg) || host == config.GitHubHost && cfg.Provider.Spec().Name == config.GitHub)
+	gitHubsOwn := host == config.GitHubHost && cfg.Provider.Spec().Name == config.GitHub
+	return gitHubsOwn || host != "" && host == TokenHost(cfg)
 }
 
-// FindToken looks in the file, if one is named, then in the provider's variables, and then asks the GitHub CLI.
+// FindToken looks in --token-file, in --password and in the provider's environment variables.
+// Then it runs the provider's own CLI, if it has one.
 func FindToken(ctx context.Context, cfg *config.Config, host string) (Token, error) {
 	if cfg.TokenFile != "" {
 		return readToken(cfg.TokenFile)
+	}
+	if cfg.Password != "" { // unlike a token, it may contain spaces
+		return Token{Value: cfg.Password, From: cfg.Origin("password")}, nil
 	}
 	for _, name := range cfg.Provider.TokenVariables() {
 		if value := os.Getenv(name); value != "" {
@@ -94,15 +102,17 @@ func ClusterToken(cfg *config.Config) (Token, error) {
 func FindApp(cfg *config.Config) (app *App, err error) {
 	key := cfg.AppKey.Reveal()
 	if cfg.AppKeyFile != "" {
-		if key, err = readText(cfg.AppKeyFile); err != nil {
+		key, err = readText(cfg.AppKeyFile)
+		if err != nil {
 			return nil, fmt.Errorf("reading the App's key: %w", err)
 		}
 	} else if key == "" || !cfg.Provider.Has(config.GitHubApps) {
 		return nil, nil
 	}
-	// CI systems that take one line per variable have people write the line breaks as \n.
+	// In a CI system whose variables have only one line, people write the line breaks as \n.
 	key = strings.NewReplacer(`\n`, "\n", "\r", "").Replace(key)
-	return &App{ID: int64(cfg.AppID), InstallationID: int64(cfg.AppInstallationID), Key: secret.Value(strings.TrimSpace(key) + "\n")}, nil
+	pem := secret.Value(strings.TrimSpace(key) + "\n")
+	return &App{ID: int64(cfg.AppID), InstallationID: int64(cfg.AppInstallationID), Key: pem}, nil
 }
 
 func readText(file string) (string, error) {
@@ -124,7 +134,7 @@ func readToken(file string) (Token, error) {
 func newToken(text, from string) (Token, error) {
 	words := strings.Fields(text)
 	if len(words) != 1 {
-		return Token{}, fmt.Errorf("%s must hold the token and nothing else", from)
+		return Token{}, fmt.Errorf("%s must contain the token and nothing else", from)
 	}
 	return Token{secret.Value(words[0]), from}, nil
 }

@@ -63,6 +63,11 @@ func (o *Observer) try(ctx context.Context, name, gitURL string) state.Credentia
 		c.Test = o.tryApp(ctx, data)
 	case token != "":
 		c.Expires, c.Test = o.tryToken(ctx, user, token)
+		for _, listed := range o.State.Repo.DeployTokens.Value {
+			if listed.Username == user {
+				c.Expires = listed.Expires
+			}
+		}
 	}
 	return c
 }
@@ -77,6 +82,9 @@ func (o *Observer) movesHost() bool {
 func (o *Observer) tryToken(ctx context.Context, user string, token secret.Value) (expires time.Time, err error) {
 	if err := o.git(user, forge.Fixed(token)).CanRead(ctx); err != nil || o.Clients.Forge.Settings == nil {
 		return expires, err
+	}
+	if forge.IsDeployTokenUser(user) { // it cannot use the API
+		return expires, nil
 	}
 	info, _ := o.api(o.State.Target.Repo, forge.Fixed(token)).Repository(ctx) // only for the date
 	return info.Expires, nil

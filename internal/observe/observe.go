@@ -45,7 +45,9 @@ type Observer struct {
 	Clients clients.Set
 	release.Source
 
-	cfg          *config.Config
+	cfg *config.Config
+	// unidentified is the reason why the host could not be asked which provider it is.
+	unidentified error
 	installation *github.Installation
 	objects      cache[objectKey, state.Observed[*unstructured.Unstructured]]
 	credentials  cache[credentialKey, state.Credential]
@@ -73,6 +75,10 @@ func Read(ctx context.Context, r Request) (*Observer, error) {
 		}
 		s.Install = readInstall(ctx, api, namespace)
 	}
+	if err := o.chooseProvider(ctx, r); err != nil {
+		return nil, err
+	}
+	o.Clients.Provider = r.Config.Provider.Spec()
 	s.Target = resolveTarget(r, &s.Install)
 	if r.NeedsRepository && s.Target.Repo.IsZero() && s.Cluster.Err == nil && s.Install.Err == nil {
 		return nil, config.Errorf("no repository was specified; add --repo OWNER/NAME, " +

@@ -17,15 +17,12 @@ import (
 
 func (o *Observer) readRepository(ctx context.Context) error {
 	r, t := &o.State.Repo, &o.State.Target
-	switch {
-	case t.Repo.IsZero():
-		o.repositoryUnread(state.ErrNoRepository)
+	if err := o.unreadable(); err != nil {
+		o.repositoryUnread(err)
 		return nil
-	case t.Repo.OverSSH():
+	}
+	if t.Repo.OverSSH() {
 		o.readPlainGit(ctx)
-		return nil
-	case !forge.Trusted(o.cfg, t.Repo.Host):
-		o.repositoryUnread(state.ErrUntrustedHost)
 		return nil
 	}
 	if err := o.signIn(ctx); err != nil {
@@ -61,7 +58,7 @@ func (o *Observer) readWithAPI(ctx context.Context) {
 	}
 	o.followRenames(ctx)
 	o.followBranch()
-	t.Branch = cmp.Or(t.Branch, r.Info.Value.DefaultBranch)
+	t.Branch = cmp.Or(t.Branch, r.Info.Value.DefaultBranch, "main") // an empty GitLab project may have none
 	t.SSHUser, t.SSHPort = r.Info.Value.SSHUser, r.Info.Value.SSHPort
 
 	git, api := o.Clients.Git, o.Clients.Forge
@@ -73,6 +70,11 @@ func (o *Observer) readWithAPI(ctx context.Context) {
 		func() { r.PushErr = git.CanPush(ctx) },
 		func() { o.readRules(ctx) },
 		func() { o.readKeys(ctx) },
+		func() {
+			if api.DeployTokens != nil {
+				r.DeployTokens = state.Of(api.Tokens(ctx))
+			}
+		},
 		func() { o.tryClusterToken(ctx) },
 		func() {
 			r.Teams = map[string]state.Observed[string]{}
@@ -125,6 +127,7 @@ func (o *Observer) repositoryUnread(err error) {
 	r := &o.State.Repo
 	r.Head = state.Of(&gitrepo.Snapshot{}, err)
 	r.Info.Err, r.PushErr, r.Rules.Err, r.Keys.Err = err, err, err, err
+	r.DeployTokens.Err = err
 }
 
 // signIn finds the user's credentials. An App's key takes precedence over a token, which every CI job has.
@@ -165,13 +168,15 @@ func (o *Observer) login() forge.Credentials {
 }
 
 func (o *Observer) dial() {
-	spec := o.cfg.Provider.Spec()
-	user := cmp.Or(o.cfg.Username, spec.GitUser)
+	user := cmp.Or(o.cfg.Username, o.cfg.Provider.Spec().GitUser)
 	if o.cfg.Username == "" && o.State.Repo.Token.OfInstallation() { // GitHub may be used as a plain Git server
 		user = config.GitHub.Spec().GitUser
 	}
-	o.Clients.Git = o.git(user, o.login())
-	o.Clients.Forge, o.Clients.Provider = o.api(o.State.Target.Repo, o.login()), spec
+	if o.cfg.WithBearerToken {
+		user = ""
+	}
+	o.Clients.Git, o.Clients.GitAs = o.git(user, o.login()), o.git
+	o.Clients.Forge = o.api(o.State.Target.Repo, o.login())
 }
 
 func (o *Observer) api(repo config.Repo, as forge.Credentials) forge.API {

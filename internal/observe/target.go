@@ -22,7 +22,7 @@ func Origin(provider config.Provider) config.Repo {
 	if err != nil || len(origin.Config().URLs) == 0 {
 		return config.Repo{}
 	}
-	if repo, _ := provider.Locate(origin.Config().URLs[0]); repo.Host != "" {
+	if repo := locate(provider, origin.Config().URLs[0]); repo.Host != "" {
 		return repo
 	}
 	return config.Repo{}
@@ -32,13 +32,17 @@ func resolveTarget(r Request, install *state.Install) state.Target {
 	cfg := r.Config
 	t := state.Target{
 		Repo: cfg.Source, Branch: cmp.Or(r.Branch, cfg.Branch), FirstBranch: r.FirstBranch, Path: cfg.Path,
-		Provider: cfg.Provider, Hostname: cmp.Or(cfg.Hostname, forge.TokenHost(cfg)), SSHHostname: cfg.SSHHostname,
+		Provider: cfg.Provider, SSHHostname: cfg.SSHHostname,
+		Hostname: cmp.Or(cfg.Hostname, forge.TokenHost(cfg), cfg.Provider.Spec().DefaultHost),
 	}
 	if t.Repo.IsZero() && install.FromGit() {
-		t.Repo, _ = cfg.Provider.Locate(install.Source.Spec.URL)
+		t.Repo = locate(cfg.Provider, install.Source.Spec.URL)
 	}
 	if t.Repo.IsZero() && install.Source == nil {
 		t.Repo, t.Guessed = r.Fallback, !r.Fallback.IsZero()
+	}
+	if _, err := cfg.Provider.Spec().Locate(t.Repo.BareName()); err != nil && cfg.Provider == "" && t.Repo.Host != "" {
+		t.Hostname = cfg.Hostname // this path cannot be on GitHub, so --ssh-hostname is not an alias of GitHub's host
 	}
 	if !t.Repo.IsZero() && t.Repo.URL == "" {
 		t.Repo.Host = t.HTTPSHost(t.Repo.Host)
@@ -71,7 +75,7 @@ func (o *Observer) followRenames(ctx context.Context) {
 	if !install.FromGit() || t.Is(install.Source.Spec.URL) {
 		return
 	}
-	followed, err := config.ParseRepo(install.Source.Spec.URL)
+	followed, err := t.Provider.Locate(install.Source.Spec.URL)
 	followed.Host = t.HTTPSHost(followed.Host)
 	if err != nil || followed.Host != t.Repo.Host {
 		return

@@ -82,7 +82,14 @@ func (p *planner) planCredential(ctx context.Context, rotate bool) (err error) {
 		p.note(finding.PlanLeftover.Warnf("the cluster stops using key %s; remove it from the Git host yourself",
 			c.Abandoned))
 	}
+	if c.AbandonedToken != "" {
+		p.note(finding.PlanLeftover.Warnf("the cluster stops using deploy token %s, which fluxstrap does not delete",
+			c.AbandonedToken).Fixf("if nothing else uses it, revoke it on the Git host"))
+	}
 	switch {
+	case c.NewDeployToken != "" && request.MustWrite:
+		p.note(finding.CredentialUsable.Warnf("an ImageUpdateAutomation pushes through the source, " +
+			"and a deploy token cannot push").Fixf("use --auth deploy-key"))
 	case c.Register != nil && request.MustWrite && !c.Register.ReadOnly:
 		p.note(finding.CredentialKeys.Passf("the deploy key gets write access, " +
 			"because an ImageUpdateAutomation pushes through it"))
@@ -99,6 +106,7 @@ func (p *planner) planCredential(ctx context.Context, rotate bool) (err error) {
 func (p *planner) offeredCredentials() creds.Request {
 	r := &p.state.Repo
 	request := creds.Request{
+		Asked: p.cfg.Auth, HasDeployTokens: p.cfg.Provider.Has(config.DeployTokens), Tokens: r.DeployTokens,
 		Keys: r.Keys, Key: p.cfg.Key, Supplied: p.state.SuppliedKey, CA: p.state.CA,
 		ManualRegistration: p.cfg.Auth == config.SSHKey || !p.cfg.Provider.Has(config.DeployKeys),
 		Username:           state.ClusterUsername(p.cfg),

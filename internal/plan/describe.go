@@ -25,7 +25,7 @@ func Describe(given *config.Config, s *state.State) (*config.Config, error) {
 		cfg.Authoritative = !runsFlux
 		return &cfg, nil
 	}
-	cfg.Repo, cfg.Branch, cfg.Path = t.Repo.String(), t.Branch, t.Path
+	cfg.Repo, cfg.Branch, cfg.Path = t.Repo.BareName(), t.Branch, t.Path
 	cfg.Hostname, cfg.Namespace = unless(t.Repo.Host, config.GitHubHost), unless(namespace, "flux-system")
 	if t.Repo.URL != "" {
 		cfg.Repo, cfg.Hostname, cfg.URL = "", "", t.Repo.URL

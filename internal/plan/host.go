@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -69,4 +70,14 @@ func (p *planner) webhookWrites(ctx context.Context, address string) (steps []st
 		}
 	}
 	return steps
+}
+
+// statusAddress returns the address at which notification-controller sets commit statuses.
+// A repository that this run creates has no ID yet. Its path is used until the next run.
+func (p *planner) statusAddress() string {
+	repo, id := p.state.Target.Repo, p.state.Repo.Info.Value.ID
+	if p.cfg.Provider.Spec().StatusByID && id != 0 {
+		return fmt.Sprintf("%s/%d", repo.Origin(), id)
+	}
+	return strings.TrimSuffix(repo.HTTPS(), ".git")
 }

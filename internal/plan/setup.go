@@ -43,7 +43,7 @@ func (p *planner) planSetup() error {
 	}
 	s.Namespace = p.Layout.Namespace
 	s.ClusterDomain, s.TolerationKeys = p.Components.ClusterDomain, p.Components.TolerationKeys
-	s.RepositoryURL = strings.TrimSuffix(p.state.Target.Repo.HTTPS(), ".git")
+	s.Provider, s.StatusAddress = cfg.Provider, p.statusAddress()
 	if cfg.PrivateCA == "" {
 		return nil
 	}

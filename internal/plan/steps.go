@@ -144,9 +144,16 @@ func (p *planner) credentialWrites() (w writes) {
 		note = ", to hold your token"
 	}
 	w.secret = step.WriteSecret(c.Before, c.During, note)
+	if c.NewDeployToken != "" {
+		token := &step.NewDeployToken{Plan: c}
+		w.host, w.secret = append(w.host, token.Create(), token.Test()), token.Store()
+	}
 
 	for _, key := range c.Retire {
 		w.retire = append(w.retire, step.DeleteKey(key, ", once the cluster fetches without it"))
+	}
+	for _, token := range c.RetireTokens {
+		w.retire = append(w.retire, step.DeleteDeployToken(token, ", once the cluster fetches without it"))
 	}
 	for _, secret := range c.Discard {
 		w.retire = append(w.retire, step.DeleteSecret(secret))

@@ -13,6 +13,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/creds"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/forge"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/state"
@@ -70,6 +71,11 @@ func (p *planner) removeCredential(ctx context.Context, withNamespace bool) (ste
 	for _, key := range p.Credential.Retire {
 		steps = append(steps, step.DeleteKey(key, ""))
 	}
+	tokens := p.state.Repo.DeployTokens
+	p.Credential.RetireTokens = creds.OwnedTokens(tokens.Value, p.keyOwner(name), current.Secret.Value)
+	for _, token := range p.Credential.RetireTokens {
+		steps = append(steps, step.DeleteDeployToken(token, ""))
+	}
 	stays := func(name, why string) {
 		if !withNamespace {
 			p.noteLeftover(p.secretRef(name), why)
@@ -87,6 +93,10 @@ func (p *planner) removeCredential(ctx context.Context, withNamespace bool) (ste
 		stays(name, "it contains a private key that you supplied or registered, which stays on the Git host too")
 	case stored.Labels[flux.OwnerNameLabel] != "":
 		stays(name, "Flux applied it from Git")
+	case forge.IsDeployTokenUser(creds.Username(stored)) && tokens.Err != nil:
+		p.note(finding.CredentialStale.
+			Warnf("the deploy token and Secret %s stay, because the deploy tokens cannot be listed: %v", name, tokens.Err).
+			Fixf("run again with --repo and a Maintainer's token"))
 	case hasLogin, len(steps) > 0:
 		return append(steps, step.DeleteSecret(stored))
 	case current.Key != nil && keys.Err != nil:

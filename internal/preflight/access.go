@@ -24,34 +24,52 @@ func repository(s subject) finding.List {
 	case err == nil:
 		return nil
 	case errors.Is(err, state.ErrNoRepository):
-		return one(finding.RepoAccess.Unknownf("no repository is named, so only the cluster was checked"))
+		return one(finding.RepoAccess.Unknownf("no repository is specified, so only the cluster was checked"))
 	case errors.Is(err, state.ErrUntrustedHost):
-		return one(finding.TokenValid.Failf("the repository is on %s, and a token goes only to a host that you name yourself", repo.Host).
-			Fixf("if you trust it, add --hostname %s or set FLUXSTRAP_HOSTNAME; if it is only an SSH host, --ssh-hostname too; if it is not GitHub, --provider", repo.Host))
+		return one(s.untrustedHost())
+	case errors.Is(err, state.ErrUnencrypted):
+		return one(finding.TokenValid.Failf("%s would get your password unencrypted", repo.URL).
+			Fixf("if you accept that, add --allow-insecure-http"))
 	case errors.Is(err, gitrepo.ErrSHA256):
 		return one(sha256Repository(finding.RepoAccess, repo))
 	case errors.Is(err, gitrepo.ErrNoBranch) && s.Target.Branch == "":
 		return one(finding.RepoAccess.Failf("%s has several branches, and no default branch", repo).
 			Fixf("specify one with --branch"))
 	case errors.Is(err, gitrepo.ErrNoBranch):
+		defaultBranch := strings.TrimSuffix(", "+s.Repo.Info.Value.DefaultBranch, ", ")
 		return one(finding.RepoAccess.Failf("%s has no branch %s", repo, s.Target.Branch).
-			Fixf("create it, or leave the branch out to use the default%s", strings.TrimSuffix(", "+s.Repo.Info.Value.DefaultBranch, ", ")))
+			Fixf("create it, or leave the branch out to use the default%s", defaultBranch))
 	case errors.Is(err, hostretry.ErrHostFailed):
 		return one(finding.RepoAccess.Failf("%s could not be read, because %s failed", repo, repo.Host).
 			With(err.Error()).Fixf(hostretry.Advice))
 	case errors.Is(err, forge.ErrRateLimited):
-		return one(finding.RepoAccess.Failf("%s limits the rate of requests", repo.Host).With(err.Error()).Fixf("run again after that time; a token or an App has a higher limit than none"))
+		return one(finding.RepoAccess.Failf("%s limits the rate of requests", repo.Host).With(err.Error()).
+			Fixf("run again after that time; requests with a token have a higher limit than those without"))
 	case errors.Is(err, gitrepo.ErrKeyRejected):
 		return one(s.noKey())
 	case errors.Is(err, gitrepo.ErrHostKey):
-		return one(finding.CredentialHostKey.Failf("%s shows another key than the one in your known_hosts",
-			repo.Host).Fixf("confirm its key with the host's admin, and correct ~/.ssh/known_hosts"))
+		return one(finding.CredentialHostKey.Failf("%s shows another key than the one in your known_hosts", repo.Host).
+			Fixf("confirm its key with the host's administrator, and correct ~/.ssh/known_hosts"))
 	}
-	if f, refused := s.turnedAway(err); refused {
+	if f, refused := s.accessDenied(err); refused {
 		return one(f)
 	}
 	return one(finding.RepoAccess.Failf("%s could not be read", repo).With(err.Error()).
-		Fixf("check the way to %s (HTTPS_PROXY is obeyed); for a private CA, add --ca-file", repo.Host))
+		Fixf("check the connection to %s, and HTTPS_PROXY if you need a proxy; for a private CA, add --ca-file",
+			repo.Host))
+}
+
+// untrustedHost is for a host that only a file, a URL or the cluster specifies. Its provider may be unknown.
+func (s subject) untrustedHost() finding.Finding {
+	host, variable := s.Target.Repo.Host, "FLUXSTRAP_HOSTNAME"
+	if own := s.Config.Provider.Spec().HostVariables; s.Config.Provider != "" && own != nil {
+		variable = own[0]
+	}
+	return finding.TokenValid.
+		Failf("the repository is on %s, and your token is sent only to a host that you specify "+
+			"in a flag or an environment variable", host).
+		Fixf("if you trust it, add --hostname %s or set %s; if it is only the SSH host, "+
+			"use it as --ssh-hostname and give the HTTPS host as --hostname", host, variable)
 }
 
 func sha256Repository(id finding.ID, repo config.Repo) finding.Finding {
@@ -66,46 +84,55 @@ func (s subject) renamed() finding.Finding {
 	followed := s.Install.FromGit() && t.Is(s.Install.Source.Spec.URL)
 	if s.Config.CreateRepo && !followed {
 		f.Status = finding.Fail
-		return f.Fixf("to use that repository with its content, specify %s; for an empty one, choose another name", t.Repo)
+		return f.Fixf("to use that repository with its content, specify %s; for an empty one, choose another name",
+			t.Repo)
 	}
 	return f.Fixf("specify %s", t.Repo)
 }
 
 func (s subject) noKey() finding.Finding {
+	reason := gitrepo.Reason(s.Repo.Head.Err)
 	if s.plan != nil && s.plan.Credential.Awaited != nil && s.missingAccess == finding.Fail && !s.Config.PullRequest {
-		return finding.RepoAccess.Unknownf("no key opens %s yet, so only the cluster was checked", s.Target.Repo).
-			With(gitrepo.Reason(s.Repo.Head.Err)...)
+		return finding.RepoAccess.
+			Unknownf("no key can read %s yet, so only the cluster was checked", s.Target.Repo).With(reason...)
 	}
-	return finding.RepoAccess.Failf("no key opens %s", s.Target.Repo.URL).With(gitrepo.Reason(s.Repo.Head.Err)...).
-		Fixf("check the address; add a key of yours to the SSH agent, name one with --private-key-file, or use the https:// address and GIT_PASSWORD")
+	return finding.RepoAccess.Failf("no key can read %s", s.Target.Repo.URL).With(reason...).
+		Fixf("check the address; add your key to the SSH agent, specify one with --private-key-file, " +
+			"or use the https:// address and GIT_PASSWORD")
 }
 
-// turnedAway explains a host's no to the caller's token or App.
-func (s subject) turnedAway(err error) (f finding.Finding, refused bool) {
-	repo, app := s.Target.Repo, s.Repo.App
+// accessDenied explains why the host rejects the user's token or App.
+func (s subject) accessDenied(err error) (f finding.Finding, refused bool) {
+	repo, app, from := s.Target.Repo, s.Repo.App, s.Repo.Token.From
 	answer := &forge.Error{}
 	errors.As(err, &answer)
 	switch {
 	case app != nil && errors.Is(err, forge.ErrBadToken):
-		f = finding.TokenValid.Failf("%s rejects the key of App %d", repo.Host, app.ID).With(err.Error()).Fixf("check the App's ID, that the key is one of its own, and this machine's clock")
+		f = finding.TokenValid.Failf("%s rejects the key of App %d", repo.Host, app.ID).With(err.Error()).
+			Fixf("check the App's ID, that the key belongs to that App, and this machine's clock")
 	case app != nil && (errors.Is(err, forge.ErrNotInstalled) || errors.Is(err, forge.ErrNotFound)):
-		f = finding.RepoAccess.Failf("%s does not exist, or App %d is not installed on it", repo, app.ID).With(err.Error()).Fixf("check the name, and grant the App this repository in the settings of %s", repo.Owner)
+		f = finding.RepoAccess.Failf("%s does not exist, or App %d is not installed on it", repo, app.ID).
+			With(err.Error()).
+			Fixf("check the name, and give the App access to this repository in the settings of %s", repo.Owner)
 	case s.Repo.AuthMethod == "" && (forge.Denied(err) || errors.Is(err, forge.ErrBadToken) || gitrepo.Denied(err)):
 		f = finding.TokenValid.Failf("no token was found, and %s is not public", repo).Fixf("%s", s.tokenFix())
 	case errors.Is(err, forge.ErrBadToken):
-		f = finding.TokenValid.Failf("%s rejects the token from %s: it is mistyped, expired or revoked", repo.Host, s.Repo.Token.From).Fixf("%s", s.tokenFix())
+		f = finding.TokenValid.Failf("%s rejects the token from %s: it is mistyped, expired or revoked", repo.Host, from).
+			Fixf("%s", s.tokenFix())
 	case errors.Is(err, forge.ErrSSO):
-		f = finding.TokenValid.Failf("the token is not authorised for the single sign-on of %s", repo.Owner).Fixf("authorise it at %s", answer.SSOLink)
+		f = finding.TokenValid.Failf("the token is not authorised for the single sign-on of %s", repo.Owner).
+			Fixf("authorise it at %s", answer.SSOLink)
 	case errors.Is(err, forge.ErrNotFound) && answer.Scopes != nil && !slices.Contains(answer.Scopes, "repo"):
-		f = finding.TokenValid.Failf("the token lacks the repo scope, without which it sees no private repository (its scopes: %s)", strings.Join(answer.Scopes, ", ")).Fixf("%s", s.tokenFix())
+		f = finding.TokenValid.Failf("the token lacks the repo scope, which it needs to see a private repository "+
+			"(its scopes: %s)", strings.Join(answer.Scopes, ", ")).Fixf("%s", s.tokenFix())
 	case errors.Is(err, forge.ErrNotFound):
-		f = finding.RepoAccess.Failf("%s does not exist, or is hidden from this token; the host answers alike for both", repo).
-			Fixf("check the name, and that the token is granted this repository; or create it with --create-repo")
+		f = finding.RepoAccess.Failf("%s does not exist, or is hidden from this token", repo).
+			Fixf("check the name, and that the token has access to this repository; or create it with --create-repo")
 	case errors.Is(err, forge.ErrForbidden):
-		f = finding.TokenValid.Failf("%s does not let %s see %s", repo.Host, s.Repo.AuthMethod, repo).With(err.Error()).Fixf("%s", s.tokenFix())
+		f = finding.TokenValid.Failf("%s does not let %s see %s", repo.Host, s.Repo.AuthMethod, repo).
+			With(err.Error()).Fixf("%s", s.tokenFix())
 	case gitrepo.Denied(err) && !s.Config.Provider.Has(config.Repositories):
-		f = finding.TokenValid.Failf("%s does not exist, or the token from %s does not open it",
-			repo, s.Repo.Token.From).
+		f = finding.TokenValid.Failf("%s does not exist, or the token from %s cannot read it", repo, from).
 			With(gitrepo.Reason(err)...).Fixf("check the address and the token; %s", usernameFix(repo.Host))
 	case gitrepo.Denied(err):
 		f = finding.TokenValid.Failf("%s may see %s but not fetch it", s.Repo.AuthMethod, repo).

@@ -123,7 +123,8 @@ func webhook(s subject) finding.List {
 	if err == nil {
 		return nil
 	}
-	return one(finding.RepoWebhook.Isf(status, "the repository's webhooks cannot be listed: %v", err).Fixf("use an admin's token, with the permission Webhooks: read and write"))
+	return one(finding.RepoWebhook.Isf(status, "the repository's webhooks cannot be listed: %v", err).
+		Fixf("use a token with %s", s.Config.Provider.Spec().Needs.Webhooks))
 }
 
 // featureLimits names the combinations that Flux itself does not carry.

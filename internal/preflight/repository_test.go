@@ -96,7 +96,7 @@ func TestRepositoryChecks(t *testing.T) {
 			change: repo(
 				func(r *state.Repository) { r.Info.Value.Expires = time.Now().AddDate(1, 0, 0) },
 			),
-			want: "warn token.expiry dies with it",
+			want: "warn token.expiry stops working then",
 		},
 		"no push":                      {change: cannotPush, want: "fail repo.push Contents: read and write"},
 		"no push, and nothing to push": {installed: minimal, change: cannotPush, want: "unknown repo.push"},
@@ -121,9 +121,9 @@ func TestRepositoryChecks(t *testing.T) {
 			change: repo(func(r *state.Repository) { r.KeysDisabled = true }),
 			want:   "fail credential.keys turned off",
 		},
-		"no admin": {
+		"not an admin": {
 			change: repo(func(r *state.Repository) { r.Keys.Err = forge.ErrNotFound }),
-			want:   "fail credential.keys no admin",
+			want:   "fail credential.keys not an admin",
 		},
 		"an App without keys":   {change: asApp, want: "fail credential.keys the App"},
 		"an App in the cluster": {change: asApp, config: "auth: github-app", want: "pass credential.usable App 7"},
@@ -133,10 +133,10 @@ func TestRepositoryChecks(t *testing.T) {
 		"a job's token": {
 			config: "auth: token",
 			change: repo(func(r *state.Repository) { r.Token.Value = "ghs_x" }),
-			want:   "fail credential.usable dies",
+			want:   "fail credential.usable ends with the job",
 		},
 		"a token without consent": {
-			installed: minimal + "auth: token", want: "fail credential.usable only when you say so",
+			installed: minimal + "auth: token", want: "fail credential.usable only if you ask for that",
 			change: func(w *world) { w.CredentialTest = forge.ErrBadToken },
 		},
 		"a cluster token that can push": {

@@ -222,8 +222,8 @@ func otherClustersKey(w *world) {
 func TestRotateChecks(t *testing.T) {
 	table(t, planWith(plan.ForRotate, Rotate), map[string]row{
 		"a key":          {installed: minimal},
-		"another kind":   {installed: minimal, config: "auth: token", want: "fail credential.usable keeps the kind"},
-		"the same token": {installed: minimal + "auth: token", want: "fail credential.usable this very token"},
+		"another kind":   {installed: minimal, config: "auth: token", want: "fail credential.usable does not change"},
+		"the same token": {installed: minimal + "auth: token", want: "fail credential.usable already has this token"},
 		"no credential":  {installed: minimal + "auth: none", want: "fail credential.usable none to rotate"},
 		"a Secret in Git": {
 			installed: minimal,

@@ -25,7 +25,7 @@ func removableFiles(s subject) (findings finding.List) {
 	switch {
 	case s.Repo.Head.Err != nil || s.Target.Path == "":
 		return one(finding.RepoAccess.Failf("the files cannot be removed without the repository and the path").
-			Fixf("set --repo and --path, and set GITHUB_TOKEN"))
+			Fixf("set --repo and --path; for a host other than github.com, also set --hostname; and set its token"))
 	case !s.plan.Commits():
 		return nil
 	case s.Config.PullRequest:
@@ -34,7 +34,7 @@ func removableFiles(s subject) (findings finding.List) {
 			Fixf("leave --remove-files out, and remove %s in your own pull request", s.plan.Layout.Dir()))
 	case s.Repo.PushErr != nil:
 		findings = one(finding.RepoPush.Failf("the token is not allowed to push the removal: %v", s.Repo.PushErr).
-			Fixf("use a token with Contents: read and write"))
+			Fixf("%s", s.accessFix()))
 	}
 	return append(findings, s.otherClusters())
 }
@@ -43,8 +43,13 @@ func removableFiles(s subject) (findings finding.List) {
 func (s subject) otherClusters() finding.Finding {
 	var others []string
 	for _, key := range s.Repo.Keys.Value {
-		if creds.Serves(key, s.plan.Layout.Path) && !slices.Contains(s.plan.Credential.Retire, key) {
+		if creds.Serves(key.Title, s.plan.Layout.Path) && !slices.Contains(s.plan.Credential.Retire, key) {
 			others = append(others, key.Title)
+		}
+	}
+	for _, token := range s.Repo.DeployTokens.Value {
+		if creds.Serves(token.Name, s.plan.Layout.Path) && !slices.Contains(s.plan.Credential.RetireTokens, token) {
+			others = append(others, token.Name)
 		}
 	}
 	switch {

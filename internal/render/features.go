@@ -24,8 +24,9 @@ type Setup struct {
 	Platform config.Platform
 
 	Namespace, ClusterDomain string
-	// RepositoryURL is the page of the repository, for commit statuses.
-	RepositoryURL string
+	// Provider is the kind of Git host. StatusAddress is the repository's address for commit statuses.
+	Provider      config.Provider
+	StatusAddress string
 	// TolerationKeys are in gotk-components.yaml. A patch replaces that whole list, so it repeats them.
 	TolerationKeys []string
 	// AgeSecret is where the root finds its age key. CA is the content of the private CA's file.
@@ -42,6 +43,8 @@ type part struct {
 	objects []string
 	// folders are kustomizations of its own, by name.
 	folders map[string]kustomizationFile
+	// needsAPI says that the run treats the host as plain Git, and so cannot write this part again.
+	needsAPI bool
 }
 
 // Recorded is the config that the headers of fluxstrap's files hold.
@@ -172,7 +175,7 @@ func (f *Folder) Configure(s Setup, refresh bool) {
 	var transformers []Entry
 	reorder := false
 	for i, p := range s.parts() {
-		if refresh || !reflect.DeepEqual(p.from, was[i].from) {
+		if refresh && !p.needsAPI || !reflect.DeepEqual(p.from, was[i].from) {
 			reorder = f.write(p) || reorder
 		}
 		if entry := p.entries()[1]; entry.In(f.files().Content(Kustomization(f.files(), f.Dir()))) {

@@ -37,12 +37,16 @@ func WebhookPath(token, namespace string) string {
 	return fmt.Sprintf("/hook/%x", sha256.Sum256([]byte(token+WebhookName+namespace)))
 }
 
-// webhook lists ping too, which GitHub sends first and a Receiver would otherwise answer with 400.
 func (s Setup) webhook() part {
-	return part{name: "webhook", from: features(config.Features{Webhook: s.Webhook}), objects: []string{manifest(`{
-		apiVersion: notification.toolkit.fluxcd.io/v1, kind: Receiver, metadata: %s, spec: {
-		type: github, events: [ping, push], secretRef: {name: %s},
-		resources: [{apiVersion: source.toolkit.fluxcd.io/v1, kind: GitRepository, name: %s}]}}`, s.metadata(WebhookName), WebhookName, s.Namespace)}}
+	receiver := s.Provider.Spec().Receiver
+	return part{
+		name: "webhook", from: features(config.Features{Webhook: s.Webhook}), needsAPI: !s.Provider.Has(config.Webhooks),
+		objects: []string{manifest(`{
+			apiVersion: notification.toolkit.fluxcd.io/v1, kind: Receiver, metadata: %s, spec: {
+			type: %s, events: %s, secretRef: {name: %s},
+			resources: [{apiVersion: source.toolkit.fluxcd.io/v1, kind: GitRepository, name: %s}]}}`,
+			s.metadata(WebhookName), receiver.Type, receiver.Events, WebhookName, s.Namespace)},
+	}
 }
 
 type provider struct {
@@ -64,9 +68,11 @@ func (s Setup) alert(name string, to provider, severity, sources string) []strin
 }
 
 func (s Setup) commitStatus() part {
+	to := provider{Type: string(s.Provider.Spec().Name), Address: s.StatusAddress}
 	return part{
 		name: "commit-status", from: features(config.Features{CommitStatus: s.CommitStatus}),
-		objects: s.alert(CommitStatusName, provider{Type: "github", Address: s.RepositoryURL}, "info", "[{kind: Kustomization, name: '*'}]"),
+		needsAPI: !s.Provider.Has(config.CommitStatuses),
+		objects:  s.alert(CommitStatusName, to, "info", "[{kind: Kustomization, name: '*'}]"),
 	}
 }
 

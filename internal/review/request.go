@@ -109,7 +109,7 @@ func (proposal Proposal) offer() gitrepo.Offer {
 
 func (r *Request) describe(ctx context.Context, body string) (err error) {
 	title, _, _ := strings.Cut(r.offer.Message, "\n")
-	if r.Title == title && r.Body == body {
+	if r.Title == title && strings.TrimSpace(r.Body) == strings.TrimSpace(body) { // GitLab trims a description
 		return nil
 	}
 	did := map[bool]string{true: "opened", false: "updated"}[r.Number == 0]
@@ -134,7 +134,8 @@ func (r *Request) withdraw(ctx context.Context) error {
 
 // refusal turns the host's no into a finding. Any other error stays as it is.
 func (r *Request) refusal(err error) error {
-	refused := finding.RepoPullRequest.Failf("the pull request could not be opened").With(err.Error())
+	refused := finding.RepoPullRequest.Failf("the %s could not be opened", r.clients.Provider.RequestName).
+		With(err.Error())
 	switch rejection, rejected := errors.AsType[*gitrepo.Rejection](err); {
 	case rejected:
 		return finding.Refuse(refused.With(rejection.Remote...).Fixf("allow pushes to branches named fluxstrap-*; " +
@@ -145,7 +146,7 @@ func (r *Request) refusal(err error) error {
 	case forge.Denied(err):
 		return finding.Refuse(refused.Fixf("use a token with %s", r.clients.Provider.Needs.PullRequests))
 	}
-	return fmt.Errorf("opening the pull request: %w", hostretry.WithAdvice(err))
+	return fmt.Errorf("opening the %s: %w", r.clients.Provider.RequestName, hostretry.WithAdvice(err))
 }
 
 // AwaitMerge returns once the base branch has taken the request, by whichever method.

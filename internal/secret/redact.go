@@ -11,7 +11,7 @@ var (
 	// No pattern asks for a word's start: in a log line, a credential may follow \n or %3D.
 	token = regexp.MustCompile(strings.Join([]string{
 		// Installation tokens contain a JWT, so dots and dashes belong to a token.
-		`(gh[pousr]_|github_pat_|glpat-)[\w.-]{20,}`,
+		`(gh[pousr]_|github_pat_|glpat-|gldt-)[\w.-]{20,}`,
 		`eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*`, // a JWT: an App's, or a ServiceAccount's
 		`AGE-SECRET-KEY-[A-Z0-9-]+`,
 		`/hook/[0-9a-f]{64}`,

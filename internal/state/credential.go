@@ -50,8 +50,11 @@ func PendingName(secretName string) string { return secretName + "-pending" }
 // DefaultUsername is the name that the flux CLI stores beside a token. GitHub ignores it.
 const DefaultUsername = "git"
 
-// ClusterUsername returns the name to store beside a token.
+// ClusterUsername returns the name to store beside a token. It is empty for a bearer token.
 func ClusterUsername(cfg *config.Config) string {
+	if cfg.WithBearerToken {
+		return ""
+	}
 	return cmp.Or(cfg.ClusterUsername, cfg.Username, DefaultUsername)
 }
 

@@ -12,6 +12,7 @@ import (
 var (
 	ErrNoRepository  = errors.New("no repository is named")
 	ErrUntrustedHost = errors.New("the host is not one that the token may go to")
+	ErrUnencrypted   = errors.New("the repository's address is an http:// URL")
 	ErrNoAPI         = errors.New("the host has no API that fluxstrap knows")
 )
 
@@ -49,6 +50,8 @@ type Repository struct {
 
 	Keys         Observed[[]forge.Key]
 	KeysDisabled bool
+	// DeployTokens is empty for a provider that has none.
+	DeployTokens Observed[[]forge.DeployToken]
 	// PublishedHostKeys are from the host's /meta.
 	PublishedHostKeys []string
 	// Teams has the present permission of each team that the config lists.

@@ -66,7 +66,8 @@ func (t *Target) URL(auth config.Auth, present string) string {
 	overSSH := auth == config.DeployKey
 	u, err := url.Parse(present)
 	keep := err == nil && t.Is(present) && (u.Scheme == "ssh") == overSSH
-	if t.Repo.URL != "" && t.Repo.OverSSH() == overSSH && (!keep || u.Host != t.Repo.Host) {
+	if t.Repo.URL != "" && t.Repo.OverSSH() == overSSH && (!keep || !strings.HasPrefix(t.Repo.URL, u.Scheme+":") ||
+		u.Host != t.Repo.Host) {
 		return t.Repo.URL
 	}
 	if keep && overSSH && t.SSHHostname != "" {

@@ -34,7 +34,7 @@ func TestAppsAndClusterTokens(t *testing.T) {
 		w.with("FLUXSTRAP_APP_ID=7").install().refused("token.valid", "rejects the key of App 7")
 		reader, _ := w.asApp(githost.AppOptions{Contents: githost.Read})
 		reader.install("--auth", "github-app").refused("repo.push", "the App may not push")
-		w.install("--auth", "github-app", "--secret-name", fluxNS).refused("credential.usable", "shares its Secret with none")
+		w.install("--auth", "github-app", "--secret-name", fluxNS).refused("credential.usable", "needs a Secret of its own")
 	})
 	w.step("a switch to the App, killed after its push, is finished by the next run", func(w *world) {
 		w.signalAt(w.command(binary, "install", "--auth", "github-app"), os.Kill, func(_ int, write traffic.Request) bool { return isPush(write) })
@@ -48,11 +48,11 @@ func TestAppsAndClusterTokens(t *testing.T) {
 		w.withToken(githost.Grant{Kind: githost.Actions, Contents: githost.Read}).run("install").unchanged().finds("pass", "credential.usable")
 	})
 	w.step("an App that is gone is named, and another takes its place", func(w *world) {
-		w.run("rotate").refused("credential.usable", "this very key")
+		w.run("rotate").refused("credential.usable", "already has this key")
 		app.Uninstall()
 		admin.run("doctor").named("credential.usable", "rejects the cluster's github-app")
 		next, other := w.asApp(githost.AppOptions{Contents: githost.Write})
-		next.run("install").refused("credential.usable", "only when you say so")
+		next.run("install").refused("credential.usable", "only if you ask for that")
 		oneLine := strings.ReplaceAll(other.Key, "\n", `\n`)
 		next.with("FLUXSTRAP_APP_PRIVATE_KEY="+oneLine).run("install", "--auth", "github-app", "--verify=false").ok()
 		w.expect(w.stored(appSecret, "githubAppPrivateKey") == other.Key, "the other App's key")
@@ -63,7 +63,7 @@ func TestAppsAndClusterTokens(t *testing.T) {
 	}
 	admin.step("the cluster gets a token of its own, and never the administrator's", func(w *world) {
 		outsider := w.host.NewToken(githost.Grant{Kind: githost.FineGrained, Contents: githost.Read, Outsider: true})
-		w.with("FLUXSTRAP_CLUSTER_TOKEN="+outsider).install("--auth", "token").refused("credential.usable", "does not open")
+		w.with("FLUXSTRAP_CLUSTER_TOKEN="+outsider).install("--auth", "token").refused("credential.usable", "cannot read")
 		w.with("FLUXSTRAP_CLUSTER_TOKEN="+w.host.Token).preflight("--auth", "token").ok().finds("warn", "credential.usable", "can push")
 
 		token := readOnly()

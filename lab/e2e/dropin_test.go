@@ -27,16 +27,21 @@ func TestEveryFlagOfFluxBootstrapIsOurs(t *testing.T) {
 		return string(must(exec.Command(program, args...).Output())(t))
 	}
 	const inHelp = `(?m)^\s+((?:-\w, )?--[\w-]+)`
-	ours := flagsIn(inHelp, output(binary, "install", "--help"))
-	theirs := flagsIn(inHelp, output(shared.Tools.Flux, "bootstrap", "github", "--help"))
+	// The help hides --cache-dir, and fails if that flag is not accepted.
+	ours := append(flagsIn(inHelp, output(binary, "install", "--cache-dir=x", "--help")), "--cache-dir")
+	var theirs []string
+	sources := []string{"main.go", "bootstrap.go"}
+	for _, provider := range []string{"github", "gitlab", "gitea", "git"} {
+		theirs = append(theirs, flagsIn(inHelp, output(shared.Tools.Flux, "bootstrap", provider, "--help"))...)
+		sources = append(sources, "bootstrap_"+provider+".go")
+	}
+	theirs[slices.Index(theirs, "-s, --silent")] = "--silent" // -s is --server, as in kubectl
 
 	// The lab's CLI is 2.8.8; the flags that 2.9.5 adds come from its source.
 	module := strings.TrimSpace(output("go", "list", "-C", "../..", "-m", "-f", "{{.Dir}}", "github.com/fluxcd/flux2/v2"))
-	for _, file := range []string{"main.go", "bootstrap.go", "bootstrap_github.go"} {
+	for _, file := range sources {
 		for _, name := range flagsIn(`Flags\(\)\.\w*Var\(&[\w.]+, "([\w-]+)"`, string(must(os.ReadFile(filepath.Join(module, "cmd/flux", file)))(t))) {
-			if name != "ssh-signing-reuse-private-key" { // which it rejects for GitHub
-				theirs = append(theirs, "--"+name)
-			}
+			theirs = append(theirs, "--"+name)
 		}
 	}
 	if len(theirs) < 100 {

@@ -61,7 +61,7 @@ func TestAnInstallThatAnEarlierVersionMade(t *testing.T) {
 		w.expect(len(w.keys()) == 1 && w.keys()[0].Key != old.Key, "only a new key, but saw %v", w.keys())
 		w.syncs()
 	})
-	w.step("uninstall removes every key of that version, and no workload", func(w *world) {
+	w.step("uninstall removes ealready has this key of that version, and no workload", func(w *world) {
 		// Only its title shows that this key belongs to the cluster. A run was killed before it wrote the Secret.
 		w.addDeployKey(w.earlierKeyTitle())
 		w.markAnotherKeyAsRetiring()

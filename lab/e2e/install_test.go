@@ -82,7 +82,7 @@ func TestInstallWithAToken(t *testing.T) {
 	next.step("a token that works is not overwritten, but it can be rotated", func(next *world) {
 		before := w.field(secret(fluxNS), "data.password")
 		next.run("install", "--auth", "token").unchanged()
-		w.run("rotate").refused("credential.usable", "this very token")
+		w.run("rotate").refused("credential.usable", "already has this token")
 		next.run("rotate", "--verify=false").ok()
 		w.expect(w.field(secret(fluxNS), "data.password") != before, "a new token")
 	})

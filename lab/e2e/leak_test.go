@@ -164,6 +164,8 @@ func (s *leakStory) tell(w *world) {
 	w.step("other hosts", func(w *world) {
 		w = w.with("GITHUB_TOKEN=", "KUBECONFIG=none", "FLUXSTRAP_CONFIG=", "FLUXSTRAP_PATH="+path)
 		s.run(w.with("GITEA_TOKEN="+s.password("Gitea's token")), "preflight", "--provider", "gitea", inURL).exits(3).says("token.valid")
+		s.run(w.with("GITLAB_TOKEN="+s.password("GitLab's token")), "preflight", "--provider", "gitlab", inURL).exits(3)
+		s.run(w, "preflight", "--url", w.repo.HTTPSURL(), "--password", s.password("a value of --password")).exits(3)
 		s.run(w.with("GIT_PASSWORD="+s.password("a Git server's password")), "preflight", "--url", w.repo.HTTPSURL()).exits(3).says("token.valid")
 		s.run(w, "preflight", "--url", withLogin(w.repo.HTTPSURL(), s.password("a password in --url"))).exits(2)
 	})

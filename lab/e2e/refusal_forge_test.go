@@ -29,10 +29,10 @@ func TestRefusalsOfTokens(t *testing.T) {
 		"cannot fetch":          {fineGrained(githost.None, githost.Write), nil, "token.valid", []string{"Contents: read and write"}},
 		"cannot push":           {fineGrained(githost.Read, githost.Write), nil, "repo.push", []string{"Contents: read and write"}},
 		"cannot manage keys":    {fineGrained(githost.Write, githost.None), nil, "credential.keys", []string{"Administration: read and write", "--auth token"}},
-		"no admin":              {githost.Grant{Scopes: repoScope, Role: githost.Writer}, nil, "credential.keys", []string{"no admin", "--auth token"}},
+		"not an admin":          {githost.Grant{Scopes: repoScope, Role: githost.Writer}, nil, "credential.keys", []string{"not an admin", "--auth token"}},
 		"hidden repository":     {githost.Grant{Kind: githost.FineGrained, Outsider: true}, nil, "repo.access", []string{"does not exist", "hidden"}},
 		"a job's, for a key":    {githost.Grant{Kind: githost.Actions, Contents: githost.Write}, nil, "credential.keys", []string{"personal access token"}},
-		"a job's, to be stored": {githost.Grant{Kind: githost.Actions, Contents: githost.Write}, []string{"--token-auth"}, "credential.usable", []string{"dies with the job", "FLUXSTRAP_CLUSTER_TOKEN"}},
+		"a job's, to be stored": {githost.Grant{Kind: githost.Actions, Contents: githost.Write}, []string{"--token-auth"}, "credential.usable", []string{"ends with the job", "FLUXSTRAP_CLUSTER_TOKEN"}},
 	} {
 		w.try(name, func(w *world) { w.withToken(c.grant).minimal(c.args...).refused(c.id, c.says...) })
 	}
@@ -43,10 +43,10 @@ func TestRefusalsOfTokens(t *testing.T) {
 		w.expect(len(asked) == 1, "one request with the token, but saw %v", asked)
 	})
 	w.try("their twins pass", func(w *world) {
-		w.withToken(fineGrained(githost.Write, githost.Write)).passes().finds("pass", "credential.keys", "revoking it will delete the key")
+		w.withToken(fineGrained(githost.Write, githost.Write)).passes().finds("pass", "credential.keys", "if this token is revoked")
 		w.withToken(githost.Grant{Scopes: repoScope, Role: githost.Writer}).passes("--auth", "token")
 		expires := time.Now().AddDate(0, 0, 9)
-		w.withToken(githost.Grant{Scopes: repoScope, Expires: expires}).passes().finds("warn", "token.expiry", expires.UTC().Format(time.DateOnly), "dies with it")
+		w.withToken(githost.Grant{Scopes: repoScope, Expires: expires}).passes().finds("warn", "token.expiry", expires.UTC().Format(time.DateOnly), "stops working then")
 	})
 	w.try("the GitHub CLI's login is used, but never stored", func(w *world) {
 		w.write("bin/gh", "#!/bin/sh\necho "+w.host.Token+"\n")

@@ -27,16 +27,21 @@ func (h *Host) git() http.Handler {
 			http.Error(w, refused.Message, refused.code)
 			return
 		}
-		h.gitea.forward("/"+repo.FullName()+".git/"+rest).ServeHTTP(w, r)
-		if rest == "git-receive-pack" {
-			// A first push may have settled the default branch, and clones must see that. The next read tries again.
-			_, _ = repo.DefaultBranch(r.Context())
-			if repo.followed.Load() {
-				_ = repo.announce(r.Context())
-			}
-		}
+		repo.serveGit(w, r, rest)
 	})
 	return mux
+}
+
+// serveGit passes a request that has been authorised to Gitea.
+func (r *Repo) serveGit(w http.ResponseWriter, request *http.Request, service string) {
+	r.host.gitea.forward("/"+r.FullName()+".git/"+service).ServeHTTP(w, request)
+	if service == "git-receive-pack" {
+		// A first push may have set the default branch, and clones must see that. The next read tries again.
+		_, _ = r.DefaultBranch(request.Context())
+		if r.followed.Load() {
+			_ = r.announce(request.Context())
+		}
+	}
 }
 
 // authorizeGit returns the refusal for a fetch or a push, or nil. The repository may be nil.

@@ -146,15 +146,3 @@ func (h *Host) NewGiteaTeam(ctx context.Context, name string, access Access) err
 		return err
 	})
 }
-
-// GiteaHooks returns the addresses of the webhooks that were made through Gitea's API, which Hooks does not see.
-func (r *Repo) GiteaHooks(ctx context.Context) (urls []string, err error) {
-	err = r.host.gitea.call(ctx, "list webhooks", func(api *gitea.Client) error {
-		hooks, _, err := api.ListRepoHooks(r.Owner(), r.Name(), gitea.ListHooksOptions{})
-		for _, hook := range hooks {
-			urls = append(urls, hook.Config["url"])
-		}
-		return err
-	})
-	return urls, err
-}

@@ -1,4 +1,5 @@
-// Package githost is the lab's GitHub: an HTTPS front that speaks GitHub's API, before a real Gitea whose own API it also lets through.
+// Package githost has the lab's Git hosts, which are HTTPS fronts before a real Gitea. A Host speaks GitHub's API,
+// and lets Gitea's own API through. A GitLab speaks GitLab's API.
 package githost
 
 import (
@@ -59,6 +60,19 @@ type Host struct {
 
 // Start runs a host that keeps its files in dir, an empty folder which Close removes.
 func Start(g *Gitea, releases map[string]release.Release, dir string) (*Host, error) {
+	h, err := newHost(g, releases, dir)
+	if err != nil {
+		return nil, err
+	}
+	h.Token = h.NewToken(Grant{Scopes: []string{"repo"}})
+	mux := http.NewServeMux()
+	mux.Handle(apiPath+"/", http.StripPrefix(apiPath, h.api()))
+	mux.Handle(giteaAPIPath+"/", http.StripPrefix(giteaAPIPath, h.giteaAPI()))
+	mux.Handle("/", h.git())
+	return h, h.serve(mux)
+}
+
+func newHost(g *Gitea, releases map[string]release.Release, dir string) (*Host, error) {
 	cert, err := loopback.NewCertificate(dir)
 	if err != nil {
 		return nil, err
@@ -71,21 +85,21 @@ func Start(g *Gitea, releases map[string]release.Release, dir string) (*Host, er
 		h.Org += strconv.FormatInt(n, 10)
 		h.User += strconv.FormatInt(n, 10)
 	}
-	h.Token = h.NewToken(Grant{Scopes: []string{"repo"}})
+	return h, nil
+}
 
-	mux := http.NewServeMux()
-	mux.Handle(apiPath+"/", http.StripPrefix(apiPath, h.api()))
-	mux.Handle(giteaAPIPath+"/", http.StripPrefix(giteaAPIPath, h.giteaAPI()))
+// serve adds the releases to the routes, and starts the front.
+func (h *Host) serve(mux *http.ServeMux) (err error) {
 	mux.HandleFunc(releasesPath+"/download/{version}/{asset}", h.serveAsset)
-	mux.Handle("/", h.git())
-	if h.server, err = loopback.Serve(cert, traffic.Handler(&h.Recorder, isWrite, mux)); err != nil {
-		return nil, err
+	h.server, err = loopback.Serve(h.cert, traffic.Handler(&h.Recorder, isWrite, mux))
+	if err != nil {
+		return err
 	}
 	// The flux CLI 2.8 panics on a --hostname of the form IP:port, which go-git-providers fails to parse.
 	h.Hostname = "localhost:" + strconv.Itoa(h.server.Port)
 	h.ProxiedHostname = fmt.Sprintf("git.%s:%d", loopback.Domain, h.server.Port)
 	h.ReleasesURL = h.URL() + releasesPath
-	return h, nil
+	return nil
 }
 
 // Close stops the front. It may be called again.

@@ -14,6 +14,7 @@ func TestEachProviderHasAClientForExactlyItsCapabilities(t *testing.T) {
 		for capability, present := range map[config.Capability]bool{
 			config.Repositories: api.Settings != nil,
 			config.DeployKeys:   api.DeployKeys != nil,
+			config.DeployTokens: api.DeployTokens != nil,
 			config.PullRequests: api.PullRequests != nil,
 			config.Webhooks:     api.Webhooks != nil,
 			config.BranchRules:  api.BranchRules != nil,

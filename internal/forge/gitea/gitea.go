@@ -2,6 +2,7 @@
 package gitea
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -26,6 +27,13 @@ type client struct {
 func Connect(base *http.Client, repo config.Repo, credentials forge.Credentials) forge.API {
 	c := &client{http: forge.APIHTTP(base, repo.Host, credentials), repo: repo}
 	return forge.API{Settings: c, DeployKeys: c, Webhooks: c, PullRequests: c, BranchRules: c}
+}
+
+// Recognize asks a host whether it is Gitea or Forgejo, and sends no token.
+func Recognize(ctx context.Context, base *http.Client, host string) (bool, error) {
+	answer, err := forge.AskAnonymously(ctx, base, "https://"+host+"/api/v1/version")
+	hasVersion := answer.Status == http.StatusOK && bytes.HasPrefix(answer.Body, []byte(`{"version":`))
+	return hasVersion || bytes.Contains(answer.Body, []byte("Only signed in user is allowed to call APIs")), err
 }
 
 // api returns a client for one call, since the SDK binds the context to the client.

@@ -2,6 +2,7 @@
 package github
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"maps"
@@ -29,6 +30,14 @@ type client struct {
 func Connect(base *http.Client, repo config.Repo, credentials forge.Credentials) forge.API {
 	c := &client{http: forge.APIHTTP(base, apiURL(repo.Host).Host, credentials), repo: repo, credentials: credentials}
 	return forge.API{Settings: c, DeployKeys: c, Webhooks: c, PullRequests: c, BranchRules: c}
+}
+
+// Recognize asks a host whether it is GitHub, and sends no token.
+func Recognize(ctx context.Context, base *http.Client, host string) (bool, error) {
+	answer, err := forge.AskAnonymously(ctx, base, apiURL(host).String()+"meta")
+	// A server in private mode answers with status 401, but with its own headers.
+	headers := answer.Header.Get("X-GitHub-Request-Id") + answer.Header.Get("X-GitHub-Enterprise-Version")
+	return headers != "" || bytes.Contains(answer.Body, []byte(`"verifiable_password_authentication"`)), err
 }
 
 func apiURL(host string) *url.URL {
