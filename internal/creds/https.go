@@ -15,7 +15,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
-// replaces settles whether a token or an App's key is written, and keeps the CA beside it current.
+// replaces decides whether a token or an App's key is written, and keeps the CA beside it current.
 func (p *Plan) replaces(r Request, entries map[string][]byte) bool {
 	if r.CA != nil && (p.Before == nil || !bytes.Equal(r.CA, p.Before.Data[sourcesecret.CACrtSecretKey])) {
 		entries[sourcesecret.CACrtSecretKey] = r.CA
@@ -69,8 +69,9 @@ func (p *Plan) decideApp(r Request, entries map[string][]byte) {
 	entries[secrets.KeyGitHubAppID] = strconv.AppendInt(nil, r.App.ID, 10)
 	entries[secrets.KeyGitHubAppInstallationID] = strconv.AppendInt(nil, r.App.InstallationID, 10)
 	entries[secrets.KeyGitHubAppPrivateKey] = []byte(r.App.Key.Reveal())
-	entries[secrets.KeyGitHubAppInstallationOwner] = nil // Flux takes one of the two
-	if entries[secrets.KeyGitHubAppBaseURL] = nil; r.APIURL != "" {
+	entries[secrets.KeyGitHubAppInstallationOwner] = nil // Flux accepts only one of the two
+	entries[secrets.KeyGitHubAppBaseURL] = nil
+	if r.APIURL != "" {
 		entries[secrets.KeyGitHubAppBaseURL] = []byte(r.APIURL)
 	}
 }

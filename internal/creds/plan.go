@@ -14,7 +14,7 @@ import (
 // Rotation is the reason for a new credential that replaces a working one.
 const Rotation = "rotation"
 
-// Request is all that the decision rests on.
+// Request is everything that Decide needs.
 type Request struct {
 	// Auth is the kind that the cluster is to use, and Was the one that it uses now; empty for none.
 	Auth, Was config.Auth
@@ -24,7 +24,7 @@ type Request struct {
 	Keys      state.Observed[[]forge.Key]
 	// Fetching says that the cluster's last fetch with this Secret succeeded.
 	Fetching bool
-	// Former is the Secret that a switch to or from a GitHub App leaves behind, if nothing else needs it.
+	// Former is the Secret that is left after a switch to or from a GitHub App, if nothing else needs it.
 	Former state.Credential
 	// Rotate replaces a credential even if it works.
 	Rotate bool
@@ -54,7 +54,7 @@ type Request struct {
 	CA         []byte
 }
 
-// Plan is the way from the present credential to the right one.
+// Plan says how to get from the present credential to the wanted one.
 type Plan struct {
 	Auth    config.Auth
 	Current state.Credential
@@ -65,7 +65,7 @@ type Plan struct {
 	// ForCluster says that a new token is not the caller's own.
 	ForCluster bool
 
-	// Pair is the new key. Unless the host knows it already, either we Register it or it is Awaited.
+	// Pair is the new key. Unless the host knows it already, fluxstrap will Register it, or it is Awaited.
 	Pair     *state.KeyPair
 	Register *forge.Key
 	Awaited  *Awaited
@@ -74,33 +74,36 @@ type Plan struct {
 	// NewHostKeys says that known_hosts is written. HostKeyChanged says that it had other keys for this host.
 	NewHostKeys, HostKeyChanged bool
 
-	// The Secret as it is, while old and new both work, and once the old is gone. A nil step is no write.
+	// Before is the Secret now. During has both credentials, and After only the new one. Nil means no write.
 	Before, During, After *corev1.Secret
 	// Retire are the keys, and Discard the other Secrets, to delete once the cluster has fetched without them.
 	Retire  []forge.Key
 	Discard []*corev1.Secret
-	// Abandoned is the fingerprint of a key that the cluster stops using, and that is not ours to delete.
+	// Abandoned is the fingerprint of a key that the cluster stops using, and that fluxstrap must not delete.
 	Abandoned string
 	// RetireTokens and AbandonedToken, which is a user name, are the same for deploy tokens.
 	RetireTokens   []forge.DeployToken
 	AbandonedToken string
 }
 
-// Awaited is a key that a person has yet to register.
+// Awaited is a key that a person must still register.
 type Awaited struct {
 	// Made says that it is new, and must be kept for the next run to show the same one.
 	Made   bool
 	Writes bool
-	// replaces is the version of a pending Secret that a killed run left, and whose key is of no more use.
+	// replaces is the version of a pending Secret that a killed run left, and whose key is not needed.
 	replaces string
 }
 
-// Stores reports whether a token or an App's key, as the kind may be, goes into the cluster.
+// Stores reports whether a new credential of this kind, a token or an App's key, is written to the cluster.
 func (p *Plan) Stores(kind config.Auth) bool { return p.Auth == kind && p.Why != "" }
 
 // Decide keeps a credential that works, and else plans a new one.
 func Decide(r Request) (Plan, error) {
-	p := Plan{Auth: r.Auth, Current: r.Current, Before: r.Current.Secret.Value, Switches: r.Was != "" && r.Was != r.Auth, ForCluster: r.ForCluster}
+	p := Plan{
+		Auth: r.Auth, Current: r.Current, Before: r.Current.Secret.Value,
+		Switches: r.Was != "" && r.Was != r.Auth, ForCluster: r.ForCluster,
+	}
 	if r.Current.Secret.Err != nil {
 		return p, nil
 	}
@@ -114,7 +117,8 @@ func Decide(r Request) (Plan, error) {
 		if err := p.decideKey(r, entries); err != nil {
 			return Plan{}, err
 		}
-		if inUse = fingerprint(r.Current.Key); p.Pair != nil {
+		inUse = fingerprint(r.Current.Key)
+		if p.Pair != nil {
 			inUse = fingerprint(p.Pair)
 		}
 		if r.Supplied != nil || p.Awaited != nil {
@@ -127,7 +131,7 @@ func Decide(r Request) (Plan, error) {
 	return p, nil
 }
 
-// retire lists what goes once the cluster has fetched with the key whose fingerprint is inUse, or with none.
+// retire lists what to delete once the cluster has fetched with the key whose fingerprint is inUse, or with none.
 func (p *Plan) retire(r Request, inUse string) {
 	// A key beside a token that works is left alone, unless a switch put it there.
 	old := r.Current
@@ -139,7 +143,9 @@ func (p *Plan) retire(r Request, inUse string) {
 		old, owner.Secret = r.Former, former.Name
 		p.Switches, p.Discard = true, append(p.Discard, former)
 	}
-	p.Retire = slices.DeleteFunc(Owned(r.Keys.Value, owner, old), func(key forge.Key) bool { return key.Fingerprint() == inUse })
+	p.Retire = slices.DeleteFunc(Owned(r.Keys.Value, owner, old), func(key forge.Key) bool {
+		return key.Fingerprint() == inUse
+	})
 	registered := !old.Rejected() && (r.Keys.Err != nil || find(r.Keys.Value, old.Key) != nil)
 	if was := fingerprint(old.Key); was != inUse && registered && find(p.Retire, old.Key) == nil {
 		p.Abandoned = was

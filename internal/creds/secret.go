@@ -19,11 +19,11 @@ import (
 
 const (
 	// retiringAnnotation marks a switch that is not finished, and lists the fingerprints of
-	// the keys that it replaces. A killed run's successor could not otherwise know them.
+	// the keys that it replaces. After a killed run, the next could not otherwise know them.
 	retiringAnnotation = "fluxstrap/retiring"
-	// suppliedAnnotation holds the fingerprint of a key that the user supplied or registered, which is never deleted.
+	// suppliedAnnotation has the fingerprint of a key that the user supplied or registered, which is never deleted.
 	suppliedAnnotation = "fluxstrap/supplied-key"
-	// ReplacesAnnotation names the Secret that an unfinished switch to or from a GitHub App has yet to delete.
+	// ReplacesAnnotation specifies the Secret that an unfinished switch to or from a GitHub App must still delete.
 	ReplacesAnnotation = "fluxstrap/replaces"
 )
 
@@ -45,14 +45,16 @@ func Holds(s *corev1.Secret, auth config.Auth) bool {
 	case config.DeployKey:
 		return has(sourcesecret.PrivateKeySecretKey)
 	case config.Token: // a password alone is a key's passphrase
-		return has(sourcesecret.PasswordSecretKey) && has(sourcesecret.UsernameSecretKey) || has(sourcesecret.BearerTokenKey)
+		return has(sourcesecret.PasswordSecretKey) && has(sourcesecret.UsernameSecretKey) ||
+			has(sourcesecret.BearerTokenKey)
 	case config.GitHubApp:
 		return has(secrets.KeyGitHubAppID)
 	}
 	return false
 }
 
-// Clashes reports whether a Secret holds what cannot stand beside the kind: Flux takes an App's entries to mean that the App is used.
+// Clashes reports whether a Secret contains a credential that cannot be combined with this kind.
+// If a Secret has an App's entries, Flux uses the App.
 func Clashes(s *corev1.Secret, auth config.Auth) bool {
 	if auth == config.GitHubApp {
 		return !Holds(s, auth) && (Holds(s, config.DeployKey) || Holds(s, config.Token))
@@ -63,12 +65,17 @@ func Clashes(s *corev1.Secret, auth config.Auth) bool {
 // Pending returns the Secret that keeps a new key until a person has registered it.
 func (p *Plan) Pending() *corev1.Secret {
 	return &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Namespace: p.During.Namespace, Name: state.PendingName(p.During.Name), ResourceVersion: p.Awaited.replaces},
-		Data:       map[string][]byte{sourcesecret.PrivateKeySecretKey: []byte(p.Pair.Private.Reveal()), sourcesecret.PublicKeySecretKey: p.Pair.Public()},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: p.During.Namespace, Name: state.PendingName(p.During.Name), ResourceVersion: p.Awaited.replaces,
+		},
+		Data: map[string][]byte{
+			sourcesecret.PrivateKeySecretKey: []byte(p.Pair.Private.Reveal()),
+			sourcesecret.PublicKeySecretKey:  p.Pair.Public(),
+		},
 	}
 }
 
-// KnownHosts returns the host keys that the Secret will hold beside a new key.
+// KnownHosts returns the host keys that the Secret will contain beside a new key.
 func (p *Plan) KnownHosts() []byte { return p.During.Data[sourcesecret.KnownHostsSecretKey] }
 
 // AuthInUse returns the kind of credential that a source is meant to use. Flux fails if the source and its Secret
@@ -103,7 +110,7 @@ func WorkloadIdentity(provider string) bool {
 	return provider == sourcev1.GitProviderAzure || provider == sourcev1.GitProviderAWS
 }
 
-// Owned returns the keys that are this cluster's to delete: the Secret's own,
+// Owned returns the keys that this cluster may delete: the Secret's own,
 // those that it notes as replaced, and those with the cluster's identity in their title.
 func Owned(keys []forge.Key, owner Owner, c state.Credential) []forge.Key {
 	var annotations map[string]string
@@ -112,16 +119,17 @@ func Owned(keys []forge.Key, owner Owner, c state.Credential) []forge.Key {
 	}
 	fingerprints := append(strings.Fields(annotations[retiringAnnotation]), fingerprint(c.Key))
 	return slices.DeleteFunc(slices.Clone(keys), func(key forge.Key) bool {
-		return key.Fingerprint() == annotations[suppliedAnnotation] || !owner.Owns(key.Title) && !slices.Contains(fingerprints, key.Fingerprint())
+		owned := owner.Owns(key.Title) || slices.Contains(fingerprints, key.Fingerprint())
+		return !owned || key.Fingerprint() == annotations[suppliedAnnotation]
 	})
 }
 
-// Supplied reports whether the Secret holds a key that the user supplied.
+// Supplied reports whether the Secret contains a key that the user supplied.
 func Supplied(c state.Credential) bool {
 	return c.Key != nil && c.Secret.Value.Annotations[suppliedAnnotation] == fingerprint(c.Key)
 }
 
-// stage works out the Secret's two states: with the new entries beside the old,
+// stage computes the Secret's two states: with the new entries beside the old,
 // so that no fetch fails, and with the old ones gone.
 func (p *Plan) stage(r Request, entries map[string][]byte, supplied string) {
 	during := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: r.Owner.Namespace, Name: r.Owner.Secret}}

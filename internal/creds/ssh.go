@@ -53,7 +53,7 @@ func (p *Plan) decideKey(r Request, entries map[string][]byte) error {
 	}
 	title := r.Owner.Title(r.Path)
 	if r.Supplied != nil {
-		// What the user's own key may do is for them to change: we could only by deleting it.
+		// The access of the user's own key is not changed, because that would mean deleting the key.
 		if fingerprint(pair) == fingerprint(r.Current.Key) && (listed != nil || r.Current.Test == nil) {
 			p.Why = ""
 			return nil
@@ -62,7 +62,8 @@ func (p *Plan) decideKey(r Request, entries map[string][]byte) error {
 	}
 	p.Pair = &pair
 	if r.ManualRegistration {
-		p.Awaited = &Awaited{Made: made, Writes: writes, replaces: cmp.Or(r.Pending.Secret.Value, &corev1.Secret{}).ResourceVersion}
+		pending := cmp.Or(r.Pending.Secret.Value, &corev1.Secret{})
+		p.Awaited = &Awaited{Made: made, Writes: writes, replaces: pending.ResourceVersion}
 	} else if find(r.Keys.Value, pair) == nil {
 		p.Register = &forge.Key{Title: title, Public: string(bytes.TrimSpace(pair.Public())), ReadOnly: !writes}
 	}
@@ -98,7 +99,7 @@ func find(keys []forge.Key, signer ssh.Signer) *forge.Key {
 	return nil
 }
 
-// decideHostKeys writes known_hosts if it does not know the host by its present keys.
+// decideHostKeys writes known_hosts if it lacks the host's present keys.
 func (p *Plan) decideHostKeys(c state.Credential, entries map[string][]byte) {
 	var present []byte
 	if p.Before != nil {
@@ -129,7 +130,8 @@ func (p *Plan) decideHostKeys(c state.Credential, entries map[string][]byte) {
 	} else if p.HostKeyChanged || mismatch {
 		present = withoutHost(present, hosts)
 	}
-	entries[sourcesecret.KnownHostsSecretKey] = bytes.TrimLeft(slices.Concat(bytes.TrimSpace(present), []byte("\n"), hosts.KnownHosts()), "\n")
+	combined := slices.Concat(bytes.TrimSpace(present), []byte("\n"), hosts.KnownHosts())
+	entries[sourcesecret.KnownHostsSecretKey] = bytes.TrimLeft(combined, "\n")
 }
 
 // withoutHost removes the lines for one host from a known_hosts file.

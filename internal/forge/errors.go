@@ -25,10 +25,10 @@ var (
 	ErrExists       = errors.New("exists already")
 )
 
-// Error is a refusal by the host, in its own words.
+// Error is a refusal by the host, with the host's message.
 type Error struct {
 	Message string
-	// Status is that of the HTTP answer; zero if the refusal is our own.
+	// Status is that of the HTTP answer; zero if fluxstrap itself refuses.
 	Status int
 	// SSOLink is where to authorise the token, for ErrSSO.
 	SSOLink string
@@ -59,7 +59,7 @@ func NewError(response *http.Response, words ...string) *Error {
 		e.Kind = ErrNotFound
 	case status == http.StatusTooManyRequests, status == http.StatusForbidden && (told || mentionsLimit):
 		if !told {
-			wait = untoldPause
+			wait = defaultPause
 		}
 		e.Kind, e.Until = ErrRateLimited, time.Now().Add(wait)
 		e.Message += " (rate limited until " + e.Until.UTC().Format("15:04:05 MST") + ")"

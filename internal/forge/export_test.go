@@ -5,6 +5,6 @@ package forge
 type RoundTripper = roundTripper
 
 var (
-	Retrying  = retrying
-	Impatient = impatient
+	Retrying       = retrying
+	WithStallLimit = withStallLimit
 )

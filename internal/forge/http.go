@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	// untoldPause is what GitHub asks for after a secondary rate limit that names no time.
-	untoldPause = time.Minute
+	// defaultPause is what GitHub asks for after a secondary rate limit that specifies no time.
+	defaultPause = time.Minute
 	// readAhead is how much of an answer must arrive before a request counts as answered. Only a fetch is longer.
 	readAhead = 1 << 20
 )
@@ -37,11 +37,11 @@ func NewHTTP(ca []byte, retry *hostretry.Policy) (*http.Client, error) {
 			return nil, err
 		}
 		if !roots.AppendCertsFromPEM(ca) {
-			return nil, errors.New("holds no PEM certificate")
+			return nil, errors.New("contains no PEM certificate")
 		}
 		transport.TLSClientConfig = &tls.Config{RootCAs: roots}
 	}
-	return retrying(impatient(transport, retry.Silence()), retry), nil
+	return retrying(withStallLimit(transport, retry.Silence()), retry), nil
 }
 
 // retrying repeats writes too. Each write of this package recognises its own earlier try, and a push specifies
@@ -84,7 +84,7 @@ func send(transport http.RoundTripper, request *http.Request) (*http.Response, e
 	ctx := request.Context()
 	response, err := transport.RoundTrip(request)
 	if err != nil {
-		// retryablehttp knows which errors last, such as a bad certificate. It looks for them in a url.Error.
+		// retryablehttp knows which errors are permanent, such as a bad certificate. It looks for them in a url.Error.
 		if temporary, _ := retryablehttp.DefaultRetryPolicy(ctx, nil, &url.Error{Err: err}); temporary {
 			return nil, &hostretry.Temporary{Err: err}
 		}
@@ -98,7 +98,7 @@ func send(transport http.RoundTripper, request *http.Request) (*http.Response, e
 	wait, told := retryAfter(response)
 	limited := response.StatusCode == http.StatusForbidden || response.StatusCode == http.StatusTooManyRequests
 	if limited && !told && bytes.Contains(start, []byte("secondary rate limit")) {
-		wait, told = untoldPause, true
+		wait, told = defaultPause, true
 	}
 	if temporary, _ := retryablehttp.DefaultRetryPolicy(ctx, response, nil); temporary || told {
 		return response, &hostretry.Temporary{Err: errors.New(response.Status), Answered: true, RetryAfter: wait}
@@ -108,23 +108,24 @@ func send(transport http.RoundTripper, request *http.Request) (*http.Response, e
 
 // retryAfter reads the pause that the headers ask for. GitHub reports a rate limit as 403 as well as 429.
 func retryAfter(response *http.Response) (time.Duration, bool) {
-	// The last answer within a limit also says that none remain, and is no less final for that.
-	passing := []int{http.StatusForbidden, http.StatusTooManyRequests, http.StatusServiceUnavailable}
-	if response == nil || !slices.Contains(passing, response.StatusCode) {
+	// The last answer within a limit also says that none remain, but it must not be repeated.
+	retried := []int{http.StatusForbidden, http.StatusTooManyRequests, http.StatusServiceUnavailable}
+	if response == nil || !slices.Contains(retried, response.StatusCode) {
 		return 0, false
 	}
 	header := response.Header
 	if seconds, err := strconv.ParseInt(header.Get("Retry-After"), 10, 32); err == nil {
 		return time.Duration(seconds) * time.Second, true
 	}
-	now, err := http.ParseTime(header.Get("Date")) // the server's times go by the server's clock
+	now, err := http.ParseTime(header.Get("Date")) // the server's clock may differ from ours
 	if err != nil {
 		now = time.Now()
 	}
 	if then, err := http.ParseTime(header.Get("Retry-After")); err == nil {
 		return then.Sub(now), true
 	}
-	if reset, err := strconv.ParseInt(header.Get("X-RateLimit-Reset"), 10, 64); err == nil && header.Get("X-RateLimit-Remaining") == "0" {
+	reset, err := strconv.ParseInt(header.Get("X-RateLimit-Reset"), 10, 64)
+	if err == nil && header.Get("X-RateLimit-Remaining") == "0" {
 		return time.Unix(reset, 0).Sub(now) + time.Second, true
 	}
 	return 0, false
@@ -140,8 +141,8 @@ func peek(response *http.Response, limit int64) ([]byte, error) {
 	return start, err
 }
 
-// impatient gives up on a body of which nothing arrives for as long as limit.
-func impatient(next http.RoundTripper, limit time.Duration) http.RoundTripper {
+// withStallLimit cancels a request if nothing of its body arrives for as long as limit.
+func withStallLimit(next http.RoundTripper, limit time.Duration) http.RoundTripper {
 	return roundTripper(func(request *http.Request) (*http.Response, error) {
 		ctx, cancel := context.WithCancelCause(request.Context())
 		response, err := next.RoundTrip(request.WithContext(ctx))

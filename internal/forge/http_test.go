@@ -103,7 +103,7 @@ func TestAStalledBodyEnds(t *testing.T) {
 		server.EnableHTTP2 = http2
 		server.StartTLS()
 		t.Cleanup(server.Close)
-		client := forge.Retrying(forge.Impatient(server.Client().Transport, 50*time.Millisecond), &hostretry.Policy{})
+		client := forge.Retrying(forge.WithStallLimit(server.Client().Transport, 50*time.Millisecond), &hostretry.Policy{})
 		_, err := github.Connect(client, config.Repo{Host: server.Listener.Addr().String(), Owner: "acme", Name: "fleet"}, forge.Fixed("")).Repository(t.Context())
 		if !strings.Contains(fmt.Sprint(err), "stopped in the middle of its answer") {
 			t.Errorf("HTTP/2 %t: got %v", http2, err)
@@ -125,7 +125,7 @@ func TestASlowBodyOrReaderIsNoStall(t *testing.T) {
 			}()
 			return &http.Response{Body: body}, nil
 		})
-		response, _ := forge.Impatient(slow, time.Minute).RoundTrip(httptest.NewRequest(http.MethodGet, "/", nil))
+		response, _ := forge.WithStallLimit(slow, time.Minute).RoundTrip(httptest.NewRequest(http.MethodGet, "/", nil))
 		time.Sleep(time.Hour)
 		if all, err := io.ReadAll(response.Body); len(all) != 100 || errors.Join(err, response.Body.Close()) != nil {
 			t.Errorf("read %d bytes: %v", len(all), err)

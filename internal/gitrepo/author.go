@@ -24,10 +24,10 @@ type Author struct {
 	signer signature.Signer
 }
 
-// NewAuthor loads the signing key, if one is named, so that a wrong passphrase is known before any write.
+// NewAuthor loads the signing key, if one is specified, so that a wrong passphrase is known before any write.
 func NewAuthor(c config.Commit) (Author, error) {
 	if strings.ContainsAny(c.AuthorName+c.AuthorEmail, notInName) {
-		return Author{}, config.Errorf("an author's name and address cannot hold <, > or a line break")
+		return Author{}, config.Errorf("an author's name and address cannot contain <, > or a line break")
 	}
 	signer, keyEmail, err := loadSigner(c)
 	if err != nil {
@@ -72,7 +72,7 @@ func (a Author) Email() string { return a.config.AuthorEmail }
 // Name returns the name of the author.
 func (a Author) Name() string { return a.draft("").Author.Name }
 
-// Signs reports whether commits carry a signature.
+// Signs reports whether commits are signed.
 func (a Author) Signs() bool { return a.signer != nil }
 
 // TrustedBy reports whether Flux, given these public keys, would accept the author's commits.
@@ -97,7 +97,7 @@ func (a Author) TrustedBy(publicKeys ...string) bool {
 	return false
 }
 
-// Message returns a commit's whole text. The user's subject replaces ours; a body stays.
+// Message returns a commit's whole text. The user's subject replaces fluxstrap's, and the body stays.
 func (a Author) Message(subject, body string) string {
 	text := cmp.Or(a.config.Message, subject)
 	for _, paragraph := range []string{body, a.config.Appendix} {

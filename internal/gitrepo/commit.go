@@ -12,13 +12,13 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/storer"
 )
 
-// builder makes a commit by editing its parent's tree objects, and remembers what it made.
+// builder makes a commit by editing its parent's tree objects, and records the objects that it creates.
 type builder struct {
 	store storer.Storer
 	made  []plumbing.Hash
 }
 
-// commit returns the snapshot that follows parent, having checked that it differs in the edited paths alone.
+// commit returns the snapshot that follows parent. It checks that only the edited paths differ.
 func (b *builder) commit(parent *Snapshot, edits Edits, commit *object.Commit, author Author) (*Snapshot, error) {
 	if err := parent.CheckEdits(edits); err != nil {
 		return nil, err
@@ -51,7 +51,7 @@ func (b *builder) commit(parent *Snapshot, edits Edits, commit *object.Commit, a
 	return next, nil
 }
 
-// edit returns a tree with the edits, whose paths are relative to it, carried out.
+// edit applies edits to a tree, and returns the new tree. Their paths are relative to the tree.
 func (b *builder) edit(hash plumbing.Hash, edits Edits) (*object.Tree, error) {
 	entries := map[string]object.TreeEntry{}
 	if !hash.IsZero() {

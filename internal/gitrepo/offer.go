@@ -22,10 +22,10 @@ type Offer struct {
 	Covers func(file string) bool
 }
 
-// Offer makes the branch hold the offer, and returns the commit that it pushed; empty if the branch held it already.
+// Offer pushes the offer to its branch, and returns the new commit. That is empty if the branch already has the offer.
 //
-// While the branch is one commit of ours, that commit is replaced, so that it merges
-// cleanly by any method. Once someone else has pushed there, ours goes on top of theirs.
+// While the branch has only fluxstrap's commit, that commit is replaced, so that any merge method works.
+// Once someone else has pushed there, the new commit goes on top of theirs.
 func (r *Remote) Offer(ctx context.Context, o Offer) (string, error) {
 	current, err := r.Fetch(ctx, o.Branch)
 	if errors.Is(err, ErrNoBranch) {
@@ -37,24 +37,26 @@ func (r *Remote) Offer(ctx context.Context, o Offer) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	alone := commit.NumParents() == 1 && strings.HasSuffix(commit.Message, baseTrailer(commit.ParentHashes[0])) && commit.Committer.Name == commit.Author.Name
+	alone := commit.NumParents() == 1 && strings.HasSuffix(commit.Message, baseTrailer(commit.ParentHashes[0])) &&
+		commit.Committer.Name == commit.Author.Name
 	if len(o.missing(current)) == 0 && (!alone || commit.Message == o.Message+baseTrailer(commit.ParentHashes[0])) {
 		return "", nil
 	}
 	if alone {
 		pushed, err := r.replace(ctx, o, current.commit)
-		if _, rejected := errors.AsType[*Rejection](err); !rejected { // a rule may forbid what is no fast-forward
+		if _, rejected := errors.AsType[*Rejection](err); !rejected { // a rule may forbid a force push
 			return pushed, err
 		}
 	}
-	head, err := r.Push(ctx, current, Change{Author: o.Author, Message: o.Message, Edits: func(head *Snapshot) (Edits, error) { return o.missing(head), nil }})
+	missing := func(head *Snapshot) (Edits, error) { return o.missing(head), nil }
+	head, err := r.Push(ctx, current, Change{Author: o.Author, Message: o.Message, Edits: missing})
 	if err != nil || head == current {
 		return "", err
 	}
 	return head.Commit(), nil
 }
 
-// baseTrailer tells a commit that sits directly on the base from one that sits on someone's work.
+// baseTrailer marks a commit whose parent is the base, and not someone else's commit.
 func baseTrailer(base plumbing.Hash) string { return "\nFluxstrap-Base: " + base.String() + "\n" }
 
 func (r *Remote) replace(ctx context.Context, o Offer, old plumbing.Hash) (string, error) {
@@ -72,7 +74,7 @@ func (r *Remote) replace(ctx context.Context, o Offer, old plumbing.Hash) (strin
 	return next.Commit(), nil
 }
 
-// missing returns the edits that would make a branch hold the offer.
+// missing returns the edits of the offer that a branch does not have.
 func (o Offer) missing(head *Snapshot) Edits {
 	wanted, edits := o.Base.With(o.Edits), Edits{}
 	for _, file := range slices.Concat(o.Edits.Paths(), head.Differences(o.Base)) {

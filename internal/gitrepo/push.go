@@ -17,19 +17,19 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/transport"
 )
 
-// maxRaces is how often a push may lose to another before we give up.
+// maxRaces is how often a push is repeated because someone else pushed first.
 const maxRaces = 30
 
-// Rejection is a push that the server turned down, in its own words.
+// Rejection is a push that the server rejected, with its reason.
 type Rejection struct {
 	Reason string
-	// Remote holds the lines that Git would show behind "remote:".
+	// Remote has the lines that Git would show after "remote:".
 	Remote []string
 }
 
 func (r *Rejection) Error() string { return "the server rejected the push: " + r.Reason }
 
-// Change is a commit to make on whichever head the branch has by then.
+// Change is a commit to make on the latest head of the branch.
 type Change struct {
 	Author  Author
 	Message string
@@ -58,7 +58,7 @@ func (r *Remote) Push(ctx context.Context, head *Snapshot, change Change) (*Snap
 			return next, nil
 		}
 
-		// Only the head can tell a rejection from a lost race, or from a push that landed and whose answer was lost.
+		// The head shows whether the push was rejected, came after another push, or succeeded with a lost answer.
 		select {
 		case <-ctx.Done():
 		case <-time.After(rand.N(time.Duration(race+1) * 50 * time.Millisecond)):

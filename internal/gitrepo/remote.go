@@ -1,8 +1,7 @@
 // Package gitrepo reads and writes one Git repository over HTTPS or SSH, in memory and with no checkout.
 //
-// It speaks go-git's transport directly. A push then sends just the objects that
-// we made and names the head that it expects, so it can neither force nor trip
-// over the history that a shallow fetch left out.
+// It uses go-git's transport directly. A push then sends only the new objects, and specifies the head that it
+// expects. So it cannot overwrite other commits, and does not need the history that a shallow fetch left out.
 package gitrepo
 
 import (
@@ -33,7 +32,7 @@ var ErrNoBranch = errors.New("no such branch")
 // ErrSHA256 is returned for a repository in the object format that go-git, and so Flux, cannot read.
 var ErrSHA256 = errors.New("the repository uses the SHA-256 object format")
 
-// Remote is a repository on a server. Its methods are not for concurrent use, but for CanPush and CanRead.
+// Remote is a repository on a server. Only CanPush and CanRead are safe for concurrent use.
 type Remote struct {
 	url    string
 	client transport.Transport
@@ -49,7 +48,7 @@ func Open(client *http.Client, url string, retry *hostretry.Policy, progress fin
 	return &Remote{url: url, client: githttp.NewClient(client), store: newStore(), retry: retry, progress: progress}
 }
 
-// Denied reports whether the server turned the credential away.
+// Denied reports whether the server rejected the credential.
 func Denied(err error) bool {
 	return errors.Is(err, transport.ErrAuthenticationRequired) || errors.Is(err, transport.ErrAuthorizationFailed) ||
 		errors.Is(err, transport.ErrRepositoryNotFound) || errors.Is(err, ErrKeyRejected)
@@ -76,7 +75,7 @@ func (r *Remote) CanRead(ctx context.Context) error {
 }
 
 // CanPush asks the server whether it would let the credential push. The API's
-// permissions are no test of that: they are the user's, not the token's.
+// permissions do not show that, because they are the user's and not the token's.
 func (r *Remote) CanPush(ctx context.Context) error {
 	return r.receivePack(ctx, func(context.Context, connection[transport.ReceivePackSession]) error { return nil })
 }
@@ -128,7 +127,7 @@ func (r *Remote) fetch(
 	return snapshot, nil
 }
 
-// defaultBranch returns the branch that HEAD names. A server lists no HEAD if that branch does not exist,
+// defaultBranch returns the branch that HEAD points to. A server lists no HEAD if that branch does not exist,
 // as after `git init --bare` and a push of main.
 func defaultBranch(head *plumbing.Reference, branches []string) string {
 	switch {
@@ -144,7 +143,7 @@ func (r *Remote) download(ctx context.Context, c connection[transport.UploadPack
 	request := packp.NewUploadPackRequestFromCapabilities(c.refs.Capabilities)
 	request.Wants = []plumbing.Hash{commit}
 	request.Depth = packp.DepthCommits(1)
-	// go-git hides multi_ack, without which Azure DevOps serves nobody. With nothing to negotiate, it changes nothing.
+	// go-git hides multi_ack, which Azure DevOps requires. It has no other effect, as nothing is negotiated.
 	err := errors.Join(request.Capabilities.Set(capability.Shallow),
 		request.Capabilities.Set(capability.MultiACKDetailed))
 	if err != nil {
@@ -174,7 +173,7 @@ type meter struct {
 	progress        finding.Progress
 	alive           func()
 	bytes, reported int
-	// ended tells a pack that was cut short from one that is damaged.
+	// ended distinguishes an incomplete pack from a damaged one.
 	ended bool
 }
 

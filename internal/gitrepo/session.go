@@ -21,7 +21,7 @@ import (
 type connection[S transport.Session] struct {
 	session S
 	refs    *packp.AdvRefs
-	// alive is to be called when data arrives.
+	// alive must be called when data arrives.
 	alive func()
 }
 
@@ -150,7 +150,7 @@ func httpError(err error) error {
 	return err
 }
 
-// transferError marks a transfer that broke off as temporary. The HTTP client has already repeated a failed request.
+// transferError marks an interrupted transfer as temporary. The HTTP client has already repeated a failed request.
 func transferError(err error) error {
 	if _, requestFailed := errors.AsType[*plumbing.UnexpectedError](err); requestFailed || Denied(err) {
 		return httpError(err)

@@ -26,7 +26,7 @@ type Edits map[string][]byte
 // Paths returns the edited paths, sorted.
 func (e Edits) Paths() []string { return slices.Sorted(maps.Keys(e)) }
 
-// Snapshot is the files of one commit, perhaps with edits laid over them. The zero Snapshot is empty.
+// Snapshot is the files of one commit, optionally with edits applied. The zero Snapshot is empty.
 type Snapshot struct {
 	Branch string
 	// Branches are all that the repository had when this was fetched.
@@ -35,15 +35,17 @@ type Snapshot struct {
 	store   storer.Storer
 	commit  plumbing.Hash
 	tree    plumbing.Hash
-	entries map[string]object.TreeEntry // all but folders, by path
+	entries map[string]object.TreeEntry // everything except folders, by path
 	folders map[string]bool
 	edits   Edits
 	size    int64
 }
 
-// newStore keeps each pack as it came, and inflates an object when it is read. A cluster reads few of a repository's files.
+// newStore keeps each pack compressed, and inflates an object only when it is read.
+// A cluster uses few of a repository's files.
 func newStore() storer.Storer {
-	return filesystem.NewStorageWithOptions(memfs.New(), cache.NewObjectLRU(2*cache.MiByte), filesystem.Options{KeepDescriptors: true})
+	options := filesystem.Options{KeepDescriptors: true}
+	return filesystem.NewStorageWithOptions(memfs.New(), cache.NewObjectLRU(2*cache.MiByte), options)
 }
 
 func load(store storer.Storer, branch string, hash plumbing.Hash) (*Snapshot, error) {
@@ -51,7 +53,9 @@ func load(store storer.Storer, branch string, hash plumbing.Hash) (*Snapshot, er
 	if err != nil {
 		return nil, fmt.Errorf("reading commit %s: %w", hash, err)
 	}
-	s := &Snapshot{Branch: branch, store: store, commit: hash, tree: commit.TreeHash, entries: map[string]object.TreeEntry{}}
+	s := &Snapshot{
+		Branch: branch, store: store, commit: hash, tree: commit.TreeHash, entries: map[string]object.TreeEntry{},
+	}
 	s.folders = map[string]bool{}
 	return s, s.index("", s.tree)
 }
@@ -95,10 +99,11 @@ func (s *Snapshot) Paths() []string { return s.Under(".") }
 // Under lists the regular files in a folder, at any depth, sorted. The root is ".".
 func (s *Snapshot) Under(dir string) []string {
 	prefix := dir + "/"
-	return pick(func(path string) bool { return (dir == "." || strings.HasPrefix(path, prefix)) && s.Has(path) }, maps.Keys(s.entries), maps.Keys(s.edits))
+	inside := func(path string) bool { return (dir == "." || strings.HasPrefix(path, prefix)) && s.Has(path) }
+	return pick(inside, maps.Keys(s.entries), maps.Keys(s.edits))
 }
 
-// Submodules lists the paths at which submodules stand.
+// Submodules lists the paths of the submodules.
 func (s *Snapshot) Submodules() []string {
 	return pick(func(path string) bool { return s.entries[path].Mode == filemode.Submodule }, maps.Keys(s.entries))
 }
@@ -146,7 +151,7 @@ func (s *Snapshot) Read(path string) ([]byte, error) {
 	return content, errors.Join(err, reader.Close())
 }
 
-// Content is Read for callers to whom a missing file is nil. The objects are in memory, so nothing else fails.
+// Content is like Read, but returns nil for a missing file. The objects are in memory, so nothing else fails.
 func (s *Snapshot) Content(path string) []byte {
 	content, _ := s.Read(path)
 	return content
@@ -163,7 +168,8 @@ func (s *Snapshot) Changes(edits Edits) Edits {
 
 // Differences lists the paths, of any kind of entry, at which two commits differ.
 func (s *Snapshot) Differences(other *Snapshot) []string {
-	return pick(func(path string) bool { return s.entries[path] != other.entries[path] }, maps.Keys(s.entries), maps.Keys(other.entries))
+	differs := func(path string) bool { return s.entries[path] != other.entries[path] }
+	return pick(differs, maps.Keys(s.entries), maps.Keys(other.entries))
 }
 
 // Size returns the bytes that a checkout has, with edits counted in full.

@@ -27,7 +27,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/secret"
 )
 
-// How an SSH host turns a fetch down. Any other error means that it was not reached.
+// The ways in which an SSH host rejects a fetch. Any other error means that it was not reached.
 var (
 	ErrKeyRejected = errors.New("the Git host rejects the key")
 	ErrHostKey     = errors.New("the Git host's key is not the known one")
@@ -126,7 +126,7 @@ func (a sshAuth) ClientConfig() (*ssh.ClientConfig, error) {
 	}, nil
 }
 
-// TrySSH starts a fetch as source-controller would, and hangs up once the host lists the branches.
+// TrySSH starts a fetch as source-controller would, and disconnects once the host lists the branches.
 func TrySSH(ctx context.Context, retry *hostretry.Policy, sshURL string, key ssh.Signer, knownHosts []byte) error {
 	auth := sshAuth{sshURL, []ssh.Signer{key}, knownHosts}
 	var rejection error
@@ -222,7 +222,7 @@ func connect(ctx context.Context, address string, signIn *ssh.ClientConfig, use 
 	return use(ssh.NewClient(session, channels, requests))
 }
 
-// handshakeError tells the host's refusals from a connection that failed.
+// handshakeError distinguishes the host's refusals from a failed connection.
 func handshakeError(err error) error {
 	mismatch, noCommonAlgorithm := errors.AsType[*ssh.AlgorithmNegotiationError](err)
 	_, network := errors.AsType[net.Error](err)

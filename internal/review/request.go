@@ -36,19 +36,19 @@ var (
 	skipCI = regexp.MustCompile(`(?im)\s*\[(skip[ -](ci|actions)|(ci|actions) skip|no ci)\]|^skip-checks: ?true\s*$`)
 )
 
-// Branch names the branch on which a folder's changes are proposed, the same in every run.
-// The scope sets apart runs that go by one folder, and propose for different clusters.
+// Branch returns the branch on which a folder's changes are proposed, the same in every run.
+// The scope distinguishes runs that use the same folder for different clusters.
 func Branch(base string, layout render.Layout, scope []string) string {
 	id := sha256.Sum256(fmt.Appendf(nil, "%s %s %s", base, layout.Dir(), scope))
 	return fmt.Sprintf("fluxstrap-%.60s-%x", strings.Trim(notInBranchName.ReplaceAllString(layout.Dir(), "-"), "-"),
 		id[:3])
 }
 
-// Proposal is what a request should hold.
+// Proposal is what a request should contain.
 type Proposal struct {
 	Branch, Body string
 	Commits      []step.Commit
-	// Folders are all for which an earlier run may have proposed on this branch.
+	// Folders are those that an earlier run may have changed on this branch.
 	Folders []render.Layout
 }
 
@@ -61,7 +61,9 @@ func Open(ctx context.Context, c clients.Set, cfg *config.Config, proposal Propo
 		open, err := c.Forge.FindPullRequest(ctx, r.Head, r.Base)
 		if err != nil {
 			return nil, r.refusal(err)
-		} else if fresh = open == nil; !fresh {
+		}
+		fresh = open == nil
+		if open != nil {
 			r.PullRequest = *open
 		} else if err := c.Git.DeleteBranch(ctx, branch); err != nil { // the host keeps a copy with its request
 			return nil, r.refusal(err)
@@ -132,7 +134,7 @@ func (r *Request) withdraw(ctx context.Context) error {
 	return nil
 }
 
-// refusal turns the host's no into a finding. Any other error stays as it is.
+// refusal turns a rejection by the host into a finding. Any other error stays as it is.
 func (r *Request) refusal(err error) error {
 	refused := finding.RepoPullRequest.Failf("the %s could not be opened", r.clients.Provider.RequestName).
 		With(err.Error())
@@ -149,7 +151,7 @@ func (r *Request) refusal(err error) error {
 	return fmt.Errorf("opening the %s: %w", r.clients.Provider.RequestName, hostretry.WithAdvice(err))
 }
 
-// AwaitMerge returns once the base branch has taken the request, by whichever method.
+// AwaitMerge returns once the base branch contains the request, by any merge method.
 func (r *Request) AwaitMerge(ctx context.Context) error {
 	what := "the merge of " + r.URL
 	if r.clients.Forge.PullRequests == nil {
@@ -165,7 +167,7 @@ func (r *Request) AwaitMerge(ctx context.Context) error {
 					r.URL).Fixf("run again to open a new one")), r.withdraw(ctx))
 			}
 		}
-		// The API may tell of a merge before Git serves it.
+		// The API may report a merge before Git serves it.
 		head, err := r.clients.Git.Fetch(ctx, r.Base)
 		if err != nil || r.clients.Forge.PullRequests != nil {
 			return err == nil && head.Commit() != r.offer.Base.Commit(), err

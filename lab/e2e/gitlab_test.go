@@ -7,6 +7,8 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -22,6 +24,7 @@ func (w *world) onGitLab() (*world, *githost.GitLab) {
 	g := must(shared.NewGitLab())(w)
 	w.Cleanup(g.Close)
 	next := w.with("GITLAB_TOKEN="+g.Token, "GITHUB_TOKEN=ghp_not-for-gitlab")
+	next = next.with("HTTPS_PROXY=" + g.URL()) // a run that chose a public host by mistake must not leave the machine
 	project := g.AddGroup("platform/eu") + "/fleet"
 	next.host, next.home = g.Host, w.TempDir()
 	next.repo = must(g.CreateProject(w.Context(), project, githost.RepoOptions{Files: starter(nil)}))(w)
@@ -101,13 +104,14 @@ func TestGitLabFromNothing(t *testing.T) {
 	t.Parallel()
 	w, g := (&world{TB: t}).onCluster(cluster.Options{}).onGitLab()
 	project, team := g.Org+"/platform/eu/new", g.AddGroup("ops")
-	w = w.with("STATUS_TOKEN=status", "FLUXSTRAP_CONFIG="+w.write("config.yaml", fmt.Sprintf(`
+	config := fmt.Sprintf(`
 repo: %s
 path: %s
 components: [source-controller, kustomize-controller, notification-controller]
 webhook: {url: "https://flux.example.com"}
 commitStatus: {tokenVariable: STATUS_TOKEN}
-`, project, path)))
+`, project, path)
+	w = w.with("STATUS_TOKEN=status", "FLUXSTRAP_CONFIG="+w.write("config.yaml", config))
 
 	w.step("the project is created, with a key, a team and a webhook", func(w *world) {
 		w.run("install", "--create-repo", "--visibility", "internal", "--team", team, "--verify=false").ok()
@@ -127,6 +131,24 @@ commitStatus: {tokenVariable: STATUS_TOKEN}
 		before := w.keys()[0]
 		w.run("rotate", "--verify=false").ok()
 		w.expect(len(w.keys()) == 1 && w.keys()[0].Key != before.Key, "one new key")
+	})
+	w.step("the example jobs for GitLab CI", func(w *world) {
+		base := w.head()
+		w.commit(files{"fluxstrap.yaml": config})
+		w.home = w.TempDir()
+		clone := exec.Command("git", "clone", "--quiet", withLogin(g.URL()+"/"+project+".git", g.Token), w.home)
+		clone.Env = []string{"GIT_SSL_CAINFO=" + g.CAFile, "GIT_CONFIG_NOSYSTEM=1"}
+		w.check(clone.Run())
+		w = w.with("PATH="+filepath.Dir(binary), "FLUXSTRAP_CONFIG=", "FLUXSTRAP_HOSTNAME=", "CI_SERVER_URL="+g.URL())
+		type job struct{ Script []string }
+		example := readYAML[struct{ Check, Install job }](w, "docs/example-gitlab-ci.yml")
+		for script, env := range map[string][]string{
+			example.Check.Script[0]:   {"GITLAB_TOKEN=", "KUBECONFIG=", "CI_MERGE_REQUEST_DIFF_BASE_SHA=" + base},
+			example.Install.Script[0]: nil,
+		} {
+			w.exec(w.with(env...).command("/bin/sh", "-c", script), nil).ok()
+			w.expect(strings.Contains(w.read("fluxstrap.xml"), "<testcase"), "a JUnit report from %s", script)
+		}
 	})
 	if scaled(false, true) {
 		w.step("a deploy token replaces the key", func(w *world) {
