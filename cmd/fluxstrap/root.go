@@ -82,8 +82,11 @@ func (c *cli) root() *cobra.Command {
 	return root
 }
 
+// action is what a command does.
+type action func(context.Context, *app.App) error
+
 // command gives cmd the named options and the kubeconfig flags, and has it run use.
-func (c *cli) command(cmd *cobra.Command, options []string, use func(context.Context, *app.App) error) *cobra.Command {
+func (c *cli) command(cmd *cobra.Command, options []string, use action) {
 	config.AddFlags(cmd, append(options, "Target", "Host", "App", "output", "verbose")...)
 	access := addClusterFlags(cmd.Flags())
 	if cmd.Args == nil {
@@ -108,7 +111,6 @@ func (c *cli) command(cmd *cobra.Command, options []string, use func(context.Con
 		}
 		c.exitCode = out.Finish(cmd.Context(), err)
 	}
-	return cmd
 }
 
 // checkOutput rejects metrics for a command that has none. The error is then shown as text.
@@ -121,14 +123,14 @@ func checkOutput(cmd *cobra.Command, cfg *config.Config) error {
 }
 
 // configured is command, for one that also reads a config file.
-func (c *cli) configured(cmd *cobra.Command, options []string, use func(context.Context, *app.App) error) *cobra.Command {
+func (c *cli) configured(cmd *cobra.Command, options []string, use action) {
 	cmd.Flags().StringP("config", "f", "", "config file (default "+config.DefaultFile+", if it exists)")
-	return c.command(cmd, options, use)
+	c.command(cmd, options, use)
 }
 
-// single is configured, for a command that takes one cluster of a fleet at a time.
-func (c *cli) single(cmd *cobra.Command, options []string, use func(context.Context, *app.App) error) *cobra.Command {
-	return c.configured(cmd, options, func(ctx context.Context, a *app.App) error {
+// single is configured, for a command that works on one cluster of a fleet at a time.
+func (c *cli) single(cmd *cobra.Command, options []string, use action) {
+	c.configured(cmd, options, func(ctx context.Context, a *app.App) error {
 		only, err := a.Only()
 		if err != nil {
 			return err

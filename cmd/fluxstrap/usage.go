@@ -49,11 +49,10 @@ func showFirst(cmd *cobra.Command, names ...string) *cobra.Command {
 }
 
 // hide takes flags that a command does not use out of its help. They are still accepted, so that scripts keep working.
-func hide(cmd *cobra.Command, names ...string) *cobra.Command {
+func hide(cmd *cobra.Command, names ...string) {
 	for _, name := range names {
 		cmd.Flag(name).Hidden = true
 	}
-	return cmd
 }
 
 func (c *cli) help(cmd *cobra.Command, _ []string) {

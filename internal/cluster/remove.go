@@ -17,7 +17,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/kube"
 )
 
-// Remove deletes objects. One that is gone already is no error.
+// Remove deletes objects. One that is gone already is not an error.
 func (c *Client) Remove(ctx context.Context, objects []*unstructured.Unstructured) error {
 	return kube.ForEach(objects, func(_ int, object *unstructured.Unstructured) error {
 		if err := c.Delete(ctx, object, client.PropagationPolicy(metav1.DeletePropagationBackground)); err != nil && !kube.IsAbsent(err) {

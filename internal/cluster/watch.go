@@ -26,7 +26,7 @@ const firstListWait = 10 * time.Second
 // Signal wakes one waiter when any of the mirrors that share it has changed.
 type Signal chan struct{}
 
-// NewSignal returns a Signal that holds one pending wake-up.
+// NewSignal returns a Signal that keeps one pending wake-up.
 func NewSignal() Signal { return make(Signal, 1) }
 
 func (s Signal) raise() {

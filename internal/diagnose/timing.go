@@ -2,16 +2,16 @@ package diagnose
 
 import "time"
 
-// Timing is how long one hop took.
+// Timing is how long one stage took.
 type Timing struct {
 	Name    string  `json:"name"`
 	Seconds float64 `json:"seconds"`
 }
 
-// Timings are the hops that succeeded, in order.
+// Timings are the stages that succeeded, in order.
 type Timings []Timing
 
-// Time runs a hop, and records it if it succeeds.
+// Time runs a stage, and records it if it succeeds.
 func (t *Timings) Time(name string, hop func() error) error {
 	start := time.Now()
 	if err := hop(); err != nil {

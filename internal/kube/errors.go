@@ -15,7 +15,7 @@ func IsAbsent(err error) bool { return apierrors.IsNotFound(err) || meta.IsNoMat
 type Answer int
 
 const (
-	// Accepted is no error at all.
+	// Accepted means that there was no error.
 	Accepted Answer = iota
 	// Unanswered says nothing about the object: a passing fault, or something that it needs is not there yet.
 	Unanswered

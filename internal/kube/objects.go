@@ -23,7 +23,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 )
 
-// PartOfFlux selects, by label, what Flux's manifests hold.
+// PartOfFlux selects, by label, what Flux's manifests contain.
 const PartOfFlux = "app.kubernetes.io/part-of=flux"
 
 // Source is a Flux source of any kind. The kinds agree on every field that says

@@ -22,7 +22,7 @@ const (
 )
 
 // download returns a release's archive, checked against the release's checksums.
-// The cache holds both files and is checked alike, so a damaged entry is only a miss.
+// The cache contains both files and is checked alike, so a damaged entry is only a miss.
 func (s Source) download(ctx context.Context, version string) ([]byte, error) {
 	server := sha256.Sum256([]byte(s.baseURL())) // one mirror must not answer for another
 	dir := filepath.Join(s.CacheDir, fmt.Sprintf("%s-%x", filepath.Base(version), server[:6]))

@@ -30,7 +30,7 @@ func DefaultComponents(namespace string) install.Options {
 }
 
 // ReadComponents works out the options that would generate the objects, be they
-// from Git or from a cluster. It returns nil if they hold no controller.
+// from Git or from a cluster. It returns nil if they contain no controller.
 func ReadComponents(objects []*unstructured.Unstructured, namespace string) *install.Options {
 	options := DefaultComponents(namespace)
 	options.Components = nil
@@ -86,7 +86,7 @@ func readPod(options *install.Options, pod corev1.PodSpec) {
 	}
 }
 
-// WithComponents lays the options that the user named over the installed ones.
+// WithComponents overrides the installed options with those that the user set.
 func WithComponents(options install.Options, named config.Components) install.Options {
 	options.Registry = cmp.Or(named.Registry, options.Registry)
 	options.ImagePullSecret = cmp.Or(named.ImagePullSecret, options.ImagePullSecret)
@@ -124,7 +124,7 @@ func VersionIn(content []byte) string {
 }
 
 // HandEdits returns, as a diff, how objects differ from what the generator gave.
-// What tools do to the file is no edit: a formatter's new layout, its re-wrapped
+// What tools do to the file is not an edit: a formatter's new layout, its re-wrapped
 // CRD descriptions, and an image tag that an update bot raised.
 func HandEdits(generated string, objects []*unstructured.Unstructured) (string, error) {
 	pristine, err := ssautils.ReadObjects(strings.NewReader(generated))

@@ -52,7 +52,7 @@ func (f *Folder) Remove(entry Entry) {
 	f.list(f.Dir(), entry.RemoveFrom)
 }
 
-// Append adds objects to a file that may hold some already.
+// Append adds objects to a file that may contain some already.
 func (f *Folder) Append(entry Entry, objects []*unstructured.Unstructured) {
 	if len(objects) == 0 {
 		return
@@ -68,7 +68,7 @@ func (f *Folder) Append(entry Entry, objects []*unstructured.Unstructured) {
 }
 
 // Complete gives the folder a kustomization file if it has none. Like the flux
-// CLI's, it lists the two generated files and whatever else the folder holds.
+// CLI's, it lists the two generated files and whatever else the folder contains.
 func (f *Folder) Complete() {
 	if f.err != nil || Kustomization(f.files(), f.Dir()) != "" {
 		return

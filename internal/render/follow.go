@@ -24,7 +24,7 @@ func Branch(source *sourcev1.GitRepository) string {
 	return ref.Branch
 }
 
-// Pin describes what a source follows in place of a branch's head, such as "tag v1"; empty for nothing.
+// Pin describes what a source follows instead of a branch's head, such as "tag v1"; empty for nothing.
 // The cases are in source-controller's order of precedence.
 func Pin(source *sourcev1.GitRepository) string {
 	switch ref := cmp.Or(source.Spec.Reference, &sourcev1.GitRepositoryRef{}); {

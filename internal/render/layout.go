@@ -51,7 +51,7 @@ func Kustomization(files *gitrepo.Snapshot, dir string) string {
 	return ""
 }
 
-// Objects parses a file of the repository. A missing file, or one of comments alone, holds none.
+// Objects parses a file of the repository. A missing file, or one of comments alone, contains none.
 func Objects(files *gitrepo.Snapshot, file string) ([]*unstructured.Unstructured, error) {
 	content := files.Content(file)
 	if _, err := flux.CheckYAML(file, content); err != nil {

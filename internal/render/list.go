@@ -116,7 +116,8 @@ type kustomization struct {
 	lines                     []string
 	// rest reads what follows the first document, which kustomize ignores.
 	rest *yaml.Decoder
-	// The lines hold no BOM and each ends in a newline, so that the first and the last can be edited like any other.
+	// The lines contain no BOM and each ends in a newline, so that the first and the last can be
+	// edited like any other.
 	bom, newline string
 	unterminated bool
 }
@@ -146,7 +147,7 @@ func parseKustomization(content []byte, list string) (*kustomization, error) {
 		return nil, errors.New("expected keys and values")
 	}
 	k.key, k.list = field(k.root, list)
-	// A list of ours would hide one that comes by a merge, and Flux would prune what that holds.
+	// A list of ours would hide one that comes by a merge, and Flux would prune what that contains.
 	if merge, _ := field(k.root, "<<"); merge != nil && k.key == nil {
 		return nil, errors.New(list + " may come from a merge with <<; write the keys out")
 	}

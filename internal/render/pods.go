@@ -121,7 +121,7 @@ func (s Setup) storage() part {
 	return p
 }
 
-// ProxySecret holds the proxy's URL, under the key url, when that has a password.
+// ProxySecret contains the proxy's URL, under the key url, when that has a password.
 const ProxySecret = "fluxstrap-proxy"
 
 func (s Setup) proxy() part {

@@ -10,7 +10,7 @@ import (
 
 // The options that shape the two sync objects.
 
-// SignersSecret holds the public keys that the root source trusts. It is not in Git, which it guards.
+// SignersSecret contains the public keys that the root source trusts. It is not in Git, which it guards.
 const SignersSecret = "fluxstrap-signers"
 
 func (s Setup) syncPatch(apiVersion, kind, spec string, values []any) config.Patch {
@@ -57,7 +57,7 @@ func (s Setup) sync() part {
 	return p
 }
 
-// inputs has nothing to apply. Its header tells whoever restores the cluster what Git does not hold.
+// inputs has nothing to apply. Its header tells whoever restores the cluster what Git does not contain.
 func (s Setup) inputs() part {
 	return part{name: "inputs", from: features(config.Features{Secrets: s.Secrets, ConfigMaps: s.ConfigMaps})}
 }

@@ -10,7 +10,7 @@ import (
 
 // The requests of --size small, which are a floor. They come from BenchmarkControllers in lab/e2e,
 // whose results are in docs/performance.md. The busier controller, kustomize, takes under half a CPU
-// second per commit, so 25m covers three commits a minute. Each holds under 30 MiB of its own beside
+// second per commit, so 25m covers three commits a minute. Each uses under 30 MiB of its own beside
 // the pages of its program; a request below that use would make it the first pod that a node evicts.
 const (
 	SmallMilliCPU  = 25

@@ -79,7 +79,7 @@ func (s Sync) Options(namespace string) sync.Options {
 	return options
 }
 
-// WithSync lays the options that the user named over the installed ones.
+// WithSync overrides the installed options with those that the user set.
 func WithSync(options sync.Options, named config.Sync) sync.Options {
 	options.Interval = cmp.Or(named.Interval, options.Interval)
 	options.Secret = cmp.Or(named.SecretName, options.Secret)

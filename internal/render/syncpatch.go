@@ -11,13 +11,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// HandEdits returns patches for all that the two objects hold beyond their options, such as SOPS settings.
+// HandEdits returns patches for all that the two objects contain beyond their options, such as SOPS settings.
 func (s Sync) HandEdits(namespace string) ([]*unstructured.Unstructured, error) {
 	_, pristine, err := GenerateSync(s.Options(namespace))
 	if err != nil {
 		return nil, err
 	}
-	// Another spelling of an option is no edit: as a patch, it would override the option for good.
+	// Another spelling of an option is not an edit: as a patch, it would override the option permanently.
 	var pairs [][2]client.Object
 	if s.Source != nil {
 		source := s.Source.DeepCopy()

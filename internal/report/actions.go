@@ -27,7 +27,8 @@ func findJob(streams Streams) *job {
 	return &job{workspace: os.Getenv("GITHUB_WORKSPACE"), summary: os.Getenv("GITHUB_STEP_SUMMARY"), outputs: os.Getenv("GITHUB_OUTPUT")}
 }
 
-// The runner reads both streams, and obeys a line that holds oldCommand anywhere, or has "::" after any white space.
+// The runner reads both streams, and obeys a line that contains oldCommand anywhere, or has "::"
+// after any white space.
 const oldCommand = "##["
 
 var commandStart = regexp.MustCompile(`(?m)^([\pZ\pC]*)::`)
@@ -115,7 +116,7 @@ func (j *job) place(text string) (file, line string) {
 	return filepath.ToSlash(file), match[2]
 }
 
-// summaryLimit is the most that a step's summary may hold. GitHub drops a longer one whole.
+// summaryLimit is the most that a step's summary may contain. GitHub drops a longer one whole.
 const summaryLimit = 1 << 20
 
 func (j *job) addSummary(r *Result) error {

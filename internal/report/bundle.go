@@ -22,7 +22,8 @@ import (
 )
 
 // Bundle saves what the run has shown, Flux's namespace and the controllers' logs, for a bug report.
-// It holds no Secret, and none of the places where people put secrets: variables, substitutions, patches and annotations.
+// It contains no Secret, and none of the places where people put secrets: variables,
+// substitutions, patches and annotations.
 func (p *Printer) Bundle(file string, state diagnose.State, logs map[string][]string) error {
 	state = redacted(state)
 	var problems []error

@@ -80,7 +80,7 @@ func TestWhatAUserReads(t *testing.T) {
 			w.Configure("profile: minimal")
 			return showInstall(p, w)
 		},
-		"failing-app": func(p *Printer, _ *fixture.World) error {
+		"failing-app": func(p *Printer, _ *fixture.World) error { //nolint:unparam // the table decides the type
 			apps := &diagnose.Node{Kind: "Kustomization", Name: "apps", Health: diagnose.Failed}
 			p.Tree(diagnose.Tree{
 				{Kind: "Kustomization", Name: "infra", Health: diagnose.Healthy, Dependents: diagnose.Tree{apps}},

@@ -37,7 +37,7 @@ type Result struct {
 	PullRequest *PullRequest `json:"pullRequest,omitempty"`
 	PublicKey   string       `json:"publicKey,omitempty"`
 
-	// Clusters holds a Result for each cluster of a fleet, with its name and wave.
+	// Clusters contains a Result for each cluster of a fleet, with its name and wave.
 	Clusters []*Result `json:"clusters,omitempty"`
 	Cluster  string    `json:"cluster,omitempty"`
 	Wave     int       `json:"wave,omitempty"`

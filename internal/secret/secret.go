@@ -1,4 +1,4 @@
-// Package secret holds values that must never be printed.
+// Package secret is for values that must never be printed.
 package secret
 
 import "fmt"

@@ -19,7 +19,7 @@ import (
 // Watch says what the waits of a run look at.
 type Watch struct {
 	Root *kustomizev1.Kustomization
-	// Controllers, if set, are watched in place of the two that every sync needs.
+	// Controllers, if set, are watched instead of the two that every sync needs.
 	Controllers []string
 	// NewCredential says that the Git host may need a moment to know the credential.
 	NewCredential bool

@@ -36,7 +36,7 @@ func (p *probe) branch(ctx context.Context) error {
 }
 
 func (p *probe) branchTrip(ctx context.Context) error {
-	// The branch holds nothing but the probe: with Flux's files in it, deleting its Kustomization would prune Flux.
+	// The branch contains only the probe: with Flux's files in it, deleting its Kustomization would prune Flux.
 	var head *gitrepo.Snapshot
 	err := p.Hops.Time("push", func() (err error) {
 		head, err = p.Git.Push(ctx, p.Git.Empty(p.name), p.change(addSubject, func(*gitrepo.Snapshot) (gitrepo.Edits, error) {

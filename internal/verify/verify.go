@@ -26,7 +26,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
-// Result says which probe ran, why, and how long each hop took.
+// Result says which probe ran, why, and how long each stage took.
 type Result struct {
 	Kind   config.Probe     `json:"kind"`
 	Reason string           `json:"reason"`

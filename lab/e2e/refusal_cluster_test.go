@@ -55,7 +55,7 @@ func TestRefusalsForLackOfRoom(t *testing.T) {
 		node := busy("a", "10m", "")
 		node.Pods = 2
 		w.nodes(node)
-		w.minimal().refused("capacity.fit", "pods", "1 of 2 taken")
+		w.minimal().refused("capacity.fit", "pods", "1 of 2 requested")
 		node.Pods = 3
 		w.nodes(node)
 		w.passes()

@@ -37,7 +37,7 @@ func (w *world) setSecret(key, value string) {
 	w.patch(secret(fluxNS), `{"data":{"`+key+`":"`+base64.StdEncoding.EncodeToString([]byte(value))+`"}}`)
 }
 
-func TestOneRunMendsIt(t *testing.T) {
+func TestOneRunRepairsIt(t *testing.T) {
 	w := newWorld(t).installed()
 	app := w.uid(workload("app"))
 	repair := func(w *world) *result {
