@@ -17,7 +17,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/sizing"
 )
 
-const releaseFix = "check --version, or take the manifests from elsewhere with --manifests or --flux-binary"
+const releaseFix = "check --version, or get the manifests from somewhere else with --manifests or --flux-binary"
 
 // Desired is what the cluster and the repository will have after the run.
 type Desired struct {
@@ -54,7 +54,7 @@ func (p *planner) desire(ctx context.Context) error {
 	}
 	choice, added := sizing.Start(p.cfg.Sizing, installed)
 	if len(added) > 0 {
-		p.note(finding.FluxProfile.Passf("added %s, without whose CRDs another controller does not start",
+		p.note(finding.FluxProfile.Passf("added %s, because another controller needs its CRDs",
 			flux.Short(added)))
 	}
 	p.Components = render.WithComponents(p.Components, p.cfg.Components)
@@ -136,7 +136,7 @@ func (p *planner) chooseProfile(ctx context.Context) error {
 			}
 		}
 	}
-	chosen := finding.FluxProfile.Passf("auto chose %s", p.Choice)
+	chosen := finding.FluxProfile.Passf("profile auto chose %s", p.Choice)
 	if reasons != nil {
 		chosen.Summary += ": " + strings.Join(reasons, ", and ")
 	}

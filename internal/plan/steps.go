@@ -52,7 +52,7 @@ func (p *planner) sequence(w writes) (steps step.List) {
 		steps.Add(step.Components, adopt, w.unmark, p.apply("the CRDs and controllers", isComponent), w.start)
 		steps.Add(step.Components, w.restart...)
 		steps.Add(step.Secret, w.secret)
-		steps.Add(step.Sync, p.apply("the sync objects", isSync))
+		steps.Add(step.Sync, p.apply("the GitRepository and the root Kustomization", isSync))
 	} else {
 		steps.Add(step.Components, adopt)
 		steps.Add(step.Secret, w.secret)
@@ -137,11 +137,11 @@ func (p *planner) credentialWrites() (w writes) {
 	var note string
 	switch {
 	case c.Stores(config.GitHubApp):
-		note = ", to hold the App's key"
+		note = ", with the App's key"
 	case c.Stores(config.Token) && c.ForCluster:
-		note = ", to hold the cluster's token"
+		note = ", with the cluster's token"
 	case c.Stores(config.Token):
-		note = ", to hold your token"
+		note = ", with your token"
 	}
 	w.secret = step.WriteSecret(c.Before, c.During, note)
 	if c.NewDeployToken != "" {

@@ -68,7 +68,7 @@ func TestTheOrderOfWrites(t *testing.T) {
 	const (
 		addKey, deleteKey = "added deploy key", "deleted deploy key"
 		push, secret      = "pushed a commit to main", "wrote Secret/flux-system/flux-system"
-		controllers, sync = "applied the CRDs and controllers", "applied the sync objects"
+		controllers, sync = "applied the CRDs and controllers", "applied the GitRepository and the root Kustomization"
 		fetch, apply      = "FETCH", "APPLY"
 	)
 	for name, c := range map[string]struct {

@@ -24,7 +24,7 @@ func fluxVersion(s subject) finding.List {
 	switch {
 	case flux.Older(wanted, installed):
 		return one(finding.FluxDowngrade.Failf("%s asks for Flux %s, but %s is installed", origin, wanted, installed).
-			Fixf("raise or remove that version; to go back on purpose, add --allow %s", finding.FluxDowngrade))
+			Fixf("increase or remove that version; to downgrade on purpose, add --allow %s", finding.FluxDowngrade))
 	case flux.OlderMinor(wanted, running) && flux.Older(wanted, flux.FirstExactVersion):
 		return one(finding.FluxDowngrade.Failf("this run would install Flux %s, but %s is running", wanted, running).
 			Fixf("add --version %s; to go back on purpose, add --allow %s", running, finding.FluxDowngrade))

@@ -7,9 +7,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/creack/pty"
 
@@ -22,7 +24,7 @@ func TestInstallOnASmallNode(t *testing.T) {
 	w := newWorld(t, cluster.SmallBusyNode())
 	w.step("a profile that does not fit is refused, with those that do", func(w *world) {
 		w.text(w.target("install", "--profile", "full")...).exits(3).wroteNothing().
-			says("capacity.fit", "750m of 1000m taken, 250m free; Flux needs 550m", "--size small (150m)", "--profile minimal (150m)", "Nothing was changed.")
+			says("capacity.fit", "750m of 1000m requested, 250m free; Flux needs 550m", "--size small (150m)", "--profile minimal (150m)", "Nothing was changed.")
 	})
 	w.step("a dry run shows the plan, and writes nothing", func(w *world) {
 		w.install("--profile", "minimal", "--dry-run", "--exit-code").exits(6).wroteNothing().
@@ -135,18 +137,32 @@ func TestInstallInsideACloneOnATerminal(t *testing.T) {
 	w.step("no leaves all as it was", func(w *world) {
 		code, screen := w.onTerminal([]string{"install", "--profile", "minimal"}, "[clusters/lab]: ", "", "[y/N]: ", "n")
 		w.expect(code == 3 && len(w.keys()) == 0 && w.get(namespace(fluxNS)) == nil, "a refusal, but got %d:\n%s", code, screen)
+		w.expect(strings.Contains(screen, "Cluster folders in the repository: clusters/lab"), "the folders that exist:\n%s", screen)
 	})
 	w.step("yes installs", func(w *world) {
 		code, screen := w.onTerminal([]string{"install", "--profile", "minimal"}, "[clusters/lab]: ", "", "(25 objects)? [y/N]: ", "y")
 		w.expect(code == 0 && strings.Contains(screen, "a commit reached the cluster") && strings.Contains(screen, "\x1b[32m"), "success in colour, but got %d:\n%s", code, screen)
+		plain := regexp.MustCompile(`\x1b\[[0-9;]*[a-zA-Z]`).ReplaceAllString(screen, "")
+		for line := range strings.FieldsFuncSeq(plain, func(r rune) bool { return r == '\r' || r == '\n' }) {
+			w.expect(utf8.RuneCountInString(line) <= 80, "no line wider than the terminal: %s", line)
+		}
+		w.Log(plain)
+	})
+	w.step("rotate shows its plan, asks, and does not ask with --yes", func(w *world) {
+		before := w.keys()[0].Key
+		w.run("rotate", "--dry-run").ok().plans("create", "deploy key").plans("delete", "deploy key").wroteNothing()
+		code, screen := w.onTerminal([]string{"rotate"}, "credential of cluster lab? [y/N]: ", "n")
+		w.expect(code == 3 && w.keys()[0].Key == before, "the same key, but got %d:\n%s", code, screen)
+		code, screen = w.onTerminal([]string{"rotate", "--yes", "--verify=false"})
+		w.expect(code == 0 && w.keys()[0].Key != before, "a new key, but got %d:\n%s", code, screen)
 	})
 }
 
-// onTerminal runs fluxstrap on a terminal. The dialogue is prompts and answers in turn.
+// onTerminal runs fluxstrap on a terminal of 80 columns. The dialogue is prompts and answers in turn.
 func (w *world) onTerminal(args []string, dialogue ...string) (code int, screen string) {
 	w.Helper()
 	cmd := w.with("TERM=xterm").command(binary, args...)
-	terminal := must(pty.Start(cmd))(w)
+	terminal := must(pty.StartWithSize(cmd, &pty.Winsize{Rows: 24, Cols: 80}))(w)
 	defer func() { w.check(terminal.Close()) }()
 	for reader := bufio.NewReader(terminal); ; {
 		b, err := reader.ReadByte()
