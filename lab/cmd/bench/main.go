@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -21,6 +22,7 @@ func main() {
 	for _, r := range rows() {
 		all = append(all, r.name)
 	}
+	all = append(all, checkRow)
 	names := flag.String("rows", strings.Join(all, ","), "the rows to measure")
 	pairs := flag.Int("pairs", 5, "how often each tool runs for a row")
 	trace := flag.Bool("trace", false, "show every request and line of output of each run, with its time")
@@ -35,13 +37,14 @@ func main() {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(2)
 	}
-	if err := run(flag.Arg(0), *baseline, chosen, *pairs, *trace); err != nil {
+	withCheck := slices.Contains(strings.Split(*names, ","), checkRow) && *baseline == ""
+	if err := run(flag.Arg(0), *baseline, chosen, withCheck, *pairs, *trace); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
-func run(fluxstrap, baseline string, chosen []row, pairs int, trace bool) error {
+func run(fluxstrap, baseline string, chosen []row, withCheck bool, pairs int, trace bool) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	fluxstrap, err := filepath.Abs(fluxstrap)
@@ -77,5 +80,10 @@ func run(fluxstrap, baseline string, chosen []row, pairs int, trace bool) error 
 			fmt.Println(r.line(samples[r.ours], samples[r.theirs]))
 		}
 	}
-	return nil
+	if !withCheck {
+		return nil
+	}
+	lines, err := b.measureCheck(ctx)
+	fmt.Println(strings.Join(lines, "\n"))
+	return err
 }

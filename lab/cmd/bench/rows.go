@@ -57,6 +57,8 @@ type row struct {
 	name, title      string
 	ours, theirs     step
 	goal, memoryGoal float64
+	// peakGoal limits fluxstrap's memory by itself, in MiB.
+	peakGoal float64
 }
 
 func rows() []row {
@@ -67,22 +69,25 @@ func rows() []row {
 
 	near, far, small := setting{}, setting{roundTrip: farAway}, setting{smallNode: true}
 	large, old := setting{shape: shape{files: 20_000, commits: 2_000}}, setting{shape: shape{files: 20_000, commits: 20_000}}
+	compare := func(name, title string, ours, theirs step, goal, memoryGoal float64) row {
+		return row{name: name, title: title, ours: ours, theirs: theirs, goal: goal, memoryGoal: memoryGoal}
+	}
 	return []row{
-		{"fresh", "Fresh install, `--verify=false`", ours(near), flux(near), 0.8, 0},
-		{"probe", "Fresh install, with the probe", probe(near), flux(near), 1.2, 0},
-		{"rerun", "Re-run with nothing to do", again(ours(near)), again(flux(near)), 1, 0},
-		{"far-fresh", "100 ms away: fresh install, `--verify=false`", ours(far), flux(far), 0, 0},
-		{"far-probe", "100 ms away: fresh install, with the probe", probe(far), flux(far), 0, 0},
-		{"far-rerun", "100 ms away: re-run", again(ours(far)), again(flux(far)), 0, 0},
-		{"large", "20,000 files and 2,000 commits, `--verify=false`", ours(large), flux(large), 0.5, 0.4},
-		{"history", "Ten times the history, against fluxstrap on 2,000 commits", ours(old), ours(large), 1.2, 0},
-		{"refusal", "A run that cannot work (small node)", probe(small), flux(small), 0.01, 0},
+		compare("fresh", "Fresh install, `--verify=false`", ours(near), flux(near), 0.8, 0),
+		compare("probe", "Fresh install, with the probe", probe(near), flux(near), 1.2, 0),
+		compare("rerun", "Re-run with nothing to do", again(ours(near)), again(flux(near)), 1, 0),
+		compare("far-fresh", "100 ms away: fresh install, `--verify=false`", ours(far), flux(far), 0, 0),
+		compare("far-probe", "100 ms away: fresh install, with the probe", probe(far), flux(far), 0, 0),
+		compare("far-rerun", "100 ms away: re-run", again(ours(far)), again(flux(far)), 0, 0),
+		compare("large", "20,000 files and 2,000 commits, `--verify=false`", ours(large), flux(large), 0.5, 0.4),
+		compare("history", "Ten times the history, against fluxstrap on 2,000 commits", ours(old), ours(large), 1.2, 0),
+		compare("refusal", "A run that cannot work (small node)", probe(small), flux(small), 0.01, 0),
 	}
 }
 
 func choose(names []string) ([]row, error) {
 	for _, name := range names {
-		if !slices.ContainsFunc(rows(), func(r row) bool { return r.name == name }) {
+		if name != checkRow && !slices.ContainsFunc(rows(), func(r row) bool { return r.name == name }) {
 			return nil, fmt.Errorf("there is no row %q; -help lists them", name)
 		}
 	}

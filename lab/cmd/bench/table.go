@@ -28,6 +28,9 @@ func (r row) line(ours, theirs []sample) string {
 	if memory := us.mebibytes / them.mebibytes; r.memoryGoal > 0 {
 		ratio, goal = fmt.Sprintf("%s; memory %.2f", ratio, memory), goal+"; "+verdict(memory, r.memoryGoal)
 	}
+	if r.peakGoal > 0 {
+		goal += "; MiB " + verdict(us.mebibytes, r.peakGoal)
+	}
 	// With no distance, what overlaps is a matter of the servers' speed.
 	inSeries := ""
 	if r.ours.roundTrip > 0 {
