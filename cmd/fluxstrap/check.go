@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -32,6 +33,8 @@ func (c *cli) check() *cobra.Command {
 	config.AddFlags(cmd, "path", "branch", "namespace", "cluster-name", "version", "allow", "output", "verbose")
 
 	cmd.Run = func(cmd *cobra.Command, args []string) {
+		// kustomize makes much garbage and keeps little, so collecting less often saves a fifth of the time.
+		defer debug.SetGCPercent(debug.SetGCPercent(250))
 		options.Dir = cmp.Or(append(args, ".")...)
 		file := cmp.Or(*named, os.Getenv("FLUXSTRAP_CONFIG"))
 		if beside := filepath.Join(options.Dir, config.DefaultFile); file == "" {

@@ -29,12 +29,16 @@ func (j *judge) references() (findings finding.List) {
 		exists[ref] = true
 	}
 	var all []reference
+	var unread []scan.Ref
 	// open is true if objects can come from somewhere that is not known. A build that fails is such a place.
 	open := j.Cluster != nil && j.Cluster.Objects == nil
 	for _, b := range j.builds {
 		all = append(all, j.referencesOf(b)...)
 		findings = append(findings, j.crossNamespace(b)...)
-		open = open || b.Err != nil || b.Partial && (!b.SourceUnknown || j.isDefined(scan.SourceOf(b.Kustomization)))
+		open = open || b.Err != nil || b.Partial && !b.SourceUnknown
+		if b.SourceUnknown {
+			unread = append(unread, scan.SourceOf(b.Kustomization))
+		}
 		for _, o := range b.Objects {
 			if isFluxKind(o) {
 				for _, ref := range append(scan.Provides(o.Unstructured), o.Ref()) {
@@ -48,12 +52,15 @@ func (j *judge) references() (findings finding.List) {
 			}
 		}
 	}
+	open = open || slices.ContainsFunc(unread, func(source scan.Ref) bool { return exists[source] })
 	dangling := map[scan.Ref][]reference{}
 	all = slices.DeleteFunc(all, func(r reference) bool { return exists[r.to] || !r.to.IsKnown() || r.to.Name == "" })
 	for _, r := range all {
 		dangling[r.to] = append(dangling[r.to], r)
 	}
 	for _, r := range all {
+		// A missing source hides what its Kustomizations would apply, so it is the only certain fault.
+		open := open || len(unread) > 0 && !slices.Contains(unread, r.to)
 		switch {
 		case dangling[r.to][0] != r:
 		case open && similarTo(r.to, exists) == "" || j.Cluster != nil && open:
@@ -63,15 +70,6 @@ func (j *judge) references() (findings finding.List) {
 		}
 	}
 	return findings
-}
-
-// isDefined reports whether a build yields a source.
-func (j *judge) isDefined(source scan.Ref) bool {
-	return slices.ContainsFunc(j.builds, func(b scan.Build) bool {
-		return slices.ContainsFunc(b.Objects, func(o scan.Object) bool {
-			return slices.Contains(scan.Provides(o.Unstructured), source)
-		})
-	})
 }
 
 func (j *judge) referencesOf(b scan.Build) []reference {

@@ -39,8 +39,11 @@ func (p *Printer) Target(t Target) {
 		}
 		parts = append(parts, fmt.Sprintf("Cluster %s (%s)", bold(t.Context), about))
 	}
-	if t.Repository != "" || t.Context == "" && t.Path != "" {
+	switch {
+	case t.Repository != "":
 		parts = append(parts, strings.Join(strings.Fields(bold(t.Repository)+" "+t.Branch+" "+t.Path), " "))
+	case t.Context == "" && t.Path != "":
+		parts = append(parts, "Path "+bold(t.Path))
 	}
 	if t.Flux != "" {
 		parts = append(parts, "Flux "+t.versions())

@@ -2,6 +2,7 @@ package scan
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -151,18 +152,11 @@ func (e *export) build(dir string) (objects []Object, err error) {
 }
 
 func (e *export) object(dir string, res *resource.Resource) (Object, error) {
-	origin, err := res.GetOrigin()
+	name, err := e.originOf(dir, res)
 	if err != nil {
 		return Object{}, fmt.Errorf("read the origin of %s: %w", res.CurId(), err)
 	}
-	name := dir
-	if origin != nil {
-		name = path.Join(dir, filepath.ToSlash(cmp.Or(origin.Path, origin.ConfiguredIn)))
-	}
 	obj := Object{File: e.artifact.origin(name)}
-	if err := res.SetOrigin(nil); err != nil {
-		return Object{}, fmt.Errorf("%s: %w", obj.File, err)
-	}
 	obj.Unstructured, err = fromResource(res)
 	if err == nil && !ssautil.IsKubernetesObject(obj.Unstructured) {
 		err = errIncomplete
@@ -173,13 +167,41 @@ func (e *export) object(dir string, res *resource.Resource) (Object, error) {
 	case err != nil:
 		return Object{}, fmt.Errorf("%s: %w", obj.File, err)
 	}
+	annotations := obj.GetAnnotations()
+	delete(annotations, originKey)
+	if len(annotations) == 0 {
+		annotations = nil
+	}
+	obj.SetAnnotations(annotations)
 	obj.Encrypted = IsSealed(obj.Unstructured)
 	return obj, nil
 }
 
+// originKey is the annotation in which kustomize records an object's file, as YAML.
+const originKey = "config.kubernetes.io/origin"
+
+// originOf returns the artifact's path of an object's file. It parses the annotation once for each file.
+func (e *export) originOf(dir string, res *resource.Resource) (string, error) {
+	text := res.GetAnnotations(originKey)[originKey]
+	if e.origins[text] == "" {
+		origin, err := res.GetOrigin()
+		if err != nil || origin == nil {
+			return dir, err
+		}
+		e.origins[text] = path.Join(dir, filepath.ToSlash(cmp.Or(origin.Path, origin.ConfiguredIn)))
+	}
+	return e.origins[text], nil
+}
+
+// fromResource has the result of res.MarshalJSON, which would first print the object as YAML and parse that again.
 func fromResource(res *resource.Resource) (*unstructured.Unstructured, error) {
 	obj := &unstructured.Unstructured{}
-	data, err := res.MarshalJSON()
+	var fields map[string]any
+	var data []byte
+	err := res.YNode().Decode(&fields)
+	if err == nil {
+		data, err = json.Marshal(fields)
+	}
 	if err == nil {
 		err = utiljson.Unmarshal(data, &obj.Object)
 	}

@@ -24,6 +24,7 @@ type export struct {
 
 	generated map[string][]byte // the kustomization that Flux writes, by its path
 	contents  map[string][]byte // the files that were read and checked, by path
+	origins   map[string]string // the paths that origin annotations name
 	lenient   bool              // let a patch find no target
 	globals   globals
 	limits    limits
@@ -49,7 +50,7 @@ func newExport(a *artifact) (*export, error) {
 		return nil, fmt.Errorf("create a scratch folder: %w", err)
 	}
 	e := &export{artifact: a, generated: map[string][]byte{}, resources: map[string]bool{}}
-	e.contents, e.listedBy = map[string][]byte{}, map[string]mention{}
+	e.contents, e.listedBy, e.origins = map[string][]byte{}, map[string]mention{}, map[string]string{}
 	// kustomize resolves symlinks, and on macOS the temporary folder is behind one.
 	root, _, err := filesys.MakeFsOnDisk().CleanedAbs(scratch)
 	if err == nil {

@@ -88,6 +88,7 @@ type Build struct {
 	// File is where a build has the Kustomization from; empty if it comes from Options.
 	File string
 	// Objects are as they would be applied, after substitution. There are none if Err is set.
+	// Those of a child may be shared with other builds, and must not be changed.
 	Objects []Object
 	// Inputs are the repository paths of the files that the build read, patches included.
 	Inputs []string

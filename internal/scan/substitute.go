@@ -13,8 +13,9 @@ import (
 	"github.com/fluxcd/pkg/envsubst"
 	"github.com/fluxcd/pkg/kustomize"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/kustomize/api/provider"
-	"sigs.k8s.io/kustomize/api/resource"
+	"sigs.k8s.io/yaml"
 
 	fluxbase "github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
@@ -82,22 +83,17 @@ func (sub substitution) apply(ctx context.Context, b *Build) {
 		if i > 0 && !mentionsVariable(obj.Object) {
 			continue
 		}
-		if err := sub.applyTo(ctx, b, &b.Objects[i]); err != nil && b.Err == nil {
+		if err := sub.applyTo(ctx, b, &b.Objects[i], i == 0); err != nil && b.Err == nil {
 			err = fmt.Errorf("substitute variables in %s %s: %w", obj.GetKind(), obj.GetName(), err)
 			b.Err = &FileError{File: obj.File, Err: err}
 		}
 	}
 }
 
-func (sub substitution) applyTo(ctx context.Context, b *Build, obj *Object) (err error) {
-	fluxbase.KustomizeLock.Lock()
-	defer fluxbase.KustomizeLock.Unlock()
-	defer recoverTo(&err)
-	res, err := provider.NewDefaultDepProvider().GetResourceFactory().FromMap(obj.Object)
-	if err != nil {
-		return err
-	}
-	text, err := res.AsYAML()
+// applyTo substitutes in one object. Flux's own function has the last word on the first object of a build, and on
+// any that fails here. For the others it would only repeat the work.
+func (sub substitution) applyTo(ctx context.Context, b *Build, obj *Object, first bool) error {
+	text, err := yaml.Marshal(obj.Object)
 	if err != nil {
 		return err
 	}
@@ -118,7 +114,11 @@ func (sub substitution) applyTo(ctx context.Context, b *Build, obj *Object) (err
 	if _, err := fluxbase.CheckYAML("the result", []byte(u.result)); err != nil {
 		return err
 	}
-	out, err := run(ctx, res, u.values)
+	out := &unstructured.Unstructured{}
+	data, err := yaml.YAMLToJSON([]byte(u.result))
+	if first || err != nil || utiljson.Unmarshal(data, &out.Object) != nil || out.Object == nil {
+		out, err = run(ctx, obj.Unstructured, sub.values(u))
+	}
 	switch {
 	case err == nil:
 		obj.Unstructured = out
@@ -134,31 +134,31 @@ func (sub substitution) applyTo(ctx context.Context, b *Build, obj *Object) (err
 
 // uses is what one object makes of the variables.
 type uses struct {
-	result             string // the object's YAML after substitution
-	values             map[string]string
+	result             string   // the object's YAML after substitution; empty after an error
+	kept               []string // the variables that stay as they are, because their values are not known
 	unset              []string
 	secrets            []secret.Value
 	hidden, unreadable bool
 }
 
 func (sub substitution) usesIn(text string) uses {
-	u := uses{values: map[string]string{}}
-	for name, v := range sub.variables {
-		u.values[name] = v.value
-	}
+	var u uses
 	var absent []string
 	// An error here comes again, in Flux's words, from the real substitution.
 	u.result, _ = envsubst.Eval(text, func(name string) (string, bool) {
 		v, set := sub.variables[name]
 		switch {
 		case v.hidden || !set && sub.open:
-			u.values[name] = "${" + name + "}"
+			u.kept = append(u.kept, name)
 			u.hidden, u.unreadable = true, u.unreadable || sub.open
 		case !set && !slices.Contains(absent, name):
 			absent = append(absent, name)
 		}
 		if v.secret {
 			u.secrets = append(u.secrets, secret.Value(v.value))
+		}
+		if slices.Contains(u.kept, name) {
+			return "${" + name + "}", true
 		}
 		return strings.ReplaceAll(v.value, "\n", ""), true // Flux removes line breaks from values
 	})
@@ -171,15 +171,37 @@ func (sub substitution) usesIn(text string) uses {
 	return u
 }
 
+func (sub substitution) values(u uses) map[string]string {
+	values := map[string]string{}
+	for name, v := range sub.variables {
+		values[name] = v.value
+	}
+	for _, name := range u.kept {
+		values[name] = "${" + name + "}"
+	}
+	return values
+}
+
 // run hands Flux all variables as inline ones, so that it needs no cluster.
-func run(ctx context.Context, res *resource.Resource, values map[string]string) (*unstructured.Unstructured, error) {
+func run(
+	ctx context.Context, obj *unstructured.Unstructured, values map[string]string,
+) (out *unstructured.Unstructured, err error) {
+	fluxbase.KustomizeLock.Lock()
+	defer fluxbase.KustomizeLock.Unlock()
+	defer recoverTo(&err)
+	res, err := provider.NewDefaultDepProvider().GetResourceFactory().FromMap(obj.Object)
+	if err != nil {
+		return nil, err
+	}
 	ks, err := asUnstructured(&kustomizev1.Kustomization{
 		Spec: kustomizev1.KustomizationSpec{PostBuild: &kustomizev1.PostBuild{Substitute: values}},
 	})
 	if err != nil {
 		return nil, err
 	}
-	if _, err := kustomize.SubstituteVariables(ctx, nil, ks, res, kustomize.SubstituteWithDryRun(true), kustomize.SubstituteWithAlways(true)); err != nil {
+	_, err = kustomize.SubstituteVariables(ctx, nil, ks, res,
+		kustomize.SubstituteWithDryRun(true), kustomize.SubstituteWithAlways(true))
+	if err != nil {
 		return nil, err
 	}
 	return fromResource(res)

@@ -119,6 +119,9 @@ func (s *scanner) root(ctx context.Context) (Build, error) {
 		b.File = out.objects[i].File
 	}
 	s.finish(ctx, &b, out, false)
+	for i, obj := range b.Objects {
+		b.Objects[i].Unstructured = obj.DeepCopy() // a plan changes these
+	}
 	b.Kustomization = adopt(b.Objects, kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind), ks)
 	s.source = adopt(b.Objects, sourcev1.GroupVersion.WithKind(s.sourceRef().Kind), s.source)
 	return b, nil
@@ -175,7 +178,7 @@ func (s *scanner) descendants(ctx context.Context, root Build) ([]Build, error) 
 		}
 		wasPartial := s.partial
 		s.partial = slices.ContainsFunc(builds, func(b Build) bool { return b.Unknown != "" })
-		if s.catalog.settled() && s.partial == wasPartial || round == maxRounds {
+		if s.catalog.settled() && (s.partial == wasPartial || s.opts.Lookup == nil) || round == maxRounds {
 			return builds[1:], nil
 		}
 	}
@@ -256,10 +259,7 @@ func (s *scanner) finish(ctx context.Context, b *Build, out compiled, encrypted 
 	b.Inputs = out.inputs
 	b.Err, b.RemoteBase, b.Partial = out.err, out.remoteBase, b.SourceUnknown || len(out.gaps) > 0
 	b.doubt(out.gaps...)
-	for _, obj := range out.objects {
-		obj.Unstructured = obj.DeepCopy() // other builds may share out
-		b.Objects = append(b.Objects, obj)
-	}
+	b.Objects = slices.Clone(out.objects)
 	if d := ks.Spec.Decryption; d != nil {
 		if d.SecretRef != nil {
 			s.require(ctx, b, Ref{kindSecret, ks.Namespace, d.SecretRef.Name})
@@ -272,8 +272,10 @@ func (s *scanner) finish(ctx context.Context, b *Build, out compiled, encrypted 
 		s.substitution(ctx, b, encrypted).apply(ctx, b)
 	}
 	if common := ks.Spec.CommonMetadata; common != nil {
-		for _, obj := range b.Objects {
-			ssautil.SetCommonMetadata([]*unstructured.Unstructured{obj.Unstructured}, common.Labels, common.Annotations)
+		for i, obj := range b.Objects {
+			labelled := obj.DeepCopy() // other builds may share out
+			ssautil.SetCommonMetadata([]*unstructured.Unstructured{labelled}, common.Labels, common.Annotations)
+			b.Objects[i].Unstructured = labelled
 		}
 	}
 	// Even if it fails: what needs its objects has no fault of its own.
