@@ -19,8 +19,9 @@ func (c *cli) doctor() *cobra.Command {
   fluxstrap doctor --bundle report.tar.gz`,
 	}
 	bundle := cmd.Flags().String("bundle", "", "save a .tar.gz file for a bug report, with secrets masked")
-	c.configured(cmd, []string{"allow"}, func(ctx context.Context, a *app.App) error {
+	c.configured(cmd, []string{"allow", "all"}, func(ctx context.Context, a *app.App) error {
 		return a.Doctor(ctx, *bundle)
 	})
-	return showFirst(cmd, "context", "config", "bundle", "output")
+	cmd.Flags().Lookup("all").Usage = "exit with 4 if any Kustomization or HelmRelease is failing"
+	return showFirst(cmd, "context", "config", "all", "bundle", "output")
 }

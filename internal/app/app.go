@@ -15,6 +15,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/report"
+	"github.com/fluxstrap/fluxstrap/internal/scan"
 	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
@@ -89,13 +90,15 @@ func (a *App) judge(ctx context.Context, findings finding.List) error {
 }
 
 // showTree ends a run with the state of all that the root applies. Only with --all does that decide the outcome.
-func (a *App) showTree(ctx context.Context, o *observe.Observer) error {
+func (a *App) showTree(ctx context.Context, o *observe.Observer, built *scan.Result) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if a.Config.All {
 		a.progress().Startf("waiting for every Kustomization and HelmRelease")
 	}
-	tree, err := diagnose.Watch(ctx, o.Clients, o.State.Install.Root).Tree(ctx, a.Config.All)
+	watcher := diagnose.Watch(ctx, o.Clients, o.State.Install.Root)
+	watcher.Built = built
+	tree, err := watcher.Tree(ctx, a.Config.All)
 	a.Out.Tree(tree)
 	if _, failed := errors.AsType[*finding.NotSyncing](err); !a.Config.All && (failed || err == nil) {
 		a.Out.Findings(diagnose.Findings(tree.Causes(), finding.Warn))

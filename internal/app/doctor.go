@@ -48,6 +48,7 @@ func (a *App) examine(ctx context.Context, bundle string) error {
 
 	root := s.Install.RootOrDefault()
 	watcher := diagnose.Watch(ctx, o.Clients, root)
+	watcher.Built = p.Tree
 	now, err := watcher.State()
 	if err != nil {
 		return fmt.Errorf("watching Flux's namespace: %w", err)
@@ -56,12 +57,18 @@ func (a *App) examine(ctx context.Context, bundle string) error {
 	if p.Tree != nil {
 		head = p.Commit.Base.Commit()
 	}
-	findings := append(preflight.Doctor(a.Config, s, p), diagnose.Examine(now, root, head)...)
+	findings := append(preflight.Doctor(a.Config, s, p), watcher.LocateRoot(diagnose.Examine(now, root, head))...)
 	a.Out.Findings(findings)
 
 	tree := watcher.TreeNow(ctx)
 	a.Out.Tree(tree)
-	a.Out.Findings(diagnose.Findings(tree.Beyond(root).Causes(), finding.Warn))
+	status := finding.Warn
+	if a.Config.All {
+		status = finding.Fail
+	}
+	inTree := diagnose.Findings(tree.Beyond(root).Causes(), status)
+	a.Out.Findings(inTree)
+	findings = append(findings, inTree...)
 
 	if bundle != "" {
 		if err := a.Out.Bundle(bundle, now, watcher.Logs(ctx, now)); err != nil {

@@ -59,7 +59,7 @@ func (a *App) verify(ctx context.Context) error {
 	if err != nil || !a.Config.All {
 		return err
 	}
-	return a.showTree(ctx, o)
+	return a.showTree(ctx, o, nil)
 }
 
 func (a *App) verifier(o *observe.Observer) *verify.Verifier {
@@ -78,7 +78,7 @@ func (j *job) prove(ctx context.Context, run *step.Run) error {
 	passive := func(reason, conclusion string) error {
 		j.Out.Probe(verify.Result{Kind: config.PassiveProbe, Reason: reason, Hops: run.Timings}, true)
 		j.Out.Conclude(conclusion, version)
-		return j.showTree(ctx, o)
+		return j.showTree(ctx, o, j.plan.Tree)
 	}
 	const applied = "Flux %s has fetched and applied the repository."
 	switch {
@@ -101,7 +101,7 @@ func (j *job) prove(ctx context.Context, run *step.Run) error {
 	if err != nil {
 		return err
 	}
-	return j.showTree(ctx, o)
+	return j.showTree(ctx, o, j.plan.Tree)
 }
 
 func (a *App) showProbe(result verify.Result, err error) {

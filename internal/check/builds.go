@@ -122,11 +122,15 @@ func (j *judge) ciphertexts() (findings finding.List) {
 		}
 		var lines []string
 		var first scan.Object
+		status := j.sharedStatus(b)
 		for _, o := range b.Objects {
 			if effect := effectOfCiphertext(o); effect != "" {
 				lines = append(lines, nameOf(o)+" in "+o.File+": "+effect)
 				if first.Unstructured == nil {
 					first = o
+				}
+				if effect == refused {
+					status = j.status(b)
 				}
 			}
 		}
@@ -135,14 +139,18 @@ func (j *judge) ciphertexts() (findings finding.List) {
 		}
 		fix := "set spec.decryption in " + at(b.File, j.places.ofField(b.File, b.Ref(), "spec"))
 		if j.isRoot(b) {
-			fix = "add `sops: {}` to the config and run install, or patch spec.decryption into the root Kustomization"
+			fix = "run install with `sops: {}` in the config or with --sops-age-key-file, " +
+				"or patch spec.decryption into the root Kustomization"
 		}
 		findings = append(findings, finding.BuildDecryption.
-			Isf(j.status(b), "%s decrypts nothing, and contains %s", b.Ref(), finding.Count(len(lines), "encrypted object")).
+			Isf(status, "%s has no spec.decryption, but contains %s",
+				b.Ref(), finding.Count(len(lines), "encrypted object")).
 			With(j.first(5, lines)...).At(first.File, j.places.ofField(first.File, first.Ref(), "sops")).Fixf("%s", fix))
 	}
 	return findings
 }
+
+const refused = "Flux refuses to apply it"
 
 // effectOfCiphertext says what Flux does with an object if it cannot decrypt; empty if the object is in order.
 func effectOfCiphertext(o scan.Object) string {
@@ -151,7 +159,7 @@ func effectOfCiphertext(o scan.Object) string {
 	case !scan.IsSealed(o.Unstructured) || scan.DecryptionDisabled(o.Unstructured):
 		return ""
 	case hasMetadata && o.GetKind() == "Secret":
-		return "Flux refuses to apply it"
+		return refused
 	case scan.IsBuiltIn(o.GroupVersionKind().Group):
 		return "Flux would store the ciphertext as the value"
 	case isFluxKind(o):

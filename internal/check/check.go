@@ -41,8 +41,9 @@ type Subject struct {
 // Cluster is what a running command knows beyond the files. With one, only the root Kustomization can fail
 // a check: Flux stalls on it, while a broken child leaves the rest working.
 type Cluster struct {
-	// Objects are the live objects of Flux's kinds; nil if they could not be listed.
+	// Objects are the live objects of Flux's kinds, and Listed is true if those are all.
 	Objects []scan.Ref
+	Listed  bool
 }
 
 // A judge is a Subject, and what its checks share.

@@ -31,7 +31,7 @@ func (j *judge) references() (findings finding.List) {
 	var all []reference
 	var unread []scan.Ref
 	// open is true if objects can come from somewhere that is not known. A build that fails is such a place.
-	open := j.Cluster != nil && j.Cluster.Objects == nil
+	open := j.Cluster != nil && !j.Cluster.Listed
 	for _, b := range j.builds {
 		all = append(all, j.referencesOf(b)...)
 		findings = append(findings, j.crossNamespace(b)...)

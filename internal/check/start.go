@@ -21,7 +21,10 @@ func (j *judge) start() (findings finding.List) {
 	}
 	findings = j.deadlocks(outcome.Deadlocks)
 	if j.Cluster != nil {
-		return append(findings, j.delays(outcome.Delays)...)
+		for _, delay := range j.delays(outcome.Delays) {
+			findings = append(findings, delay.AsMinor())
+		}
+		return findings
 	}
 	if findings == nil && !slices.ContainsFunc(j.builds, func(b scan.Build) bool { return b.Err != nil }) {
 		findings = append(findings, j.order(outcome.Waves))

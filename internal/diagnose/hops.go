@@ -145,6 +145,12 @@ func (w *Watcher) applyHop(name string, s Sync, revision string, answered func(m
 		case answered != nil || revisions[k.Status.LastAttemptedRevision] || ready.Reason == fluxmeta.ArtifactFailedReason:
 			status.Causes = KustomizationCause(k)
 		}
+		// In kustomize-controller 1.9, one dependency cycle keeps a new revision from all that read the source.
+		status.Unmoved = answered == nil && ready.Status != metav1.ConditionUnknown &&
+			!revisions[k.Status.LastAttemptedRevision]
+		if status.Unmoved {
+			status.Seen = "it has not reacted to the commit, as happens while any dependsOn has a cycle; " + status.Seen
+		}
 		// No download can work while source-controller is being replaced, and if that goes wrong its pod says why.
 		if d := kube.Named(state.Deployments, flux.Source); d != nil && !rolledOut(d) {
 			status.Causes = slices.DeleteFunc(status.Causes, func(c Cause) bool { return c.ID == finding.SyncArtifact })

@@ -90,7 +90,7 @@ func connectFix(address *url.URL) string {
 func KustomizationCause(k *kustomizev1.Kustomization) []Cause {
 	ready, name := Ready(k.Status.Conditions), k.Namespace+"/"+k.Name
 	failed := finding.SyncApply.Failf("Kustomization %s cannot be applied", name).With(ready.Message).
-		Fixf("correct this error in Git, then push")
+		Fixf("%s", applyFix(k))
 	switch {
 	case ready.Reason == fluxmeta.ArtifactFailedReason && says(ready.Message, "failed to download"):
 		return cause(name, downloadFailed, noDownload().With(ready.Message))

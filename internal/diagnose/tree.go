@@ -21,6 +21,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/scan"
 )
 
 // Health is how one Kustomization or HelmRelease stands.
@@ -45,6 +46,9 @@ type Node struct {
 
 	dependsOn []string
 	rule      rule
+	fix       string
+	// built is the repository, if it is known. It says in which file a failure is.
+	built *scan.Result
 }
 
 // Tree is nodes in dependsOn order, the broken ones first.
@@ -70,7 +74,10 @@ func (t Tree) Causes() []Cause {
 		if waiting := len(node.Dependents.All()); waiting > 0 {
 			summary += fmt.Sprintf(", and holds up %d more", waiting)
 		}
-		causes = append(causes, cause(node.Name, node.rule, finding.SyncTree.Failf("%s", summary).With(node.Message).Fixf("correct that error in Git, and push"))...)
+		namespace, name, _ := strings.Cut(node.Name, "/")
+		f := finding.SyncTree.Failf("%s", summary).With(node.Message).Fixf("%s", node.fix)
+		f = locate(f, scan.Ref{Kind: node.Kind, Namespace: namespace, Name: name}, node.Message, node.built)
+		causes = append(causes, cause(node.Name, node.rule, f)...)
 	}
 	return causes
 }
@@ -95,8 +102,12 @@ func NewTree(kustomizations []*kustomizev1.Kustomization, releases []*helmv2.Hel
 		if node.Health == Healthy && behind {
 			node.Health, node.Message = Progressing, "has not applied the newest commit yet"
 		}
+		causes := KustomizationCause(k)
+		if node.fix == "" && causes != nil {
+			node.fix = causes[0].Fix
+		}
 		// One that retries soon may be waiting for a CRD; one that is behind may be fixed already.
-		if causes := KustomizationCause(k); node.Health == Failed && causes != nil && causes[0].rule != applyInvalid {
+		if node.Health == Failed && causes != nil && causes[0].rule != applyInvalid {
 			node.rule = causes[0].rule
 		} else if node.Health == Failed && (causes == nil || behind || k.GetRetryInterval() <= time.Minute) {
 			node.rule = retryPending
@@ -108,6 +119,7 @@ func NewTree(kustomizations []*kustomizev1.Kustomization, releases []*helmv2.Hel
 		if !meta.IsStatusConditionTrue(r.Status.Conditions, fluxmeta.StalledCondition) {
 			node.rule = releaseRetries
 		}
+		node.fix = cmp.Or(node.fix, releaseFix(r))
 		nodes = append(nodes, node)
 	}
 	return arrange(nodes)
@@ -128,6 +140,8 @@ func newNode(kind string, o metav1.Object, conditions []metav1.Condition, suspen
 		node.Health, node.Message = Healthy, ""
 	case ready.Reason == fluxmeta.DependencyNotReadyReason && !strings.Contains(ready.Message, "not found"):
 		node.Health, node.Message = Waiting, ""
+	case ready.Reason == fluxmeta.DependencyNotReadyReason:
+		node.Health, node.fix = Failed, "correct the name or namespace in its spec.dependsOn, or add that "+kind
 	case ready.Status == metav1.ConditionFalse:
 		node.Health = Failed
 	}
@@ -145,7 +159,7 @@ func arrange(nodes []*Node) Tree {
 		case i < 0:
 			tree = append(tree, node)
 		case slices.Contains(Tree{node}.All(), nodes[i]):
-			node.Health, node.Message, node.rule = Failed, "its dependsOn goes round in a circle", applyInvalid
+			node.failOnCycle(nodes[i])
 			tree = append(tree, node)
 		default:
 			nodes[i].Dependents = append(nodes[i].Dependents, node)
@@ -154,6 +168,23 @@ func arrange(nodes []*Node) Tree {
 	broken := func(n *Node) int { return min(1, len(Tree{n}.with(Failed))) }
 	slices.SortStableFunc(tree, func(a, b *Node) int { return broken(b) - broken(a) })
 	return tree
+}
+
+// failOnCycle marks a node whose dependency hangs below it.
+func (n *Node) failOnCycle(dependency *Node) {
+	members := []string{n.Name}
+	for at := n; at != dependency; {
+		leadsThere := func(next *Node) bool { return slices.Contains(Tree{next}.All(), dependency) }
+		at = at.Dependents[slices.IndexFunc(at.Dependents, leadsThere)]
+		members = slices.Insert(members, 1, at.Name)
+	}
+	n.Health, n.rule = Failed, applyInvalid
+	n.Message = "dependency cycle: " + strings.Join(append(members, n.Name), " → ")
+	n.fix = "remove one of these entries from spec.dependsOn"
+	if n.Kind == kustomizev1.KustomizationKind {
+		n.fix += ", push, and run fluxstrap verify; until then, even the root Kustomization " +
+			"does not react to a new commit before its interval"
+	}
 }
 
 // Beyond leaves out the root, whose failure is reported by itself.
@@ -173,7 +204,11 @@ func (w *Watcher) watchTree(ctx context.Context) func(State) (Tree, error) {
 	return func(state State) (Tree, error) {
 		ks, ksErr := kustomizations.Items()
 		hrs, hrsErr := releases.Items()
-		return NewTree(ks, hrs, kube.Named(state.Sources, w.root.Spec.SourceRef.Name)), errors.Join(ksErr, hrsErr)
+		tree := NewTree(ks, hrs, kube.Named(state.Sources, w.root.Spec.SourceRef.Name))
+		for _, node := range tree.All() {
+			node.built = w.Built
+		}
+		return tree, errors.Join(ksErr, hrsErr)
 	}
 }
 

@@ -18,6 +18,8 @@ const (
 	silenceNoted = 15 * time.Second
 	// The time between two requests to try again grows from the first of these to the second.
 	retryEvery, retryAtLeastEvery = 3 * time.Second, 15 * time.Second
+	// askAfter is how long a controller may take to start by itself.
+	askAfter = 10 * time.Second
 	// betweenTries is how long a cause may be hidden while its controller tries again.
 	betweenTries = 10 * time.Second
 	// forgetAfter is when a cause that comes back counts as a new one.
@@ -53,6 +55,8 @@ type Status struct {
 	// Seen is what a timeout would report.
 	Seen   string
 	Causes []Cause
+	// Unmoved says that the controller has not started on the work, and may need to be asked.
+	Unmoved bool
 }
 
 // Wait returns when the hop is done. A cause is named as soon as it shows, and ends the wait when its rule says so.
@@ -68,6 +72,14 @@ func (w *Watcher) Wait(ctx context.Context, hop Hop) error {
 			noted[text] = true
 			w.progress.Notef("%s", text)
 		}
+	}
+	retry := func(waited time.Duration) {
+		retried = time.Now()
+		limited, cancel := context.WithTimeout(ctx, min(betweenTries, w.timeout-waited))
+		if hop.Retry(limited) != nil {
+			note("could not ask " + hop.Actor + " to try again")
+		}
+		cancel()
 	}
 
 	for {
@@ -88,16 +100,14 @@ func (w *Watcher) Wait(ctx context.Context, hop Hop) error {
 		switch waited := time.Since(start); {
 		case waited >= w.timeout:
 			return w.timedOut(hop, status, seen.recent())
+		case status.Unmoved && hop.Retry != nil && !w.NoRetries && time.Since(retried) >= askAfter:
+			note(hop.Actor + " has not reacted to the commit, so fluxstrap asks it to reconcile")
+			retry(waited)
 		case waited >= silenceNoted && len(seen.recent()) == 0:
 			note(fmt.Sprintf("still waiting for %s to %s: %s", hop.Actor, hop.Name, status.Seen))
 		case hop.Retry != nil && !w.NoRetries && slices.ContainsFunc(status.Causes, seen.isAbnormal) &&
 			time.Since(retried) >= min(max(retryEvery, waited/5), retryAtLeastEvery):
-			retried = time.Now()
-			limited, cancel := context.WithTimeout(ctx, min(betweenTries, w.timeout-waited))
-			if hop.Retry(limited) != nil {
-				note("could not ask " + hop.Actor + " to try again")
-			}
-			cancel()
+			retry(waited)
 		}
 
 		select {

@@ -21,6 +21,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/scan"
 )
 
 // State is Flux's namespace at one moment. A list that the caller may not read is empty.
@@ -46,6 +47,8 @@ type Watcher struct {
 	NewCredential bool
 	// NoRetries keeps the waits from asking a controller to try again.
 	NoRetries bool
+	// Built is the repository as Flux builds it, if that is known. A failure in the tree then names its file.
+	Built *scan.Result
 
 	kube     *cluster.Client
 	root     *kustomizev1.Kustomization

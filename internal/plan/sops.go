@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"filippo.io/age"
-	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
@@ -137,7 +136,7 @@ func recipients(data map[string]string) (all []string) {
 type Undecryptable struct {
 	scan.Object
 	InRoot bool
-	// Recipients are the age keys that would decrypt it; nil if the Kustomization has no decryption.
+	// Recipients are the age keys that would decrypt it.
 	Recipients []string
 }
 
@@ -154,12 +153,10 @@ func (p *planner) findUndecryptable(ctx context.Context) {
 		present := recipients(data)
 		isPresent := func(recipient string) bool { return slices.Contains(present, recipient) }
 		for _, o := range b.Objects {
-			sops, encrypted, _ := unstructured.NestedMap(o.Object, "sops")
+			sops, _, _ := unstructured.NestedMap(o.Object, "sops")
 			wanted := onlyAgeRecipients(sops)
 			switch {
 			case scan.DecryptionDisabled(o.Unstructured):
-			case encrypted && decryption == nil && ssautils.IsSecret(o.Unstructured):
-				p.Evidence.Undecryptable = append(p.Evidence.Undecryptable, Undecryptable{o, i == 0, nil})
 			case known && wanted != nil && !slices.ContainsFunc(wanted, isPresent):
 				p.Evidence.Undecryptable = append(p.Evidence.Undecryptable, Undecryptable{o, i == 0, wanted})
 			}

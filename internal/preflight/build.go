@@ -1,14 +1,16 @@
 package preflight
 
 import (
-	"errors"
 	"slices"
 	"strings"
 
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
+	appsv1 "k8s.io/api/apps/v1"
 
+	offline "github.com/fluxstrap/fluxstrap/internal/check"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/scan"
 	"github.com/fluxstrap/fluxstrap/internal/sizing"
@@ -18,36 +20,59 @@ import (
 
 func where(o scan.Object) string { return ssautils.FmtUnstructured(o.Unstructured) + " in " + o.File }
 
-const (
-	remoteBaseProblem = "needs a remote base, which lockdown (--no-remote-bases) does not allow"
-	remoteBaseFix     = "copy the base into the repository, or give it its own GitRepository and Kustomization"
-)
-
-func rootBuild(s subject) finding.List {
+// tree runs the checks of `fluxstrap check`, with what the cluster adds to them.
+func tree(s subject) finding.List {
 	if s.plan.Tree == nil {
 		return nil
 	}
+	cluster := &offline.Cluster{Listed: s.Cluster.Err == nil && s.Cluster.Objects.Err == nil}
+	for _, o := range s.Cluster.Objects.Value {
+		cluster.Objects = append(cluster.Objects, scan.Object{Unstructured: o}.Ref())
+	}
+	findings := offline.Tree(offline.Subject{
+		Tree: s.plan.Tree, Files: s.plan.Commit.Files(), Flux: s.plan.Components.Version, CRDs: s.plan.CRDs(),
+		Controller: kube.Named(kube.AllAs[appsv1.Deployment](s.plan.Wanted(), "Deployment"), flux.Kustomize),
+		Given:      offline.Supplied(s.Config, s.plan.Tree), Cluster: cluster, Verbose: s.Config.Verbose,
+	})
+	// Where the cluster shows that the run would fail, that finding replaces the warning about the same cause.
+	upgrade := strictUpgrade(s)
+	findings = slices.DeleteFunc(findings, func(f finding.Finding) bool {
+		return f.ID == finding.BuildVariables && upgrade != nil ||
+			f.ID == finding.StartDeadlock && slices.ContainsFunc(s.unservedKinds(), func(o scan.Object) bool {
+				return o.File == f.File
+			})
+	})
+	return slices.Concat(rootBuild(s, findings), upgrade, findings)
+}
+
+// rootBuild says what the other findings leave open about the cluster's path.
+func rootBuild(s subject, others finding.List) finding.List {
 	root, path := s.plan.Tree.Root, render.Dotted(s.plan.Layout.Path)
-	stray, isStray := errors.AsType[*scan.NotManifestError](root.Err)
-	ignored := s.ignoredFluxFile()
-	switch {
+	switch ignored := s.ignoredFluxFile(); {
 	case ignored != "":
 		return one(finding.BuildRoot.Failf("an ignore rule or the sparse checkout hides %s from Flux", ignored).
-			Fixf("let %s back in, in .sourceignore, the source's spec.ignore or --sparse-checkout",
+			Fixf("include %s again, in .sourceignore, the source's spec.ignore or --sparse-checkout",
 				s.plan.Layout.Dir()))
-	case isStray:
-		return one(finding.BuildRoot.Failf("%s is not a Kubernetes manifest, and would stall the sync", stray.File).
-			With(stray.Err.Error()).
-			Fixf("list it in .sourceignore, or move it out of %s", path))
-	case root.Err != nil:
-		return one(finding.BuildRoot.Failf("%s does not build", path).With(root.Err.Error()).
-			Fixf("correct that error in Git, and push"))
-	case s.forbidsRemoteBase(root):
-		return one(finding.BuildRoot.Failf("%s %s", path, remoteBaseProblem).With(root.RemoteBase).Fixf(remoteBaseFix))
+	case slices.ContainsFunc(others, func(f finding.Finding) bool { return f.ID == finding.BuildRoot }):
+		return nil
 	case root.Unknown != "":
 		return one(finding.BuildRoot.Unknownf("%s cannot be built in full from here: %s", path, root.Unknown))
 	}
 	return one(finding.BuildRoot.Passf("%s builds, to %s", path, finding.Count(len(root.Objects), "object")))
+}
+
+// strictUpgrade finds the Kustomizations that work today, and that Flux 2.9 would stop.
+func strictUpgrade(s subject) (findings finding.List) {
+	for _, b := range s.plan.Tree.Children {
+		k := b.Kustomization
+		if b.Err != nil && len(b.Unset) > 0 && s.turnsStrict() && s.existsInCluster(k.Kind, k.Namespace, k.Name) {
+			findings = append(findings, finding.BuildInputs.Failf("the upgrade would break %s: "+
+				"from Flux 2.9, a variable that nothing sets is an error", b.Ref()).
+				With("unset: "+strings.Join(b.UnsetNames(), ", ")).At(b.Unset[0].File, 0).
+				Fixf("set each, give it a default as in ${VAR:=}, or escape it as $${VAR}"))
+		}
+	}
+	return findings
 }
 
 // ignoredFluxFile returns a file of Flux's own that its source would leave out of the artifact, if there is one.
@@ -59,36 +84,6 @@ func (s subject) ignoredFluxFile() string {
 		}
 	}
 	return ""
-}
-
-func childBuilds(s subject) (findings finding.List) {
-	if s.plan.Tree == nil {
-		return nil
-	}
-	var unknown []string
-	for _, b := range s.plan.Tree.Children {
-		k := b.Kustomization
-		switch name := k.Namespace + "/" + k.Name; {
-		case b.Err != nil && len(b.Unset) > 0 && s.turnsStrict() && s.existsInCluster(k.Kind, k.Namespace, k.Name):
-			findings = append(findings, finding.BuildInputs.Failf("the upgrade would break Kustomization %s: "+
-				"from Flux 2.9, a variable that nothing sets is an error", name).
-				With("unset: "+strings.Join(b.UnsetNames(), ", ")).
-				Fixf("set each, give it a default as in ${VAR:=}, or escape it as $${VAR}"))
-		case b.Err != nil:
-			findings = append(findings, finding.BuildChild.Warnf("Kustomization %s does not build", name).
-				With(b.Err.Error()).Fixf("correct that error in Git, and push"))
-		case s.forbidsRemoteBase(b):
-			findings = append(findings, finding.BuildChild.Warnf("Kustomization %s %s", name, remoteBaseProblem).
-				With(b.RemoteBase).Fixf(remoteBaseFix))
-		case b.Unknown != "":
-			unknown = append(unknown, name+": "+b.Unknown)
-		}
-	}
-	if unknown != nil {
-		findings = append(findings, finding.BuildChild.Unknownf("%s cannot be built in full from here",
-			finding.Count(len(unknown), "Kustomization")).With(first(5, unknown)...))
-	}
-	return findings
 }
 
 func (s subject) turnsStrict() bool {
@@ -104,21 +99,6 @@ func (s subject) existsInCluster(kind, namespace, name string) bool {
 		}
 	}
 	return false
-}
-
-func inputs(s subject) (findings finding.List) {
-	for i, b := range s.plan.Builds() {
-		status := finding.Warn
-		if i == 0 {
-			status = finding.Fail
-		}
-		for _, ref := range b.Missing {
-			findings = append(findings, finding.BuildInputs.Isf(status,
-				"Kustomization %s needs %s, which neither Git nor the cluster holds", b.Kustomization.Name, ref).
-				Fixf("create it in namespace %s first", ref.Namespace))
-		}
-	}
-	return findings
 }
 
 func controllersNeeded(s subject) finding.List {
@@ -138,8 +118,8 @@ func controllersNeeded(s subject) finding.List {
 		func(o scan.Object) bool { return slices.Contains(orphans, where(o)) }) {
 		status = finding.Fail
 	}
-	return one(finding.BuildControllers.Isf(status, "the repository holds objects that only %s can serve",
+	return one(finding.BuildControllers.Isf(status, "the repository contains objects that only %s can serve",
 		strings.Join(missing, " and ")).
 		With(first(5, orphans)...).
-		Fixf("add --components-extra %s, or take a larger --profile", strings.Join(missing, ",")))
+		Fixf("add --components-extra %s, or choose a larger --profile", strings.Join(missing, ",")))
 }

@@ -1,16 +1,13 @@
 package preflight
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/fluxcd/cli-utils/pkg/object"
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/impact"
-	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
 )
 
@@ -57,29 +54,4 @@ func deletionLines(most int, deletions []impact.Deletion) (lines []string) {
 		lines = append(lines, line)
 	}
 	return first(most, lines)
-}
-
-// duplicates finds objects that two Kustomizations apply. If one of them drops the object, Flux may delete it.
-func duplicates(s subject) finding.List {
-	owners := map[object.ObjMetadata]string{}
-	var lines []string
-	for _, b := range s.plan.Builds() {
-		for _, o := range b.Objects {
-			id := object.UnstructuredToObjMetadata(o.Unstructured)
-			owner := fmt.Sprintf("Kustomization %s/%s (%s)", b.Kustomization.Namespace, b.Kustomization.Name, o.File)
-			if other, claimed := owners[id]; !claimed {
-				owners[id] = owner
-			} else if !strings.Contains(id.Namespace+id.Name, "${") && !kube.IsIgnoredByFlux(o.Unstructured) {
-				lines = append(lines, fmt.Sprintf("%s: %s and %s", ssautils.FmtObjMetadata(id), other, owner))
-			}
-		}
-	}
-	if lines == nil {
-		return nil
-	}
-	return one(finding.BuildDuplicate.Warnf("two Kustomizations apply the same object, " +
-		"and either of them can delete it").
-		With(first(10, lines)...).
-		Fixf("annotate the object with kustomize.toolkit.fluxcd.io/prune: disabled, " +
-			"and then remove it from one of them"))
 }

@@ -104,12 +104,6 @@ func undecryptable(s subject) (findings finding.List) {
 			With("it is encrypted for " + strings.Join(l.Recipients, ", ")).
 			Fixf("pass that key with --sops-age-key-file, or add the cluster's key to the file with `sops " +
 				"updatekeys`")
-		if l.Recipients == nil {
-			f = finding.BuildDecryption.Isf(status, "%s is encrypted, but its Kustomization has no "+
-				"spec.decryption", where(l.Object)).
-				Fixf("for the root Kustomization, add `sops: {}` to the config or use --sops-age-key-file; " +
-					"for any other, set spec.decryption")
-		}
 		findings = append(findings, f)
 	}
 	return findings

@@ -7,7 +7,6 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
@@ -40,7 +39,7 @@ func Install(cfg *config.Config, st *state.State, p *plan.Plan, dryRun bool) fin
 		hostKey, planned, fluxVersion,
 		inCluster(foreign, takeover, suspended, foreignFields, target, follows, aheadOfMerge, deleting, deletes, stalls),
 		patchesMatch, featureLimits,
-		inRepository(webhook, rootBuild, movedFlux, childBuilds, duplicates, inputs, undecryptable),
+		inRepository(webhook, tree, movedFlux, undecryptable),
 		inRepository(controllersNeeded, alertsReach, unlessPlanned(finding.BuildAPIVersions, kinds), schemas, droppedFields),
 		inCluster(crdsPresent, storedVersions, upgradeEffects, crdsInUse, shardsInUse),
 		inCluster(capacity, largeFits, quotas, limitRanges, storageClasses),
@@ -129,7 +128,7 @@ func Doctor(cfg *config.Config, s *state.State, p *plan.Plan) finding.List {
 		reachable, inCluster(kubernetesVersion, controlPlane, terminating, installed, suspended, leftSuspended),
 		inCluster(runningVersion, deleting, deletes, crdsInstalled, capacity, drift, foreignFields),
 		optional(repository), inRepository(tokenExpiry, repositorySize, credentialWorks, staleKeys),
-		inRepository(rootBuild, childBuilds, duplicates, inputs, undecryptable, controllersNeeded),
+		inRepository(tree, undecryptable, controllersNeeded),
 	)
 }
 
@@ -181,12 +180,6 @@ func planned(s subject) finding.List { return s.plan.Findings }
 
 func one(f finding.Finding) finding.List { return finding.List{f} }
 
-// first keeps a long list of evidence readable.
-func first(n int, lines []string) []string {
-	if len(lines) <= n+1 {
-		return lines
-	}
-	return append(slices.Clone(lines[:n]), fmt.Sprintf("and %d more", len(lines)-n))
-}
-
 func unique[T cmp.Ordered](items []T) []T { return slices.Compact(slices.Sorted(slices.Values(items))) }
+
+func first(n int, lines []string) []string { return finding.First(n, lines) }

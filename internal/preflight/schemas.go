@@ -2,16 +2,15 @@ package preflight
 
 import (
 	"cmp"
-	"fmt"
 	"strings"
 
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	offline "github.com/fluxstrap/fluxstrap/internal/check"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
@@ -37,17 +36,26 @@ func (s subject) definitions() map[schema.GroupKind]*apiextensionsv1.CustomResou
 	return byKind
 }
 
+// unservedKinds returns the root's objects whose CRD is neither in the cluster nor among them.
+func (s subject) unservedKinds() (objects []scan.Object) {
+	defined := s.definitions()
+	for _, a := range s.plan.Evidence.Root {
+		gk := a.GroupVersionKind().GroupKind()
+		if _, ours := flux.KindOf(gk); kube.Classify(a.Err) == kube.NoSuchKind && defined[gk] == nil && !ours {
+			objects = append(objects, a.Object)
+		}
+	}
+	return objects
+}
+
 func kinds(s subject) (findings finding.List) {
 	if s.plan.Tree == nil {
 		return nil
 	}
 	defined := s.definitions()
 	var early []string
-	for _, a := range s.plan.Evidence.Root {
-		gk := a.GroupVersionKind().GroupKind()
-		if _, ours := flux.KindOf(gk); kube.Classify(a.Err) == kube.NoSuchKind && defined[gk] == nil && !ours {
-			early = append(early, a.GetAPIVersion()+" "+where(a.Object))
-		}
+	for _, o := range s.unservedKinds() {
+		early = append(early, o.GetAPIVersion()+" "+where(o))
 	}
 	status := finding.Fail
 	if s.plan.Tree.Root.Unknown != "" { // the part that could not be built may hold the CRD
@@ -100,7 +108,7 @@ func schemas(s subject) finding.List {
 		if o.Encrypted {
 			continue
 		}
-		err := checkSize(o.Unstructured)
+		err := offline.Size(o.Unstructured)
 		if crd := defined[o.GroupVersionKind().GroupKind()]; crd != nil {
 			err = cmp.Or(err, scan.Validate(o.Unstructured, crd))
 		} else if answer := answers[o.Unstructured]; kube.Classify(answer) == kube.Malformed {
@@ -117,32 +125,6 @@ func schemas(s subject) finding.List {
 		Failf("the path contains %s that the API server rejects, which would block the whole sync",
 			finding.Count(len(rejected), "object")).
 		With(first(5, rejected)...).Fixf("correct these fields, then push"))
-}
-
-// checkSize applies the API server's fixed limits. A dry run cannot: it skips Secrets and kinds that
-// are not served yet, and its "too large" may come from a proxy that Flux does not go through.
-func checkSize(o *unstructured.Unstructured) error {
-	const maxRequest = 3 << 20
-	if kube.IsIgnoredByFlux(o) {
-		return nil
-	}
-	if o.GetAPIVersion() == "v1" && (o.GetKind() == "Secret" || o.GetKind() == "ConfigMap") {
-		size := 0
-		for _, value := range scan.Data(o) {
-			size += len(value)
-		}
-		if size > corev1.MaxSecretSize {
-			return fmt.Errorf("its data has %d bytes, and the limit is 1 MiB", size)
-		}
-	}
-	body, err := o.MarshalJSON()
-	if len(body) > maxRequest {
-		body, err = kube.AsFluxApplies(o).MarshalJSON()
-	}
-	if err == nil && len(body) > maxRequest {
-		return fmt.Errorf("it has %d bytes, and the limit for a request is 3 MiB", len(body))
-	}
-	return nil
 }
 
 // droppedFields warns of fields that have no effect, which is most often a mistake in indentation.

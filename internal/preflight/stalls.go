@@ -12,6 +12,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	offline "github.com/fluxstrap/fluxstrap/internal/check"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
@@ -95,7 +96,7 @@ func blockedBy(controllers []*appsv1.Deployment, o *unstructured.Unstructured) s
 	if d == nil || kind.Owner != flux.Kustomize && kind.Owner != flux.Helm {
 		return ""
 	}
-	args := arguments(d)
+	args := offline.Arguments(d)
 	field := func(path string) string {
 		value, _, _ := unstructured.NestedString(o.Object, strings.Split(path, ".")...)
 		return value
@@ -113,25 +114,4 @@ func blockedBy(controllers []*appsv1.Deployment, o *unstructured.Unstructured) s
 		return "it sets no serviceAccountName, so it would have only the permissions of ServiceAccount " + account
 	}
 	return ""
-}
-
-// arguments returns a controller's arguments by name. Of two with one name, the later counts.
-func arguments(d *appsv1.Deployment) map[string]string {
-	args := map[string]string{}
-	if d != nil && len(d.Spec.Template.Spec.Containers) > 0 {
-		for _, arg := range d.Spec.Template.Spec.Containers[0].Args {
-			name, value, _ := strings.Cut(arg, "=")
-			args[name] = cmp.Or(value, "true")
-		}
-	}
-	return args
-}
-
-// forbidsRemoteBase reports whether a build needs a remote base that kustomize-controller will not clone.
-func (s subject) forbidsRemoteBase(b scan.Build) bool {
-	if b.RemoteBase == "" {
-		return false
-	}
-	controller := kube.Named(kube.AllAs[appsv1.Deployment](s.plan.Wanted(), "Deployment"), flux.Kustomize)
-	return arguments(controller)["--no-remote-bases"] == "true"
 }

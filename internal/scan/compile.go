@@ -10,6 +10,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/kustomize"
@@ -20,6 +21,7 @@ import (
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/api/resource"
 	"sigs.k8s.io/kustomize/api/types"
+	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 
 	fluxbase "github.com/fluxstrap/fluxstrap/internal/flux"
 )
@@ -193,15 +195,9 @@ func (e *export) originOf(dir string, res *resource.Resource) (string, error) {
 	return e.origins[text], nil
 }
 
-// fromResource has the result of res.MarshalJSON, which would first print the object as YAML and parse that again.
 func fromResource(res *resource.Resource) (*unstructured.Unstructured, error) {
 	obj := &unstructured.Unstructured{}
-	var fields map[string]any
-	var data []byte
-	err := res.YNode().Decode(&fields)
-	if err == nil {
-		data, err = json.Marshal(fields)
-	}
+	data, err := toJSON(res)
 	if err == nil {
 		err = utiljson.Unmarshal(data, &obj.Object)
 	}
@@ -209,4 +205,22 @@ func fromResource(res *resource.Resource) (*unstructured.Unstructured, error) {
 		return nil, fmt.Errorf("decode %s %s: %w", res.GetKind(), res.GetName(), err)
 	}
 	return obj, nil
+}
+
+// toJSON has the result of res.MarshalJSON, which first prints the object as YAML and parses that again.
+// In yaml 3.0 that can add line breaks to a block of text, and Flux applies those too. Other objects skip it.
+func toJSON(res *resource.Resource) ([]byte, error) {
+	if hasBlock(res.YNode()) {
+		return res.MarshalJSON()
+	}
+	var fields map[string]any
+	if err := res.YNode().Decode(&fields); err != nil {
+		return nil, err
+	}
+	return json.Marshal(fields)
+}
+
+func hasBlock(node *kyaml.Node) bool {
+	return node.Style&kyaml.FoldedStyle != 0 || strings.Contains(node.Value, "\n") ||
+		slices.ContainsFunc(node.Content, hasBlock)
 }
