@@ -28,7 +28,7 @@ test-release: snapshot ## look inside dist/, and run its binary and one from go 
 	go mod download
 	cd lab && go test -count 1 -timeout 60m -tags snapshot -run '^TestRelease' ./e2e
 
-demo: build ## refuse, install, verify and rescue on a small node
+demo: build ## refuse, install, verify and rescue on a small node; start a node with no network
 	cd lab && go run ./cmd/demo ../bin/fluxstrap
 
 lab: build ## a cluster and a Git host to try bin/fluxstrap on

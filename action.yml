@@ -9,7 +9,7 @@ inputs:
     description: Where releases are downloaded from. It holds a folder for each version.
     default: https://github.com/fluxstrap/fluxstrap/releases/download
   command:
-    description: The command to run, such as install, verify or doctor.
+    description: The command to run, such as install, check or verify. On a pull request, check compares with the base branch.
     default: install
   config:
     description: The config file.

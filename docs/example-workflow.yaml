@@ -3,7 +3,6 @@ name: Flux
 
 on:
   pull_request:
-    paths: [fluxstrap.yaml, "clusters/**"]
   push:
     branches: [main]
     paths: [fluxstrap.yaml, "clusters/**"]
@@ -15,24 +14,20 @@ env:
   RELEASE: v0.1.0 # of fluxstrap
 
 jobs:
-  plan:
-    # A pull request from a fork gets no secrets, and so no cluster.
-    if: github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name == github.repository
+  check:
+    # It needs no secrets and no cluster, so it also runs for a pull request from a fork.
+    if: github.event_name == 'pull_request'
     runs-on: ubuntu-24.04
     timeout-minutes: 10
     steps:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      # It runs with the job's own token, which can only read.
+          fetch-depth: 2 # the merge commit, and the base branch as its first parent
       - uses: fluxstrap/fluxstrap@v0.1.0
         with:
           version: ${{ env.RELEASE }}
-          config: fluxstrap.yaml
-          args: |
-            --pull-request
-            --dry-run
-          kubeconfig: ${{ secrets.PLAN_KUBECONFIG }}
+          command: check
 
   install:
     if: github.event_name == 'push'

@@ -19,6 +19,11 @@ while read -r line; do
   [[ -z $line ]] || args+=("$line")
 done <<< "${INPUT_ARGS//$'\r'/}"
 
+# On a pull request, GITHUB_SHA is a merge whose first parent is the base branch. A later --base in args wins.
+if [[ $INPUT_COMMAND == check && ${GITHUB_EVENT_NAME:-} == pull_request ]]; then
+  args=(check "--base=$GITHUB_SHA^1" "${args[@]:1}")
+fi
+
 # An empty input does not hide the job's own variable.
 [[ -z $INPUT_TOKEN ]] || export GITHUB_TOKEN=$INPUT_TOKEN
 [[ -n ${GITHUB_TOKEN:-}${GH_TOKEN:-} ]] || export GITHUB_TOKEN=$JOB_TOKEN

@@ -12,11 +12,12 @@ func (c *cli) images() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "images",
 		Short: "List the images to mirror for an air-gapped network",
-		Long: "List the images that an install would pull. With --registry, each line has the source and the " +
-			"destination.",
+		Long: "List the images that an install would pull, including those of the prerequisites. With --registry, " +
+			"each line of Flux's has the source and the destination.",
 		Example: `  fluxstrap images --profile full --registry registry.example.com/fluxcd | xargs -n2 crane copy`,
 	}
-	c.single(cmd, []string{"Sizing", "Release", "Components"}, func(ctx context.Context, a *app.App) error {
+	options := []string{"Sizing", "Release", "Components", "Operator", "sops-age-key-file", "sops-pgp-key-file"}
+	c.single(cmd, options, func(ctx context.Context, a *app.App) error {
 		return a.Images(ctx)
 	})
 	hide(cmd, "verbose", "size", "platform", "image-pull-secret", "registry-creds", "watch-all-namespaces",

@@ -11,7 +11,10 @@ import (
 
 // planOptions are the options that shape a plan.
 func planOptions() []string {
-	return []string{"Sizing", "Release", "Components", "Sync", "Credential", "Key", "Creation", "Commit", "Review", "Proof", "Checks", "Defaults", "Run"}
+	return []string{
+		"Sizing", "Release", "Components", "Sync", "Credential", "Key", "Creation", "Commit", "Review", "Proof",
+		"Checks", "Defaults", "Operator", "Run",
+	}
 }
 
 func (c *cli) install() *cobra.Command {

@@ -15,13 +15,13 @@ func (c *cli) rotate() *cobra.Command {
 		Long: "Add a new Git credential, wait until Flux has fetched with it, and only then delete the old one.\n\n" +
 			"A cluster with a deploy key gets a new key. A cluster with a token gets the one in " +
 			"FLUXSTRAP_CLUSTER_TOKEN, or else yours. A cluster with a GitHub App gets the private key that you " +
-			"pass.",
+			"pass. A cluster that syncs from an OCI registry gets the login in FLUXSTRAP_OCI_CREDS.",
 		Example: `  fluxstrap rotate --dry-run
   fluxstrap rotate --ssh-key-algorithm ed25519 --yes`,
 	}
 	dryRun := cmd.Flags().Bool("dry-run", false, "show the plan, and change nothing")
 	options := []string{
-		"Key", "auth", "cluster-token", "cluster-token-file", "cluster-username",
+		"Key", "auth", "cluster-token", "cluster-token-file", "cluster-username", "oci-creds",
 		"Commit", "wait", "Proof", "allow", "verify", "timeout", "yes",
 	}
 	c.single(cmd, options, func(ctx context.Context, a *app.App) error {

@@ -100,7 +100,7 @@ func flagTitles() [][]string {
 	return [][]string{
 		{"Common flags", commonGroup},
 		{"Cluster and repository", "Target"},
-		{"What to install", "Sizing", "Release", "Defaults"},
+		{"What to install", "Sizing", "Release", "Defaults", "Operator"},
 		{"Controllers and sync", "Components", "Sync"},
 		{"Git host", "Host", "App", "Creation"},
 		{"Git credential of the cluster", "Credential", "Key"},

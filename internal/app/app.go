@@ -32,11 +32,7 @@ func (a *App) progress() finding.Progress { return a.Out.Progress }
 func (a *App) observe(ctx context.Context, request observe.Request) (*observe.Observer, error) {
 	if patience := a.Config.WaitForCluster; patience > 0 {
 		a.progress().Startf("waiting for the cluster")
-		tolerated := slices.Clone(a.Config.TolerationKeys)
-		for _, toleration := range cmp.Or(a.Config.Nodes, &config.Nodes{}).Tolerations {
-			tolerated = append(tolerated, toleration.Key)
-		}
-		if err := observe.AwaitCluster(ctx, a.Access, patience, tolerated...); err != nil && ctx.Err() == nil {
+		if err := observe.AwaitCluster(ctx, a.Access, a.Config); err != nil && ctx.Err() == nil {
 			a.progress().Notef("the cluster is not ready after %s: %v", patience, err) // the checks say what that means
 		}
 	}
@@ -47,7 +43,7 @@ func (a *App) observe(ctx context.Context, request observe.Request) (*observe.Ob
 	if err := cmp.Or(context.Cause(ctx), err); err != nil {
 		return nil, err
 	}
-	a.Out.Hide(o.State.Install.SecretValues)
+	a.Out.Hide(append(slices.Clone(o.State.Install.SecretValues), a.Config.OCILogin().Password))
 	return o, nil
 }
 
@@ -55,6 +51,9 @@ func (a *App) observe(ctx context.Context, request observe.Request) (*observe.Ob
 func (a *App) hideSubstitutions(p *plan.Plan) {
 	for _, object := range p.Built() {
 		a.Out.Hide(object.Secrets)
+	}
+	for _, q := range p.Prerequisites {
+		a.Out.Hide(q.Secrets)
 	}
 }
 

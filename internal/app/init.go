@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -49,6 +50,11 @@ func (a *App) Init(ctx context.Context, named string, layout bool) error {
 	files[file], err = cfg.Marshal()
 	if err != nil {
 		return err
+	}
+	if lines := plan.SuggestPrerequisites(ctx, cfg, o.State, o); lines != nil {
+		const why = "If the nodes have no network until Flux installs it, remove the # from these lines."
+		files[file] = fmt.Appendf(files[file], "\n# %s\n# %s\n", why, strings.Join(lines, "\n# "))
+		a.progress().Notef("the repository has a network plugin, so %s suggests prerequisites in a comment", file)
 	}
 	// Nobody edits the schema, so it is overwritten.
 	files[filepath.Join(filepath.Dir(file), config.SchemaFile)], err = config.Schema()

@@ -13,6 +13,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
+// ErrNotSupplied marks a Secret or ConfigMap that a release needs before Flux could create it.
+var ErrNotSupplied = errors.New("is not in Git or in the cluster")
+
 // Lookup returns the data of a Secret or ConfigMap in the HelmRelease's namespace.
 type Lookup func(kind, name string) (data map[string]string, found bool, err error)
 
@@ -29,7 +32,7 @@ func Values(ctx context.Context, hr *helmv2.HelmRelease, lookup Lookup) (map[str
 	invalid, isReference := errors.AsType[*chartutil.ErrValuesReference](err)
 	switch {
 	case isReference && errors.Is(err, chartutil.ErrResourceNotFound):
-		return nil, fmt.Errorf("valuesFrom: %s %s is not in Git or in the cluster", invalid.Kind, invalid.Name)
+		return nil, fmt.Errorf("valuesFrom: %s %s %w", invalid.Kind, invalid.Name, ErrNotSupplied)
 	case isReference && invalid.Kind == "Secret": // the parser's error could quote it
 		return nil, fmt.Errorf("valuesFrom: Secret %s: %w", invalid.Name, invalid.Reason)
 	}

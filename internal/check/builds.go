@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	ssautils "github.com/fluxcd/pkg/ssa/utils"
+
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/scan"
@@ -158,7 +160,7 @@ func effectOfCiphertext(o scan.Object) string {
 	switch {
 	case !scan.IsSealed(o.Unstructured) || scan.DecryptionDisabled(o.Unstructured):
 		return ""
-	case hasMetadata && o.GetKind() == "Secret":
+	case hasMetadata && ssautils.IsSecret(o.Unstructured):
 		return refused
 	case scan.IsBuiltIn(o.GroupVersionKind().Group):
 		return "Flux would store the ciphertext as the value"

@@ -32,6 +32,8 @@ type Subject struct {
 	Controller *appsv1.Deployment
 	// Given is what the config supplies before Flux starts.
 	Given startup.Given
+	// Prerequisites describes the prerequisites that are part of Given.
+	Prerequisites []string
 	// Cluster is nil if there is none to ask.
 	Cluster *Cluster
 	// Verbose lists what the findings otherwise only count.

@@ -75,7 +75,9 @@ func Run(ctx context.Context, target Target, now Repository, base *Base) (Report
 		change := change{before: before, after: tree, applied: applied, commit: base.Commit, operator: root.Operator}
 		report.Comparison, report.Findings = change.compare(ctx)
 	}
-	report.Findings = append(report.Findings, Tree(root.subject(target.Config, tree, now))...)
+	subject := root.subject(target.Config, tree, now)
+	prerequisites := subject.checkPrerequisites(ctx, target.Config)
+	report.Findings = slices.Concat(report.Findings, prerequisites, Tree(subject))
 	return report, ctx.Err()
 }
 

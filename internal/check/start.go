@@ -34,6 +34,9 @@ func (j *judge) start() (findings finding.List) {
 
 func (j *judge) order(waves [][]scan.Ref) finding.Finding {
 	var lines []string
+	if j.Prerequisites != nil {
+		lines = append(lines, "before Flux: "+strings.Join(j.Prerequisites, ", "))
+	}
 	for i, wave := range waves {
 		lines = append(lines, fmt.Sprintf("%d. %s", i+1, j.names(4, wave)))
 	}
@@ -139,7 +142,7 @@ func (j *judge) deadlockFix(cause startup.Wait, place string) string {
 	switch cause.Need.Kind {
 	case startup.CRD:
 		return "move " + place + " to a Kustomization that depends on the one that brings the CRD, " +
-			"or install the CRD before Flux"
+			"or list crdsOf its HelmRelease under prerequisites in the config"
 	case startup.Input:
 		return "apply it from a Kustomization that starts earlier, or supply it with " + j.keyFor(cause.Need.Ref) +
 			" in the config"

@@ -32,6 +32,7 @@ type Config struct {
 	Checks     `yaml:",inline"`
 	Run        `yaml:",inline"`
 	Defaults   `yaml:",inline"`
+	Operator   `yaml:",inline"`
 	Features   `yaml:",inline"`
 
 	// Source is the parsed repository; zero if none was named. SourceNamed says that it is not from the file.
@@ -136,6 +137,7 @@ type Credential struct {
 	TokenAuth        *bool        `flag:"token-auth" yaml:"-" help:"the same as --auth token"`
 	DeployTokenAuth  bool         `flag:"deploy-token-auth" yaml:"-" help:"the same as --auth deploy-token, which creates a deploy token on GitLab"`
 	AgeKeyFile       string       `flag:"sops-age-key-file" yaml:"-" help:"file with the age key that Flux decrypts SOPS files with; install stores it in the cluster"`
+	PGPKeyFile       string       `flag:"sops-pgp-key-file" yaml:"-" help:"file with an armored OpenPGP private key that has no passphrase; used like --sops-age-key-file"`
 	ClusterToken     secret.Value `flag:"cluster-token" yaml:"-" help:"read-only token to store in the cluster instead of your own token"`
 	ClusterTokenFile string       `flag:"cluster-token-file" yaml:"-" help:"file that contains the token for the cluster"`
 	ClusterUsername  string       `flag:"cluster-username" yaml:"clusterUsername" help:"user name to store with the token (default: --username, else git)"`

@@ -10,9 +10,10 @@ type Features struct {
 	Storage       *Storage          `yaml:"storage,omitempty" help:"keep source-controller's artifacts on a PersistentVolumeClaim"`
 	Nodes         *Nodes            `yaml:"nodes,omitempty" help:"run the controllers on dedicated nodes"`
 	Shards        []string          `yaml:"shards,omitempty" help:"names of shards; each has a source-, kustomize- and helm-controller for the objects labelled sharding.fluxcd.io/key with its name"`
-	SOPS          *SOPS             `yaml:"sops,omitempty" help:"decrypt SOPS files with an age key"`
+	SOPS          *SOPS             `yaml:"sops,omitempty" help:"decrypt SOPS files with an age or OpenPGP key"`
 	Secrets       []Input           `yaml:"secrets,omitempty" help:"Secrets to create from environment variables before the first sync"`
 	ConfigMaps    []Input           `yaml:"configMaps,omitempty" help:"ConfigMaps to create from environment variables before the first sync"`
+	Prerequisites []Prerequisite    `yaml:"prerequisites,omitempty" help:"parts of the repository to install before Flux, in this order, such as the network plugin"`
 	SignedCommits *SignedCommits    `yaml:"signedCommits,omitempty" help:"apply only commits that one of these keys has signed"`
 	Webhook       *Webhook          `yaml:"webhook,omitempty" help:"sync on each push, with a Receiver and a webhook on the Git host"`
 	CommitStatus  *CommitStatus     `yaml:"commitStatus,omitempty" help:"report each Kustomization's result as a commit status"`
@@ -72,9 +73,10 @@ type Toleration struct {
 	Effect string `yaml:"effect,omitempty" choices:"NoSchedule,PreferNoSchedule,NoExecute" help:"its effect (default: any)"`
 }
 
-// SOPS says where the age key comes from and goes to.
+// SOPS says where the keys come from and go to.
 type SOPS struct {
 	AgeKeyVariable string `yaml:"ageKeyVariable,omitempty" help:"environment variable that contains the age key, unless you use --sops-age-key-file (default SOPS_AGE_KEY)"`
+	PGPKeyVariable string `yaml:"pgpKeyVariable,omitempty" help:"environment variable that contains an OpenPGP private key, unless you use --sops-pgp-key-file (default SOPS_PGP_KEY)"`
 	SecretName     string `yaml:"secretName,omitempty" help:"Secret for the key (default: the one that the repository's Kustomizations refer to, else sops-age)"`
 }
 

@@ -28,6 +28,13 @@ secrets:
 proxy: {url: "http://me:hunter2@proxy"}
 patches: [{target: {name: "("}, patch: "x"}]
 webhook: {url: "https://a\e[2J"}
+prerequisites:
+  - {path: a, crdsOf: b/c}
+  - helmRelease: cilium
+  - path: ../outside
+  - crdsOf: b/c
+  - crdsOf: b/c
+operatorChart: https://charts.example.com
 `)
 	for _, want := range []string{
 		`f.yaml:2: controllers: "kustomise-controller" is not one of`, `did you mean "kustomize-controller"`,
@@ -36,6 +43,9 @@ webhook: {url: "https://a\e[2J"}
 		"f.yaml:6: storage: size is missing", `f.yaml:9: nodes.tolerations[0].effect`, "f.yaml:10: shards[0]",
 		"f.yaml:12: secrets[0].fromVariables.token: GITHUB_TOKEN is reserved", "f.yaml:12: secrets[0].fromVariables.password: expected the name",
 		"f.yaml:13: proxy.url: a password must not be", "f.yaml:14: patches[0].target", "f.yaml:15: webhook.url: contains a control character",
+		"f.yaml:17: prerequisites[0]: give exactly one", `f.yaml:18: prerequisites[1]: "cilium" is not`,
+		"f.yaml:19: prerequisites[2].path", "f.yaml:21: prerequisites[4]: crdsOf: b/c is listed twice",
+		"f.yaml:22: operatorChart: expected an address",
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("no %q in:\n%v", want, err)

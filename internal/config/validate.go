@@ -45,6 +45,7 @@ func (c *Config) validate() []error {
 	v.provided()
 	v.credentials()
 	v.features()
+	v.prerequisites()
 	return v.problems
 }
 

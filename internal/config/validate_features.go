@@ -107,6 +107,7 @@ func (v *validator) inputs() {
 	}
 	if v.SOPS != nil {
 		v.variable("sops.ageKeyVariable", v.SOPS.AgeKeyVariable)
+		v.variable("sops.pgpKeyVariable", v.SOPS.PGPKeyVariable)
 		v.name("sops.secretName", v.SOPS.SecretName, validation.IsDNS1123Subdomain)
 	}
 	if v.CommitStatus != nil {

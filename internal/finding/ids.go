@@ -94,6 +94,14 @@ const (
 	SyncTree      ID = "sync.tree"
 	SyncTimeout   ID = "sync.timeout"
 
+	PrerequisiteSource  ID = "prerequisite.source"
+	PrerequisiteChart   ID = "prerequisite.chart"
+	PrerequisiteObjects ID = "prerequisite.objects"
+	PrerequisiteRunning ID = "prerequisite.running"
+
+	OperatorInstance ID = "operator.instance"
+	OperatorOption   ID = "operator.option"
+
 	ControllerRunning  ID = "controller.running"
 	ControllerCreate   ID = "controller.create"
 	ControllerSchedule ID = "controller.schedule"
@@ -119,7 +127,7 @@ func Waivable() []ID {
 		RepoPush, RepoProtected, RepoWebhook, CredentialKeys, CredentialShared,
 		BuildRoot, BuildKinds, BuildSchema, BuildControllers, BuildInputs, BuildAPIVersions, BuildPatches, BuildDecryption,
 		BuildChild, BuildDuplicate, BuildVariables, BuildReference, BuildCycle,
-		StartDeadlock, StartDelay, PlanDeletesFlux,
+		StartDeadlock, StartDelay, PlanDeletesFlux, PrerequisiteObjects,
 		PlanDeletes, PlanStalls, SyncTarget, SyncSuspended, SyncFollows, SyncAhead, SyncDeleting, UninstallShared,
 	}
 }

@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -10,16 +11,17 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fluxstrap/fluxstrap/internal/cluster"
+	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/placement"
 	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
 var errNoNode = errors.New("no node is ready")
 
 // AwaitCluster waits until a cluster that was just made answers and can start a pod. It returns what was last wrong.
-// Tolerated are the keys of the taints that Flux's pods tolerate.
 // It has to poll: there is nothing to watch until the API server is up.
-func AwaitCluster(ctx context.Context, access cluster.Access, patience time.Duration, tolerated ...string) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func AwaitCluster(ctx context.Context, access cluster.Access, cfg *config.Config) error {
+	ctx, cancel := context.WithTimeout(ctx, cfg.WaitForCluster)
 	defer cancel()
 	for {
 		api, err := cluster.Connect(access)
@@ -27,7 +29,7 @@ func AwaitCluster(ctx context.Context, access cluster.Access, patience time.Dura
 			_, err = api.Ping(ctx)
 		}
 		if err == nil {
-			return awaitNode(ctx, api, tolerated)
+			return awaitNode(ctx, api, cfg)
 		}
 		select {
 		case <-ctx.Done():
@@ -37,14 +39,22 @@ func AwaitCluster(ctx context.Context, access cluster.Access, patience time.Dura
 	}
 }
 
-func awaitNode(ctx context.Context, api *cluster.Client, tolerated []string) error {
+func awaitNode(ctx context.Context, api *cluster.Client, cfg *config.Config) error {
+	tolerated := slices.Clone(cfg.TolerationKeys)
+	for _, toleration := range cmp.Or(cfg.Nodes, &config.Nodes{}).Tolerations {
+		tolerated = append(tolerated, toleration.Key)
+	}
 	autoscaled := sync.OnceValue(func() bool {
 		_, autoscaler, _ := capacity(ctx, api) // the checks report a read that fails
 		return autoscaler != ""
 	})
 	selection := cluster.Selection{Resource: cluster.Resource("", "nodes")}
 	err := cluster.Until(ctx, api, selection, func(nodes []*corev1.Node) bool {
-		return canStartPod(nodes, tolerated, autoscaled)
+		// A prerequisite may be the network plugin, without which no node becomes Ready.
+		lacksNetwork := func(node *corev1.Node) bool {
+			return placement.MissingNetwork(node) != "" && !reserved(node, tolerated)
+		}
+		return canStartPod(nodes, tolerated, autoscaled) || cfg.Prerequisites != nil && slices.ContainsFunc(nodes, lacksNetwork)
 	})
 	if err != nil {
 		return errors.Join(errNoNode, err)
@@ -54,15 +64,16 @@ func awaitNode(ctx context.Context, api *cluster.Client, tolerated []string) err
 
 // canStartPod reports whether a node accepts pods, or whether none is starting and a pod would make one start.
 func canStartPod(nodes []*corev1.Node, tolerated []string, autoscaled func() bool) bool {
-	// A control-plane node is Ready before the workers are.
-	reserved := func(t corev1.Taint) bool {
+	open := func(node *corev1.Node) bool { return !starting(node) && !reserved(node, tolerated) }
+	return slices.ContainsFunc(nodes, open) || !slices.ContainsFunc(nodes, starting) && autoscaled()
+}
+
+// reserved reports whether a node is for the control plane only. Such a node is there before the workers are.
+func reserved(node *corev1.Node, tolerated []string) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool {
 		return t.Key == "node-role.kubernetes.io/control-plane" && t.Effect != corev1.TaintEffectPreferNoSchedule &&
 			!slices.Contains(tolerated, t.Key)
-	}
-	open := func(node *corev1.Node) bool {
-		return !starting(node) && !slices.ContainsFunc(node.Spec.Taints, reserved)
-	}
-	return slices.ContainsFunc(nodes, open) || !slices.ContainsFunc(nodes, starting) && autoscaled()
+	})
 }
 
 func starting(node *corev1.Node) bool {

@@ -28,6 +28,9 @@ type node struct {
 	identity    *corev1.Node // name and labels only: what selectors read
 	allocatable Resources
 	taints      []corev1.Taint
+	// noNetwork is the kubelet's message, if the node is not Ready only because it has no network plugin.
+	noNetwork string
+	unhealthy bool // it is not Ready for another reason
 }
 
 type pod struct {
@@ -51,6 +54,8 @@ func (c *Cluster) AddNode(n *corev1.Node) {
 		identity:    &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: maps.Clone(n.Labels)}},
 		allocatable: resourcesOf(n.Status.Allocatable),
 		taints:      effectiveTaints(n),
+		noNetwork:   MissingNetwork(n),
+		unhealthy:   !isReady(n) && MissingNetwork(n) == "",
 	}
 }
 
@@ -79,10 +84,7 @@ func (c *Cluster) AddPod(p *corev1.Pod) {
 // the others more often than not.
 func effectiveTaints(n *corev1.Node) []corev1.Taint {
 	var taints []corev1.Taint
-	ready := slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
-	if !ready {
+	if !isReady(n) {
 		taints = append(taints, corev1.Taint{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule})
 	}
 	if n.Spec.Unschedulable {
@@ -94,4 +96,10 @@ func effectiveTaints(n *corev1.Node) []corev1.Taint {
 		}
 	}
 	return taints
+}
+
+func isReady(n *corev1.Node) bool {
+	return slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
 }

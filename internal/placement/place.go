@@ -60,6 +60,8 @@ type NodeFit struct {
 	Barrier Barrier
 	// Taint is the taint behind NotReady, Cordoned or Tainted.
 	Taint *corev1.Taint
+	// NoNetwork is the kubelet's message, if the node is not Ready only because it has no network plugin.
+	NoNetwork string
 }
 
 // Place works out what would become of the request's pods. It does not change c.
@@ -70,6 +72,8 @@ func (c *Cluster) Place(req Request) Result {
 	for _, w := range p.workloads {
 		if w.missing > 0 {
 			result.Need = result.Need.plus(w.requests.times(w.missing))
+		}
+		if w.missing > 0 && !w.Earlier {
 			foreign = foreign || bypassesScheduler(&w.Deployment.Spec.Template.Spec)
 			constrained = constrained || hasOtherConstraints(w.Deployment) || c.repels(w)
 		}
@@ -161,6 +165,7 @@ func (p *problem) nodeFits() []NodeFit {
 	for _, s := range p.sites {
 		fit := NodeFit{Name: s.identity.Name, Allocatable: s.allocatable, Taken: s.allocatable.minus(s.withoutOld().room)}
 		fit.Barrier, fit.Taint = p.lowestBarrier(s)
+		fit.NoNetwork = s.noNetwork
 		fits = append(fits, fit)
 	}
 	slices.SortStableFunc(fits, func(a, b NodeFit) int {

@@ -25,6 +25,8 @@ type Workload struct {
 	// Unchanged says that the pod template stays: bound pods stay where they
 	// are, and only missing replicas need room.
 	Unchanged bool
+	// Earlier marks a workload that is installed before the others, and is counted only for the room that it takes.
+	Earlier bool
 }
 
 // Barrier is what keeps pods off a node however empty it is. The empty Barrier

@@ -39,6 +39,10 @@ type Desired struct {
 
 	Upgrade  Upgrade
 	Takeover Takeover
+	// Prerequisites are installed before Flux, in this order.
+	Prerequisites []*Prerequisite
+	// Operator is nil unless the Flux Operator runs Flux.
+	Operator *Operator
 }
 
 // desire chooses the controllers, and renders and builds the files for them.
@@ -72,7 +76,7 @@ func (p *planner) desire(ctx context.Context) error {
 		return err
 	}
 	unrendered := *p.Plan
-	if err := p.renderWithAgeKey(ctx, choice); err != nil {
+	if err := p.renderWithKeys(ctx, choice); err != nil {
 		return err
 	}
 	second, err := p.findSecondFlux(ctx)
@@ -84,6 +88,9 @@ func (p *planner) desire(ctx context.Context) error {
 		return p.buildAsIs(ctx)
 	}
 	if err != nil || !p.Rendered {
+		return err
+	}
+	if err := p.planPrerequisites(ctx); err != nil || !p.Rendered {
 		return err
 	}
 	if installed == nil && !sizing.Named(p.cfg.Sizing) {

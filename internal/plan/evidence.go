@@ -41,6 +41,8 @@ type Evidence struct {
 	Undecryptable []Undecryptable
 	// WebhooksErr is why the repository's webhooks could not be listed.
 	WebhooksErr error
+	// RootArtifact is why the cluster could not pull a root that is not in Git.
+	RootArtifact error
 }
 
 // DryRun is the API server's answer for one object.
@@ -87,6 +89,7 @@ func (p *planner) askServer(ctx context.Context) {
 		return nil
 	})
 	e.Flux, e.Root = append(e.Flux, tried[:len(pods)]...), tried[len(pods):]
+	p.expectPrerequisiteKinds()
 }
 
 func (p *planner) askPermissions(ctx context.Context) {

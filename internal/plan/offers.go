@@ -103,7 +103,7 @@ func (d *Desired) Images(s *state.State) (images []Image) {
 			if name, mirrored := strings.CutPrefix(image.Name, d.Components.Registry+"/"); mirrored && d.Components.Registry != upstream {
 				image.Upstream = upstream + "/" + name
 			}
-			if !slices.Contains(images, image) {
+			if image.Name != "" && !slices.Contains(images, image) { // the Flux Operator chooses its own
 				images = append(images, image)
 			}
 		}

@@ -33,7 +33,7 @@ func (d *Desired) Place(s *state.State, choice sizing.Choice) placement.Result {
 			request.Leaving = append(request.Leaving, client.ObjectKeyFromObject(pod))
 		}
 	}
-	return s.Cluster.Capacity.Value.Place(request)
+	return d.placeAfterPrerequisites(s, request)
 }
 
 // Fits reports whether the pods of the plan's choice, or of a smaller one, are sure to find room.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/install"
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sync"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"golang.org/x/crypto/ssh"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -84,6 +85,8 @@ type Reader interface {
 	Serves(version, target string) bool
 	Generate(ctx context.Context, options install.Options) (string, error)
 
+	Charts
+
 	// The user's machine.
 	Getenv(name string) string
 	ReadFile(name string) ([]byte, error)
@@ -103,6 +106,9 @@ type planner struct {
 	planned map[scan.Ref]map[string]string
 	// buildAnnounced says that the progress line for a slow build was shown.
 	buildAnnounced bool
+	decrypted      decryptedTree
+	// listsImages says that every chart is rendered, also one that is installed already.
+	listsImages bool
 }
 
 func newPlanner(cfg *config.Config, s *state.State, read Reader) *planner {
@@ -117,6 +123,9 @@ func newPlanner(cfg *config.Config, s *state.State, read Reader) *planner {
 func ForInstall(ctx context.Context, cfg *config.Config, s *state.State, read Reader) (*Plan, error) {
 	p := newPlanner(cfg, s, read)
 	p.readInstalled()
+	if described, err := p.planForOperator(ctx); described || err != nil {
+		return p.Plan, err
+	}
 	if err := p.desire(ctx); err != nil {
 		return nil, err
 	}
@@ -146,6 +155,9 @@ func ForRotate(ctx context.Context, cfg *config.Config, s *state.State, read Rea
 		return nil, err
 	}
 	p.Objects = nil
+	if source := s.Install.Source; source != nil && source.Kind == sourcev1.OCIRepositoryKind && p.Root != nil {
+		return p.Plan, p.rotateLogin(ctx)
+	}
 	if err := p.planCredential(ctx, true); err != nil {
 		return nil, err
 	}
@@ -172,6 +184,7 @@ func ForDoctor(ctx context.Context, cfg *config.Config, s *state.State, read Rea
 	if err := p.planCredential(ctx, false); err != nil {
 		return nil, err
 	}
+	p.noticeOperator(ctx)
 	p.compareObjects(ctx)
 	p.findUndecryptable(ctx)
 	return p.Plan, p.predictDeletions(ctx)

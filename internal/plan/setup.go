@@ -38,7 +38,7 @@ func (p *planner) planSetup() error {
 	if !cfg.HasFeatures {
 		s.Features = p.Installed.Features
 	}
-	if cfg.AgeKeyFile != "" {
+	if cfg.AgeKeyFile != "" || cfg.PGPKeyFile != "" {
 		s.SOPS = cmp.Or(s.SOPS, &config.SOPS{})
 	}
 	s.Namespace = p.Layout.Namespace

@@ -8,6 +8,7 @@ import (
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/render"
+	"github.com/fluxstrap/fluxstrap/internal/sops"
 	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
@@ -28,19 +29,18 @@ func Starter(ctx context.Context, cfg *config.Config, s *state.State, read Reade
 
 	p := newPlanner(cfg, s, read)
 	p.Setup.SOPS = cfg.SOPS
-	secretName, root := "sops-age", s.Install.Root
+	secretName, root := defaultKeySecret, s.Install.Root
 	isThisCluster := root != nil && render.Path(root) == cfg.Path
 	if isThisCluster && root.Spec.Decryption != nil && root.Spec.Decryption.SecretRef != nil {
 		secretName = root.Spec.Decryption.SecretRef.Name
 	}
 	starter.AgeSecret = cmp.Or(cfg.SOPS.SecretName, secretName)
 
-	keys, err := p.readAgeKeys(true)
-	for _, key := range keys {
-		starter.Recipients = append(starter.Recipients, key.recipient)
-	}
-	if keys == nil && isThisCluster {
-		starter.Recipients = slices.Sorted(slices.Values(recipients(p.stored(ctx, p.secretRef(starter.AgeSecret)))))
+	keys, err := p.givenKeys(true)
+	starter.Recipients = ageRecipients(keys)
+	if starter.Recipients == nil && isThisCluster {
+		stored := sops.Stored(p.stored(ctx, p.secretRef(starter.AgeSecret)))
+		starter.Recipients = slices.Sorted(slices.Values(ageRecipients(stored)))
 	}
 	if err == nil && starter.Recipients == nil {
 		err = config.Errorf("the config uses SOPS, so the starter needs the age key of %s; add --sops-age-key-file", cfg.Path)
@@ -51,4 +51,13 @@ func Starter(ctx context.Context, cfg *config.Config, s *state.State, read Reade
 // overlaps reports whether two folders are the same, or one is inside the other.
 func overlaps(a, b string) bool {
 	return strings.HasPrefix(a+"/", b+"/") || strings.HasPrefix(b+"/", a+"/")
+}
+
+func ageRecipients(keys []sops.Key) (recipients []string) {
+	for _, key := range keys {
+		if !key.IsPGP() {
+			recipients = append(recipients, key.ID)
+		}
+	}
+	return recipients
 }

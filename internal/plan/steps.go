@@ -44,6 +44,7 @@ func (p *planner) sequence(w writes) (steps step.List) {
 	var byFlux []*Object
 	if p.AppliesDirectly() {
 		steps.Add(step.Components, w.push, step.PointOfNoReturn())
+		steps.Add(step.Components, p.prerequisiteSteps()...)
 		steps.Add(step.Components, w.dismiss...)
 		steps.Add(step.Components, w.suspend, w.stop)
 		steps.Add(step.Components, w.freeRoom...)
@@ -54,6 +55,7 @@ func (p *planner) sequence(w writes) (steps step.List) {
 		steps.Add(step.Secret, w.secret)
 		steps.Add(step.Sync, p.apply("the GitRepository and the root Kustomization", isSync))
 	} else {
+		steps.Add(step.Components, p.prerequisiteSteps()...)
 		steps.Add(step.Components, adopt)
 		steps.Add(step.Secret, w.secret)
 		if p.Commits() {
@@ -217,7 +219,7 @@ func isSource(o *Object) bool { return o.GetKind() == sourcev1.GitRepositoryKind
 func isSync(o *Object) bool   { return isSource(o) || o.GetKind() == kustomizev1.KustomizationKind }
 
 func (p *planner) apply(what string, keep func(*Object) bool) step.Step {
-	objects := where(p.Changed(), keep)
+	objects := where(p.Changed(), func(o *Object) bool { return keep(o) && !p.appliesFirst(o) })
 	return step.ApplyObjects(what, unwrap(objects), describe(objects))
 }
 

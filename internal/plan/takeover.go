@@ -16,12 +16,12 @@ import (
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/operator"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/scan"
 	"github.com/fluxstrap/fluxstrap/internal/step"
@@ -89,10 +89,9 @@ func (p *planner) planTakeover(ctx context.Context) {
 }
 
 func (p *planner) liveInstance(ctx context.Context, part *unstructured.Unstructured) *unstructured.Unstructured {
-	const group = "fluxcd.controlplane.io"
 	labels := part.GetLabels()
-	instance, err := p.read.Object(ctx, schema.GroupVersionKind{Group: group, Version: "v1", Kind: "FluxInstance"},
-		cmp.Or(labels[group+"/namespace"], p.Layout.Namespace), cmp.Or(labels[group+"/name"], "flux"))
+	namespace := cmp.Or(labels[operator.Group+"/namespace"], p.Layout.Namespace)
+	instance, err := p.read.Object(ctx, operator.InstanceKind(), namespace, operator.InstanceName)
 	p.failedRead(err)
 	return instance
 }
@@ -117,7 +116,7 @@ func (p *planner) findOwners(installed []*unstructured.Unstructured) {
 
 // dropsInstance reports whether a Kustomization is known to apply no FluxInstance after the run.
 func (p *planner) dropsInstance(k *unstructured.Unstructured) bool {
-	isInstance := func(o scan.Object) bool { return o.GetKind() == "FluxInstance" }
+	isInstance := func(o scan.Object) bool { return operator.IsInstance(o.Unstructured) }
 	return slices.ContainsFunc(allBuilds(p.Tree), func(b scan.Build) bool {
 		same := b.Kustomization.Name == k.GetName() && b.Kustomization.Namespace == k.GetNamespace()
 		return same && b.Err == nil && b.Unknown == "" && !slices.ContainsFunc(b.Objects, isInstance)

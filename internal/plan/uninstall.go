@@ -38,6 +38,10 @@ func ForUninstall(ctx context.Context, cfg *config.Config, s *state.State, read 
 
 	deployments, rest := kube.OfKind(s.Cluster.Parts.Value, "Deployment")
 	crds, rest := kube.OfKind(rest, "CustomResourceDefinition")
+	p.noticeOperator(ctx)
+	if p.Operator != nil && !p.Operator.Live.Suspended() {
+		add(step.SuspendInstance(p.Layout.Namespace))
+	}
 	if root := s.Install.Root; root != nil && !root.Spec.Suspend && deployments != nil {
 		add(step.Suspend(root))
 	}
@@ -46,6 +50,9 @@ func ForUninstall(ctx context.Context, cfg *config.Config, s *state.State, read 
 	add(step.PointOfNoReturn(), step.StopControllers(where(deployments, applies)))
 	add(step.StopControllers(slices.DeleteFunc(deployments, applies)), step.AwaitNoControllers(p.Layout.Namespace))
 	add(step.DeleteCRDs(crds, s.Cluster.Objects.Value), step.Delete("the rest of Flux's objects", rest))
+	if p.Operator != nil { // it goes after Flux, so that a run after a crash still knows whose Flux that is
+		add(step.RemoveInstance(p.Layout.Namespace))
+	}
 	add(p.webhookWrites(ctx, "")...)
 	add(p.removeCredential(ctx, also.Namespace)...)
 	if also.Namespace && s.Cluster.Namespace.Value != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/operator"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/scan"
 	"github.com/fluxstrap/fluxstrap/internal/sizing"
@@ -29,10 +30,17 @@ func tree(s subject) finding.List {
 	for _, o := range s.Cluster.Objects.Value {
 		cluster.Objects = append(cluster.Objects, scan.Object{Unstructured: o}.Ref())
 	}
+	given := offline.Supplied(s.Config, s.plan.Tree)
+	for _, q := range s.plan.Prerequisites {
+		offline.AddPrerequisite(&given, s.plan.Tree, q.Prerequisite, q.Built)
+	}
+	if s.plan.Operator != nil {
+		given.Groups = []string{operator.Group}
+	}
 	findings := offline.Tree(offline.Subject{
 		Tree: s.plan.Tree, Files: s.plan.Commit.Files(), Flux: s.plan.Components.Version, CRDs: s.plan.CRDs(),
 		Controller: kube.Named(kube.AllAs[appsv1.Deployment](s.plan.Wanted(), "Deployment"), flux.Kustomize),
-		Given:      offline.Supplied(s.Config, s.plan.Tree), Cluster: cluster, Verbose: s.Config.Verbose,
+		Given:      given, Cluster: cluster, Verbose: s.Config.Verbose,
 	})
 	// Where the cluster shows that the run would fail, that finding replaces the warning about the same cause.
 	upgrade := strictUpgrade(s)
@@ -77,9 +85,10 @@ func strictUpgrade(s subject) (findings finding.List) {
 
 // ignoredFluxFile returns a file of Flux's own that its source would leave out of the artifact, if there is one.
 func (s subject) ignoredFluxFile() string {
+	writesFiles := s.plan.Rendered && s.plan.Operator == nil
 	for _, file := range []string{s.plan.Layout.File(render.ComponentsFile), s.plan.Layout.File(render.SyncFile)} {
 		// The build has read the same ignore files, so there is no error here.
-		if ignored, _ := scan.Ignored(s.plan.Commit.Files(), s.plan.Source, file); ignored && s.plan.Rendered {
+		if ignored, _ := scan.Ignored(s.plan.Commit.Files(), s.plan.Source, file); ignored && writesFiles {
 			return file
 		}
 	}
@@ -120,6 +129,6 @@ func controllersNeeded(s subject) finding.List {
 	}
 	return one(finding.BuildControllers.Isf(status, "the repository contains objects that only %s can serve",
 		strings.Join(missing, " and ")).
-		With(first(5, orphans)...).
+		With(finding.First(5, orphans)...).
 		Fixf("add --components-extra %s, or choose a larger --profile", strings.Join(missing, ",")))
 }

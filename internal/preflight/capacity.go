@@ -28,8 +28,11 @@ func capacity(s subject) finding.List {
 	result := s.plan.Place(s.State, s.plan.Choice)
 	// With nothing to change, a pod that waits already is no reason to refuse.
 	status := finding.Warn
-	if s.makesPods() && s.Cluster.Autoscaler == "" {
+	if (s.makesPods() || s.plan.InstallsPrerequisites()) && s.Cluster.Autoscaler == "" {
 		status = finding.Fail
+	}
+	if f, applies := s.missingNetwork(result, status); applies && result.Verdict == placement.Stuck {
+		return one(f)
 	}
 	var f finding.Finding
 	switch {
@@ -44,6 +47,9 @@ func capacity(s subject) finding.List {
 		f = finding.CapacityFit.Warnf("the controllers may not all fit; it depends on where the scheduler puts them")
 	case result.Verdict == placement.Evicts:
 		f = finding.CapacityEviction.Isf(status, "Flux's high-priority pods would fit only by evicting other pods")
+	case s.plan.InstallsPrerequisites():
+		f = finding.CapacityFit.Isf(status, "with the prerequisites' pods, there is no room for %s",
+			strings.Join(result.Pending, ", "))
 	default:
 		f = finding.CapacityFit.Isf(status, "%d of %d controllers would stay Pending", len(result.Pending), len(workloads))
 	}
@@ -52,8 +58,8 @@ func capacity(s subject) finding.List {
 	for i, node := range result.Nodes {
 		lines[i] = nodeLine(node, result.Need)
 	}
-	if f = f.With(first(5, lines)...); len(result.AtRisk) > 0 {
-		f = f.With("at risk of eviction: " + strings.Join(first(8, result.AtRisk), ", "))
+	if f = f.With(finding.First(5, lines)...); len(result.AtRisk) > 0 {
+		f = f.With("at risk of eviction: " + strings.Join(finding.First(8, result.AtRisk), ", "))
 	}
 	if s.Cluster.Autoscaler != "" {
 		f = f.With(s.Cluster.Autoscaler + " may add a node")
@@ -107,6 +113,9 @@ func (s subject) capacityFix(result placement.Result) string {
 }
 
 func (s subject) smallerChoices() string {
+	if s.plan.Operator != nil {
+		return "free some room, add a node, or list fewer components in the FluxInstance"
+	}
 	var choices []string
 	for _, a := range sizing.Alternatives(s.plan.Choice, s.plan.Needs(), func(c sizing.Choice) bool { return s.plan.Fits(s.State, c) }) {
 		choices = append(choices, fmt.Sprintf("%s (%s)", a.Flags, cpu(s.plan.Requests(s.State, a.Choice).CPU)))

@@ -60,7 +60,7 @@ func failedReads(s subject) finding.List {
 		return nil
 	}
 	return one(finding.ClusterReachable.Isf(s.missingAccess, "some of the cluster's objects could not be read").
-		With(first(5, unique(lines))...).
+		With(finding.First(5, unique(lines))...).
 		Fixf("run again; if it fails again, check the API server and your permissions"))
 }
 
@@ -157,7 +157,7 @@ func terminating(s subject) (findings finding.List) {
 						strings.Join(o.GetFinalizers(), ", ")))
 			}
 		}
-		return first(5, names)
+		return finding.First(5, names)
 	}
 	if namespace := s.Cluster.Namespace.Value; namespace != nil && namespace.DeletionTimestamp != nil {
 		f := finding.ClusterTerminating.Failf("namespace %s is being deleted", namespace.Name).Fixf(fix)
@@ -193,7 +193,7 @@ func admission(s subject) finding.List {
 	switch asked := len(s.plan.Evidence.Flux); {
 	case refused > 0:
 		return one(finding.ClusterAdmission.Failf("the cluster would reject %d of Flux's objects", refused).
-			With(first(2, refusals)...).
+			With(finding.First(2, refusals)...).
 			Fixf("change that webhook or policy, exempt Flux from it, or patch the object to comply; " +
 				"to change an immutable field, delete the object first"))
 	case unasked > 0 || s.plan.Evidence.PodsUntried:

@@ -82,5 +82,5 @@ func crdsInUse(s subject) finding.List {
 		return nil
 	}
 	return one(finding.CRDInUse.Failf("removing the controller %s would delete %s", flux.Short(s.plan.Dropped),
-		finding.Count(len(lost), "object")).With(first(10, lost)...).Fixf(fix))
+		finding.Count(len(lost), "object")).With(finding.First(10, lost)...).Fixf(fix))
 }

@@ -53,5 +53,5 @@ func deletionLines(most int, deletions []impact.Deletion) (lines []string) {
 		}
 		lines = append(lines, line)
 	}
-	return first(most, lines)
+	return finding.First(most, lines)
 }

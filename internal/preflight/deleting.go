@@ -60,7 +60,7 @@ func pendingPrunes(s subject) (findings finding.List) {
 			doomed = append(doomed, ssautils.FmtObjMetadata(id))
 		}
 		findings = append(findings, finding.SyncDeleting.Failf("Kustomization %s/%s was deleted while no controller ran; a new one would delete its %s", k.Namespace, k.Name, finding.Count(len(doomed), "object")).
-			With(first(10, doomed)...).
+			With(finding.First(10, doomed)...).
 			Fixf(keepFix, k.Namespace, "kustomization", k.Name))
 	}
 	return findings

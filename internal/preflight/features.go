@@ -87,7 +87,7 @@ func shardsInUse(s subject) (findings finding.List) {
 		}
 		if orphans != nil && s.plan.Rendered {
 			findings = append(findings, finding.FluxShardInUse.Failf("shard %s still has %s, which no controller would reconcile", shard, finding.Count(len(orphans), "object")).
-				With(first(10, orphans)...).
+				With(finding.First(10, orphans)...).
 				Fixf("remove the label %s from them first, or move them to another shard", flux.ShardLabel))
 		}
 	}
@@ -158,5 +158,5 @@ func alertsReach(s subject) finding.List {
 	return one(finding.BuildControllers.
 		Warnf("alerts cover only namespace %s, but Flux also has objects in these namespaces:",
 			s.plan.Layout.Namespace).
-		With(first(10, missed)...).Fixf("add an Alert and a Provider to each namespace whose failures you want to see"))
+		With(finding.First(10, missed)...).Fixf("add an Alert and a Provider to each namespace whose failures you want to see"))
 }

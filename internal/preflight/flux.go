@@ -60,7 +60,7 @@ func drift(s subject) finding.List {
 			"because the repository could not be read or built"))
 	case drifted != nil:
 		return one(finding.FluxDrift.Warnf("Flux's objects in the cluster differ from Git").
-			With(first(10, drifted)...).Fixf("run fluxstrap install to correct them"))
+			With(finding.First(10, drifted)...).Fixf("run fluxstrap install to correct them"))
 	case unseen != nil:
 		return one(finding.FluxDrift.Unknownf("some of Flux's objects could not be compared with Git: %v", unseen))
 	}

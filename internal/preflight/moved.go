@@ -56,7 +56,7 @@ func movedFlux(s subject) finding.List {
 	if moved == nil {
 		return nil
 	}
-	return one(finding.BuildRoot.Failf("%s moves or renames Flux's own objects", s.mover()).With(first(3, moved)...).
+	return one(finding.BuildRoot.Failf("%s moves or renames Flux's own objects", s.mover()).With(finding.First(3, moved)...).
 		Fixf("move that setting, with your own manifests, to a subfolder that does not include %s", layout.Dir()))
 }
 

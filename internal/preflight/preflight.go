@@ -33,13 +33,16 @@ func Install(cfg *config.Config, st *state.State, p *plan.Plan, dryRun bool) fin
 	if dryRun {
 		s.missingAccess = finding.Unknown
 	}
+	if p.Operator != nil {
+		return operatorInstall(s)
+	}
 	findings := all(
 		reachable, inCluster(failedReads, kubernetesVersion, permissions, controlPlane, terminating, admission),
 		repository, inRepository(tokenExpiry, push, protection, pullRequest, repositorySize, credential, sharedSecret),
 		hostKey, planned, fluxVersion,
 		inCluster(foreign, takeover, suspended, foreignFields, target, follows, aheadOfMerge, deleting, deletes, stalls),
 		patchesMatch, featureLimits,
-		inRepository(webhook, tree, movedFlux, undecryptable),
+		inRepository(prerequisites, webhook, tree, movedFlux, undecryptable),
 		inRepository(controllersNeeded, alertsReach, unlessPlanned(finding.BuildAPIVersions, kinds), schemas, droppedFields),
 		inCluster(crdsPresent, storedVersions, upgradeEffects, crdsInUse, shardsInUse),
 		inCluster(capacity, largeFits, quotas, limitRanges, storageClasses),
@@ -77,15 +80,18 @@ func Rotate(cfg *config.Config, s *state.State, p *plan.Plan) finding.List {
 			return f.ID != finding.PlanLeftover
 		})
 	}
+	ofCredential := all(repository, inRepository(tokenExpiry, rotatable, credential), hostKey, leftovers)
+	if p.Source != nil && !s.Install.FromGit() {
+		ofCredential = all(planned, when(func(subject) bool { return p.Findings.Err() == nil }, []check{rootArtifact}))
+	}
 	return subject{s, cfg, p, finding.Fail}.run(
-		reachable, inCluster(failedReads, installed, permissions, suspended, leftSuspended),
-		repository, inRepository(tokenExpiry, rotatable, credential), hostKey, leftovers,
+		reachable, inCluster(failedReads, installed, permissions, suspended, leftSuspended), ofCredential,
 	)
 }
 
 // Uninstall checks that the Flux is the one that the user means, and is ours to remove.
 func Uninstall(cfg *config.Config, s *state.State, p *plan.Plan, also plan.Removal) finding.List {
-	checks := []check{foreign, sameTarget, failedReads, secondFlux, planned}
+	checks := []check{foreignUnlessOperator, sameTarget, failedReads, secondFlux, planned}
 	if !p.Empty() {
 		checks = append(checks, permissions)
 	}
@@ -126,7 +132,7 @@ func Describable(cfg *config.Config, s *state.State) finding.List {
 func Doctor(cfg *config.Config, s *state.State, p *plan.Plan) finding.List {
 	return subject{s, cfg, p, finding.Unknown}.run(
 		reachable, inCluster(kubernetesVersion, controlPlane, terminating, installed, suspended, leftSuspended),
-		inCluster(runningVersion, deleting, deletes, crdsInstalled, capacity, drift, foreignFields),
+		inCluster(runningVersion, deleting, deletes, crdsInstalled, capacity, driftOrInstance, foreignFields),
 		optional(repository), inRepository(tokenExpiry, repositorySize, credentialWorks, staleKeys),
 		inRepository(tree, undecryptable, controllersNeeded),
 	)
@@ -181,5 +187,3 @@ func planned(s subject) finding.List { return s.plan.Findings }
 func one(f finding.Finding) finding.List { return finding.List{f} }
 
 func unique[T cmp.Ordered](items []T) []T { return slices.Compact(slices.Sorted(slices.Values(items))) }
-
-func first(n int, lines []string) []string { return finding.First(n, lines) }

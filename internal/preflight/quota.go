@@ -92,7 +92,7 @@ func limitRanges(s subject) (findings finding.List) {
 		}
 		if breaches != nil {
 			findings = append(findings, finding.CapacityLimits.Failf("LimitRange %s would reject the controllers' pods", limits.Name).
-				With(first(4, unique(breaches))...).
+				With(finding.First(4, unique(breaches))...).
 				Fixf("change the LimitRange, or patch the controllers' resources to comply with it"))
 		}
 	}

@@ -64,7 +64,7 @@ func kinds(s subject) (findings finding.List) {
 	if early != nil {
 		findings = append(findings, finding.BuildKinds.Isf(status, "the path contains objects whose CRD is not "+
 			"installed yet, which would block the whole sync").
-			With(first(5, early)...).Fixf("move them to a Kustomization that has dependsOn on the one that installs their CRD"))
+			With(finding.First(5, early)...).Fixf("move them to a Kustomization that has dependsOn on the one that installs their CRD"))
 	}
 	return append(findings, s.apiVersions(defined)...)
 }
@@ -90,7 +90,7 @@ func (s subject) apiVersions(defined map[schema.GroupKind]*apiextensionsv1.Custo
 		return nil
 	}
 	return one(finding.BuildAPIVersions.Isf(status, "Flux %s no longer serves the API version of %s", s.plan.Components.Version, finding.Count(len(outdated), "object")).
-		With(first(10, outdated)...).Fixf("run `flux migrate -f .` in a clone, and push"))
+		With(finding.First(10, outdated)...).Fixf("run `flux migrate -f .` in a clone, and push"))
 }
 
 // schemas checks the root's objects: against a CRD that comes with them, or else by the server's dry run.
@@ -124,7 +124,7 @@ func schemas(s subject) finding.List {
 	return one(finding.BuildSchema.
 		Failf("the path contains %s that the API server rejects, which would block the whole sync",
 			finding.Count(len(rejected), "object")).
-		With(first(5, rejected)...).Fixf("correct these fields, then push"))
+		With(finding.First(5, rejected)...).Fixf("correct these fields, then push"))
 }
 
 // droppedFields warns of fields that have no effect, which is most often a mistake in indentation.
@@ -139,5 +139,5 @@ func droppedFields(s subject) finding.List {
 		return nil
 	}
 	return one(finding.BuildSchema.Warnf("Flux will ignore unknown fields in %s", finding.Count(len(lines), "object")).
-		With(first(5, lines)...).Fixf("check the spelling and indentation of each field, or remove it"))
+		With(finding.First(5, lines)...).Fixf("check the spelling and indentation of each field, or remove it"))
 }

@@ -68,7 +68,7 @@ func stalls(s subject) finding.List {
 		f = finding.PlanStalls.Failf("after this run, these objects would not sync, " +
 			"and the root Kustomization waits for them")
 	}
-	return one(f.With(first(20, lines)...).Fixf("change them first, or leave out the option that blocks them"))
+	return one(f.With(finding.First(20, lines)...).Fixf("change them first, or leave out the option that blocks them"))
 }
 
 // waitsFor reports whether a Kustomization is ready only if the named object is.

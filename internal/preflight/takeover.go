@@ -36,7 +36,7 @@ func takeover(s subject) (findings finding.List) {
 	}
 	if t.Bystanders != nil {
 		findings = append(findings, finding.FluxTakeover.
-			Failf("the Helm release that contains Flux also contains other workloads").With(first(10, t.Bystanders)...).
+			Failf("the Helm release that contains Flux also contains other workloads").With(finding.First(10, t.Bystanders)...).
 			Fixf("they would keep running, but Helm would no longer manage them; to accept that, add --allow %s",
 				finding.FluxTakeover))
 	}

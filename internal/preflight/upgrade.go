@@ -76,7 +76,7 @@ func storedVersions(s subject) (findings finding.List) {
 	if lost != nil {
 		findings = append(findings, finding.CRDStoredVersions.
 			Failf("objects in the cluster have fields that Flux %s lacks", s.plan.Components.Version).
-			With(first(20, lost)...).Fixf("remove or replace these fields where the objects come from, and run again"))
+			With(finding.First(20, lost)...).Fixf("remove or replace these fields where the objects come from, and run again"))
 	}
 	return findings
 }
@@ -111,7 +111,7 @@ func upgradeEffects(s subject) (findings finding.List) {
 	if releases := withoutHistory(u.Migrations); releases != nil && !flux.Older(version, "v2.8.0") {
 		findings = append(findings, finding.FluxUpgrade.
 			Warnf("helm-controller will run one `helm upgrade` for each of these releases, to take them over").
-			With(first(10, releases)...).
+			With(finding.First(10, releases)...).
 			Fixf("nothing is uninstalled, but upgrade hooks run; suspend a HelmRelease to choose the time yourself"))
 	}
 	if u.StopsFlux && s.proposes() {

@@ -66,7 +66,7 @@ type kustomizationFile struct {
 func (s Setup) parts() []part {
 	return []part{
 		s.size(), s.shards(), s.storage(), s.nodes(), s.proxy(), s.privateCA(), s.lockdown(), s.sops(), s.signedCommits(), s.sync(),
-		s.webhook(), s.commitStatus(), s.alerts(), s.inputs(), s.tuning(), s.platform(),
+		s.webhook(), s.commitStatus(), s.alerts(), s.inputs(), s.prerequisites(), s.tuning(), s.platform(),
 		{name: "patches", from: features(config.Features{Patches: s.Patches}), patches: s.Patches},
 	}
 }

@@ -61,3 +61,8 @@ func (s Setup) sync() part {
 func (s Setup) inputs() part {
 	return part{name: "inputs", from: features(config.Features{Secrets: s.Secrets, ConfigMaps: s.ConfigMaps})}
 }
+
+// prerequisites has only a header. With it, a rebuild that has no config file installs them too.
+func (s Setup) prerequisites() part {
+	return part{name: "prerequisites", from: features(config.Features{Prerequisites: s.Prerequisites})}
+}

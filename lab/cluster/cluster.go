@@ -38,6 +38,8 @@ type Options struct {
 	Pace *Pace
 	// HelmController runs the real helm-controller, which is built on first use.
 	HelmController bool
+	// Operator runs the real Flux Operator in a pod whose image is called flux-operator. It is built on first use.
+	Operator bool
 	// Platform, if set, is the kind of cluster to imitate.
 	Platform Platform
 	// DNSDelay is the time for which the real controllers can reach no host or Service, from their first try.
@@ -109,6 +111,11 @@ func (c *Cluster) start(ctx context.Context, etcd *Etcd, options Options) (err e
 		return err
 	}
 	c.stops = append(c.stops, c.kubelet.close)
+	if options.Operator {
+		if err := c.kubelet.addOperator(ctx); err != nil {
+			return err
+		}
+	}
 	if err := c.startControllers(ctx, options); err != nil {
 		return err
 	}

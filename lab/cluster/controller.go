@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
 	"path"
 	"path/filepath"
 	"slices"
@@ -131,14 +132,16 @@ func (p *pod) spec(
 		return process.Spec{}, err
 	}
 	// Like an emptyDir, this outlives a restart but not the pod.
-	home := filepath.Join(c.dir, string(p.object.UID))
+	home := p.home()
 	data := filepath.Join(home, "data")
 	if err := os.MkdirAll(data, 0o750); err != nil {
 		return process.Spec{}, fmt.Errorf("make the pod's folder: %w", err)
 	}
 
 	env, args := p.command(variables)
-	if p.kubelet.pace == nil {
+	if p.imageName() == operatorImage {
+		env, args = p.asOperator(env, args)
+	} else if p.kubelet.pace == nil {
 		args = p.hurried(args)
 	} else if err := p.writeNamespaceFile(); err != nil {
 		return process.Spec{}, err
@@ -148,7 +151,7 @@ func (p *pod) spec(
 	if p.servesArtifacts() {
 		args = append(args, "--storage-path="+data, "--storage-addr="+loopback.Addr(storagePort))
 	}
-	env = append([]string{lazyGC}, env...)
+	env = append([]string{lazyGC, "PATH=" + linkGPG(home)}, env...)
 	env = append(env, "KUBECONFIG="+kubeconfig, "HOME="+home, "TMPDIR="+home, "TUF_ROOT="+filepath.Join(home, "tuf"), "NO_PROXY=", "no_proxy=")
 	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"} {
 		env = append(env, name+"="+p.kubelet.egress.URL())
@@ -175,4 +178,15 @@ func (p *pod) hurried(args []string) []string {
 	return append(tuning, slices.DeleteFunc(args, func(arg string) bool {
 		return strings.HasPrefix(arg, "--enable-leader-election") || strings.HasPrefix(arg, "--events-addr=")
 	})...)
+}
+
+// home is the pod's own folder. Its name is short, because the path of gpg-agent's socket has a limit.
+func (p *pod) home() string { return filepath.Join(p.kubelet.cluster.dir, string(p.object.UID[:8])) }
+
+// linkGPG returns a folder with gpg and no other program. kustomize-controller runs it for an OpenPGP key.
+func linkGPG(dir string) string {
+	if gpg, err := exec.LookPath("gpg"); err == nil { // without it, the controller says that it is missing
+		_ = os.Symlink(gpg, filepath.Join(dir, "gpg")) // it is there already after a restart
+	}
+	return dir
 }

@@ -126,7 +126,7 @@ func (c *Cluster) startControllers(ctx context.Context, options Options) error {
 		return p, nil
 	}
 	if !options.NoControllerManager {
-		if c.controllerManager, err = run(c.tools.ControllerManager, "--root-ca-file="+c.cert.File, controllersFlag(),
+		if c.controllerManager, err = run(c.tools.ControllerManager, "--root-ca-file="+c.cert.File, controllersFlag(options),
 			"--kube-api-qps=500", "--kube-api-burst=500"); err != nil {
 			return err
 		}
@@ -146,9 +146,9 @@ func (c *Cluster) startControllers(ctx context.Context, options Options) error {
 	return nil
 }
 
-// controllersFlag names the controllers that an install of Flux depends on.
-func controllersFlag() string {
-	return "--controllers=" + strings.Join([]string{
+// controllersFlag names the controllers that an install of Flux depends on, and with charts that for DaemonSets.
+func controllersFlag(options Options) string {
+	names := []string{
 		"clusterrole-aggregation-controller",
 		"deployment-controller",
 		"garbage-collector-controller",
@@ -159,7 +159,11 @@ func controllersFlag() string {
 		"resourcequota-controller",
 		"root-ca-certificate-publisher-controller",
 		"serviceaccount-controller",
-	}, ",")
+	}
+	if options.HelmController {
+		names = append(names, "daemonset-controller")
+	}
+	return "--controllers=" + strings.Join(names, ",")
 }
 
 func (c *Cluster) leaseNamespace(program string) string {

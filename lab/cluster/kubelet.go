@@ -26,7 +26,9 @@ type kubelet struct {
 	running sync.WaitGroup
 	// programs are the real ones, by the names of their images.
 	programs map[string]string
-	dnsDelay time.Duration
+	// operatorManifests is the folder from which the Flux Operator installs Flux.
+	operatorManifests string
+	dnsDelay          time.Duration
 	// pace and eventSink are nil unless the cluster has a Pace.
 	pace      *Pace
 	eventSink *httptest.Server

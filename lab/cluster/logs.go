@@ -21,7 +21,7 @@ func (p *pod) workingFolder() string {
 	if p.kubelet.pace == nil {
 		return p.kubelet.cluster.dir
 	}
-	return filepath.Join(p.kubelet.cluster.dir, string(p.object.UID))
+	return p.home()
 }
 
 // logHandler serves the part of the kubelet's API that the API server asks for pod logs.

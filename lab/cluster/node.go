@@ -29,6 +29,8 @@ type Node struct {
 	Taints []corev1.Taint
 	// Unschedulable and NotReady also add the taint that Kubernetes would.
 	Unschedulable, NotReady bool
+	// NoNetwork keeps the node NotReady until a pod of a DaemonSet on the host's network is Ready on it.
+	NoNetwork bool
 	// Fillers are pods that are on the node from the start.
 	Fillers []Filler
 }
@@ -85,7 +87,7 @@ func (n Node) taints() []corev1.Taint {
 	if n.Unschedulable {
 		taints = append(taints, corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule})
 	}
-	if n.NotReady {
+	if n.NotReady || n.NoNetwork {
 		taints = append(taints, corev1.Taint{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule})
 	}
 	return taints
@@ -103,7 +105,10 @@ func (n Node) status(kubeletPort int) (corev1.NodeStatus, error) {
 		LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now(),
 	}
 	if n.NotReady {
-		ready.Status, ready.Reason, ready.Message = corev1.ConditionFalse, "KubeletNotReady", "the network plugin is not ready"
+		ready.Status, ready.Reason, ready.Message = corev1.ConditionFalse, "KubeletNotReady", "container runtime is down"
+	}
+	if n.NoNetwork {
+		ready.Status, ready.Reason, ready.Message = corev1.ConditionFalse, "KubeletNotReady", noNetworkMessage
 	}
 	return corev1.NodeStatus{
 		Capacity:        allocatable,

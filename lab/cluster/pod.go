@@ -120,6 +120,9 @@ func (p *pod) report(ctx context.Context, state corev1.ContainerState, ready boo
 		_, err = pods.Patch(ctx, p.object.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
 		return err
 	})
+	if ready && p.isNetworkPlugin() {
+		persist(ctx, p.connectNode)
+	}
 }
 
 func (p *pod) status(state corev1.ContainerState, ready bool) corev1.PodStatus {

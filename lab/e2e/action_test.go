@@ -190,12 +190,12 @@ func exampleWorkflow(w *world) {
 	w.write("fluxstrap.yaml", "repo: "+w.repo.FullName()+"\npath: "+path+"\nprofile: minimal\nauth: github-app\n")
 	app := must(w.host.NewApp(githost.AppOptions{Contents: githost.Write, PullRequests: githost.Write}))(w)
 	kubeconfig := string(must(os.ReadFile(w.cluster.Kubeconfig))(w))
-	secrets := strings.NewReplacer("${{ secrets.PLAN_KUBECONFIG }}", kubeconfig, "${{ secrets.KUBECONFIG }}", kubeconfig,
+	secrets := strings.NewReplacer("${{ secrets.KUBECONFIG }}", kubeconfig,
 		"${{ vars.FLUX_APP_ID }}", fmt.Sprint(app.ID), "${{ secrets.FLUX_APP_PRIVATE_KEY }}", app.Key)
 	install := w.exampleInputs("install", secrets)
 
-	w.step("plans with no right to write", func(w *world) {
-		w.action(w.exampleInputs("plan", secrets), nil).ends(0, "done", "0").wroteNothing().says("Plan: install")
+	w.step("checks a pull request against its base, with no secret", func(w *world) {
+		checkPullRequest(w, w.exampleInputs("check", strings.NewReplacer()))
 	})
 	w.step("waits for the merge, which fails the step only on request", func(w *world) {
 		r := w.action(install, nil).ends(0, "waiting", "5")
@@ -214,4 +214,31 @@ func exampleWorkflow(w *world) {
 			w.check(shell.Signal(os.Interrupt))
 		}).ends(130, "interrupted", "130")
 	})
+}
+
+// checkPullRequest runs the action in a checkout of a merge commit that deletes one object and breaks another.
+func checkPullRequest(w *world, given inputs) {
+	checkout := *w
+	checkout.home = w.TempDir()
+	w = &checkout
+	git := func(args ...string) string {
+		identity := []string{"-c", "user.name=Dev", "-c", "user.email=dev@example.com"}
+		return strings.TrimSpace(w.exec(w.command("git", append(identity, args...)...), nil).ok().stdout)
+	}
+	w.write("fluxstrap.yaml", "path: "+path+"\n")
+	w.write(path+"/kept.yaml", configMap("kept")+configMap("gone"))
+	git("init", "--initial-branch", "main")
+	git("add", "fluxstrap.yaml", path)
+	git("commit", "--message", "Base")
+	git("switch", "--create", "change")
+	w.write(path+"/kept.yaml", strings.Replace(configMap("kept"), "data:", "immutable: 3\ndata:", 1))
+	git("commit", "--all", "--message", "Change")
+	git("switch", "--detach", "main")
+	git("merge", "--no-ff", "change", "--message", "Merge")
+
+	job := w.with("KUBECONFIG=none", "GITHUB_EVENT_NAME=pull_request", "GITHUB_SHA="+git("rev-parse", "HEAD"))
+	r := job.action(given, nil).ends(3, "refused", "3").onlyOurCommands()
+	r.wroteNothing().says("build.schema,file=" + path + "/kept.yaml,line=")
+	deletion, failure := strings.Index(r.summary, "ConfigMap/default/gone"), strings.Index(r.summary, "build.schema")
+	r.want(deletion >= 0 && deletion < failure, "the deletion at the top of the summary:\n%s", r.summary)
 }

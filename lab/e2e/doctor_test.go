@@ -26,6 +26,7 @@ func TestBeyondTheRoot(t *testing.T) {
 		w.text("doctor").ok().says("✗ Kustomization flux-system/infra", "    … Kustomization flux-system/apps  waiting")
 	})
 	w.step("--all fails on it, and passes once it is fixed", func(w *world) {
+		w.run("doctor", "--all").exits(4).wroteNothing().finds("fail", "sync.tree", "infra/widget.yaml", "dependsOn")
 		w.run("verify", "--probe", "passive", "--all").early("sync.tree", "flux-system/infra")
 		w.commit(files{"infra/crd.yaml": widgetCRD()})
 		w.run("install", "--all").ok()
@@ -70,4 +71,20 @@ func TestBeyondTheRoot(t *testing.T) {
 		w.expect(containsAll(bundle, []string{"doctor.yaml", "logs/source-controller", "stored artifact", "name: KEY", "git.example.com"}), "findings, logs and objects")
 		w.expect(!slices.ContainsFunc(planted, func(s string) bool { return strings.Contains(bundle, s) }), "no secret")
 	})
+}
+
+func TestADependencyCycle(t *testing.T) {
+	w := newWorld(t).installed()
+	cycle := child("one", "one", "dependsOn: [{name: two}]") + child("two", "two", "dependsOn: [{name: one}]")
+	w.commit(files{path + "/tree.yaml": cycle, "one/a.yaml": configMap("a"), "two/b.yaml": configMap("b")})
+	w.sync()
+	w.await("both to wait", func() bool {
+		one, _ := w.readyCondition(kustomization("one"))
+		two, _ := w.readyCondition(kustomization("two"))
+		return one == "False" && two == "False"
+	})
+	w.run("doctor").ok().finds("warn", "build.cycle", "one → two → one", path+"/tree.yaml")
+	w.run("doctor", "--all").exits(4).finds("fail", "sync.tree", "dependency cycle", "spec.dependsOn")
+	// The cycle keeps the root Kustomization from reacting to the probe's commit.
+	w.run("verify").probed("commit")
 }

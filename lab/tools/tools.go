@@ -14,6 +14,7 @@ const (
 	GiteaVersion      = "1.25.5"
 	FluxVersion       = "2.8.8"
 	OldFluxVersion    = "2.8.3"
+	SOPSVersion       = "3.13.1"
 )
 
 // Set holds the path of each program.

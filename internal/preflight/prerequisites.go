@@ -1,0 +1,134 @@
+package preflight
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/fluxstrap/fluxstrap/internal/chart"
+	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/placement"
+	"github.com/fluxstrap/fluxstrap/internal/plan"
+	"github.com/fluxstrap/fluxstrap/internal/prereq"
+	"github.com/fluxstrap/fluxstrap/internal/scan"
+)
+
+func prerequisites(s subject) (findings finding.List) {
+	for i, q := range s.plan.Prerequisites {
+		switch {
+		case q.Err != nil:
+			findings = append(findings, s.unresolved(q))
+		case q.InPlace != "":
+			findings = append(findings, finding.PrerequisiteSource.Passf("%s is left alone, because %s", q.Subject, q.InPlace))
+		case q.Release != nil:
+			findings = append(findings, finding.PrerequisiteChart.Passf("%s renders, with chart %s", q.Subject, q.Release.Chart))
+		}
+		findings = append(findings, rejectedObjects(q, s.plan.Prerequisites[:i+1])...)
+		if q.Unverified != nil && q.Err == nil && q.Pending() {
+			findings = append(findings, finding.PrerequisiteChart.
+				Warnf("%s asks for a signature, which fluxstrap does not verify before it installs %s", q.Unverified[0], q.Subject).
+				Fixf("pin the chart by a digest that you have verified"))
+		}
+	}
+	return findings
+}
+
+// unresolved explains a prerequisite whose content is not known.
+func (s subject) unresolved(q *plan.Prerequisite) finding.Finding {
+	// A Flux that is running installs the release itself, so it is only certain that a cold start would fail.
+	status := finding.Fail
+	if s.plan.Kind == plan.Update && q.Path == "" {
+		status = finding.Warn
+	}
+	source := finding.PrerequisiteSource.Isf(status, "%s cannot be installed before Flux", q.Subject).With(q.Err.Error())
+	ofChart := finding.PrerequisiteChart.Isf(status, "the chart for %s cannot be used", q.Subject).With(q.Err.Error())
+	_, isChartError := errors.AsType[plan.ChartError](q.Err)
+	switch {
+	case errors.Is(q.Err, chart.ErrUnreachable):
+		if status == finding.Fail {
+			status = s.missingAccess
+		}
+		return finding.PrerequisiteChart.Isf(status, "the chart for %s could not be fetched", q.Subject).With(q.Err.Error()).
+			Fixf("fluxstrap fetches it from this machine: check the network, HTTPS_PROXY and --ca-file")
+	case errors.Is(q.Err, chart.ErrDenied):
+		return ofChart.Fixf("check the address, and the Secret of its source; for a source with no Secret, use --oci-creds")
+	case isChartError:
+		return ofChart.Fixf("correct the chart's name, version or values in %s", q.File)
+	case errors.Is(q.Err, plan.ErrNoHelmRelease):
+		return source.Fixf("%s", s.helmReleaseFix(q.Prerequisite))
+	case errors.Is(q.Err, prereq.ErrUnreadable):
+		return source.Fixf("give the SOPS key with --sops-age-key-file or --sops-pgp-key-file; " +
+			"supply a Secret that Git does not have with secrets in the config, or with a path prerequisite")
+	case errors.Is(q.Err, chart.ErrNotSupplied):
+		return source.Fixf("supply it with secrets or configMaps in the config, or with a path prerequisite")
+	}
+	return source.Fixf("correct %s, or remove the prerequisite", q.File)
+}
+
+func (s subject) helmReleaseFix(wanted config.Prerequisite) string {
+	if slices.ContainsFunc(s.plan.Builds(), func(b scan.Build) bool { return b.Err != nil }) {
+		return "correct the Kustomization that does not build, or the prerequisite's namespace/name"
+	}
+	return prereq.TreeOf(s.plan.Builds()).MissingFix(wanted)
+}
+
+// rejectedObjects judges the dry runs of the last of the prerequisites.
+func rejectedObjects(q *plan.Prerequisite, upToIt []*plan.Prerequisite) (findings finding.List) {
+	var rejected, unserved []string
+	for _, o := range q.Changed() {
+		kind := o.GroupVersionKind().GroupKind()
+		switch answer := kube.Classify(o.Rejection); {
+		case answer == kube.Denied, answer == kube.Malformed, answer == kube.Immutable:
+			rejected = append(rejected, fmt.Sprintf("%s %s: %v", kind.Kind, o.GetName(), o.Rejection))
+		case answer != kube.NoSuchKind:
+		case plan.CRDOf(upToIt, kind) == nil:
+			unserved = append(unserved, o.GetAPIVersion()+" "+kind.Kind+" "+o.GetName())
+		default:
+			if err := scan.Validate(o.Unstructured, plan.CRDOf(upToIt, kind)); err != nil {
+				rejected = append(rejected, fmt.Sprintf("%s %s: %v", kind.Kind, o.GetName(), err))
+			}
+		}
+	}
+	if rejected != nil {
+		findings = append(findings, finding.PrerequisiteObjects.
+			Failf("the cluster would reject %s of %s", finding.Count(len(rejected), "object"), q.Subject).
+			With(finding.First(3, rejected)...).Fixf("correct them in %s, or change the policy that is named", q.File))
+	}
+	if unserved != nil {
+		status := finding.Fail
+		if plan.MayAddKinds(upToIt[:len(upToIt)-1]) {
+			status = finding.Unknown
+		}
+		findings = append(findings, finding.PrerequisiteObjects.
+			Isf(status, "%s contains kinds for which neither the cluster nor an earlier prerequisite has a CRD", q.Subject).
+			With(finding.First(5, unserved)...).Fixf("list crdsOf the HelmRelease that has the CRD before it"))
+	}
+	return findings
+}
+
+// missingNetwork explains nodes that are not Ready only because they have no network plugin.
+func (s subject) missingNetwork(result placement.Result, status finding.Status) (finding.Finding, bool) {
+	var lines []string
+	for _, node := range result.Nodes {
+		if node.Barrier == "" {
+			return finding.Finding{}, false
+		}
+		if node.NoNetwork != "" {
+			lines = append(lines, node.Name+"  is not Ready: "+node.NoNetwork)
+		}
+	}
+	f := finding.CapacityFit.Isf(status, "Flux cannot start, because the cluster has no network plugin").With(finding.First(2, lines)...)
+	if len(s.plan.Setup.Prerequisites) > 0 {
+		f = f.With("none of the prerequisites is one, since none has a pod on the host's network")
+	}
+	likely := s.plan.SuggestedPrerequisites()
+	if likely == nil {
+		return f.Fixf("install a network plugin, or add its HelmRelease to the repository and list that under " +
+			"prerequisites in the config; if it is being installed now, add --wait-for-cluster 5m"), lines != nil
+	}
+	return f.With("the repository has one, which these lines install before Flux:").With(likely...).
+		Fixf("add these lines to %s", cmp.Or(s.Config.File, config.DefaultFile)), lines != nil
+}
