@@ -42,7 +42,7 @@ func TestOperatorRepositoryFromGit(t *testing.T) {
 	w, server := operatorWorld(t, cluster.Node{NoNetwork: true})
 	fromChart := func(name, more string) string {
 		return ociChart(server, name) +
-			manifest(release(name), "spec: {interval: 1h, chartRef: {kind: OCIRepository, name: "+name+"}"+more+"}")
+			manifest(chartRelease(name), "spec: {interval: 1h, chartRef: {kind: OCIRepository, name: "+name+"}"+more+"}")
 	}
 	url := "ssh://git@" + w.host.SSHHostname + "/" + w.repo.FullName()
 	sync := "kind: GitRepository, name: fleet, pullSecret: deploy-key, ref: refs/heads/" + w.branch() + ", url: '" + url + "'"
@@ -71,7 +71,7 @@ func TestOperatorRepositoryFromGit(t *testing.T) {
 		head := w.head()
 		w.install("-f", config, "--all").probed("branch")
 		for _, name := range []string{"cilium", "flux-operator", "flux-instance"} {
-			_, message := w.readyCondition(release(name))
+			_, message := w.readyCondition(chartRelease(name))
 			w.expect(strings.Contains(message, "upgrade succeeded"), "helm-controller to take over, not: %s", message)
 		}
 		keepsPods(w)
@@ -110,7 +110,7 @@ func TestOperatorRepositoryFromAnOCIRoot(t *testing.T) {
 		path + "/apps.yaml":      strings.Replace(child("apps", "apps"), "GitRepository", "OCIRepository", 1),
 		"bootstrap/secrets.yaml": chartSecrets(server),
 		"apps/network.yaml": manifest(fluxSource("HelmRepository", "charts"), "spec: {type: oci, url: 'oci://"+server.Host+
-			"/charts', secretRef: {name: pull}, certSecretRef: {name: ca}}") + manifest(release("cilium"),
+			"/charts', secretRef: {name: pull}, certSecretRef: {name: ca}}") + manifest(chartRelease("cilium"),
 			"spec: {interval: 1h, chart: {spec: {chart: cilium, version: 1.0.0, sourceRef: {kind: HelmRepository, name: charts}}}}"),
 	})
 	config := w.write("cold.yaml", "operatorChart: oci://"+server.Host+"/charts/flux-operator\n"+
@@ -126,7 +126,7 @@ func TestOperatorRepositoryFromAnOCIRoot(t *testing.T) {
 	w.check(server.PushArtifact(w.Context(), "fleet:stable", w.files()))
 	r := login(server.Password).install("-f", config, "--all").probed("passive")
 	r.want(len(r.hostWrites) == 0 && !strings.Contains(r.stdout+r.stderr, server.Password), "no write to Git, and no password")
-	_, message := w.readyCondition(release("cilium"))
+	_, message := w.readyCondition(chartRelease("cilium"))
 	w.expect(strings.Contains(message, "upgrade succeeded"), "helm-controller to take over, not: %s", message)
 	w.expect(w.field(ref{"apps/v1", "DaemonSet", fluxNS, "cilium"}, "metadata.generation") == "1", "no rollout")
 	w.expect(w.get(workload("app")) != nil, "the workload")

@@ -25,7 +25,9 @@ import (
 )
 
 func fluxSource(kind, name string) ref { return ref{"source.toolkit.fluxcd.io/v1", kind, fluxNS, name} }
-func release(name string) ref          { return ref{"helm.toolkit.fluxcd.io/v2", "HelmRelease", fluxNS, name} }
+func chartRelease(name string) ref {
+	return ref{"helm.toolkit.fluxcd.io/v2", "HelmRelease", fluxNS, name}
+}
 
 func (w *world) chartServer(published ...charts.Chart) *charts.Server {
 	w.Helper()
@@ -118,7 +120,7 @@ secretGenerator: [{name: variables, namespace: flux-system, envs: [variables.env
 		"infra/releases.yaml": "---\n{apiVersion: v1, kind: Namespace, metadata: {name: network, labels: {team: platform}}}\n" +
 			manifest(fluxSource("HelmRepository", "charts"), "spec: {interval: 1h, url: 'https://"+server.Host+
 				"', secretRef: {name: login}, certSecretRef: {name: ca}}") +
-			manifest(release("network"), `spec:
+			manifest(chartRelease("network"), `spec:
   interval: 1h
   targetNamespace: network
   commonMetadata: {labels: {layer: network}}
@@ -128,8 +130,8 @@ secretGenerator: [{name: variables, namespace: flux-system, envs: [variables.env
   valuesFrom: [{kind: Secret, name: values}]
   postRenderers: [{kustomize: {images: [{name: registry.example.com/network, newTag: patched}]}}]`) +
 			ociChart(server, "dns") +
-			manifest(release("dns"), "spec: {interval: 1h, chartRef: {kind: OCIRepository, name: dns}}") +
-			manifest(release("widgets"),
+			manifest(chartRelease("dns"), "spec: {interval: 1h, chartRef: {kind: OCIRepository, name: dns}}") +
+			manifest(chartRelease("widgets"),
 				"spec: {interval: 1h, chart: {spec: {chart: ./charts/widgets, sourceRef: {kind: GitRepository, name: flux-system}}}}"),
 	}
 	// A Kustomization cannot substitute from a Secret that only it creates, so the root creates it too.
@@ -179,7 +181,7 @@ func TestColdStartOnANodeWithNoNetwork(t *testing.T) {
 	w.step("the next run finishes, and Flux takes over without a change", func(w *world) {
 		discreet(w.install("-f", config, "--all")).probed("commit").plans("install", "flux-system/dns", "interrupted")
 		for name, revision := range map[string]string{"network": "v3", "dns": "v3"} {
-			_, message := w.readyCondition(release(name))
+			_, message := w.readyCondition(chartRelease(name))
 			w.expect(containsAll(message, []string{"upgrade succeeded", revision}), "helm-controller to upgrade, not: %s", message)
 		}
 		keepsAgent(w)
