@@ -186,6 +186,13 @@ func TestReferences(t *testing.T) {
 			want:   want("fail build.cycle|HelmRelease default/a depends on b"),
 		},
 		"one object twice": {change: more().with(files{"more/b.yaml": configMap("default/a", "a: b")}), want: want("warn build.duplicate")},
+		"two versions in one build, after substitution": {
+			change: files{
+				apps:     kustomization("apps", "postBuild: {substitute: {NAME: a}}"),
+				appsFile: configMap("default/a", "a: b") + configMap("default/${NAME}", "a: c"),
+			},
+			want: want("fail build.duplicate|apps contains two different versions"),
+		},
 		"two versions of one object": {
 			change: more().with(files{"more/b.yaml": configMap("default/a", "a: c")}), want: want("fail build.duplicate|overwrite|@more/b.yaml:4"),
 		},

@@ -49,7 +49,13 @@ func (j *judge) duplicates() (findings finding.List) {
 		if more := len(claims[id]) - 2; more > 0 {
 			text += fmt.Sprintf(", and %d more", more)
 		}
+		oneBuild := first.by.Ref() == second.by.Ref() // variables can give two of its objects the same name
 		switch {
+		case oneBuild && differs > 0:
+			findings = append(findings, finding.BuildDuplicate.
+				Isf(j.sharedStatus(second.by), "%s contains two different versions of %s", first.by.Ref(), nameOf(first.Object)).
+				With("in "+first.File+" and "+second.File).At(second.File, line).Fixf("rename or remove one of them"))
+		case oneBuild && len(claims[id]) == 2:
 		case differs > 0:
 			findings = append(findings, finding.BuildDuplicate.
 				Isf(j.sharedStatus(second.by), "two Kustomizations apply different versions of %s, and overwrite each other",

@@ -44,24 +44,33 @@ func (j *judge) order(waves [][]scan.Ref) finding.Finding {
 		finding.Count(len(waves), "step")).With(j.first(8, lines)...)
 }
 
-// deadlocks makes one finding of all the CRDs that one Kustomization may wait for.
+// deadlocks makes one finding of all the CRDs, or all the Namespaces, that one Kustomization waits for.
 func (j *judge) deadlocks(all []startup.Deadlock) (findings finding.List) {
-	guessed := map[scan.Ref][]string{}
-	position := map[scan.Ref]int{}
-	for _, deadlock := range all {
-		cause := deadlock[0]
-		if _, reported := position[cause.Who]; reported && cause.Need.Guessed {
-			guessed[cause.Who] = append(guessed[cause.Who], cause.Need.Ref.Namespace)
-			continue
-		}
-		if cause.Need.Guessed {
-			position[cause.Who] = len(findings)
-		}
-		findings = append(findings, j.deadlock(deadlock))
+	type group struct {
+		who     scan.Ref
+		kind    startup.Kind
+		guessed bool
 	}
-	for who, groups := range guessed {
-		findings[position[who]] = findings[position[who]].
-			With("the same may hold for the CRDs of " + strings.Join(j.first(6, groups), ", "))
+	others, position := map[group][]string{}, map[group]int{}
+	for _, deadlock := range all {
+		need := deadlock[0].Need
+		g := group{deadlock[0].Who, need.Kind, need.Guessed}
+		switch _, reported := position[g]; {
+		case reported && need.Guessed:
+			others[g] = append(others[g], need.Ref.Namespace)
+		case reported && (need.Kind == startup.CRD || need.Kind == startup.Namespace):
+			others[g] = append(others[g], need.String())
+		default:
+			position[g] = len(findings)
+			findings = append(findings, j.deadlock(deadlock))
+		}
+	}
+	for g, names := range others {
+		text := "it also waits for "
+		if g.guessed {
+			text = "it may also wait for the CRDs of "
+		}
+		findings[position[g]] = findings[position[g]].With(text + strings.Join(j.first(6, names), ", "))
 	}
 	return findings
 }

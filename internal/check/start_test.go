@@ -55,6 +55,12 @@ func TestStart(t *testing.T) {
 			change: two(configMap("shop/b", ""), namespace("shop"), afterInfra),
 			want:   want("fail start.deadlock|Namespace shop|flux-system/apps depends on"),
 		},
+		"many Namespaces from a dependent are one finding, and its own are none": {
+			change: two(configMap("shop/b", "")+configMap("web/b", "")+configMap("later/b", ""),
+				namespace("shop")+namespace("web")+namespace("own")+configMap("own/b", ""), afterInfra).
+				with(files{"cluster/last.yaml": kustomization("last", "dependsOn: [{name: apps}]"), "last/a.yaml": namespace("later")}),
+			want: want("fail start.deadlock|flux-system/infra would wait|also waits for Namespace"),
+		},
 		"a Namespace from a release": {
 			change: two(release("w", "w", "targetNamespace: shop", "install: {createNamespace: true}"), configMap("shop/b", ""), afterInfra),
 		},

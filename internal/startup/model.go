@@ -213,17 +213,23 @@ func (m *model) addStartNeeds(b scan.Build) {
 }
 
 func (m *model) addApplyNeeds(b scan.Build) {
-	applied := m.actors[b.Ref()].applied
+	a := m.actors[b.Ref()]
+	// A Kustomization applies its own CRDs and Namespaces first, so it never waits for one of those.
+	require := func(kind Kind, ref scan.Ref, file string) {
+		if !slices.Contains(m.creators[ref], a.defined) {
+			m.require(a.applied, kind, ref, file)
+		}
+	}
 	for _, o := range b.Objects {
 		if kube.IsIgnoredByFlux(o.Unstructured) {
 			continue
 		}
 		kind := o.GroupVersionKind().GroupKind()
 		if _, ofFlux := flux.KindOf(kind); !ofFlux && !scan.IsBuiltIn(kind.Group) {
-			m.require(applied, CRD, CRDRef(kind.Group, kind.Kind), o.File)
+			require(CRD, CRDRef(kind.Group, kind.Kind), o.File)
 		}
 		if o.GetNamespace() != "" && m.definitions.IsNamespaced(o) {
-			m.require(applied, Namespace, namespaceRef(o.GetNamespace()), o.File)
+			require(Namespace, namespaceRef(o.GetNamespace()), o.File)
 		}
 	}
 }
