@@ -61,6 +61,10 @@ func TestStart(t *testing.T) {
 				with(files{"cluster/last.yaml": kustomization("last", "dependsOn: [{name: apps}]"), "last/a.yaml": namespace("later")}),
 			want: want("fail start.deadlock|flux-system/infra would wait|also waits for Namespace"),
 		},
+		"a CRD that is late only because of another deadlock": {
+			change: two(configMap("shop/b", "")+release("w", "acme"), namespace("shop")+widget(""), afterInfra),
+			want:   want("fail start.deadlock|Namespace shop"),
+		},
 		"a Namespace from a release": {
 			change: two(release("w", "w", "targetNamespace: shop", "install: {createNamespace: true}"), configMap("shop/b", ""), afterInfra),
 		},

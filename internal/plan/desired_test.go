@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -132,5 +133,18 @@ func TestALargePathShowsProgressAndIsBuiltOnce(t *testing.T) {
 	shown := strings.Join(w.Progress, "\n")
 	if strings.Count(shown, "building") != 1 || !strings.Contains(shown, "601 objects with dry runs (500 done)") {
 		t.Errorf("want one build and the count of dry runs, got:\n%s", shown)
+	}
+}
+
+func TestTheProbeOfAnotherRunIsLeftToFlux(t *testing.T) {
+	w := fixture.New(t)
+	w.Install(minimal)
+	const name, list = "fluxstrap-probe-0123abcd", fixture.Folder + "kustomization.yaml"
+	w.Commit(files{
+		fixture.Folder + name + ".yaml": string(render.Probe(name, "flux-system", "nonce", time.Now())),
+		list:                            w.File(list) + "- " + name + ".yaml\n",
+	})
+	if p := w.Plan(); !p.Empty() || p.Tree.Root.Err != nil {
+		t.Errorf("the plan must be empty, and the path must build (%v):\n%s", p.Tree.Root.Err, changes(p))
 	}
 }

@@ -100,6 +100,8 @@ func (p *planner) isFlux(o scan.Object) bool {
 	switch {
 	case o.Encrypted:
 		return false
+	case o.GetLabels()[render.ProbeLabel] != "": // another run may be about to remove it
+		return false
 	case isFluxKind:
 		isRoot := o.GetKind() == p.Root.Kind && o.GetName() == p.Root.Name
 		isSource := o.GetKind() == p.Source.Kind && o.GetName() == p.Source.Name

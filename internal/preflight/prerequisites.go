@@ -129,6 +129,8 @@ func (s subject) missingNetwork(result placement.Result, status finding.Status) 
 		return f.Fixf("install a network plugin, or add its HelmRelease to the repository and list that under " +
 			"prerequisites in the config; if it is being installed now, add --wait-for-cluster 5m"), lines != nil
 	}
+	// A file with only these lines would turn off the features that Git records.
+	file := cmp.Or(s.Config.File, "a config file; `fluxstrap init` writes one")
 	return f.With("the repository has one, which these lines install before Flux:").With(likely...).
-		Fixf("add these lines to %s", cmp.Or(s.Config.File, config.DefaultFile)), lines != nil
+		Fixf("add these lines to %s", file), lines != nil
 }

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	withHelm     = "components: [source-controller, kustomize-controller, helm-controller]\n# profile: none\n"
+	withHelm     = "components: [source-controller, kustomize-controller, helm-controller]\nprofile: auto\n"
 	networkFirst = withHelm + "prerequisites: [{helmRelease: kube-system/cilium}]\n"
 	inGit        = "{chart: ./charts/cilium, sourceRef: {kind: GitRepository, name: flux-system, namespace: flux-system}}"
 	agent        = "charts/cilium/templates/agent.yaml"
@@ -135,6 +135,15 @@ func TestARepositoryForTheOperator(t *testing.T) {
 		"a chart beside its own": {
 			change: described("", ""), config: auto + "operatorChart: oci://mirror.example.com/flux-operator",
 			want: "fail operator.option installs the operator",
+		},
+		"an instance for another cluster": {
+			change: commit(files{
+				path + "/spoke.yaml": fixture.Child("spoke", "spoke", "kubeConfig: {secretRef: {name: spoke}}") +
+					networkRelease("{chart: flux-instance, sourceRef: {kind: GitRepository, name: flux-system}}",
+						"kubeConfig: {secretRef: {name: spoke}}"),
+				"spoke/instance.yaml": "{apiVersion: fluxcd.controlplane.io/v1, kind: FluxInstance, metadata: {name: flux}}",
+			}),
+			config: withHelm, want: "pass crd.present will be installed",
 		},
 		"a repository that only mentions it": {change: commit(files{"docs/notes.yaml": "kind: FluxInstance"}), want: "pass build.root"},
 	})

@@ -21,8 +21,12 @@ import (
 type Tree []scan.Object
 
 // TreeOf collects the objects of the builds, and those that their ResourceSets list with no template.
+// It leaves out what Flux applies to another cluster.
 func TreeOf(builds []scan.Build) (tree Tree) {
 	for _, b := range builds {
+		if b.Kustomization.Spec.KubeConfig != nil {
+			continue
+		}
 		for _, o := range b.Objects {
 			tree = append(append(tree, o), resourcesOf(o)...)
 		}
@@ -93,9 +97,12 @@ func isHelmRelease(o scan.Object) bool {
 	return o.GetKind() == helmv2.HelmReleaseKind && o.GroupVersionKind().Group == helmv2.GroupVersion.Group
 }
 
-// OfChart returns the first HelmRelease of one of the charts, or nil.
+// OfChart returns the first HelmRelease that installs one of the charts in this cluster, or nil.
 func (t Tree) OfChart(charts ...string) *scan.Object {
-	return t.find(func(o scan.Object) bool { return isHelmRelease(o) && slices.Contains(charts, t.chartName(o)) })
+	return t.find(func(o scan.Object) bool {
+		_, elsewhere, _ := unstructured.NestedFieldNoCopy(o.Object, "spec", "kubeConfig")
+		return isHelmRelease(o) && !elsewhere && slices.Contains(charts, t.chartName(o))
+	})
 }
 
 // chartName goes by the chart's address, so it needs no download.

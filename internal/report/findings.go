@@ -121,6 +121,8 @@ func subject(id finding.ID) string {
 		return "CRDs"
 	case "repo":
 		return "Repository"
+	case "prerequisite":
+		return "Before Flux"
 	default:
 		return strings.ToUpper(family[:1]) + family[1:]
 	}

@@ -122,6 +122,7 @@ func Predict(tree *scan.Result, files scan.Files, given Given) Outcome {
 			m.outside[n] = fromOutside
 		}
 	})
+	outcome.Deadlocks = withoutEffects(outcome.Deadlocks)
 	for _, a := range m.kustomizations {
 		for len(outcome.Waves) < a.applied.wave {
 			outcome.Waves = append(outcome.Waves, nil)
@@ -138,6 +139,17 @@ func Predict(tree *scan.Result, files scan.Files, given Given) Outcome {
 	slices.SortStableFunc(outcome.Outside, func(a, b Outside) int { return cmp.Compare(a.Need.Kind, b.Need.Kind) })
 	outcome.Delays = m.delays()
 	return outcome
+}
+
+// withoutEffects leaves out each guess whose cycle runs through the cause of a deadlock that is certain.
+func withoutEffects(deadlocks []Deadlock) []Deadlock {
+	certain := map[Need]bool{}
+	for _, d := range deadlocks {
+		certain[d[0].Need] = !d[0].Need.Guessed
+	}
+	return slices.DeleteFunc(deadlocks, func(d Deadlock) bool {
+		return d[0].Need.Guessed && slices.ContainsFunc(d, func(w Wait) bool { return certain[w.Need] })
+	})
 }
 
 // causeOf returns the need of a knot that is the least certain, or else the easiest to meet in another way.

@@ -231,7 +231,7 @@ func checkPullRequest(w *world, given inputs) {
 	git("add", "fluxstrap.yaml", path)
 	git("commit", "--message", "Base")
 	git("switch", "--create", "change")
-	w.write(path+"/kept.yaml", strings.Replace(configMap("kept"), "data:", "immutable: 3\ndata:", 1))
+	w.write(path+"/kept.yaml", manifest(workload("kept"), "immutable: 3"))
 	git("commit", "--all", "--message", "Change")
 	git("switch", "--detach", "main")
 	git("merge", "--no-ff", "change", "--message", "Merge")

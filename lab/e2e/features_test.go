@@ -219,7 +219,10 @@ func TestPreflightSeesTheOptions(t *testing.T) {
 	w.try("profiles", func(w *world) {
 		w = w.withFiles(files{path + "/web.yaml": webRelease()})
 		out := strings.Join(strings.Fields(w.text(w.target("profiles")...).ok().wroteNothing().stdout), " ")
-		w.expect(containsAll(out, []string{"minimal small 2 50m 128Mi 5% 9% yes helm", "full default 6 550m 384Mi 55% 26% yes -", "standard large 4 350m 256Mi 35% 18% no", "needs source, kustomize, helm."}), "the table, but saw %s", out)
+		w.expect(containsAll(out, []string{
+			"minimal small 2 50m (5%) 128Mi (9%) yes helm", "full default 6 550m (55%) 384Mi (26%) yes -",
+			"standard large 4 350m (35%) 256Mi (18%) no", "needs these controllers: source, kustomize, helm.",
+		}), "the table, but saw %s", out)
 	})
 	w.try("Fargate", func(w *world) {
 		w.nodes(cluster.Node{Name: "f", Labels: map[string]string{"eks.amazonaws.com/compute-type": "fargate"}})

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/fluxstrap/fluxstrap/lab/charts"
 	"github.com/fluxstrap/fluxstrap/lab/cluster"
 )
@@ -139,4 +141,27 @@ func TestOperatorRepositoryFromAnOCIRoot(t *testing.T) {
 	login(server.Password).run("rotate").probed("passive")
 	w.run("uninstall", "--yes").ok()
 	w.expect(w.get(fluxInstance()) == nil && w.get(workload("app")) != nil, "Flux to be gone, and the workload to stay")
+}
+
+func TestTakeOverFromTheRealOperator(t *testing.T) {
+	w, server := operatorWorld(t, cluster.Node{})
+	sync := "kind: GitRepository, pullSecret: flux-system, ref: refs/heads/" + w.branch() +
+		", url: 'ssh://git@" + w.host.SSHHostname + "/" + w.repo.FullName() + "'"
+	instance := fluxInstance()
+	instance.name += ", annotations: {kustomize.toolkit.fluxcd.io/prune: disabled}"
+	w.commit(files{path + "/instance.yaml": manifest(instance, "spec: "+instanceSpec("2.8.x", sync, ""))})
+	w.with("FLUXSTRAP_OCI_CREDS="+server.Username+":"+server.Password+"@"+server.Host).
+		install("--operator-chart", "oci://"+server.Host+"/charts/flux-operator", "--verify=false").ok()
+	kept := w.uidsOf(workload("app"), kustomization(fluxNS), controller("source-controller"))
+
+	w = w.withPublishedReleases()
+	w.install("--force").refused("flux.takeover", "flux-system")
+	w.commit(nil, path+"/instance.yaml")
+	w.sync()
+	w.install().refused("flux.foreign", "flux-operator")
+	w.install("--force", "--verify=false").ok().plans("delete", "FluxInstance")
+	w.expect(w.get(fluxInstance()) == nil && w.runs("flux-operator"), "the FluxInstance to be gone, while the operator runs")
+	w.takenOver(labels.Set{"fluxcd.controlplane.io/name": "", "kustomize.toolkit.fluxcd.io/ssa": ""})
+	w.expectIntact(kept)
+	w.run("doctor").ok().finds("pass", "flux.drift")
 }

@@ -160,10 +160,12 @@ func TestColdStartOnANodeWithNoNetwork(t *testing.T) {
 
 	w.step("with no prerequisites, the refusal has the node's reason and the lines to add", func(w *world) {
 		w.install().refused("capacity.fit", "cni plugin not initialized", "- helmRelease: flux-system/network")
+		w.text(w.target("init", "suggested.yaml")...).ok()
+		w.expect(strings.Contains(w.read("suggested.yaml"), "#   - helmRelease: flux-system/network"), "init to suggest them too")
 	})
 	w.step("a plugin that crashes is named with its log", func(w *world) {
 		w.cluster.ScriptPods(agent.name, cluster.Crash("cannot load the BPF program for planted-chart-value\n"))
-		discreet(w.install("-f", config)).named("prerequisite.running", "network-network", "cannot load the BPF program").
+		discreet(w.install("-f", config, "--wait-for-cluster", "1h")).named("prerequisite.running", "network-network", "cannot load the BPF program").
 			plans("install", "network/network-network", "cilium 1.2.0+1").plans("create", "widgets.example.com")
 		w.expect(w.get(controller("source-controller")) == nil, "Flux not to be applied")
 		w.cluster.UnscriptPods(agent.name)

@@ -40,7 +40,8 @@ func TestRefusalsOfTokens(t *testing.T) {
 		w.with("GITHUB_TOKEN=").minimal().refused("token.valid", "no token was found", "GITHUB_TOKEN")
 		w.with("GITHUB_TOKEN=ghp_wrong").minimal().refused("token.valid", "rejects the token from GITHUB_TOKEN")
 		asked := slices.DeleteFunc(w.host.Requests(), func(r traffic.Request) bool { return strings.Contains(r.Path, "/download/") })
-		w.expect(len(asked) == 1, "one request without the token and one with it, but saw %v", asked)
+		w.expect(len(asked) == 2 && strings.HasSuffix(asked[0].Path, "/meta"),
+			"one request that identifies the host, and one with the token, but saw %v", asked)
 	})
 	w.try("their twins pass", func(w *world) {
 		w.withToken(fineGrained(githost.Write, githost.Write)).passes().finds("pass", "credential.keys", "if this token is revoked")

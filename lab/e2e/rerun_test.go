@@ -56,7 +56,7 @@ func TestAdoptingWhatTheFluxCLIInstalled(t *testing.T) {
 		w.run("install", "-f", w.write("old.yaml", "# pinned\nversion: 2.8.3\n")).refused("flux.downgrade", "old.yaml:2", "v2.8.8 is installed")
 	})
 	w.step("a field that only the flux CLI set really goes", func(w *world) {
-		w.run("install", "--toleration-keys=", "--verify=false").ok().plans("update", "source-controller", "tolerations", "the flux CLI set")
+		w.run("install", "--toleration-keys=", "--verify=false").ok().plans("update", "source-controller", "tolerations", "the earlier installer set")
 		w.expect(len(w.deployment("source-controller").Spec.Template.Spec.Tolerations) == 0, "no toleration")
 	})
 	w.step("a smaller profile is refused while its objects exist, and shrinks once they are gone", func(w *world) {

@@ -158,6 +158,10 @@ func TestUpgradeInOneRun(t *testing.T) {
 			if version == "v2.2.3" {
 				w.run("doctor").finds("warn", "flux.version", "out of support").says("flux-system/web", `"flux": "v2.2.3"`)
 			}
+			if version == "v2.3.0" { // this Flux is dead
+				w.stop(flux.Kustomize)
+				w.remove(controller(flux.Source))
+			}
 			dry := w.run("install", "--version", "latest", "--dry-run").ok().wroteNothing()
 			dry.plans("update", "apps.yaml", "-  validation: client", "removed spec.validation").
 				plans("stop", flux.Helm).plans("migrate", "helmreleases").finds("warn", "flux.upgrade", "outside")
