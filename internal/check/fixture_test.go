@@ -76,6 +76,7 @@ func release(name, chart string, fields ...string) string {
 func deployment(name, spec string) string {
 	return manifest("apps/v1", "Deployment", name, "spec:\n  "+spec)
 }
+
 func widget(spec string) string {
 	return manifest("acme.test/v1", "Widget", "default/w", "spec: {"+spec+"}")
 }

@@ -50,7 +50,7 @@ func (b builtIns) judge(o scan.Object) (v verdict) {
 		}
 	}
 	unknown, invalid := decodeStrictly(o.Unstructured, object)
-	applied := o.Unstructured
+	var applied *unstructured.Unstructured
 	switch {
 	case invalid != nil:
 		applied = withoutServerFields(o.Unstructured)

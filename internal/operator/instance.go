@@ -26,8 +26,12 @@ const (
 	// PublishedChart is where the operator's makers publish its chart.
 	PublishedChart = "oci://ghcr.io/controlplaneio-fluxcd/charts/" + Name
 
-	// Group and Kind identify a FluxInstance. Its CRD allows only the name InstanceName.
-	Group, Kind, InstanceName = "fluxcd.controlplane.io", "FluxInstance", "flux"
+	// Group is the API group of a FluxInstance.
+	Group = "fluxcd.controlplane.io"
+	// Kind is the kind of a FluxInstance.
+	Kind = "FluxInstance"
+	// InstanceName is the only name that the CRD allows for a FluxInstance.
+	InstanceName = "flux"
 	// ReconcileAnnotation suspends a FluxInstance if its value is "disabled".
 	ReconcileAnnotation = Group + "/reconcile"
 )

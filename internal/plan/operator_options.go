@@ -56,21 +56,35 @@ func (p *planner) instanceConflicts() (findings finding.List) {
 	return findings
 }
 
-// instanceFields gives, for each option that shapes Flux's own files, what to edit in a FluxInstance instead.
-func instanceFields() [][2]string {
-	const patches = "kustomize.patches"
-	const objects = "" // these are separate objects, which belong in the repository
-	return [][2]string{
-		{"version", "distribution.version"}, {"manifests", "distribution.artifact"}, {"flux-binary", "distribution.version"},
-		{"registry", "distribution.registry"}, {"image-pull-secret", "distribution.imagePullSecret"},
-		{"profile", "components"}, {"components", "components"}, {"components-extra", "components"},
-		{"size", "cluster.size"}, {"platform", "cluster.type"}, {"cluster-domain", "cluster.domain"},
-		{"network-policy", "cluster.networkPolicy"}, {"lockdown", "cluster.multitenant"},
-		{"interval", "sync.interval"}, {"secret-name", "sync.pullSecret"}, {"storage", "storage"}, {"shards", "sharding"},
-		{"watch-all-namespaces", patches}, {"log-level", patches}, {"toleration-keys", patches},
-		{"recurse-submodules", patches}, {"sparse-checkout", patches}, {"controllers", patches}, {"patches", patches},
-		{"nodes", patches}, {"signedCommits", patches}, {"proxy", patches}, {"privateCA", patches}, {"sync", patches},
-		{"webhook", objects}, {"commitStatus", objects}, {"alerts", objects},
+// instanceField is what to edit in a FluxInstance instead of giving one of the options.
+type instanceField struct {
+	name    string
+	options []string
+}
+
+// instanceFields covers each option that shapes Flux's own files.
+func instanceFields() []instanceField {
+	return []instanceField{
+		{"distribution.version", []string{"version", "flux-binary"}},
+		{"distribution.artifact", []string{"manifests"}},
+		{"distribution.registry", []string{"registry"}},
+		{"distribution.imagePullSecret", []string{"image-pull-secret"}},
+		{"components", []string{"profile", "components", "components-extra"}},
+		{"cluster.size", []string{"size"}},
+		{"cluster.type", []string{"platform"}},
+		{"cluster.domain", []string{"cluster-domain"}},
+		{"cluster.networkPolicy", []string{"network-policy"}},
+		{"cluster.multitenant", []string{"lockdown"}},
+		{"sync.interval", []string{"interval"}},
+		{"sync.pullSecret", []string{"secret-name"}},
+		{"storage", []string{"storage"}},
+		{"sharding", []string{"shards"}},
+		{"kustomize.patches", []string{
+			"watch-all-namespaces", "log-level", "toleration-keys", "recurse-submodules", "sparse-checkout",
+			"controllers", "patches", "nodes", "signedCommits", "proxy", "privateCA", "sync",
+		}},
+		// These are separate objects, which belong in the repository.
+		{"", []string{"webhook", "commitStatus", "alerts"}},
 	}
 }
 
@@ -85,9 +99,11 @@ func (p *planner) optionsOfInstance() (findings finding.List) {
 		}
 		findings = append(findings, f)
 	}
-	for _, entry := range instanceFields() {
-		if cfg.Given(entry[0]) && (entry[0] != "profile" || cfg.Profile != config.Auto) {
-			refuse(entry[0], entry[1])
+	for _, field := range instanceFields() {
+		for _, option := range field.options {
+			if cfg.Given(option) && (option != "profile" || cfg.Profile != config.Auto) {
+				refuse(option, field.name)
+			}
 		}
 	}
 	sync := render.Sync{Source: p.Source}.Options(p.Layout.Namespace)

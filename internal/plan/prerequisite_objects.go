@@ -122,10 +122,3 @@ func (p *planner) claim(ctx context.Context, q *Prerequisite, wanted *unstructur
 		p.compare(ctx, o)
 	}
 }
-
-// suppliesSecret reports whether a prerequisite creates a Secret in Flux's namespace.
-func (p *planner) suppliesSecret(name string) bool {
-	return slices.ContainsFunc(p.prerequisiteObjects(), func(o *Object) bool {
-		return o.GetKind() == "Secret" && o.GetNamespace() == p.Layout.Namespace && o.GetName() == name
-	})
-}

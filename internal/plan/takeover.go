@@ -80,7 +80,7 @@ func (p *planner) planTakeover(ctx context.Context) {
 		}
 	}
 	// The next run knows an unfinished takeover by the two controllers, so they are last.
-	t.Marked = append(others, core...)
+	t.Marked = slices.Concat(others, core)
 	if t.Instance != nil {
 		installed = append(installed, t.Instance)
 	}

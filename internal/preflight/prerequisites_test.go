@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	withHelm     = "components: [source-controller, kustomize-controller, helm-controller]\nprofile: auto\n"
+	withHelm     = "profile: minimal\ncomponentsExtra: [helm-controller]\n"
 	networkFirst = withHelm + "prerequisites: [{helmRelease: kube-system/cilium}]\n"
 	inGit        = "{chart: ./charts/cilium, sourceRef: {kind: GitRepository, name: flux-system, namespace: flux-system}}"
 	agent        = "charts/cilium/templates/agent.yaml"

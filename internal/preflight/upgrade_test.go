@@ -18,15 +18,15 @@ const (
 	toNewest = "version: 2.9.5\n"
 )
 
-func bucket(version, spec string) string {
-	return fixture.Manifest("source.toolkit.fluxcd.io/"+version, "Bucket", "flux-system/data", "spec:\n  "+spec)
+func oldBucket(spec string) string {
+	return fixture.Manifest("source.toolkit.fluxcd.io/v1beta2", "Bucket", "flux-system/data", "spec:\n  "+spec)
 }
 
 // overlay is a Kustomization in a cluster's path that patches the Bucket in the folder base.
 func overlay(cluster, target string) files {
 	return files{
 		"clusters/" + cluster + "/apps.yaml": fixture.Child("apps", "apps/"+cluster),
-		"base/bucket.yaml":                   bucket("v1beta2", "endpoint: base"),
+		"base/bucket.yaml":                   oldBucket("endpoint: base"),
 		"apps/" + cluster + "/kustomization.yaml": "resources: [../../base/bucket.yaml]\npatches:\n" +
 			"- target: " + target + "\n  patch: |\n    - {op: add, path: /spec/endpoint, value: " + cluster + "}\n",
 	}
@@ -58,11 +58,11 @@ func TestUpgradeChecks(t *testing.T) {
 	table(t, install, map[string]row{
 		"old files and objects are converted": upgrade("", ours),
 		"a field in Git that the new API lacks": upgrade("fail build.api-versions data.yaml:6: Bucket/flux-system/data",
-			file(bucket("v1beta2", "gone: x"))),
+			file(oldBucket("gone: x"))),
 		"a field in the cluster that the new API lacks": upgrade("fail crd.stored-versions spec.gone",
-			apply(bucket("v1beta2", "gone: x"))),
+			apply(oldBucket("gone: x"))),
 		"an encrypted file": upgrade("fail build.api-versions data.yaml:2: change v1beta2 to v1",
-			file(bucket("v1beta2", "endpoint: x")+"sops: {mac: x}\n")),
+			file(oldBucket("endpoint: x")+"sops: {mac: x}\n")),
 		"a patch whose target would stop matching": upgrade("fail build.api-versions depends on its old API version",
 			commit(overlay("lab", "{kind: Bucket, version: 'v1beta.*'}"))),
 		"a shared file that the other cluster cannot read": upgrade(
@@ -73,7 +73,7 @@ func TestUpgradeChecks(t *testing.T) {
 			"fail build.api-versions for the cluster in clusters/prod",
 			ours, neighbour("v2.6.4", "{kind: Bucket, version: 'v1beta.*'}")),
 		"an object from elsewhere": upgrade("warn flux.upgrade Bucket/flux-system/data",
-			apply(bucket("v1beta2", "endpoint: x")), func(w *world) {
+			apply(oldBucket("endpoint: x")), func(w *world) {
 				w.Patch("Bucket/flux-system/data", "", "metadata: {managedFields: [{manager: ci, operation: Apply, "+
 					"apiVersion: source.toolkit.fluxcd.io/v1beta2, fieldsV1: {'f:spec': {'f:endpoint': {}}}}]}")
 			}),
@@ -99,7 +99,7 @@ func TestWhichFilesAnUpgradeRewrites(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := fixture.New(t)
 			w.Install(oldFlux)
-			w.Commit(files{"unused/bucket.yaml": bucket("v1beta2", "endpoint: x")})
+			w.Commit(files{"unused/bucket.yaml": oldBucket("endpoint: x")})
 			both(synced(overlay("lab", byVersion)), neighbour(row.other, row.otherTarget))(w)
 			w.Configure("version: " + row.to)
 			p := w.Plan()

@@ -115,12 +115,12 @@ func TestRewriteKeepsCommentsAndLayout(t *testing.T) {
 		},
 	}
 	saved := map[string]func(string) string{
-		"":            func(text string) string { return text },
-		" on Windows": func(text string) string { return "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n") },
+		"as it is":   func(text string) string { return text },
+		"on Windows": func(text string) string { return "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n") },
 	}
 	for name, row := range rows {
 		for how, save := range saved {
-			t.Run(name+how, func(t *testing.T) {
+			t.Run(name+", "+how, func(t *testing.T) {
 				result := rewrite(t, save(row.before))
 				if string(result.Content) != save(row.after) || result.Refused != nil {
 					t.Errorf("got %v and:\n%s\nwant:\n%s", result.Refused, result.Content, row.after)

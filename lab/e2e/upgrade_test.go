@@ -161,6 +161,7 @@ func TestUpgradeInOneRun(t *testing.T) {
 			if version == "v2.3.0" { // this Flux is dead
 				w.stop(flux.Kustomize)
 				w.remove(controller(flux.Source))
+				delete(w.workloads, controller(flux.Source))
 			}
 			dry := w.run("install", "--version", "latest", "--dry-run").ok().wroteNothing()
 			dry.plans("update", "apps.yaml", "-  validation: client", "removed spec.validation").
