@@ -158,6 +158,9 @@ func (e *export) object(dir string, res *resource.Resource) (Object, error) {
 	if err != nil {
 		return Object{}, fmt.Errorf("read the origin of %s: %w", res.CurId(), err)
 	}
+	if err := errors.Join(res.PipeE(kyaml.ClearAnnotation(originKey)), kyaml.ClearEmptyAnnotations(&res.RNode)); err != nil {
+		return Object{}, fmt.Errorf("remove the origin of %s: %w", res.CurId(), err)
+	}
 	obj := Object{File: e.artifact.origin(name)}
 	obj.Unstructured, err = fromResource(res)
 	if err == nil && !ssautil.IsKubernetesObject(obj.Unstructured) {
@@ -169,12 +172,6 @@ func (e *export) object(dir string, res *resource.Resource) (Object, error) {
 	case err != nil:
 		return Object{}, fmt.Errorf("%s: %w", obj.File, err)
 	}
-	annotations := obj.GetAnnotations()
-	delete(annotations, originKey)
-	if len(annotations) == 0 {
-		annotations = nil
-	}
-	obj.SetAnnotations(annotations)
 	obj.Encrypted = IsSealed(obj.Unstructured)
 	return obj, nil
 }
