@@ -17,7 +17,7 @@ func (p *planner) instanceConflicts() (findings finding.List) {
 	refuse := func(field, has, wanted string) {
 		findings = append(findings, finding.SyncTarget.
 			Failf("the FluxInstance in %s makes the cluster follow %s, not %s", o.File, has, wanted).
-			Fixf("correct its %s, or specify what it sets", field))
+			Fixf("correct %s in that file, or run the command with the value that it has", field))
 	}
 	switch {
 	case o.Described.Spec.Sync.URL == "":

@@ -31,7 +31,7 @@ import (
 
 // planOperatorParts plans the user's prerequisites, then the operator, and then the instance.
 func (p *planner) planOperatorParts(ctx context.Context) error {
-	p.input(scan.Ref{Kind: "Namespace", Name: p.Layout.Namespace})
+	namespace := p.input(scan.Ref{Kind: "Namespace", Name: p.Layout.Namespace})
 	if err := p.planInputs(ctx); err != nil {
 		return err
 	}
@@ -65,6 +65,12 @@ func (p *planner) planOperatorParts(ctx context.Context) error {
 	}
 	err := p.planInstance(ctx, *instance)
 	p.Operator.parts = p.Prerequisites[first:]
+	// The Secrets need Flux's namespace before any prerequisite does, so it is created with them.
+	for _, o := range p.prerequisiteObjects() {
+		if o.Action == Create && o.String() == namespace.String() {
+			namespace.Unstructured, o.Action = o.Unstructured, Keep
+		}
+	}
 	return err
 }
 

@@ -33,9 +33,11 @@ func credential(s subject) finding.List {
 		return one(finding.CredentialUsable.Failf("AWS CodeCommit needs the ID of an SSH key as the user, and not git").
 			Fixf("upload an RSA key to IAM, then use --url ssh://KEY-ID@HOST/PATH with --private-key-file"))
 	case c.Auth == config.NoAuth && s.needsCredential():
-		return one(finding.CredentialUsable.
-			Failf("%s is private, so the cluster cannot read it without a credential", s.Target.Repo).
-			Fixf("use --auth deploy-key or --auth token"))
+		f := finding.CredentialUsable.Failf("%s is private, so the cluster cannot read it without a credential", s.Target.Repo)
+		if o := s.plan.Operator; o != nil && o.File != "" {
+			return one(f.Fixf("set sync.pullSecret in %s; for a deploy key, also change sync.url to an ssh:// address", o.File))
+		}
+		return one(f.Fixf("use --auth deploy-key or --auth token"))
 	case creds.Clashes(c.Before, c.Auth):
 		return one(finding.CredentialUsable.Failf("Secret %s contains another kind of credential, "+
 			"and a GitHub App needs a Secret of its own", c.Before.Name).

@@ -51,8 +51,9 @@ func (s subject) unresolved(q *plan.Prerequisite) finding.Finding {
 		if status == finding.Fail {
 			status = s.missingAccess
 		}
-		return finding.PrerequisiteChart.Isf(status, "the chart for %s could not be fetched", q.Subject).With(q.Err.Error()).
-			Fixf("fluxstrap fetches it from this machine: check the network, HTTPS_PROXY and --ca-file")
+		return finding.PrerequisiteChart.
+			Isf(status, "the chart for %s could not be fetched, so the plan does not include it", q.Subject).
+			With(q.Err.Error()).Fixf("fluxstrap fetches it from this machine: check the network, HTTPS_PROXY and --ca-file")
 	case errors.Is(q.Err, chart.ErrDenied):
 		return ofChart.Fixf("check the address, and the Secret of its source; for a source with no Secret, use --oci-creds")
 	case isChartError:
@@ -97,9 +98,11 @@ func rejectedObjects(q *plan.Prerequisite, upToIt []*plan.Prerequisite) (finding
 			Failf("the cluster would reject %s of %s", finding.Count(len(rejected), "object"), q.Subject).
 			With(finding.First(3, rejected)...).Fixf("correct them in %s, or change the policy that is named", q.File))
 	}
-	if unserved != nil {
+	// An earlier prerequisite whose content is not known has a finding of its own, and may have the CRDs.
+	earlier := upToIt[:len(upToIt)-1]
+	if unserved != nil && !slices.ContainsFunc(earlier, func(e *plan.Prerequisite) bool { return e.Err != nil }) {
 		status := finding.Fail
-		if plan.MayAddKinds(upToIt[:len(upToIt)-1]) {
+		if plan.MayAddKinds(earlier) {
 			status = finding.Unknown
 		}
 		findings = append(findings, finding.PrerequisiteObjects.

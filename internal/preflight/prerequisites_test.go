@@ -3,6 +3,7 @@ package preflight
 import (
 	"errors"
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -18,6 +19,7 @@ const (
 	networkFirst = withHelm + "prerequisites: [{helmRelease: kube-system/cilium}]\n"
 	inGit        = "{chart: ./charts/cilium, sourceRef: {kind: GitRepository, name: flux-system, namespace: flux-system}}"
 	agent        = "charts/cilium/templates/agent.yaml"
+	instanceSync = "kind: GitRepository, url: '" + fixture.SSHURL + "', ref: refs/heads/main, path: " + path + ", pullSecret: key"
 )
 
 func networkRelease(chart, more string) string {
@@ -110,13 +112,41 @@ func TestADryRunNeedsNoChart(t *testing.T) {
 	})
 }
 
+func TestADryRunWithoutTheOperatorsChart(t *testing.T) {
+	w := fixture.New(t)
+	w.Configure("profile: auto")
+	w.Commit(files{path + "/instance.yaml": "{apiVersion: fluxcd.controlplane.io/v1, kind: FluxInstance, " +
+		"metadata: {name: flux, namespace: flux-system}, spec: {sync: {" + instanceSync + "}}}\n---\n" +
+		"{apiVersion: v1, kind: Namespace, metadata: {name: flux-system, labels: {team: platform}}}"})
+	p := w.Plan()
+	var open []finding.ID
+	for _, f := range Install(w.Config, w.State, p, true) {
+		if f.Status != finding.Pass {
+			open = append(open, f.ID)
+		}
+	}
+	if !slices.Equal(open, []finding.ID{finding.PrerequisiteChart}) {
+		t.Errorf("want one finding for the one cause, got %v", open)
+	}
+	created := 0
+	for _, s := range p.Steps {
+		for _, c := range s.Changes {
+			if c.Subject == "Namespace/flux-system" {
+				created++
+			}
+		}
+	}
+	if labels := p.Inputs[0].GetLabels(); created != 1 || labels["team"] != "platform" {
+		t.Errorf("want the namespace once, with its label; got it %d times, with %v", created, labels)
+	}
+}
+
 func TestARepositoryForTheOperator(t *testing.T) {
-	const sync = "kind: GitRepository, url: '" + fixture.SSHURL + "', ref: refs/heads/main, path: " + path + ", pullSecret: key"
 	const auto = "profile: auto\n"
 	described := func(old, replacement string) func(*world) {
 		return commit(files{
 			path + "/instance.yaml": "{apiVersion: fluxcd.controlplane.io/v1, kind: FluxInstance, " +
-				"metadata: {name: flux, namespace: flux-system}, spec: {sync: {" + strings.Replace(sync, old, replacement, 1) + "}}}",
+				"metadata: {name: flux, namespace: flux-system}, spec: {sync: {" + strings.Replace(instanceSync, old, replacement, 1) + "}}}",
 			path + "/operator.yaml": "{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, " +
 				"metadata: {name: flux-operator, namespace: flux-system}, spec: {interval: 1h, chart: {spec: " +
 				strings.Replace(inGit, "cilium", "flux-operator", 1) + "}}}",
@@ -129,9 +159,13 @@ func TestARepositoryForTheOperator(t *testing.T) {
 		"another path":       {change: described(path, "clusters/other"), config: auto, want: "fail sync.target sync.path"},
 		"its own branch":     {change: described("", ""), config: auto + "branch: main", want: "pass operator.instance"},
 		"no Secret for SSH":  {change: described(", pullSecret: key", ""), config: auto, want: "fail operator.instance sync.pullSecret"},
-		"no sync":            {change: described(sync, ""), config: auto, want: "fail operator.instance has no sync"},
-		"a profile":          {change: described("", ""), want: "fail operator.option set components"},
-		"a feature":          {change: described("", ""), config: auto + "lockdown: true", want: "fail operator.option cluster.multitenant"},
+		"no Secret for a private repository": {
+			change: described(instanceSync, strings.NewReplacer(fixture.SSHURL, "https://github.com/acme/fleet", ", pullSecret: key", "").Replace(instanceSync)),
+			config: auto, want: "fail credential.usable set sync.pullSecret",
+		},
+		"no sync":   {change: described(instanceSync, ""), config: auto, want: "fail operator.instance has no sync"},
+		"a profile": {change: described("", ""), want: "fail operator.option set components"},
+		"a feature": {change: described("", ""), config: auto + "lockdown: true", want: "fail operator.option cluster.multitenant"},
 		"a chart beside its own": {
 			change: described("", ""), config: auto + "operatorChart: oci://mirror.example.com/flux-operator",
 			want: "fail operator.option installs the operator",
