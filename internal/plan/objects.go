@@ -146,6 +146,7 @@ func (p *planner) compareObjects(ctx context.Context) {
 	}
 }
 
+// compare runs for many objects at once, and may change each. So it must not read any other planned object.
 func (p *planner) compare(ctx context.Context, o *Object) {
 	if o.Live == nil {
 		o.Live, o.Err = p.read.Object(ctx, o.GroupVersionKind(), o.GetNamespace(), o.GetName())
@@ -156,7 +157,7 @@ func (p *planner) compare(ctx context.Context, o *Object) {
 		o.Live = render.Find(where(p.state.Cluster.Objects.Value, inNamespace), o.GetKind(), o.GetName())
 	}
 	differs := o.Live != nil && !kube.Contains(o.Live.Object, o.Object)
-	marks := p.marksOn(o.Live)
+	marks := p.marksOn(o.Live, o.Unstructured)
 	forced := o.losesField || p.isStuck(o) || !marks.Empty()
 	if !slices.Contains(p.Inputs, o) {
 		kube.InheritOwnerLabels(o.Unstructured, o.Live)

@@ -42,7 +42,8 @@ type Takeover struct {
 }
 
 // marksOn returns what the run removes from a live object. Helm or Terraform may own the namespace and nothing else.
-func (p *planner) marksOn(live *unstructured.Unstructured) kube.Marks {
+// Wanted is the same object as Git has it, or nil.
+func (p *planner) marksOn(live, wanted *unstructured.Unstructured) kube.Marks {
 	if live == nil || !p.Rendered || !slices.Contains(p.cfg.Allow, finding.FluxForeign) {
 		return kube.Marks{}
 	}
@@ -50,7 +51,6 @@ func (p *planner) marksOn(live *unstructured.Unstructured) kube.Marks {
 	if !isFluxPart && !ssautils.IsCRD(live) && kube.OtherTool(live) != kube.Operator {
 		return kube.Marks{}
 	}
-	wanted := render.Find(p.Wanted(), live.GetKind(), live.GetName())
 	return kube.MarksOn(live, cmp.Or(wanted, &unstructured.Unstructured{}))
 }
 
@@ -65,7 +65,7 @@ func (p *planner) planTakeover(ctx context.Context) {
 	var others, core []step.Marked
 	var installed []*unstructured.Unstructured // what the other tool, or a tool above it, has created
 	for _, o := range live {
-		marks := p.marksOn(o)
+		marks := p.marksOn(o, render.Find(p.Wanted(), o.GetKind(), o.GetName()))
 		switch {
 		case marks.Empty():
 			continue
