@@ -29,7 +29,8 @@ func (c *Client) DeleteInstance(ctx context.Context, instance *unstructured.Unst
 		return err
 	}
 	// Once the operator has removed its finalizer, it has also finished any apply that it had started.
-	isGone := func(ctx context.Context) (bool, error) {
+	// The request does not use the poll's context: client-go's rate limiter fails one that is close to its deadline.
+	isGone := func(context.Context) (bool, error) {
 		left, err := c.Live(ctx, instance)
 		return left == nil, err
 	}
