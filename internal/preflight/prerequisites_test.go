@@ -112,11 +112,15 @@ func TestADryRunNeedsNoChart(t *testing.T) {
 	})
 }
 
+func fluxInstance(sync string) string {
+	return "{apiVersion: fluxcd.controlplane.io/v1, kind: FluxInstance, " +
+		"metadata: {name: flux, namespace: flux-system}, spec: {sync: {" + sync + "}}}"
+}
+
 func TestADryRunWithoutTheOperatorsChart(t *testing.T) {
 	w := fixture.New(t)
 	w.Configure("profile: auto")
-	w.Commit(files{path + "/instance.yaml": "{apiVersion: fluxcd.controlplane.io/v1, kind: FluxInstance, " +
-		"metadata: {name: flux, namespace: flux-system}, spec: {sync: {" + instanceSync + "}}}\n---\n" +
+	w.Commit(files{path + "/instance.yaml": fluxInstance(instanceSync) + "\n---\n" +
 		"{apiVersion: v1, kind: Namespace, metadata: {name: flux-system, labels: {team: platform}}}"})
 	p := w.Plan()
 	var open []finding.ID
@@ -145,8 +149,7 @@ func TestARepositoryForTheOperator(t *testing.T) {
 	const auto = "profile: auto\n"
 	described := func(old, replacement string) func(*world) {
 		return commit(files{
-			path + "/instance.yaml": "{apiVersion: fluxcd.controlplane.io/v1, kind: FluxInstance, " +
-				"metadata: {name: flux, namespace: flux-system}, spec: {sync: {" + strings.Replace(instanceSync, old, replacement, 1) + "}}}",
+			path + "/instance.yaml": fluxInstance(strings.Replace(instanceSync, old, replacement, 1)),
 			path + "/operator.yaml": "{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, " +
 				"metadata: {name: flux-operator, namespace: flux-system}, spec: {interval: 1h, chart: {spec: " +
 				strings.Replace(inGit, "cilium", "flux-operator", 1) + "}}}",
@@ -160,7 +163,8 @@ func TestARepositoryForTheOperator(t *testing.T) {
 		"its own branch":     {change: described("", ""), config: auto + "branch: main", want: "pass operator.instance"},
 		"no Secret for SSH":  {change: described(", pullSecret: key", ""), config: auto, want: "fail operator.instance sync.pullSecret"},
 		"no Secret for a private repository": {
-			change: described(instanceSync, strings.NewReplacer(fixture.SSHURL, "https://github.com/acme/fleet", ", pullSecret: key", "").Replace(instanceSync)),
+			change: described(instanceSync,
+				"kind: GitRepository, url: 'https://github.com/acme/fleet', ref: refs/heads/main, path: "+path),
 			config: auto, want: "fail credential.usable set sync.pullSecret",
 		},
 		"no sync":   {change: described(instanceSync, ""), config: auto, want: "fail operator.instance has no sync"},
