@@ -4,37 +4,36 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
-	"net"
-	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/Masterminds/semver/v3"
+	"github.com/fluxcd/pkg/version"
 	helmchart "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
-	"oras.land/oras-go/v2/registry/remote/errcode"
-	"oras.land/oras-go/v2/registry/remote/retry"
 	"sigs.k8s.io/yaml"
+
+	"github.com/fluxstrap/fluxstrap/internal/signature"
 )
 
-const (
-	// maxDownload limits an index, a manifest or a chart. source-controller's own limits are lower.
-	maxDownload = 128 << 20
-	// downloadTimeout limits one request with its retries.
-	downloadTimeout = 2 * time.Minute
-)
+// indexEntry is one version of a chart in a repository's index.
+type indexEntry struct {
+	Version string   `json:"version"`
+	Created string   `json:"created"`
+	URLs    []string `json:"urls"`
+}
 
 // fromRepository fetches the newest chart in a range from a HelmRepository of either type.
 func (c *Client) fromRepository(ctx context.Context, o Origin) (*helmchart.Chart, error) {
 	if strings.HasPrefix(o.URL, ociScheme) {
-		return c.fromOCIRepository(ctx, o)
+		return c.pullVersion(ctx, strings.TrimSuffix(o.URL, "/")+"/"+o.Chart, o)
+	}
+	if o.Verify != nil {
+		return nil, notInRegistry(o)
 	}
 	base, err := url.Parse(o.URL)
 	if err != nil {
@@ -44,30 +43,29 @@ func (c *Client) fromRepository(ctx context.Context, o Origin) (*helmchart.Chart
 	if err != nil {
 		return nil, err
 	}
-	type entry struct {
-		Version string   `json:"version"`
-		URLs    []string `json:"urls"`
-	}
 	var index struct {
-		Entries map[string][]entry `json:"entries"`
+		Entries map[string][]indexEntry `json:"entries"`
 	}
 	if err := yaml.Unmarshal(text, &index); err != nil || index.Entries == nil {
-		return nil, fmt.Errorf("%s does not serve the index of a chart repository", base.Redacted())
+		return nil, fmt.Errorf("%s does not serve the index of a chart repository", printable(base))
 	}
-	entries := slices.DeleteFunc(index.Entries[o.Chart], func(e entry) bool { return len(e.URLs) == 0 })
-	chosen, err := newest(entries, o.Version, func(e entry) string { return e.Version })
+	chosen, err := selectEntry(index.Entries[o.Chart], o.Version)
 	if err != nil {
-		return nil, fmt.Errorf("chart %s in %s: %w", o.Chart, base.Redacted(), err)
+		return nil, fmt.Errorf("chart %s in %s: %w", o.Chart, printable(base), err)
 	}
-	address, err := base.JoinPath("/").Parse(chosen.URLs[0])
+	address, err := url.Parse(chosen.URLs[0])
 	if err != nil {
-		return nil, fmt.Errorf("the index of %s has an address that is not valid: %w", base.Redacted(), err)
+		return nil, fmt.Errorf("the index of %s has an address for chart %s that is not valid", printable(base), o.Chart)
 	}
-	sameHost := address.Scheme == base.Scheme && address.Host == base.Host
+	if !address.IsAbs() {
+		address = base.JoinPath("/").ResolveReference(address)
+		address.RawQuery = base.RawQuery // it may be a signed token
+	}
 	if address.Scheme+"://" == ociScheme { // some indexes only point to a registry
 		repository, _ := strings.CutSuffix(address.String(), ":"+chosen.Version)
-		return c.pullVersion(ctx, repository, chosen.Version, Access{CA: o.Access.CA})
+		return c.pullVersion(ctx, repository, Origin{Version: chosen.Version, Access: Access{CA: o.Access.CA}})
 	}
+	sameHost := address.Scheme == base.Scheme && address.Host == base.Host
 	archive, err := c.download(ctx, address, o.Access, sameHost || o.Access.PassCredentials)
 	if err != nil {
 		return nil, err
@@ -75,92 +73,45 @@ func (c *Client) fromRepository(ctx context.Context, o Origin) (*helmchart.Chart
 	return loader.LoadArchive(bytes.NewReader(archive))
 }
 
-// newest returns the item with exactly that version, or else the highest in that range. Empty means any release.
-func newest[T any](items []T, wanted string, versionOf func(T) string) (best T, err error) {
-	if i := slices.IndexFunc(items, func(item T) bool { return versionOf(item) == wanted }); i >= 0 {
-		return items[i], nil
+// notInRegistry is the error for a spec.verify on a chart that cannot have a signature.
+func notInRegistry(o Origin) error {
+	return fmt.Errorf("chart %s %w: %w: Flux verifies a chart's signature only in an OCI registry",
+		o.Chart, ErrUnverified, signature.ErrPolicy)
+}
+
+// selectEntry returns the entry with exactly that version, or else the newest in that range.
+func selectEntry(entries []indexEntry, wanted string) (indexEntry, error) {
+	entries = slices.DeleteFunc(entries, func(e indexEntry) bool { return len(e.URLs) == 0 })
+	if i := slices.IndexFunc(entries, func(e indexEntry) bool { return e.Version == wanted }); i >= 0 && wanted != "" {
+		return entries[i], nil
 	}
-	allowed, err := semver.NewConstraint(cmp.Or(wanted, "*"))
+	// Of versions that differ only in their build metadata, the one that was created last wins.
+	slices.SortStableFunc(entries, func(a, b indexEntry) int { return b.createdAt().Compare(a.createdAt()) })
+	return highest(entries, wanted, func(e indexEntry) (*semver.Version, error) { return version.ParseVersion(e.Version) })
+}
+
+func (e indexEntry) createdAt() time.Time {
+	created, _ := time.Parse(time.RFC3339, e.Created) // an entry with no time is the oldest
+	return created
+}
+
+// highest returns the first item with the highest version in a range. An empty range means any release.
+// An item whose version does not parse is ignored.
+func highest[T any](items []T, wanted string, versionOf func(T) (*semver.Version, error)) (best T, err error) {
+	wanted = cmp.Or(wanted, "*")
+	allowed, err := semver.NewConstraint(wanted)
 	if err != nil {
 		return best, fmt.Errorf("%q is not a version or a range", wanted)
 	}
-	var highest *semver.Version
+	var top *semver.Version
 	for _, item := range items {
-		version, err := semver.NewVersion(versionOf(item))
-		if err == nil && allowed.Check(version) && (highest == nil || version.GreaterThan(highest)) {
-			best, highest = item, version
+		candidate, err := versionOf(item)
+		if err == nil && allowed.Check(candidate) && (top == nil || candidate.GreaterThan(top)) {
+			best, top = item, candidate
 		}
 	}
-	if highest == nil {
-		return best, fmt.Errorf("none of its %d versions matches %s", len(items), cmp.Or(wanted, "*"))
+	if top == nil {
+		return best, fmt.Errorf("none of its %d versions matches %s", len(items), wanted)
 	}
 	return best, nil
-}
-
-func (c *Client) download(ctx context.Context, address *url.URL, access Access, signIn bool) ([]byte, error) {
-	client, err := c.httpClient(access)
-	if err != nil {
-		return nil, err
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
-	if err != nil {
-		return nil, err
-	}
-	if signIn && access.Password != "" {
-		request.SetBasicAuth(access.Username, access.Password.Reveal())
-	}
-	response, err := client.Do(request)
-	if err != nil {
-		return nil, classify(address.Host, err)
-	}
-	defer func() { _ = response.Body.Close() }()
-	if response.StatusCode != http.StatusOK {
-		err := &errcode.ErrorResponse{Method: request.Method, URL: address, StatusCode: response.StatusCode}
-		return nil, classify(address.Host, err)
-	}
-	return readAll(address.Host, response.Body)
-}
-
-func readAll(host string, body io.Reader) ([]byte, error) {
-	content, err := io.ReadAll(io.LimitReader(body, maxDownload+1))
-	if len(content) > maxDownload {
-		return nil, fmt.Errorf("%s sends more than %d MiB, which is the limit", host, maxDownload>>20)
-	}
-	return content, classify(host, err)
-}
-
-// classify tells a host that gave no answer, or denied access, from one that does not have what was asked for.
-func classify(host string, err error) error {
-	var status int
-	if response, answered := errors.AsType[*errcode.ErrorResponse](err); answered {
-		status = response.StatusCode
-	}
-	_, ofNetwork := errors.AsType[net.Error](err)
-	switch {
-	case status == http.StatusUnauthorized, status == http.StatusForbidden, isMissingLogin(err):
-		return fmt.Errorf("%s: %w: %w", host, ErrDenied, err)
-	case ofNetwork, status >= http.StatusInternalServerError, status == http.StatusTooManyRequests:
-		return fmt.Errorf("%s %w: %w", host, ErrUnreachable, err)
-	}
-	return err
-}
-
-// httpClient obeys the environment variables for proxies, and repeats a request after a temporary failure.
-func (c *Client) httpClient(access Access) (*http.Client, error) {
-	roots, err := x509.SystemCertPool()
-	if err != nil {
-		return nil, err
-	}
-	roots.AppendCertsFromPEM(c.CA)
-	roots.AppendCertsFromPEM(access.CA)
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.TLSClientConfig = &tls.Config{RootCAs: roots}
-	if access.Certificate != nil {
-		pair, err := tls.X509KeyPair(access.Certificate, []byte(access.Key.Reveal()))
-		if err != nil {
-			return nil, fmt.Errorf("the source's client certificate: %w", err)
-		}
-		transport.TLSClientConfig.Certificates = []tls.Certificate{pair}
-	}
-	return &http.Client{Transport: retry.NewTransport(transport), Timeout: downloadTimeout}, nil
 }

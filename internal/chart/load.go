@@ -34,6 +34,8 @@ func (c *Client) load(ctx context.Context, r Release) (chart *helmchart.Chart, e
 			return chart, err
 		}
 		return chart, setBuild(chart, digest[:12])
+	case o.Files != nil && o.Verify != nil:
+		return nil, notInRegistry(o)
 	case o.Files != nil:
 		read = o.Files.Read
 		chart, err = c.fromFiles(ctx, o, inTree(o.Chart), maxNesting)

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/fluxstrap/fluxstrap/internal/secret"
+	"github.com/fluxstrap/fluxstrap/internal/signature"
 )
 
 // ErrUnreachable marks a chart repository or a registry that gave no answer. The chart may be fine.
@@ -21,6 +22,9 @@ var ErrUnreachable = errors.New("cannot be reached from here")
 
 // ErrDenied marks a chart repository or a registry that rejects the credential, or needs one.
 var ErrDenied = errors.New("access is denied")
+
+// ErrUnverified marks a chart whose source asks for a signature that was not found to be good.
+var ErrUnverified = errors.New("is not verified")
 
 // Client works with the charts and the releases of one cluster.
 type Client struct {
@@ -39,9 +43,6 @@ type Release struct {
 	Gates  Gates
 }
 
-// Gates are the feature gates of helm-controller that change a release.
-type Gates struct{ UseHelm3Defaults, DisableChartDigestTracking bool }
-
 // Origin says where a chart is. Files or Artifact, if set, says which kind of source has it.
 // With neither, the source is a HelmRepository.
 type Origin struct {
@@ -50,6 +51,8 @@ type Origin struct {
 	Access Access
 	// Chart is the chart's name in a HelmRepository, or its path in Files. Version may be a range.
 	Chart, Version string
+	// Verify is nil if the source asks for no signature. Only a chart in a registry can have one.
+	Verify *signature.Policy
 
 	// Artifact selects an artifact of an OCIRepository, and MediaType its layer.
 	Artifact  *sourcev1.OCIRepositoryRef
@@ -75,14 +78,20 @@ type Files interface {
 
 // Access is what the Secrets of a source contain.
 type Access struct {
-	Username               string
-	Password, DockerConfig secret.Value
-	CA, Certificate        []byte
-	Key                    secret.Value
+	Username string
+	Password secret.Value
+	// DockerConfigs are searched in their order for the registry's login.
+	DockerConfigs   []secret.Value
+	CA, Certificate []byte
+	Key             secret.Value
+	// Proxy is a URL with its login. It replaces the proxy in the environment variables.
+	Proxy secret.Value
 	// PassCredentials sends the password to any host that the repository's index lists.
 	PassCredentials bool
 	// PlainHTTP is for a registry with no TLS.
 	PlainHTTP bool
+	// MayBePlainHTTP is for a registry that may have no TLS. AnyCertificate accepts TLS that cannot be verified.
+	MayBePlainHTTP, AnyCertificate bool
 }
 
 // ReleaseName returns the name under which helm-controller stores a release. It shortens a name that Helm would reject.

@@ -33,6 +33,8 @@ type Rendered struct {
 	CRDs []*unstructured.Unstructured
 	// Objects have no namespace if the chart gives them none. Hooks are those that run on an install.
 	Objects, Hooks []*unstructured.Unstructured
+	// SkippedSchemas says which values schemas were not applied, because they refer to a URL or a file.
+	SkippedSchemas []string
 
 	loaded *helmchart.Chart
 }
@@ -47,6 +49,15 @@ func (c *Client) Render(ctx context.Context, r Release, crds []*unstructured.Uns
 	out := &Rendered{Release: r, Chart: chart.Name() + " " + chart.Metadata.Version, loaded: chart}
 	if err := out.readCRDs(); err != nil {
 		return nil, err
+	}
+	if !r.GetInstall().DisableSchemaValidation {
+		out.SkippedSchemas, err = dropExternalSchemas(chart)
+		if err != nil {
+			return out, err
+		}
+	}
+	if out.SkippedSchemas != nil && r.Gates.RejectsExternalSchemas {
+		return out, fmt.Errorf("%s, and %w", out.SkippedSchemas[0], ErrExternalSchema)
 	}
 
 	// Helm's own dry run either has no cluster for the lookup function, or fails on a kind that is not served yet.

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
@@ -48,7 +47,7 @@ func (p *planner) planRelease(ctx context.Context, q *Prerequisite, namespaces [
 		}
 	}
 	r := p.resolver(ctx)
-	defer func() { q.Secrets, q.Unverified = r.Secrets, r.Unverified }()
+	defer func() { q.Secrets = r.Secrets }()
 	described := r.HelmRelease(name)
 	if described == nil {
 		return ErrNoHelmRelease
@@ -102,6 +101,7 @@ func (p *planner) resolver(ctx context.Context) *prereq.Resolver {
 	t := &p.state.Target
 	return &prereq.Resolver{
 		Tree: prereq.TreeOf(p.decryptedBuilds(ctx)), Root: p.Source, Files: p.Commit.Files(), Lookup: p.lookup,
+		Live: p.read.Object,
 		IsScanned: func(s *kube.Source) bool {
 			return t.Is(s.Spec.URL) && render.Pin(s) == "" && render.Branch(s) == t.Branch
 		},
@@ -110,11 +110,8 @@ func (p *planner) resolver(ctx context.Context) *prereq.Resolver {
 
 // planChart renders a release, and tries its objects in dry runs.
 func (p *planner) planChart(ctx context.Context, q *Prerequisite, release chart.Release, namespaces []scan.Object) error {
-	release.Gates = chart.Gates{
-		UseHelm3Defaults: p.gate("UseHelm3Defaults") || flux.Older(p.Components.Version, "v2.8.0"),
-
-		DisableChartDigestTracking: p.gate("DisableChartDigestTracking"),
-	}
+	controller := kube.Named(kube.AllAs[appsv1.Deployment](p.Wanted(), "Deployment"), flux.Helm)
+	release.Gates = chart.GatesOf(p.Components.Version, controller)
 	p.addOCILogin(&release.Origin)
 	p.read.Startf("fetching the chart of %s/%s", release.Namespace, release.Name)
 	earlier := where(unwrap(p.prerequisiteObjects()), ssautils.IsCRD)
@@ -166,7 +163,7 @@ func (p *planner) planChart(ctx context.Context, q *Prerequisite, release chart.
 // addOCILogin uses --oci-creds for a source that has no credential, if it is for that source's registry.
 func (p *planner) addOCILogin(o *chart.Origin) {
 	login := p.cfg.OCILogin()
-	if o.Access.Password == "" && o.Access.DockerConfig == "" && login.Host != "" && registryOf(o.URL) == login.Host {
+	if o.Access.Password == "" && o.Access.DockerConfigs == nil && login.Host != "" && registryOf(o.URL) == login.Host {
 		o.Access.Username, o.Access.Password = login.Username, login.Password
 	}
 }
@@ -179,12 +176,6 @@ func registryOf(url string) string {
 		return ""
 	}
 	return host
-}
-
-// gate reads a feature gate of helm-controller, whose last setting wins.
-func (p *planner) gate(name string) bool {
-	on, _ := strconv.ParseBool(p.lastArgument(flux.Helm, `\b`+name+`=(\w+)`))
-	return on
 }
 
 // lastArgument returns the group of a pattern's last match in a controller's arguments, or nothing.

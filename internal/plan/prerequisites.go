@@ -46,8 +46,6 @@ type Prerequisite struct {
 	// Contents are the objects of the release, and its hooks.
 	Contents []*Object
 
-	// Unverified lists its sources whose signatures Flux verifies.
-	Unverified []scan.Ref
 	// Secrets are the values that it took from Secrets.
 	Secrets []secret.Value
 

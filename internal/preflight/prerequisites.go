@@ -14,6 +14,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/prereq"
 	"github.com/fluxstrap/fluxstrap/internal/scan"
+	"github.com/fluxstrap/fluxstrap/internal/signature"
 )
 
 func prerequisites(s subject) (findings finding.List) {
@@ -24,16 +25,23 @@ func prerequisites(s subject) (findings finding.List) {
 		case q.InPlace != "":
 			findings = append(findings, finding.PrerequisiteSource.Passf("%s is left alone, because %s", q.Subject, q.InPlace))
 		case q.Release != nil:
-			findings = append(findings, finding.PrerequisiteChart.Passf("%s renders, with chart %s", q.Subject, q.Release.Chart))
+			findings = append(findings, rendered(q))
 		}
 		findings = append(findings, rejectedObjects(q, s.plan.Prerequisites[:i+1])...)
-		if q.Unverified != nil && q.Err == nil && q.Pending() {
+		if q.Release != nil && q.Release.SkippedSchemas != nil {
 			findings = append(findings, finding.PrerequisiteChart.
-				Warnf("%s asks for a signature, which fluxstrap does not verify before it installs %s", q.Unverified[0], q.Subject).
-				Fixf("pin the chart by a digest that you have verified"))
+				Unknownf("the values of %s were not checked against a schema that needs another file", q.Subject).
+				With(q.Release.SkippedSchemas...))
 		}
 	}
 	return findings
+}
+
+func rendered(q *plan.Prerequisite) finding.Finding {
+	if q.Release.Origin.Verify != nil {
+		return finding.PrerequisiteChart.Passf("%s renders, with chart %s, which passes spec.verify", q.Subject, q.Release.Chart)
+	}
+	return finding.PrerequisiteChart.Passf("%s renders, with chart %s", q.Subject, q.Release.Chart)
 }
 
 // unresolved explains a prerequisite whose content is not known.
@@ -56,6 +64,14 @@ func (s subject) unresolved(q *plan.Prerequisite) finding.Finding {
 			With(q.Err.Error()).Fixf("fluxstrap fetches it from this machine: check the network, HTTPS_PROXY and --ca-file")
 	case errors.Is(q.Err, chart.ErrDenied):
 		return ofChart.Fixf("check the address, and the Secret of its source; for a source with no Secret, use --oci-creds")
+	case errors.Is(q.Err, signature.ErrPolicy):
+		return ofChart.Fixf("correct spec.verify, or the Secret that it refers to")
+	case errors.Is(q.Err, chart.ErrUnverified):
+		return ofChart.Fixf("choose a version that is signed by a signer whom spec.verify trusts; " +
+			"if you know that the signer has changed, update the keys or identities there")
+	case errors.Is(q.Err, chart.ErrExternalSchema):
+		return ofChart.Fixf("choose a version of the chart without that reference, or set disableSchemaValidation "+
+			"under spec.install and spec.upgrade in %s", q.File)
 	case isChartError:
 		return ofChart.Fixf("correct the chart's name, version or values in %s", q.File)
 	case errors.Is(q.Err, plan.ErrNoHelmRelease):

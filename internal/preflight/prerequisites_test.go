@@ -82,6 +82,18 @@ func TestPrerequisites(t *testing.T) {
 			change: cold(files{agent: `{{ required "set the range" .Values.range }}`}), config: networkFirst,
 			want: "fail prerequisite.chart set the range",
 		},
+		"a template that Flux never gets": {
+			change: cold(files{"charts/cilium/templates/draft.yaml": "{{ fail }}", ".sourceignore": "draft.yaml"}),
+			config: networkFirst, want: "pass prerequisite.chart",
+		},
+		"a signature that a chart in Git cannot have": {
+			change: cold(files{path + "/network.yaml": networkRelease("{verify: {provider: cosign}, "+inGit[1:], "")}),
+			config: networkFirst, want: "fail prerequisite.chart only in an OCI registry",
+		},
+		"a values schema that needs a URL": {
+			change: cold(files{"charts/cilium/values.schema.json": `{"$ref": "https://schemas.example.com/a.json"}`}),
+			config: networkFirst, want: "unknown prerequisite.chart refers to https://schemas.example.com/a.json",
+		},
 		"an object that a policy denies": {
 			change: both(cold(nil), func(w *world) { w.Rejections["DaemonSet/kube-system/agent"] = denied }),
 			config: networkFirst, want: "fail prerequisite.objects DaemonSet agent",

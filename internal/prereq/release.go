@@ -5,12 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
-	"github.com/fluxcd/pkg/apis/meta"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/yaml"
 
 	"github.com/fluxstrap/fluxstrap/internal/chart"
@@ -28,16 +28,17 @@ type Resolver struct {
 	Tree
 	// Root is the root's source, and Files is its content.
 	Root  *kube.Source
-	Files chart.Files
+	Files scan.Files
 	// IsScanned reports whether a GitRepository has the same content.
 	IsScanned func(*kube.Source) bool
-	// Lookup reads what the tree does not have.
+	// Lookup and Live read what the tree does not have. Live returns nil for an object that does not exist.
 	Lookup scan.Lookup
+	Live   func(ctx context.Context, kind schema.GroupVersionKind, namespace, name string) (*unstructured.Unstructured, error)
 
 	// Secrets collects the values that were read from Secrets. An error about the release may quote them.
 	Secrets []secret.Value
-	// Unverified collects the sources whose signatures Flux verifies, which fluxstrap does not.
-	Unverified []scan.Ref
+	// ChartSource is the GitRepository that Origin found a chart in, or nil.
+	ChartSource *kube.Source
 }
 
 // Values returns a HelmRelease's values, merged with those that it refers to.
@@ -77,7 +78,10 @@ func (r *Resolver) Origin(ctx context.Context, hr *helmv2.HelmRelease) (chart.Or
 			Chart: t.Chart, Version: t.Version, ReconcileStrategy: t.ReconcileStrategy,
 			ValuesFiles: t.ValuesFiles, IgnoreMissingValuesFiles: t.IgnoreMissingValuesFiles,
 		}
-		return r.ofChart(ctx, source, spec, t.Verify != nil)
+		if t.Verify != nil {
+			spec.Verify = &sourcev1.HelmChartVerification{Provider: t.Verify.Provider, SecretRef: t.Verify.SecretRef}
+		}
+		return r.ofChart(ctx, source, spec)
 	}
 
 	ref := hr.Spec.ChartRef
@@ -91,7 +95,7 @@ func (r *Resolver) Origin(ctx context.Context, hr *helmv2.HelmRelease) (chart.Or
 			return chart.Origin{}, err
 		}
 		source.Kind, source.Name = c.Spec.SourceRef.Kind, c.Spec.SourceRef.Name
-		return r.ofChart(ctx, source, c.Spec, c.Spec.Verify != nil)
+		return r.ofChart(ctx, source, c.Spec)
 	}
 	return chart.Origin{}, unsupported(source)
 }
@@ -110,23 +114,27 @@ func (r *Resolver) ofArtifact(ctx context.Context, source scan.Ref) (chart.Origi
 	o := chart.Origin{
 		URL: spec.URL, Artifact: cmp.Or(spec.Reference, &sourcev1.OCIRepositoryRef{}), MediaType: repository.GetLayerMediaType(),
 	}
-	if spec.Verify != nil {
-		r.Unverified = append(r.Unverified, source)
+	o.Verify, err = r.policy(ctx, source.Namespace, spec.Verify)
+	if err != nil {
+		return o, err
 	}
-	o.Access, err = r.Access(ctx, source.Namespace, spec.SecretRef, spec.CertSecretRef)
-	o.Access.PlainHTTP = spec.Insecure
+	o.Access, err = r.accessToRegistry(ctx, repository)
 	return o, err
 }
 
-func (r *Resolver) ofChart(
-	ctx context.Context, source scan.Ref, spec sourcev1.HelmChartSpec, verified bool,
-) (o chart.Origin, err error) {
+// ofChart follows a HelmChart, which is in the namespace of its source.
+func (r *Resolver) ofChart(ctx context.Context, source scan.Ref, spec sourcev1.HelmChartSpec) (o chart.Origin, err error) {
 	o = chart.Origin{
 		Chart: spec.Chart, Version: spec.Version,
 		ValuesFiles: spec.ValuesFiles, IgnoreMissingValuesFiles: spec.IgnoreMissingValuesFiles,
 	}
-	if verified {
-		r.Unverified = append(r.Unverified, source)
+	if v := spec.Verify; v != nil {
+		o.Verify, err = r.policy(ctx, source.Namespace, &sourcev1.OCIRepositoryVerification{
+			Provider: v.Provider, SecretRef: v.SecretRef, MatchOIDCIdentity: v.MatchOIDCIdentity,
+		})
+		if err != nil {
+			return o, err
+		}
 	}
 	switch source.Kind {
 	case sourcev1.HelmRepositoryKind:
@@ -138,62 +146,22 @@ func (r *Resolver) ofChart(
 		o.Access, err = r.accessTo(ctx, repository)
 		return o, err
 	case sourcev1.GitRepositoryKind:
+		r.ChartSource = r.Root
 		if source != (scan.Ref{Kind: r.Root.Kind, Namespace: r.Root.Namespace, Name: r.Root.Name}) {
-			repository, err := get[kube.Source](r, source)
-			if err != nil || !r.IsScanned(repository) {
+			r.ChartSource, err = get[kube.Source](r, source)
+			if err != nil || !r.IsScanned(r.ChartSource) {
 				return o, cmp.Or(err, unsupported(source))
 			}
 		}
-		o.Files, o.AddsCommit = r.Files, spec.ReconcileStrategy == sourcev1.ReconcileStrategyRevision
+		o.Files, err = scan.InArtifact(r.Files, &r.ChartSource.Spec)
+		if err != nil {
+			return o, err
+		}
+		o.AddsCommit = spec.ReconcileStrategy == sourcev1.ReconcileStrategyRevision
 		o.Repositories = func(url string) chart.Access { return r.accessByURL(ctx, source.Namespace, url) }
 		return o, nil
 	}
 	return o, unsupported(source)
-}
-
-func (r *Resolver) accessTo(ctx context.Context, repository *sourcev1.HelmRepository) (chart.Access, error) {
-	spec := repository.Spec
-	access, err := r.Access(ctx, repository.Namespace, spec.SecretRef, spec.CertSecretRef)
-	access.PassCredentials, access.PlainHTTP = spec.PassCredentials, spec.Insecure
-	return access, err
-}
-
-// accessByURL finds the HelmRepository of a chart's dependency. With none, the dependency is fetched with no credential.
-func (r *Resolver) accessByURL(ctx context.Context, namespace, url string) (access chart.Access) {
-	o := r.find(func(o scan.Object) bool {
-		return o.GetKind() == sourcev1.HelmRepositoryKind && o.GetNamespace() == namespace &&
-			strings.TrimSuffix(text(o, "spec", "url"), "/") == strings.TrimSuffix(url, "/")
-	})
-	if o == nil {
-		return access
-	}
-	if repository, err := read[sourcev1.HelmRepository](r, *o); err == nil {
-		access, _ = r.accessTo(ctx, repository) // the download reports a credential that is missing
-	}
-	return access
-}
-
-// Access reads a source's Secrets. Any of the references may be nil.
-func (r *Resolver) Access(ctx context.Context, namespace string, refs ...*meta.LocalObjectReference) (chart.Access, error) {
-	var a chart.Access
-	for _, name := range refs {
-		if name == nil {
-			continue
-		}
-		ref := scan.Ref{Kind: "Secret", Namespace: namespace, Name: name.Name}
-		data, found, err := r.data(ctx, ref)
-		if err != nil || !found {
-			return a, cmp.Or(err, fmt.Errorf("%s %w", ref, chart.ErrNotSupplied))
-		}
-		a.Username = cmp.Or(a.Username, data[corev1.BasicAuthUsernameKey])
-		a.Password = cmp.Or(a.Password, secret.Value(data[corev1.BasicAuthPasswordKey]))
-		a.DockerConfig = cmp.Or(a.DockerConfig, secret.Value(data[corev1.DockerConfigJsonKey]))
-		a.CA = append(a.CA, cmp.Or(data["ca.crt"], data["caFile"])...)
-		if certificate := data[corev1.TLSCertKey]; certificate != "" {
-			a.Certificate, a.Key = []byte(certificate), secret.Value(data[corev1.TLSPrivateKeyKey])
-		}
-	}
-	return a, nil
 }
 
 // data prefers Git to the cluster, since Flux will apply Git.
