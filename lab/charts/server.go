@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -35,11 +36,16 @@ const (
 	artifactLayer  = "application/vnd.cncf.flux.content.v1.tar+gzip"
 )
 
+// WithoutReferrers is the name of a chart for which the registry has no referrers API, as many have none.
+const WithoutReferrers = "no-referrers"
+
 // Server is a chart repository with an index, and an OCI registry, at one HTTPS address.
 type Server struct {
 	// Host is its host and port. CA is the certificate to trust for it.
 	Host string
 	CA   []byte
+	// PlainHost serves the same with no TLS.
+	PlainHost string
 	// Username and Password are needed for every request, unless the server is public.
 	Username, Password string
 	// Requests counts those that it has received.
@@ -47,6 +53,7 @@ type Server struct {
 
 	cert   *loopback.Certificate
 	server *loopback.Server
+	plain  *httptest.Server
 
 	mu       sync.Mutex
 	index    map[string][]string
@@ -61,10 +68,11 @@ func Start(dir string, public bool) (s *Server, err error) {
 		return nil, err
 	}
 	routes := http.NewServeMux()
-	routes.Handle("/v2/", registry.New(registry.Logger(loopback.Silent())))
+	routes.Handle("/v2/", registry.New(registry.Logger(loopback.Silent()), registry.WithReferrersSupport(true)))
+	routes.Handle("/v2/charts/"+WithoutReferrers+"/referrers/", http.NotFoundHandler())
 	routes.HandleFunc("/index.yaml", s.serveIndex)
 	routes.HandleFunc("/archives/{file}", s.serveArchive)
-	s.server, err = loopback.Serve(s.cert, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.Requests.Add(1)
 		s.mu.Lock()
 		username, password, _ := r.BasicAuth()
@@ -76,16 +84,22 @@ func Start(dir string, public bool) (s *Server, err error) {
 			return
 		}
 		routes.ServeHTTP(w, r)
-	}))
+	})
+	s.server, err = loopback.Serve(s.cert, handler)
 	if err != nil {
 		return nil, err
 	}
+	s.plain = httptest.NewServer(handler)
+	s.PlainHost = s.plain.Listener.Addr().String()
 	s.Host, s.CA = fmt.Sprintf("localhost:%d", s.server.Port), s.cert.PEM
 	return s, nil
 }
 
 // Close stops the server.
-func (s *Server) Close() { s.server.Close() }
+func (s *Server) Close() {
+	s.server.Close()
+	s.plain.Close()
+}
 
 // ChangePassword makes the server reject the present password.
 func (s *Server) ChangePassword() {

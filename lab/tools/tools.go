@@ -15,6 +15,7 @@ const (
 	FluxVersion       = "2.8.8"
 	OldFluxVersion    = "2.8.3"
 	SOPSVersion       = "3.13.1"
+	CosignVersion     = "3.0.4"
 )
 
 // Set holds the path of each program.
