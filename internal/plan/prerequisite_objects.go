@@ -3,12 +3,10 @@ package plan
 import (
 	"context"
 	"encoding/base64"
-	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/fluxcd/pkg/ssa/normalize"
-	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -26,7 +24,7 @@ func (p *planner) buildPrerequisite(ctx context.Context, dir string) ([]scan.Obj
 	if prereq.BuildOf(builds, dir) != nil {
 		builds = p.decryptedBuilds(ctx)
 	}
-	return prereq.Folder(ctx, p.decryptedFiles(ctx), builds, dir)
+	return prereq.Folder(ctx, p.Commit.Files(), builds, dir, p.decryptionKeys(ctx)...)
 }
 
 // supplyData lets the builds see a folder's Secrets and ConfigMaps.
@@ -34,11 +32,11 @@ func (p *planner) buildPrerequisite(ctx context.Context, dir string) ([]scan.Obj
 // An apply removes the keys that an earlier one set. One may be the only copy of a value, so all are applied again.
 func (p *planner) supplyData(ctx context.Context, q *Prerequisite) {
 	for i, o := range q.Built {
+		q.Secrets = append(q.Secrets, o.Secrets...)
 		ref := scan.Ref{Kind: o.GetKind(), Namespace: o.GetNamespace(), Name: o.GetName()}
 		if o.GetAPIVersion() != "v1" || ref.Kind != "Secret" && ref.Kind != "ConfigMap" || o.Encrypted {
 			continue
 		}
-		q.Secrets = append(q.Secrets, o.Secrets...)
 		if ref.Kind == "Secret" {
 			q.Secrets = append(q.Secrets, prereq.SecretValues(scan.Data(o.Unstructured))...)
 		}
@@ -85,7 +83,7 @@ func (p *planner) planFolder(ctx context.Context, q *Prerequisite, namespaces []
 			continue
 		}
 		if live, _ := p.read.Object(ctx, o.GroupVersionKind(), o.GetNamespace(), o.GetName()); live == nil && !p.listsImages {
-			return fmt.Errorf("%s in %s %w", ssautils.FmtUnstructured(o.Unstructured), o.File, prereq.ErrUnreadable)
+			return prereq.Unreadable(o)
 		}
 	}
 	return nil

@@ -76,6 +76,10 @@ func (s subject) unresolved(q *plan.Prerequisite) finding.Finding {
 		return ofChart.Fixf("correct the chart's name, version or values in %s", q.File)
 	case errors.Is(q.Err, plan.ErrNoHelmRelease):
 		return source.Fixf("%s", s.helmReleaseFix(q.Prerequisite))
+	case errors.Is(q.Err, scan.ErrNoDecryption):
+		return source.Fixf("set spec.decryption in that Kustomization, because Flux cannot apply the Secret without it")
+	case errors.Is(q.Err, prereq.ErrUndecryptable):
+		return source.Fixf("restore the file from Git's history, and then make the change with sops edit")
 	case errors.Is(q.Err, prereq.ErrUnreadable):
 		return source.Fixf("give the SOPS key with --sops-age-key-file or --sops-pgp-key-file; " +
 			"supply a Secret that Git does not have with secrets in the config, or with a path prerequisite")

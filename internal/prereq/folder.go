@@ -12,6 +12,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/scan"
+	"github.com/fluxstrap/fluxstrap/internal/sops"
 )
 
 // BuildOf returns the build of the Kustomization that has a folder as its path, or nil.
@@ -24,11 +25,17 @@ func BuildOf(builds []scan.Build, dir string) *scan.Build {
 }
 
 // Folder returns the objects of a folder: as the Kustomization that has it as its path builds it, or else by itself.
-func Folder(ctx context.Context, files scan.Files, builds []scan.Build, dir string) ([]scan.Object, error) {
+// By itself it is decrypted with the keys, as by a Kustomization that has spec.decryption.
+func Folder(
+	ctx context.Context, files scan.Files, builds []scan.Build, dir string, keys ...sops.Key,
+) ([]scan.Object, error) {
 	build := BuildOf(builds, dir)
 	if build == nil {
 		alone := &kustomizev1.Kustomization{Spec: kustomizev1.KustomizationSpec{Path: dir}}
-		tree, err := scan.Run(ctx, files, scan.Options{Root: alone, Source: &kube.Source{}, RootOnly: true})
+		alone.Spec.Decryption = &kustomizev1.Decryption{Provider: "sops"}
+		tree, err := scan.Run(ctx, files, scan.Options{
+			Root: alone, Source: &kube.Source{}, RootOnly: true, Decrypt: true, Keys: keys,
+		})
 		if err != nil {
 			return nil, err
 		}

@@ -174,7 +174,7 @@ func (r *Resolver) data(ctx context.Context, ref scan.Ref) (data map[string]stri
 		data, found, err = r.Lookup(ctx, ref)
 	}
 	if o != nil && !found {
-		return nil, false, fmt.Errorf("%s in %s %w", ref, o.File, ErrUnreadable)
+		return nil, false, Unreadable(*o)
 	}
 	if ref.Kind == "Secret" {
 		r.Secrets = append(r.Secrets, SecretValues(data)...)
@@ -220,7 +220,7 @@ func get[T any](r *Resolver, ref scan.Ref) (*T, error) {
 
 func read[T any](r *Resolver, o scan.Object) (*T, error) {
 	if o.Encrypted {
-		return nil, fmt.Errorf("%s %s in %s %w", o.GetKind(), o.GetName(), o.File, ErrUnreadable)
+		return nil, Unreadable(o)
 	}
 	r.Secrets = append(r.Secrets, o.Secrets...)
 	return kube.As[T](o.Unstructured)

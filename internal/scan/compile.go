@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -31,9 +32,10 @@ type compiled struct {
 	objects []Object
 	err     error
 	gaps    []string
-	// remoteBase and inputs are as in Build.
+	// remoteBase, inputs and usesSOPS are as in Build.
 	remoteBase string
 	inputs     []string
+	usesSOPS   bool
 }
 
 // shape returns the part of a spec that kustomize sees.
@@ -46,7 +48,7 @@ func shape(s *kustomizev1.KustomizationSpec) *kustomizev1.KustomizationSpec {
 }
 
 // compile builds a spec's path. The error is for failures that are not the repository's.
-func compile(a *artifact, spec *kustomizev1.KustomizationSpec) (out compiled, err error) {
+func compile(a *artifact, spec *kustomizev1.KustomizationSpec, d decryption) (out compiled, err error) {
 	spec = shape(spec)
 	if what := a.opaqueAt(spec.Path); what != "" {
 		return compiled{gaps: []string{spec.Path + " is in " + what}}, nil
@@ -63,8 +65,15 @@ func compile(a *artifact, spec *kustomizev1.KustomizationSpec) (out compiled, er
 	if out.err = e.generate(spec); out.err != nil {
 		return out, nil
 	}
+	if d.enabled {
+		e.decryptSources(spec.Path, d.keys, map[string]bool{})
+	}
 	out.objects, out.err = e.build(spec.Path)
-	if out.err != nil && e.sealed != "" {
+	switch {
+	case out.err != nil && e.decrypted.err != nil:
+		e.decrypted.needed = true
+		e.leaveOut("the build needs a file that cannot be decrypted: " + e.decrypted.err.Error())
+	case out.err != nil && e.sealed != "":
 		e.leaveOut(e.sealed + " is encrypted, and the build needs its content")
 	}
 	if out.err != nil && len(e.gaps) > 0 {
@@ -79,6 +88,11 @@ func compile(a *artifact, spec *kustomizev1.KustomizationSpec) (out compiled, er
 	out.gaps, out.remoteBase = e.gaps, e.remoteBase
 	for _, name := range slices.Sorted(maps.Keys(e.contents)) {
 		out.inputs = append(out.inputs, a.origin(name))
+		out.usesSOPS = out.usesSOPS || bytes.Contains(e.contents[name], []byte(sopsMarker))
+	}
+	for i := range out.objects {
+		out.usesSOPS = out.usesSOPS || out.objects[i].Encrypted // a Secret's data has its SOPS files in base64
+		d.finish(&out.objects[i], &e.decrypted)
 	}
 	return out, nil
 }

@@ -26,6 +26,7 @@ type export struct {
 	contents  map[string][]byte // the files that were read and checked, by path
 	origins   map[string]string // the paths that origin annotations name
 	lenient   bool              // let a patch find no target
+	decrypted decryptedSources
 	globals   globals
 	limits    limits
 
@@ -51,6 +52,7 @@ func newExport(a *artifact) (*export, error) {
 	}
 	e := &export{artifact: a, generated: map[string][]byte{}, resources: map[string]bool{}}
 	e.contents, e.listedBy, e.origins = map[string][]byte{}, map[string]mention{}, map[string]string{}
+	e.decrypted.contents = map[string][]byte{}
 	// kustomize resolves symlinks, and on macOS the temporary folder is behind one.
 	root, _, err := filesys.MakeFsOnDisk().CleanedAbs(scratch)
 	if err == nil {
@@ -91,7 +93,7 @@ func (e *export) ReadFile(abs string) ([]byte, error) {
 	}
 	e.last = name
 	if !generated {
-		data = e.content(name)
+		data = e.served(name)
 	}
 	if isKustomization && e.limits.err == nil {
 		e.entered = name

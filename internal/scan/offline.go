@@ -83,7 +83,7 @@ func (f listing) resolve(entry string) string { return path.Join(path.Dir(f.file
 // load returns the content of an entry that names a file, and else nil.
 func (f listing) load(entry string) []byte {
 	if name := f.resolve(entry); f.artifact.hasFile(name) {
-		return f.content(name)
+		return f.served(name)
 	}
 	return nil
 }
@@ -220,9 +220,11 @@ func (f listing) loosen(k *types.Kustomization) {
 		patches = append(patches, targeted(f.documents(string(p), string(p)))...)
 	}
 	for _, p := range k.Patches {
-		if p.Target != nil {
+		switch {
+		case f.decrypted.needed && bytes.Contains(f.load(p.Path), []byte(sopsMarker)): // it could not be decrypted
+		case p.Target != nil:
 			patches = append(patches, p)
-		} else {
+		default:
 			patches = append(patches, targeted(f.documents(p.Patch, p.Path))...)
 		}
 	}

@@ -2,8 +2,8 @@
 // source-controller makes of it, the root Kustomization, and every
 // Kustomization that follows from that one.
 //
-// It fetches nothing and decrypts nothing. What it cannot know for that reason
-// it reports as unknown, and never as a failure.
+// It fetches nothing, and decrypts only on request. What it cannot know for that
+// reason it reports as unknown, and never as a failure.
 package scan
 
 import (
@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fluxstrap/fluxstrap/internal/secret"
+	"github.com/fluxstrap/fluxstrap/internal/sops"
 )
 
 // Files is the tree of one commit.
@@ -57,6 +58,10 @@ type Options struct {
 	// error means that it could not look. With a nil Lookup there is no cluster:
 	// what Git does not contain is Missing, and may contain any variable.
 	Lookup Lookup
+	// Decrypt decrypts what kustomize-controller would. A Kustomization with
+	// spec.decryption uses the keys in its own Secret, and Keys.
+	Decrypt bool
+	Keys    []sops.Key
 	// RootOnly leaves the children out, and Live too.
 	RootOnly bool
 	// Live lists the Kustomizations in the cluster. It is used only for Result.Live and Result.FromLive.
@@ -75,8 +80,14 @@ type Object struct {
 	// judged: it is encrypted with SOPS, or uses a variable whose value cannot
 	// be read. Such a variable is left in place as ${VAR}.
 	Encrypted bool
-	// Secrets are the values that were substituted into it from Secrets. An error about it may quote them.
+	// DecryptErr says why it is still Encrypted in a scan that decrypts; nil if SOPS is not the cause.
+	DecryptErr error
+	// Secrets are the values that were decrypted in it, or substituted into it from Secrets.
+	// An error about it may quote them.
 	Secrets []secret.Value
+
+	// decrypted become part of Secrets after the substitution.
+	decrypted []secret.Value
 }
 
 // Ref returns the object's kind and name.
@@ -92,6 +103,8 @@ type Build struct {
 	Objects []Object
 	// Inputs are the repository paths of the files that the build read, patches included.
 	Inputs []string
+	// UsesSOPS is true if it may have another result with Options.Decrypt.
+	UsesSOPS bool
 	// Err is set if it certainly does not build. The text names files by their
 	// repository path, and holds no Secret's value.
 	Err error
@@ -193,7 +206,7 @@ func Run(ctx context.Context, files Files, opts Options) (*Result, error) {
 func Folder(files Files, dir string) ([]Object, error) {
 	whole := newArtifact(files)
 	whole.addSubmodules()
-	out, err := compile(whole, &kustomizev1.KustomizationSpec{Path: dir})
+	out, err := compile(whole, &kustomizev1.KustomizationSpec{Path: dir}, decryption{})
 	switch {
 	case err != nil:
 		return nil, err

@@ -5,15 +5,17 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/fluxstrap/fluxstrap/internal/sops"
 )
 
 // sopsMarker opens every value that SOPS has encrypted, in any file format.
-const sopsMarker = "ENC[AES256_GCM,"
+const sopsMarker = sops.Marker
 
 // IsSealed is true for an object that SOPS has encrypted, and for a Secret
 // that was generated from such a file.
 func IsSealed(obj *unstructured.Unstructured) bool {
-	if _, found, _ := unstructured.NestedFieldNoCopy(obj.Object, "sops", "mac"); found {
+	if hasSOPSMetadata(obj) {
 		return true
 	}
 	if obj.GetKind() == kindSecret {
@@ -24,6 +26,11 @@ func IsSealed(obj *unstructured.Unstructured) bool {
 		}
 	}
 	return false
+}
+
+func hasSOPSMetadata(obj *unstructured.Unstructured) bool {
+	_, found, _ := unstructured.NestedFieldNoCopy(obj.Object, "sops", "mac")
+	return found
 }
 
 // needsOutsideKey is true for an object that no age key opens. Whether a key

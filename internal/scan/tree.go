@@ -50,6 +50,7 @@ type scanner struct {
 type compileKey struct {
 	artifact *artifact
 	shape    string
+	keys     string
 }
 
 func newScanner(files Files, opts Options) *scanner {
@@ -67,15 +68,16 @@ func newScanner(files Files, opts Options) *scanner {
 
 func (s *scanner) sourceRef() Ref { return refOf(s.source) }
 
-func (s *scanner) compile(a *artifact, spec *kustomizev1.KustomizationSpec) (compiled, error) {
+func (s *scanner) compile(ctx context.Context, a *artifact, ks *kustomizev1.Kustomization) (compiled, error) {
+	spec, d := &ks.Spec, s.decryptionOf(ctx, ks)
 	text, err := json.Marshal(shape(spec))
 	if err != nil {
 		return compiled{}, fmt.Errorf("encode the spec for %s: %w", spec.Path, err)
 	}
-	key := compileKey{a, string(text)}
+	key := compileKey{a, string(text), d.id()}
 	out, cached := s.compiled[key]
 	if !cached {
-		if out, err = compile(a, spec); err != nil {
+		if out, err = compile(a, spec, d); err != nil {
 			return compiled{}, err
 		}
 		s.compiled[key] = out
@@ -91,10 +93,11 @@ func (s *scanner) root(ctx context.Context) (Build, error) {
 	if err != nil {
 		return Build{}, err
 	}
-	first, err := s.compile(a, &ks.Spec)
+	first, err := s.compile(ctx, a, ks)
 	if err == nil && first.err != nil {
 		// An install applies Flux's own folder first, and a patch there may be the cure.
-		first, err = s.compile(a, &kustomizev1.KustomizationSpec{Path: path.Join(ks.Spec.Path, ks.Namespace)})
+		own := kustomizev1.KustomizationSpec{Path: path.Join(ks.Spec.Path, ks.Namespace)}
+		first, err = s.compile(ctx, a, &kustomizev1.Kustomization{Spec: own})
 	}
 	if err != nil {
 		return Build{}, err
@@ -108,7 +111,7 @@ func (s *scanner) root(ctx context.Context) (Build, error) {
 	if a, err = s.checkout(&s.source.Spec); err != nil {
 		return Build{}, err
 	}
-	out, err := s.compile(a, &ks.Spec)
+	out, err := s.compile(ctx, a, ks)
 	if err != nil {
 		return Build{}, err
 	}
@@ -239,7 +242,7 @@ func (s *scanner) build(ctx context.Context, ks *kustomizev1.Kustomization, obj 
 	b.SourceUnknown = a == nil
 	var out compiled
 	if a != nil {
-		if out, err = s.compile(a, &ks.Spec); err != nil {
+		if out, err = s.compile(ctx, a, ks); err != nil {
 			return Build{}, err
 		}
 	}
@@ -256,7 +259,7 @@ func (s *scanner) build(ctx context.Context, ks *kustomizev1.Kustomization, obj 
 // finish does what kustomize-controller does between kustomize and the apply.
 func (s *scanner) finish(ctx context.Context, b *Build, out compiled, encrypted bool) {
 	ks := b.Kustomization
-	b.Inputs = out.inputs
+	b.Inputs, b.UsesSOPS = out.inputs, out.usesSOPS
 	b.Err, b.RemoteBase, b.Partial = out.err, out.remoteBase, b.SourceUnknown || len(out.gaps) > 0
 	b.doubt(out.gaps...)
 	b.Objects = slices.Clone(out.objects)
@@ -271,6 +274,7 @@ func (s *scanner) finish(ctx context.Context, b *Build, out compiled, encrypted 
 	if ks.Spec.PostBuild != nil {
 		s.substitution(ctx, b, encrypted).apply(ctx, b)
 	}
+	s.noteDecryption(b)
 	if common := ks.Spec.CommonMetadata; common != nil {
 		for i, obj := range b.Objects {
 			labelled := obj.DeepCopy() // other builds may share out

@@ -1,7 +1,8 @@
 // Package sops decrypts files that SOPS has encrypted for an age or OpenPGP key.
 //
-// SOPS's own library is not used. It would run gpg and age plugins, read key files, and call the key services that
-// a file lists, and a file may come from someone else.
+// It runs no program, reads no key file and calls no key service, because a file may come from someone else.
+// SOPS's own library is not used: even its file formats import the clients of every cloud's key service.
+// lab/sops checks that both give the same bytes.
 package sops
 
 import (
@@ -25,6 +26,8 @@ const (
 	AgeSuffix = ".agekey"
 	PGPSuffix = ".asc"
 )
+
+const byteOrderMark = "\ufeff"
 
 // Key is one private key.
 type Key struct {
@@ -94,7 +97,7 @@ func Stored(data map[string]string) (keys []Key) {
 // IsPGP reports whether this is an OpenPGP key.
 func (k Key) IsPGP() bool { return k.pgp != nil }
 
-// open returns a file's data key, or nil if it was not encrypted for this key.
+// open returns a file's data key or a share of it, or nil if it was not encrypted for this key.
 func (k Key) open(sealed string) []byte {
 	var plain io.Reader
 	if k.age != nil {
@@ -107,9 +110,9 @@ func (k Key) open(sealed string) []byte {
 	if plain == nil {
 		return nil
 	}
-	dataKey, err := io.ReadAll(io.LimitReader(plain, dataKeySize+1))
-	if err != nil || len(dataKey) != dataKeySize {
+	opened, err := io.ReadAll(io.LimitReader(plain, shareSize+1))
+	if err != nil {
 		return nil
 	}
-	return dataKey
+	return opened
 }

@@ -12,8 +12,6 @@ import (
 	"github.com/ProtonMail/go-crypto/openpgp/packet"
 )
 
-// Decrypt is tested on the lab, with files that the real sops has encrypted.
-
 func TestBothKindsOfAgeKeyAreRead(t *testing.T) {
 	classic, classicErr := age.GenerateX25519Identity()
 	hybrid, err := age.GenerateHybridIdentity()

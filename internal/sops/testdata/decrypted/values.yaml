@@ -1,0 +1,6 @@
+# the database
+user: admin
+mode: "on"
+hosts:
+    # the first
+    - a.test
