@@ -1,7 +1,9 @@
 package check
 
 import (
+	"bytes"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"slices"
@@ -17,6 +19,11 @@ type files map[string]string
 
 func (f files) Paths() []string      { return slices.Sorted(maps.Keys(f)) }
 func (f files) Submodules() []string { return nil }
+
+func (f files) Open(name string) (io.ReadCloser, error) {
+	content, err := f.Read(name)
+	return io.NopCloser(bytes.NewReader(content)), err
+}
 
 func (f files) Read(name string) ([]byte, error) {
 	if content, found := f[name]; found {

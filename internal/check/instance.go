@@ -17,10 +17,6 @@ import (
 // instancesIn finds the FluxInstances in a file: plain ones, those in the values of a HelmRelease, and a file of
 // values. One without a path is only a base or a patch, and one with a placeholder in its path is a template.
 func instancesIn(file string, content []byte) (roots []Root) {
-	has := func(text string) bool { return bytes.Contains(content, []byte(text)) }
-	if !has("sync") || !has(operator.Kind) && !has("instance") {
-		return nil
-	}
 	if _, err := flux.CheckYAML(file, content); err != nil {
 		return nil
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"path"
 	"slices"
 	"strings"
@@ -18,6 +19,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/operator"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/scan"
 )
@@ -49,15 +51,11 @@ func Roots(files scan.Files) (roots []Root, err error) {
 		if ext := path.Ext(file); ext != ".yaml" && ext != ".yml" {
 			continue
 		}
-		content, err := files.Read(file)
+		described, err := rootsIn(files, file)
 		if err != nil {
 			return nil, err
 		}
-		if path.Base(file) == render.SyncFile {
-			roots = append(roots, bootstrapped(files, file, content))
-		} else {
-			roots = append(roots, instancesIn(file, content)...)
-		}
+		roots = append(roots, described...)
 	}
 	// Of two files that name one path, the one inside that path counts.
 	outside := func(r Root) int {
@@ -70,6 +68,24 @@ func Roots(files scan.Files) (roots []Root, err error) {
 		return cmp.Or(cmp.Compare(a.Path(), b.Path()), outside(a)-outside(b))
 	})
 	return slices.CompactFunc(roots, func(a, b Root) bool { return a.Path() == b.Path() }), nil
+}
+
+// rootsIn reads a file whole only if it may describe a cluster.
+func rootsIn(files scan.Files, file string) ([]Root, error) {
+	if path.Base(file) == render.SyncFile {
+		content, err := files.Read(file)
+		if err != nil && !errors.Is(err, flux.ErrLimit) { // the build reports a limit
+			return nil, err
+		}
+		return []Root{bootstrapped(files, file, content)}, nil
+	}
+	for _, words := range [][]string{{operator.Kind, "instance"}, {"sync"}} {
+		if found, err := scan.Mentions(files, file, words...); !found {
+			return nil, err
+		}
+	}
+	content, err := files.Read(file)
+	return instancesIn(file, content), err
 }
 
 // Within reports whether a path is a folder, or is inside it.

@@ -13,8 +13,14 @@ import (
 const (
 	// MaxObjects is the limit for one file, and for all the files of one build together.
 	MaxObjects  = 100_000
-	maxFileSize = 128 << 20
+	MaxFileSize = 128 << 20
 	maxDepth    = 1000
+	// A value is a key, a scalar, a list or a mapping. Each takes up to a kilobyte in kustomize.
+	maxDocumentValues = 500_000
+	maxValues         = 3_000_000
+	// A document with more than maxSeparators is not parsed even to count its values. No ConfigMap has room for more.
+	maxSeparators = 1 << 20
+	separatorSet  = ",:-?[{"
 	// The values that aliases add to a file may be maxAliasRatio times its size, and at most maxAliasSize bytes.
 	maxAliasRatio = 100
 	maxAliasSize  = 16 << 20
@@ -36,24 +42,91 @@ var anchorPattern = regexp.MustCompile(`&[\w\x00-]`)
 // kustomize 5.8 expands aliases with no limit. The guard in yaml 3.0 is not enough to protect it: that guard ignores
 // the length of a value, starts again for each document, and skips a mapping that has a duplicate key.
 func CheckYAML(name string, data []byte) (objects int, err error) {
-	if len(data) > maxFileSize {
-		return 0, fmt.Errorf("%s %w: it is larger than %d MiB", name, ErrLimit, maxFileSize>>20)
+	return new(YAMLBudget).Check(name, data)
+}
+
+// CheckSize returns an error that starts with name if a file is too large to be read into memory.
+func CheckSize(name string, size int64) error {
+	if size > MaxFileSize {
+		return fmt.Errorf("%s %w: it is larger than %d MiB", name, ErrLimit, MaxFileSize>>20)
+	}
+	return nil
+}
+
+// A YAMLBudget limits the values in all the files of one build.
+type YAMLBudget struct {
+	values int
+	// Ordinary documents are parsed for a count only once their estimates say that the limit may be near.
+	uncounted [][]byte
+	estimate  int
+}
+
+// Check is CheckYAML for one more file.
+func (b *YAMLBudget) Check(name string, data []byte) (objects int, err error) {
+	if err := CheckSize(name, int64(len(data))); err != nil {
+		return 0, err
 	}
 	e := expansion{bytesLeft: min(maxAliasRatio*int64(len(data)), maxAliasSize)}
 	// kustomize also splits the text first, so a syntax error in one document does not hide the next one.
 	for document := range bytes.SplitSeq(data, []byte("\n---")) {
-		var root yaml.Node
-		if mayExceedLimits(document) && yaml.Unmarshal(document, &root) == nil {
-			if err := e.visit(&root, 0, false); err != nil {
-				return 0, fmt.Errorf("%s %w: %w", name, ErrLimit, err)
-			}
+		count, err := b.add(document, &e)
+		if err != nil {
+			return 0, fmt.Errorf("%s %w: %w", name, ErrLimit, err)
 		}
-		objects += countObjects(&root)
+		objects += count
 		if objects > MaxObjects {
 			return 0, fmt.Errorf("%s %w: it contains more than %d objects", name, ErrLimit, MaxObjects)
 		}
 	}
 	return objects, nil
+}
+
+// add checks one document, and returns the number of its objects.
+func (b *YAMLBudget) add(document []byte, e *expansion) (objects int, err error) {
+	separators := countSeparators(document)
+	if separators > maxSeparators {
+		return 0, fmt.Errorf("one YAML document has more than %d of the characters %s, which separate values",
+			maxSeparators, separatorSet)
+	}
+	var root yaml.Node
+	if mostValues(separators) <= maxDocumentValues && !mayExceedLimits(document) {
+		b.uncounted = append(b.uncounted, document)
+		b.estimate += mostValues(separators)
+	} else if err := b.count(document, &root, e); err != nil {
+		return 0, err
+	}
+	for b.values+b.estimate > maxValues && len(b.uncounted) > 0 {
+		earlier := b.uncounted[0]
+		b.uncounted, b.estimate = b.uncounted[1:], b.estimate-mostValues(countSeparators(earlier))
+		if err := b.count(earlier, &yaml.Node{}, e); err != nil {
+			return 0, err
+		}
+	}
+	if b.values > maxValues {
+		return 0, fmt.Errorf("with it, the build reads more than %d YAML values", maxValues)
+	}
+	return countObjects(&root), nil
+}
+
+// count parses a document into root, and adds its values.
+func (b *YAMLBudget) count(document []byte, root *yaml.Node, e *expansion) error {
+	if yaml.Unmarshal(document, root) != nil {
+		return nil
+	}
+	e.values = 0
+	err := e.visit(root, 0, false)
+	b.values += e.values
+	return err
+}
+
+// mostValues relies on a separator starting at most two values, as the comma in {a, b} does.
+func mostValues(separators int) int { return 2*separators + 2 }
+
+func countSeparators(document []byte) (count int) {
+	for i := range len(separatorSet) {
+		count += bytes.Count(document, []byte{separatorSet[i]})
+	}
+	return count
 }
 
 // mayExceedLimits is false for ordinary documents, which therefore are not parsed twice.
@@ -77,9 +150,14 @@ func countObjects(root *yaml.Node) int {
 }
 
 // An expansion follows the aliases of one file without copying their values.
-type expansion struct{ bytesLeft int64 }
+type expansion struct {
+	bytesLeft int64
+	// values counts those of the current document.
+	values int
+}
 
 func (e *expansion) visit(node *yaml.Node, depth int, inAlias bool) error {
+	e.values++
 	if inAlias {
 		e.bytesLeft -= int64(len(node.Value)) + valueOverhead
 	}
@@ -87,6 +165,8 @@ func (e *expansion) visit(node *yaml.Node, depth int, inAlias bool) error {
 	case e.bytesLeft < 0:
 		return fmt.Errorf("its YAML aliases expand to more than %d times its size, or to more than %d MiB",
 			maxAliasRatio, maxAliasSize>>20)
+	case e.values > maxDocumentValues:
+		return fmt.Errorf("one YAML document has more than %d values", maxDocumentValues)
 	case depth > maxDepth:
 		return fmt.Errorf("its YAML is nested more than %d levels deep", maxDepth)
 	case node.Alias != nil:

@@ -1,4 +1,4 @@
-// Package gitrepo reads and writes one Git repository over HTTPS or SSH, in memory and with no checkout.
+// Package gitrepo reads and writes one Git repository over HTTPS or SSH, with no checkout.
 //
 // It uses go-git's transport directly. A push then sends only the new objects, and specifies the head that it
 // expects. So it cannot overwrite other commits, and does not need the history that a shallow fetch left out.
@@ -14,7 +14,6 @@ import (
 	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing"
-	"github.com/go-git/go-git/v5/plumbing/format/packfile"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/sideband"
@@ -23,6 +22,7 @@ import (
 	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
 
 	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/hostretry"
 )
 
@@ -160,8 +160,9 @@ func (r *Remote) download(ctx context.Context, c connection[transport.UploadPack
 		pack = sideband.NewDemuxer(sideband.Sideband64k, response)
 	}
 	download := &meter{pack: pack, progress: r.progress, alive: c.alive}
-	err = packfile.UpdateObjectStorage(r.store, download)
-	if err != nil && download.ended {
+	err = unpack(download, r.store)
+	refused := errors.Is(err, flux.ErrLimit) || errors.Is(err, ErrTemporaryFile)
+	if err != nil && download.ended && !refused {
 		return transferError(err)
 	}
 	return err

@@ -11,13 +11,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-git/go-billy/v5/memfs"
 	"github.com/go-git/go-git/v5/plumbing"
-	"github.com/go-git/go-git/v5/plumbing/cache"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/object"
 	"github.com/go-git/go-git/v5/plumbing/storer"
-	"github.com/go-git/go-git/v5/storage/filesystem"
+	"github.com/go-git/go-git/v5/storage/memory"
+
+	"github.com/fluxstrap/fluxstrap/internal/flux"
 )
 
 // Edits maps a path to its new content. Nil content removes the file.
@@ -38,26 +38,45 @@ type Snapshot struct {
 	entries map[string]object.TreeEntry // everything except folders, by path
 	folders map[string]bool
 	edits   Edits
-	size    int64
 }
 
-// newStore keeps each pack compressed, and inflates an object only when it is read.
-// A cluster uses few of a repository's files.
-func newStore() storer.Storer {
-	options := filesystem.Options{KeepDescriptors: true}
-	return filesystem.NewStorageWithOptions(memfs.New(), cache.NewObjectLRU(2*cache.MiByte), options)
-}
+// newStore returns an index of objects. The content of fetched ones is in a spool.
+func newStore() storer.Storer { return memory.NewStorage() }
 
 func load(store storer.Storer, branch string, hash plumbing.Hash) (*Snapshot, error) {
 	commit, err := object.GetCommit(store, hash)
 	if err != nil {
 		return nil, fmt.Errorf("reading commit %s: %w", hash, err)
 	}
+	if countEntries(store, commit.TreeHash, map[plumbing.Hash]int{}) > maxEntries {
+		return nil, errTooMany
+	}
 	s := &Snapshot{
 		Branch: branch, store: store, commit: hash, tree: commit.TreeHash, entries: map[string]object.TreeEntry{},
 	}
 	s.folders = map[string]bool{}
 	return s, s.index("", s.tree)
+}
+
+// countEntries counts the files and folders in a tree, and stops soon after the limit.
+// It reads each tree once, because a small pack can list the same folder any number of times.
+func countEntries(store storer.Storer, hash plumbing.Hash, counted map[plumbing.Hash]int) int {
+	count, known := counted[hash]
+	if known {
+		return count
+	}
+	tree, err := object.GetTree(store, hash)
+	if err != nil {
+		return 0 // index reports it
+	}
+	for _, entry := range tree.Entries {
+		count++
+		if entry.Mode == filemode.Dir && count <= maxEntries {
+			count += countEntries(store, entry.Hash, counted)
+		}
+	}
+	counted[hash] = count
+	return count
 }
 
 func (s *Snapshot) index(prefix string, hash plumbing.Hash) error {
@@ -87,7 +106,7 @@ func (s *Snapshot) Commit() string {
 // With returns the files as they would be after the edits.
 func (s *Snapshot) With(edits Edits) *Snapshot {
 	edited := *s
-	edited.edits, edited.size = Edits{}, 0
+	edited.edits = Edits{}
 	maps.Copy(edited.edits, s.edits)
 	maps.Copy(edited.edits, edits)
 	return &edited
@@ -131,30 +150,53 @@ func (s *Snapshot) Has(path string) bool {
 	return mode.IsFile() && mode != filemode.Symlink
 }
 
-// Read returns a file's content, or fs.ErrNotExist.
+// Open returns a file's content, fs.ErrNotExist, or flux.ErrLimit if the file is too large for a build.
+func (s *Snapshot) Open(path string) (io.ReadCloser, error) {
+	file, err := s.file(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := flux.CheckSize(path, file.Size()); err != nil {
+		return nil, err
+	}
+	return file.Reader()
+}
+
+// Read is like Open, but returns the whole content.
 func (s *Snapshot) Read(path string) ([]byte, error) {
+	file, err := s.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	content, err := io.ReadAll(file)
+	return content, errors.Join(err, file.Close())
+}
+
+// Content returns a file of any size, or nil if it is missing. The objects are in a file that this process has
+// written and keeps open, so nothing else fails.
+func (s *Snapshot) Content(path string) []byte {
+	file, err := s.file(path)
+	if err != nil {
+		return nil
+	}
+	reader, _ := file.Reader()
+	content, _ := io.ReadAll(reader)
+	return content
+}
+
+func (s *Snapshot) file(path string) (plumbing.EncodedObject, error) {
 	if !s.Has(path) {
 		return nil, &fs.PathError{Op: "read", Path: path, Err: fs.ErrNotExist}
 	}
 	if content, edited := s.edits[path]; edited {
-		return content, nil
+		file := &plumbing.MemoryObject{}
+		return file, blob(content).Encode(file)
 	}
-	blob, err := s.store.EncodedObject(plumbing.BlobObject, s.entries[path].Hash)
+	file, err := s.store.EncodedObject(plumbing.BlobObject, s.entries[path].Hash)
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", path, err)
 	}
-	reader, err := blob.Reader()
-	if err != nil {
-		return nil, fmt.Errorf("reading %s: %w", path, err)
-	}
-	content, err := io.ReadAll(reader)
-	return content, errors.Join(err, reader.Close())
-}
-
-// Content is like Read, but returns nil for a missing file. The objects are in memory, so nothing else fails.
-func (s *Snapshot) Content(path string) []byte {
-	content, _ := s.Read(path)
-	return content
+	return file, nil
 }
 
 // Changes returns those of the edits that would change something.
@@ -173,16 +215,13 @@ func (s *Snapshot) Differences(other *Snapshot) []string {
 }
 
 // Size returns the bytes that a checkout has, with edits counted in full.
-// It has to look into every object, so it does that once.
-func (s *Snapshot) Size() int64 {
-	if s.size == 0 {
-		for _, entry := range s.entries {
-			size, _ := s.store.EncodedObjectSize(entry.Hash) // a submodule has none
-			s.size += size
-		}
-		for _, content := range s.edits {
-			s.size += int64(len(content))
-		}
+func (s *Snapshot) Size() (total int64) {
+	for _, entry := range s.entries {
+		size, _ := s.store.EncodedObjectSize(entry.Hash) // a submodule has none
+		total += size
 	}
-	return s.size
+	for _, content := range s.edits {
+		total += int64(len(content))
+	}
+	return total
 }

@@ -1,9 +1,11 @@
 package impact
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"slices"
@@ -34,6 +36,11 @@ func (f files) Paths() []string {
 		paths = append(paths, folder+"/all.yaml")
 	}
 	return paths
+}
+
+func (f files) Open(name string) (io.ReadCloser, error) {
+	content, err := f.Read(name)
+	return io.NopCloser(bytes.NewReader(content)), err
 }
 
 func (f files) Read(name string) ([]byte, error) {

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -111,8 +110,8 @@ func (p *planner) mentionsInstance() bool {
 		if extension := path.Ext(file); extension != ".yaml" && extension != ".yml" {
 			return false
 		}
-		content := head.Content(file)
-		return bytes.Contains(content, []byte(operator.Kind)) || bytes.Contains(content, []byte(operator.InstanceChart))
+		found, err := scan.Mentions(head, file, operator.Kind, operator.InstanceChart)
+		return found || err != nil // the build reports the error
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/hostretry"
@@ -32,6 +33,12 @@ func repository(s subject) finding.List {
 			Fixf("if you accept that, add --allow-insecure-http"))
 	case errors.Is(err, gitrepo.ErrSHA256):
 		return one(sha256Repository(finding.RepoAccess, repo))
+	case errors.Is(err, flux.ErrLimit):
+		return one(finding.RepoAccess.Failf("%s is too large to fetch", repo).With(err.Error()).
+			Fixf("move the files that no cluster needs to another repository, or to Git LFS"))
+	case errors.Is(err, gitrepo.ErrTemporaryFile):
+		return one(finding.RepoAccess.Failf("%s could not be fetched", repo).With(err.Error()).
+			Fixf("set TMPDIR to a folder that you can write, and that has room for a checkout"))
 	case errors.Is(err, gitrepo.ErrNoBranch) && s.Target.Branch == "":
 		return one(finding.RepoAccess.Failf("%s has several branches, and no default branch", repo).
 			Fixf("specify one with --branch"))

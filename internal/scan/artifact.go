@@ -2,6 +2,7 @@ package scan
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -11,6 +12,8 @@ import (
 	"github.com/fluxcd/pkg/sourceignore"
 	"github.com/fluxcd/pkg/sourceignore/gitignore"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+
+	"github.com/fluxstrap/fluxstrap/internal/flux"
 )
 
 // An artifact is the tree that a source hands to kustomize-controller. Ignore
@@ -154,10 +157,10 @@ func (a *artifact) origin(name string) string {
 
 func (a *artifact) read(name string) ([]byte, error) {
 	data, err := a.files.Read(a.origin(name))
-	if err != nil {
+	if err != nil && !errors.Is(err, flux.ErrLimit) { // that error names the file already
 		return nil, fmt.Errorf("read %s: %w", a.origin(name), err)
 	}
-	return data, nil
+	return data, err
 }
 
 // cleanPath resolves a path against the artifact's root, which it cannot leave.

@@ -13,6 +13,8 @@ import (
 	securefs "github.com/fluxcd/pkg/kustomize/filesys"
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
+
+	"github.com/fluxstrap/fluxstrap/internal/flux"
 )
 
 // An export is the file system of one build: Flux's secure one, on a scratch
@@ -112,6 +114,10 @@ func (e *export) CleanedAbs(abs string) (filesys.ConfirmedDir, string, error) {
 func (e *export) content(name string) []byte {
 	if _, read := e.contents[name]; !read && e.limits.err == nil {
 		data, err := e.artifact.read(name)
+		if errors.Is(err, flux.ErrLimit) {
+			e.limits.err = err
+			return nil
+		}
 		e.fail(err)
 		e.limits.checkFile(e.artifact.origin(name), data)
 		e.contents[name] = data

@@ -1,8 +1,10 @@
 package scan
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -29,6 +31,11 @@ func (r repo) Paths() []string {
 
 func (r repo) Submodules() []string {
 	return slices.DeleteFunc(slices.Collect(maps.Keys(r)), func(name string) bool { return r[name] != gitlink })
+}
+
+func (r repo) Open(name string) (io.ReadCloser, error) {
+	content, err := r.Read(name)
+	return io.NopCloser(bytes.NewReader(content)), err
 }
 
 func (r repo) Read(name string) ([]byte, error) {

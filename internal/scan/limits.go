@@ -11,13 +11,14 @@ import (
 // limits checks the YAML of one build before kustomize parses it. After the first refusal, it accepts nothing.
 type limits struct {
 	objects int
+	values  fluxbase.YAMLBudget
 	err     error
 }
 
 // checkFile checks a file and counts its objects. Origin is its path in the repository.
 func (l *limits) checkFile(origin string, data []byte) {
 	var objects int
-	objects, l.err = fluxbase.CheckYAML(origin, data)
+	objects, l.err = l.values.Check(origin, data)
 	l.objects += objects
 	if l.objects > fluxbase.MaxObjects {
 		l.err = fmt.Errorf("%s %w: with this file, the build reads more than %d objects",

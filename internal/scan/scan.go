@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
@@ -25,8 +26,10 @@ import (
 type Files interface {
 	// Paths lists the regular files, slash-separated.
 	Paths() []string
-	// Read returns the content of one of them.
+	// Read returns the content of one of them, or flux.ErrLimit if it is too large.
 	Read(path string) ([]byte, error)
+	// Open is like Read, for a caller that does not keep the content.
+	Open(path string) (io.ReadCloser, error)
 	// Submodules lists the paths at which submodules are mounted.
 	Submodules() []string
 }

@@ -1,7 +1,6 @@
 package worktree
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -12,6 +11,8 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/object"
+
+	"github.com/fluxstrap/fluxstrap/internal/flux"
 )
 
 // Commit is the files of one commit of the clone.
@@ -65,8 +66,11 @@ func (c *Commit) Paths() []string { return c.paths }
 // Submodules lists the folders that belong to another repository.
 func (c *Commit) Submodules() []string { return c.submodules }
 
-// Read returns the content of a file.
-func (c *Commit) Read(name string) ([]byte, error) {
+// Read is like Open, but returns the whole content.
+func (c *Commit) Read(name string) ([]byte, error) { return readAll(c.Open(name)) }
+
+// Open returns the content of a file, or flux.ErrLimit if it is too large for a build.
+func (c *Commit) Open(name string) (io.ReadCloser, error) {
 	hash, found := c.blobs[name]
 	if !found {
 		return nil, &fs.PathError{Op: "read", Path: name, Err: fs.ErrNotExist}
@@ -75,10 +79,8 @@ func (c *Commit) Read(name string) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("commit %.7s: %w (a partial clone lacks the files of earlier commits)", c.Hash, err)
 	}
-	reader, err := blob.Reader()
-	if err != nil {
+	if err := flux.CheckSize(name, blob.Size); err != nil {
 		return nil, err
 	}
-	content, err := io.ReadAll(reader)
-	return content, errors.Join(err, reader.Close())
+	return blob.Reader()
 }

@@ -5,6 +5,7 @@ package worktree
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -14,8 +15,12 @@ import (
 
 	"github.com/go-git/go-git/v5"
 	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/cache"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/format/gitignore"
+	"github.com/go-git/go-git/v5/storage/filesystem"
+
+	"github.com/fluxstrap/fluxstrap/internal/flux"
 )
 
 // Tree is the files that a commit of everything would contain: those that Git tracks, and new ones that it does
@@ -51,7 +56,7 @@ func Open(dir string) (*Tree, error) {
 		return nil, err
 	}
 	t.Opened = filepath.ToSlash(opened)
-	t.clone, t.cloneErr = git.PlainOpenWithOptions(t.Root, &git.PlainOpenOptions{EnableDotGitCommonDir: true})
+	t.clone, t.cloneErr = openClone(t.Root)
 	excluded, _ := t.Read(".git/info/exclude") // most clones exclude nothing
 	err = t.walk(nil, patterns(excluded, nil))
 	if err != nil {
@@ -59,6 +64,19 @@ func Open(dir string) (*Tree, error) {
 	}
 	t.addTracked()
 	return t, nil
+}
+
+// openClone opens a clone so that go-git streams a large object, and does not read it into memory first.
+func openClone(root string) (*git.Repository, error) {
+	clone, err := git.PlainOpenWithOptions(root, &git.PlainOpenOptions{EnableDotGitCommonDir: true})
+	if err != nil {
+		return nil, err
+	}
+	if storage, onDisk := clone.Storer.(*filesystem.Storage); onDisk {
+		options := filesystem.Options{LargeObjectThreshold: 1 << 20}
+		clone.Storer = filesystem.NewStorageWithOptions(storage.Filesystem(), cache.NewObjectLRUDefault(), options)
+	}
+	return clone, nil
 }
 
 // topFolder returns the nearest folder with a .git entry, or else dir.
@@ -160,8 +178,28 @@ func (t *Tree) Paths() []string { return t.paths }
 // Submodules lists the folders that belong to another repository.
 func (t *Tree) Submodules() []string { return t.submodules }
 
-// Read returns the content of a file.
-func (t *Tree) Read(name string) ([]byte, error) { return os.ReadFile(t.abs(name)) }
+// Open returns the content of a file, or flux.ErrLimit if it is too large for a build.
+func (t *Tree) Open(name string) (io.ReadCloser, error) {
+	info, err := os.Stat(t.abs(name))
+	if err != nil {
+		return nil, err
+	}
+	if err := flux.CheckSize(name, info.Size()); err != nil {
+		return nil, err
+	}
+	return os.Open(t.abs(name))
+}
+
+// Read is like Open, but returns the whole content.
+func (t *Tree) Read(name string) ([]byte, error) { return readAll(t.Open(name)) }
+
+func readAll(file io.ReadCloser, err error) ([]byte, error) {
+	if err != nil {
+		return nil, err
+	}
+	content, err := io.ReadAll(file)
+	return content, errors.Join(err, file.Close())
+}
 
 // Remotes returns the URLs of the clone's remotes.
 func (t *Tree) Remotes() (urls []string) {

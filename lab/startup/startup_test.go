@@ -3,9 +3,11 @@
 package startup_test
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -75,6 +77,11 @@ type files map[string]string
 
 func (f files) Paths() []string      { return slices.Sorted(maps.Keys(f)) }
 func (f files) Submodules() []string { return nil }
+
+func (f files) Open(name string) (io.ReadCloser, error) {
+	content, err := f.Read(name)
+	return io.NopCloser(bytes.NewReader(content)), err
+}
 
 func (f files) Read(name string) ([]byte, error) {
 	if content, found := f[name]; found {
