@@ -76,6 +76,14 @@ func testGitLabOnly(t *testing.T, l *lab.Lab) {
 	check(t, f.Grant(ctx, forge.Grant{Team: team, Permission: "maintain"}))
 	expectKind(t, "a role above the user's", f.Grant(ctx, forge.Grant{Team: team, Permission: "admin"}), forge.ErrForbidden)
 	expect("the share after a change that failed", must(f.Permission(ctx, team))(t), "maintain")
+	for _, parent := range []string{group, g.Org} {
+		err := f.Grant(ctx, forge.Grant{Team: parent, Permission: "push"})
+		if err == nil || !strings.Contains(err.Error(), "cannot be shared with the group it is in") {
+			t.Errorf("a share with %s: got %v, want GitLab's refusal", parent, err)
+		}
+		_, err = f.Permission(ctx, parent)
+		expectKind(t, "the access of "+parent, err, forge.ErrParentGroup)
+	}
 
 	flux := forge.Author{Name: "Flux"}
 	expect("a Developer and an empty project", rules(developer, "main", flux), "protected branch")

@@ -23,6 +23,7 @@ var (
 	ErrPullsBlocked = errors.New("workflows may not open pull requests")
 	ErrNotInstalled = errors.New("the App is not installed")
 	ErrExists       = errors.New("exists already")
+	ErrParentGroup  = errors.New("GitLab cannot share a project with a group that contains it")
 )
 
 // Error is a refusal by the host, with the host's message.

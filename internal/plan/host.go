@@ -32,10 +32,14 @@ func (p *planner) repositoryWrites(forKey []step.Step) []step.Step {
 		name, permission, _ := strings.Cut(team, ":")
 		permission = cmp.Or(permission, "maintain")
 		has := r.Teams[name]
-		if has.Err != nil && !errors.Is(has.Err, forge.ErrNotFound) { // a grant could lower the team's access
+		switch {
+		case errors.Is(has.Err, forge.ErrParentGroup):
+			p.note(finding.RepoAccess.Warnf("team %s is not given %s access: %v", name, permission, has.Err).
+				Fixf("remove it from --team; its members already have the roles that they have in that group"))
+		case has.Err != nil && !errors.Is(has.Err, forge.ErrNotFound): // a grant could lower the team's access
 			p.note(finding.RepoAccess.Unknownf("could not read the access of team %s, so it is not changed: %v", name,
 				has.Err))
-		} else if has.Value == "" || cfg.Reconcile && has.Value != permission {
+		case has.Value == "" || cfg.Reconcile && has.Value != permission:
 			steps = append(steps, step.GrantTeam(forge.Grant{Team: name, Permission: permission}))
 		}
 	}

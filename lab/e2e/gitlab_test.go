@@ -128,6 +128,7 @@ commitStatus: {tokenVariable: STATUS_TOKEN}
 		status := w.files()[folder+"fluxstrap-commit-status.yaml"]
 		w.expect(strings.Contains(status, "type: gitlab") && !strings.Contains(status, project), "the ID, in %s", status)
 		w.run("install").unchanged()
+		w.run("install", "--team", g.Org).unchanged().finds("warn", "repo.access", "is not given maintain access")
 		before := w.keys()[0]
 		w.run("rotate", "--verify=false").ok()
 		w.expect(len(w.keys()) == 1 && w.keys()[0].Key != before.Key, "one new key")

@@ -169,6 +169,9 @@ func shareProject(c *gitLabCall) error {
 		return gitLabStatus(http.StatusNotFound)
 	case body.Role > c.Role:
 		return gitLabStatus(http.StatusForbidden)
+	case strings.HasPrefix(c.Path(c.repo), group.FullPath+"/"):
+		const message = "Project cannot be shared with the group it is in or one of its ancestors."
+		return &gitLabError{code: http.StatusConflict, Message: message}
 	case c.Shares(c.repo)[group.FullPath] != 0:
 		return &gitLabError{code: http.StatusConflict, Message: "Group already shared with this group"}
 	}

@@ -41,7 +41,10 @@ func (c *client) sharedRole(ctx context.Context, group string) (gitlab.AccessLev
 // Permission returns the permission of a group, which is specified by its full path; empty for none.
 func (c *client) Permission(ctx context.Context, group string) (string, error) {
 	role, err := c.sharedRole(ctx, group)
-	if role == 0 {
+	switch {
+	case role == 0 && strings.HasPrefix(strings.ToLower(c.project), strings.ToLower(group)+"/"):
+		return "", forge.ErrParentGroup
+	case role == 0:
 		return "", err
 	}
 	for permission, level := range roles() {
@@ -77,7 +80,11 @@ func (c *client) Grant(ctx context.Context, grant forge.Grant) error {
 		options := &gitlab.ShareWithGroupOptions{GroupID: &group.ID, GroupAccess: &role}
 		_, err := api.Projects.ShareProjectWithGroup(c.project, options)
 		err = classify(err)
-		if errors.Is(err, forge.ErrExists) { // an earlier try succeeded, and its answer was lost
+		if !errors.Is(err, forge.ErrExists) {
+			return err
+		}
+		// GitLab answers 409 to every share that is not valid, and also if an earlier try succeeded.
+		if now, _ := c.sharedRole(ctx, group.FullPath); now == role {
 			return nil
 		}
 		return err
