@@ -3,6 +3,7 @@ package scan
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -48,7 +49,9 @@ func shape(s *kustomizev1.KustomizationSpec) *kustomizev1.KustomizationSpec {
 }
 
 // compile builds a spec's path. The error is for failures that are not the repository's.
-func compile(a *artifact, spec *kustomizev1.KustomizationSpec, d decryption) (out compiled, err error) {
+func compile(
+	ctx context.Context, a *artifact, spec *kustomizev1.KustomizationSpec, d decryption,
+) (out compiled, err error) {
 	spec = shape(spec)
 	if what := a.opaqueAt(spec.Path); what != "" {
 		return compiled{gaps: []string{spec.Path + " is in " + what}}, nil
@@ -60,7 +63,13 @@ func compile(a *artifact, spec *kustomizev1.KustomizationSpec, d decryption) (ou
 	if err != nil {
 		return compiled{}, err
 	}
-	defer func() { err = errors.Join(e.failure, os.RemoveAll(e.root)) }()
+	// kustomize cannot be interrupted, and a second Ctrl-C ends the process at once. So the first removes the folder.
+	e.cancelled = ctx.Err
+	stop := context.AfterFunc(ctx, func() { _ = os.RemoveAll(e.root) })
+	defer func() {
+		stop()
+		err = errors.Join(cmp.Or(ctx.Err(), e.failure), os.RemoveAll(e.root))
+	}()
 
 	if out.err = e.generate(spec); out.err != nil {
 		return out, nil

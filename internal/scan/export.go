@@ -23,6 +23,8 @@ type export struct {
 	filesys.FileSystem
 	artifact *artifact
 	root     string
+	// cancelled returns an error once the folder is being removed.
+	cancelled func() error
 
 	generated map[string][]byte // the kustomization that Flux writes, by its path
 	contents  map[string][]byte // the files that were read and checked, by path
@@ -83,6 +85,9 @@ func (e *export) rel(abs string) string {
 // ReadFile serves kustomize straight from the artifact. Whatever is not there
 // is left to the secure file system, so that the error is the one that Flux gives.
 func (e *export) ReadFile(abs string) ([]byte, error) {
+	if err := e.cancelled(); err != nil {
+		return nil, err
+	}
 	name := e.rel(abs)
 	isKustomization := slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(name))
 	data, generated := e.generated[name]
@@ -143,6 +148,7 @@ func (e *export) leaveOut(reason string) {
 // reach puts a file, or a folder without its content, on disk.
 func (e *export) reach(name string) {
 	switch {
+	case e.cancelled() != nil:
 	case name == "":
 		e.escaped = true
 	case e.artifact.opaqueAt(name) != "":

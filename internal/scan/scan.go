@@ -209,7 +209,7 @@ func Run(ctx context.Context, files Files, opts Options) (*Result, error) {
 func Folder(files Files, dir string) ([]Object, error) {
 	whole := newArtifact(files)
 	whole.addSubmodules()
-	out, err := compile(whole, &kustomizev1.KustomizationSpec{Path: dir}, decryption{})
+	out, err := compile(context.Background(), whole, &kustomizev1.KustomizationSpec{Path: dir}, decryption{})
 	switch {
 	case err != nil:
 		return nil, err

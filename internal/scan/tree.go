@@ -77,7 +77,7 @@ func (s *scanner) compile(ctx context.Context, a *artifact, ks *kustomizev1.Kust
 	key := compileKey{a, string(text), d.id()}
 	out, cached := s.compiled[key]
 	if !cached {
-		if out, err = compile(a, spec, d); err != nil {
+		if out, err = compile(ctx, a, spec, d); err != nil {
 			return compiled{}, err
 		}
 		s.compiled[key] = out
