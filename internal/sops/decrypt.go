@@ -36,11 +36,15 @@ type Plain struct {
 // Each value is authenticated together with its place in the file. The MAC over the whole file is not checked,
 // as kustomize-controller does not check it either.
 func Decrypt(content []byte, from, to Format, keys []Key) (Plain, error) {
-	documents, metadata, err := from.read(content)
+	documents, fields, err := from.read(content)
 	if err != nil {
 		return Plain{}, err
 	}
-	dataKey := metadata.dataKey(keys)
+	rule, err := fields.rule()
+	if err != nil {
+		return Plain{}, err
+	}
+	dataKey := fields.metadata().dataKey(keys)
 	if dataKey == nil {
 		return Plain{}, ErrNoKey
 	}
@@ -48,7 +52,7 @@ func Decrypt(content []byte, from, to Format, keys []Key) (Plain, error) {
 	if err != nil {
 		return Plain{}, err
 	}
-	d := decrypter{block: block, rule: metadata.rule}
+	d := decrypter{block: block, rule: rule}
 	for i := range documents {
 		if err := documents[i].walk(place{}, d.visit); err != nil {
 			return Plain{}, err

@@ -60,7 +60,7 @@ func (f Format) IsEncrypted(content []byte) bool {
 }
 
 // read returns the documents of an encrypted file without their metadata, and the metadata of the first.
-func (f Format) read(content []byte) (documents []node, metadata Metadata, err error) {
+func (f Format) read(content []byte) (documents []node, fields flatFields, err error) {
 	switch f {
 	case YAML:
 		documents, err = readYAML(content)
@@ -72,16 +72,20 @@ func (f Format) read(content []byte) (documents []node, metadata Metadata, err e
 		documents, err = readJSON(content)
 	}
 	if err != nil {
-		return nil, Metadata{}, err
+		return nil, nil, err
 	}
-	var fields []node
+	fields = flatFields{}
 	for i := range documents {
-		if own := f.takeMetadata(&documents[i]); i == 0 {
-			fields = own
+		for _, field := range f.takeMetadata(&documents[i]) {
+			if i == 0 {
+				fields.add(field.key, field)
+			}
 		}
 	}
-	metadata, err = parseMetadata(fields)
-	return documents, metadata, err
+	if fields["mac"] == "" {
+		return nil, nil, errors.New("it has no SOPS metadata")
+	}
+	return documents, fields, nil
 }
 
 // takeMetadata removes the fields of the metadata from a document, and returns them.

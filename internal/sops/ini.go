@@ -52,6 +52,7 @@ func writeINI(documents []node) ([]byte, error) {
 }
 
 // addSection reports false unless n is a mapping of scalars, all with a name.
+// For a deeper value, SOPS 3.13 writes a dump of its own Go types, which no program reads.
 func addSection(file *ini.File, n node) bool {
 	section, err := file.NewSection(n.key)
 	if err != nil || n.kind != mapping {

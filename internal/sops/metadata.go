@@ -9,15 +9,13 @@ import (
 	"strings"
 )
 
-// Metadata is the part of a document's "sops" entry that says who can decrypt it, and which values are encrypted.
+// Metadata is the part of a document's "sops" entry that says who can decrypt it.
 type Metadata struct {
 	Age    []sealedKey `json:"age"`
 	PGP    []sealedKey `json:"pgp"`
 	Groups []Metadata  `json:"key_groups"`
 	// Threshold is the number of groups that must each give their share of the data key.
 	Threshold int `json:"shamir_threshold"`
-
-	rule rule
 }
 
 type sealedKey struct {
@@ -27,16 +25,10 @@ type sealedKey struct {
 // sealedKeyField matches the name of a field that has the data key for an age or OpenPGP key, and captures its group.
 var sealedKeyField = regexp.MustCompile(`^(?:key_groups__list_(\d+)__map_)?(?:age|pgp)__list_\d+__map_enc$`)
 
-// parseMetadata reads the fields under the names that they have in the flat formats, dotenv and INI.
-func parseMetadata(fields []node) (Metadata, error) {
-	values := map[string]string{}
-	for _, field := range fields {
-		flatten(field.key, field, values)
-	}
-	if values["mac"] == "" {
-		return Metadata{}, errors.New("it has no SOPS metadata")
-	}
-	var m Metadata
+// flatFields are the fields of the metadata, under the names that they have in the flat formats, dotenv and INI.
+type flatFields map[string]string
+
+func (values flatFields) metadata() (m Metadata) {
 	groups := map[string][]sealedKey{}
 	for name, value := range values {
 		if match := sealedKeyField.FindStringSubmatch(name); match != nil {
@@ -47,20 +39,18 @@ func parseMetadata(fields []node) (Metadata, error) {
 		m.Groups = append(m.Groups, Metadata{Age: keys}) // each kind of key recognises its own entries
 	}
 	m.Threshold, _ = strconv.Atoi(values["shamir_threshold"]) // a file with one group needs none
-	var err error
-	m.rule, err = parseRule(values)
-	return m, err
+	return m
 }
 
-func flatten(name string, n node, values map[string]string) {
+func (values flatFields) add(name string, n node) {
 	if n.kind == scalar && n.value != nil {
 		values[name] = asText(n.value)
 	}
 	for i, entry := range n.entries() {
 		if n.kind == list {
-			flatten(name+"__list_"+strconv.Itoa(i), entry, values)
+			values.add(name+"__list_"+strconv.Itoa(i), entry)
 		} else {
-			flatten(name+"__map_"+entry.key, entry, values)
+			values.add(name+"__map_"+entry.key, entry)
 		}
 	}
 }
@@ -106,8 +96,8 @@ type rule struct {
 	selects bool
 }
 
-// parseRule reads the one field, such as encrypted_regex or unencrypted_suffix, that a file has for its rule.
-func parseRule(values map[string]string) (rule, error) {
+// rule reads the one field, such as encrypted_regex or unencrypted_suffix, that a file has for its rule.
+func (values flatFields) rule() (rule, error) {
 	for _, kind := range []string{"regex", "comment_regex", "suffix"} {
 		selecting := values["encrypted_"+kind]
 		text := cmp.Or(selecting, values["unencrypted_"+kind])
