@@ -34,7 +34,6 @@ func (w *world) contents(namespace string) map[string]string {
 }
 
 func TestFluxFindsWhatAPrerequisiteDecrypted(t *testing.T) {
-	t.Parallel()
 	w := newWorld(t)
 	key := must(age.GenerateX25519Identity())(w)
 	encrypted := func(name, content string) string { return w.sops(name, content, "--age", key.Recipient().String()) }
@@ -70,7 +69,7 @@ configMapGenerator: [{name: sealed, files: [sealed.json]}]`,
 	})
 	var early map[string]string
 	w.step("fluxstrap decrypts only what Flux decrypts", func(w *world) {
-		r := w.text(w.target("install", "-f", config, "--verify=false", "--diff")...).ok()
+		r := w.text(w.target("install", "-f", config, "--verify=false", "--verbose")...).ok()
 		r.want(!strings.Contains(r.stdout+r.stderr, "planted-"), "no decrypted value in the output")
 		early = w.contents("early")
 		var all string

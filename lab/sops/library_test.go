@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"regexp"
 	"testing"
 
 	"filippo.io/age"
@@ -68,6 +69,9 @@ func startLibrary(t *testing.T, ageKeys string) library {
 	}
 }
 
+// goSlice matches a value of an INI file that starts with a bracket, with or without quotes.
+var goSlice = regexp.MustCompile("= [\"`]*\\[")
+
 func TestDecryptionGivesTheBytesOfTheLibrary(t *testing.T) {
 	var recipients []string
 	var ageKeys string
@@ -99,7 +103,7 @@ func TestDecryptionGivesTheBytesOfTheLibrary(t *testing.T) {
 
 		want, wantErr := call(request{Content: encrypted, From: from, To: to})
 		got, err := sops.Decrypt(encrypted, from, to, keys)
-		if to == sops.INI && from != to && err != nil && bytes.Contains(want, []byte("= [")) {
+		if to == sops.INI && from != to && err != nil && goSlice.Match(want) {
 			continue // the one difference: we refuse a nested value, which the library prints as a Go slice
 		}
 		if (err == nil) != (wantErr == nil) || !bytes.Equal(got.Content, want) {
