@@ -3,7 +3,9 @@
 package impact_test
 
 import (
+	"bytes"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"regexp"
@@ -183,7 +185,12 @@ func named[T client.Object](objects []T, name string) T {
 // commitFiles is the content of a commit, by path.
 type commitFiles map[string]string
 
-func (f commitFiles) Paths() []string                  { return slices.Sorted(maps.Keys(f)) }
+func (f commitFiles) Paths() []string { return slices.Sorted(maps.Keys(f)) }
+func (f commitFiles) Open(name string) (io.ReadCloser, error) {
+	content, err := f.Read(name)
+	return io.NopCloser(bytes.NewReader(content)), err
+}
+
 func (f commitFiles) Read(name string) ([]byte, error) { return []byte(f[name]), nil }
 func (f commitFiles) Submodules() []string             { return nil }
 
