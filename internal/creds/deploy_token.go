@@ -82,7 +82,7 @@ func (p *Plan) retireTokens(r Request) {
 		p.RetireTokens = slices.DeleteFunc(p.RetireTokens, isStored)
 		return
 	}
-	if r.holdsDeployToken() && !r.Current.Rejected() && !slices.ContainsFunc(p.RetireTokens, isStored) {
+	if !r.Moves && r.holdsDeployToken() && !r.Current.Rejected() && !slices.ContainsFunc(p.RetireTokens, isStored) {
 		p.AbandonedToken = user
 	}
 }

@@ -24,6 +24,12 @@ type Request struct {
 	Keys      state.Observed[[]forge.Key]
 	// Fetching says that the cluster's last fetch with this Secret succeeded.
 	Fetching bool
+	// Moves says that the cluster fetches from another repository now, so that its fetches prove nothing.
+	Moves bool
+	// Shared says that other sources or submodules use the Secret, and may need its keys of other hosts.
+	Shared bool
+	// KeyTest is the host's answer to the Secret's key. Unlike Current.Test, it does not need the Secret's known_hosts.
+	KeyTest error
 	// Former is the Secret that is left after a switch to or from a GitHub App, if nothing else needs it.
 	Former state.Credential
 	// Rotate replaces a credential even if it works.
@@ -62,6 +68,8 @@ type Plan struct {
 	Why string
 	// Switches says that the kind of credential changes.
 	Switches bool
+	// Moves says that the credential is for another repository than the cluster fetches from now.
+	Moves bool
 	// ForCluster says that a new token is not the caller's own.
 	ForCluster bool
 
@@ -102,7 +110,7 @@ func (p *Plan) Stores(kind config.Auth) bool { return p.Auth == kind && p.Why !=
 func Decide(r Request) (Plan, error) {
 	p := Plan{
 		Auth: r.Auth, Current: r.Current, Before: r.Current.Secret.Value,
-		Switches: r.Was != "" && r.Was != r.Auth, ForCluster: r.ForCluster,
+		Switches: r.Was != "" && r.Was != r.Auth, Moves: r.Moves, ForCluster: r.ForCluster,
 	}
 	if r.Current.Secret.Err != nil {
 		return p, nil
@@ -146,7 +154,7 @@ func (p *Plan) retire(r Request, inUse string) {
 	p.Retire = slices.DeleteFunc(Owned(r.Keys.Value, owner, old), func(key forge.Key) bool {
 		return key.Fingerprint() == inUse
 	})
-	registered := !old.Rejected() && (r.Keys.Err != nil || find(r.Keys.Value, old.Key) != nil)
+	registered := !r.Moves && !old.Rejected() && (r.Keys.Err != nil || find(r.Keys.Value, old.Key) != nil)
 	if was := fingerprint(old.Key); was != inUse && registered && find(p.Retire, old.Key) == nil {
 		p.Abandoned = was
 	}

@@ -63,6 +63,17 @@ func TestDecide(t *testing.T) {
 		"or if the list cannot be read": {func(r *Request) {
 			r.Current.Test, r.Keys = errors.New("no route"), state.Observed[[]forge.Key]{Err: forge.ErrNotFound}
 		}, ""},
+		"a fetch from the repository vouches for a key that is not listed": {func(r *Request) {
+			r.Current.Test, r.Keys.Value, r.Fetching = errors.New("no route"), nil, true
+		}, ""},
+		"a fetch from another repository does not": {func(r *Request) {
+			r.Current.Test, r.Keys.Value, r.Fetching, r.Moves = errors.New("no route"), nil, true, true
+		}, "register readOnly=true, " + key},
+		"nor where no keys can be listed": {func(r *Request) {
+			r.Current.Test, r.Keys = errors.New("no route"), state.Observed[[]forge.Key]{Err: state.ErrNoAPI}
+			r.Fetching, r.Moves, r.ManualRegistration = true, true, true
+		}, key},
+		"a key that opens the other repository too stays": {func(r *Request) { r.Keys.Value, r.Moves = nil, true }, ""},
 		"a rejected key is replaced": {func(r *Request) {
 			r.Current.Test, r.Keys.Value = gitrepo.ErrKeyRejected, r.Keys.Value[1:]
 		}, "register readOnly=true, " + key},
@@ -98,6 +109,7 @@ func TestDecide(t *testing.T) {
 			r.Current.Key, r.Current.Secret.Value, r.Current.HostKeys.Value = ours, secret, hosts
 			r.Keys.Value = []forge.Key{{ID: 1, Title: upstream, Public: string(ours.Public()), ReadOnly: true}, {ID: 2, Title: upstream, Public: string(twin.Public())}}
 			c.change(&r)
+			r.KeyTest = r.Current.Test
 			if p, err := Decide(r); err != nil || summary(p) != c.want {
 				t.Errorf("got %q, %v; want %q", summary(p), err, c.want)
 			}
@@ -122,6 +134,27 @@ func TestServes(t *testing.T) {
 	} {
 		if Serves(c.title, c.path) != c.want {
 			t.Errorf("%q serves %q: want %t", c.title, c.path, c.want)
+		}
+	}
+}
+
+func TestAMoveLeavesNoKeyTypeThatTheNewHostLacks(t *testing.T) {
+	ecdsa, err := NewKeyPair(config.Key{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	old := state.HostKeys{Address: "old:22", Keys: []ssh.PublicKey{newPair(t).PublicKey(), ecdsa.PublicKey()}}
+	for shared, wantLines := range map[bool]int{false: 2, true: 3} {
+		r := Request{Auth: config.DeployKey, Moves: true, Shared: shared}
+		r.Current.Secret.Value = &corev1.Secret{Data: map[string][]byte{"known_hosts": old.KnownHosts()}}
+		r.Current.Test = gitrepo.ErrHostKey
+		r.Current.HostKeys.Value = state.HostKeys{Address: "new:22", Keys: []ssh.PublicKey{newPair(t).PublicKey()}}
+		p, err := Decide(r)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if file := string(p.KnownHosts()); strings.Count(file, "\n") != wantLines {
+			t.Errorf("shared %t: want %d lines, got:\n%s", shared, wantLines, file)
 		}
 	}
 }

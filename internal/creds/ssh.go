@@ -22,6 +22,9 @@ import (
 
 func (p *Plan) decideKey(r Request, entries map[string][]byte) error {
 	p.decideHostKeys(r.Current, entries)
+	if file := entries[sourcesecret.KnownHostsSecretKey]; file != nil && !r.Shared && !p.HostKeyChanged {
+		entries[sourcesecret.KnownHostsSecretKey] = withKeyTypesOf(r.Current.HostKeys.Value, file)
+	}
 
 	writes := r.MustWrite
 	if r.Key.ReadWriteKey != nil {
@@ -31,8 +34,7 @@ func (p *Plan) decideKey(r Request, entries map[string][]byte) error {
 	switch {
 	case r.Current.Key == nil:
 		p.Why = "the cluster has none"
-	case errors.Is(r.Current.Test, gitrepo.ErrKeyRejected),
-		r.Current.Test != nil && r.Keys.Err == nil && listed == nil && !r.Fetching:
+	case r.keyIsUnknown(listed != nil):
 		p.Why = "the repository does not know the Secret's key"
 	case listed != nil && listed.ReadOnly && writes:
 		p.Why = "the present one cannot push"
@@ -54,7 +56,7 @@ func (p *Plan) decideKey(r Request, entries map[string][]byte) error {
 	title := r.Owner.Title(r.Path)
 	if r.Supplied != nil {
 		// The access of the user's own key is not changed, because that would mean deleting the key.
-		if fingerprint(pair) == fingerprint(r.Current.Key) && (listed != nil || r.Current.Test == nil) {
+		if fingerprint(pair) == fingerprint(r.Current.Key) && (listed != nil || r.KeyTest == nil) {
 			p.Why = ""
 			return nil
 		}
@@ -70,6 +72,18 @@ func (p *Plan) decideKey(r Request, entries map[string][]byte) error {
 	entries[sourcesecret.PrivateKeySecretKey] = []byte(pair.Private.Reveal())
 	entries[sourcesecret.PublicKeySecretKey] = pair.Public()
 	return nil
+}
+
+// keyIsUnknown reports whether the repository does not know the Secret's key. If the key cannot be tried from here,
+// the repository's list of keys decides, and the cluster's own fetches count only if they are from that repository.
+func (r Request) keyIsUnknown(listed bool) bool {
+	switch {
+	case errors.Is(r.KeyTest, gitrepo.ErrKeyRejected):
+		return true
+	case r.KeyTest == nil, listed:
+		return false
+	}
+	return r.Moves || r.Keys.Err == nil && !r.Fetching
 }
 
 // nextKey returns the user's own key, or the one that waits to be registered, or else makes one.
@@ -143,4 +157,17 @@ func withoutHost(file []byte, host state.HostKeys) (others []byte) {
 		}
 	}
 	return others
+}
+
+// withKeyTypesOf removes the lines of a known_hosts file whose type of key is not known for the host.
+// source-controller 1.9 asks a host for any type in the file, and fails if it shows a key that has no line.
+func withKeyTypesOf(host state.HostKeys, file []byte) (kept []byte) {
+	for line := range bytes.Lines(file) {
+		marker, _, key, _, _, err := ssh.ParseKnownHosts(line)
+		sameType := func(known ssh.PublicKey) bool { return known.Type() == key.Type() }
+		if err != nil || marker != "" || slices.ContainsFunc(host.Keys, sameType) {
+			kept = append(kept, line...)
+		}
+	}
+	return kept
 }

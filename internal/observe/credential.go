@@ -72,11 +72,15 @@ func (o *Observer) try(ctx context.Context, name, gitURL string) state.Credentia
 	return c
 }
 
-// movesHost reports whether the cluster fetches over HTTPS from another host than the target's.
-// The target's host must not see that credential.
+// movesHost reports whether the cluster fetches from another host than the target's.
+// The target's host must not see a token that was stored for that one.
 func (o *Observer) movesHost() bool {
+	target := &o.State.Target
 	present, err := config.ParseURL(o.State.Install.Source.Spec.URL)
-	return err == nil && !present.OverSSH() && present.Host != o.State.Target.Repo.Host
+	if err == nil && present.OverSSH() {
+		return config.HostOnly(target.HTTPSHost(present.Host)) != config.HostOnly(target.Repo.Host)
+	}
+	return err == nil && present.Host != target.Repo.Host
 }
 
 func (o *Observer) tryToken(ctx context.Context, user string, token secret.Value) (expires time.Time, err error) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
+	"golang.org/x/crypto/ssh"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/creds"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/forge"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/render"
@@ -46,7 +48,9 @@ func (p *planner) planCredential(ctx context.Context, rotate bool) (err error) {
 
 	// The former Secret is one that the source stops using. Only a switch to or from an App deletes it.
 	name, former, replaced := wanted.Secret, "", ""
-	if live := kube.Named(p.state.Install.GitRepositories, p.Source.Name); live != nil {
+	live := kube.Named(p.state.Install.GitRepositories, p.Source.Name)
+	if live != nil {
+		request.Moves = live.Spec.URL != wanted.URL && !p.state.Target.Is(live.Spec.URL)
 		now := render.Sync{Source: live}.Options(p.Layout.Namespace)
 		was := p.authInUse(ctx, now)
 		name = cmp.Or(name, now.Secret)
@@ -60,6 +64,8 @@ func (p *planner) planCredential(ctx context.Context, rotate bool) (err error) {
 		}
 	}
 	request.Owner, request.Current = p.keyOwner(name), p.storedCredential(ctx, name, wanted.URL)
+	request.Shared = wanted.RecurseSubmodules || p.OtherUsers(p.state, name) != nil
+	request.KeyTest = testKey(ctx, p.read, request.Current, wanted.URL)
 	if current := request.Current.Secret.Value; current != nil {
 		replaced = cmp.Or(replaced, current.Annotations[creds.ReplacesAnnotation])
 	}
@@ -78,6 +84,9 @@ func (p *planner) planCredential(ctx context.Context, rotate bool) (err error) {
 	}
 
 	c := &p.Credential
+	if c.Moves && live.Status.Artifact != nil && (c.Why != "" || c.Switches || former != "") {
+		p.Findings = append(p.Findings, leftBehind(live, p.read.Credential(ctx, cmp.Or(former, name), ""))...)
+	}
 	if c.Abandoned != "" {
 		p.note(finding.PlanLeftover.Warnf("the cluster stops using key %s; remove it from the Git host yourself",
 			c.Abandoned))
@@ -100,6 +109,36 @@ func (p *planner) planCredential(ctx context.Context, rotate bool) (err error) {
 		c.Awaited.Writes = true
 	}
 	return nil
+}
+
+// testKey returns the host's answer to a Secret's key. A host that the Secret does not know yet is asked again,
+// with the host keys that the Secret will get.
+func testKey(ctx context.Context, read Reader, c state.Credential, url string) error {
+	if !errors.Is(c.Test, gitrepo.ErrHostKey) || c.Key == nil || len(c.HostKeys.Value.Keys) == 0 {
+		return c.Test
+	}
+	return read.TryKey(ctx, url, c.Key, c.HostKeys.Value.KnownHosts())
+}
+
+// leftBehind says what happens to the credential for the repository that the cluster leaves.
+// fluxstrap signs in only to the new one, so it revokes nothing there.
+func leftBehind(source *kube.Source, old state.Credential) finding.List {
+	var what, fix string
+	switch auth := creds.AuthInUse(render.Sync{Source: source}.Options(source.Namespace), old.Secret.Value); {
+	case !creds.Holds(old.Secret.Value, auth):
+		return nil
+	case auth == config.DeployKey && old.Key != nil:
+		what, fix = "key "+ssh.FingerprintSHA256(old.Key.PublicKey()), "delete the key from that repository"
+	case auth == config.GitHubApp:
+		what, fix = "the App's key", "delete the key in the App's settings"
+	case forge.IsDeployTokenUser(creds.Username(old.Secret.Value)):
+		what, fix = "deploy token "+creds.Username(old.Secret.Value), "revoke the token in that project"
+	default:
+		what, fix = "its old "+string(auth), "revoke it on that Git host"
+	}
+	return finding.List{finding.PlanLeftover.
+		Warnf("the cluster stops using %s, which stays valid for %s", what, source.Spec.URL).
+		Fixf("after the move, and if nothing else uses it, %s", fix)}
 }
 
 // offeredCredentials returns what the user has given to make a credential from.
@@ -139,6 +178,17 @@ func (d *Desired) OtherUsers(s *state.State, secretName string) (users []string)
 		}
 	}
 	return users
+}
+
+// StrandedUsers lists the other sources that use a Secret, and that will not fetch from the target after the run.
+func (d *Desired) StrandedUsers(s *state.State, secretName string) []string {
+	var moving []string
+	for _, o := range d.Built() {
+		if url, _, _ := unstructured.NestedString(o.Object, "spec", "url"); s.Target.Is(url) {
+			moving = append(moving, ssautils.FmtUnstructured(o.Unstructured))
+		}
+	}
+	return where(d.OtherUsers(s, secretName), func(user string) bool { return !slices.Contains(moving, user) })
 }
 
 // automationPushes reports whether the repository has an ImageUpdateAutomation that pushes through the root's source.

@@ -136,13 +136,18 @@ func storableApp(s subject) finding.List {
 		Passf("App %d is installed on the repository, and the cluster gets its key", s.Repo.App.ID))
 }
 
-// sharedSecret protects the other objects that use the Secret. With another kind of credential in it, they would fail.
+// sharedSecret protects the other objects that use the Secret.
+// They would fail with another kind of credential in it, or with one for another repository.
 func sharedSecret(s subject) finding.List {
 	c := s.plan.Credential
-	if c.After == nil || c.Before == nil || !c.Switches {
-		return nil
+	var users []string
+	switch {
+	case c.Before == nil:
+	case c.After != nil && c.Switches:
+		users = s.plan.OtherUsers(s.State, c.Before.Name)
+	case c.Moves && c.Why != "" && creds.Holds(c.Before, c.Auth):
+		users = s.plan.StrandedUsers(s.State, c.Before.Name)
 	}
-	users := s.plan.OtherUsers(s.State, c.Before.Name)
 	if users == nil {
 		return nil
 	}
