@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/fluxcd/pkg/ssa"
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
@@ -23,6 +24,22 @@ func (c *Client) Adopt(ctx context.Context, object *unstructured.Unstructured) e
 			{Name: kube.Operator, ExactMatch: true, OperationType: metav1.ManagedFieldsOperationApply},
 		}, kube.ManagerFor(object))
 	})
+}
+
+// RemoveFields removes fields, such as "spec.ref.tag", from the live object. It skips those that are gone already.
+func (c *Client) RemoveFields(ctx context.Context, object *unstructured.Unstructured, fields []string) error {
+	live, err := c.Live(ctx, object)
+	if live != nil {
+		base := client.MergeFrom(live.DeepCopy())
+		for _, field := range fields {
+			unstructured.RemoveNestedField(live.Object, strings.Split(field, ".")...)
+		}
+		err = c.Patch(ctx, live, base, client.FieldOwner(kube.Manager))
+	}
+	if err != nil {
+		return fmt.Errorf("removing fields from %s: %w", ssautils.FmtUnstructured(object), err)
+	}
+	return nil
 }
 
 // rewrite patches the live object's managedFields, unless someone else wrote in between.

@@ -31,6 +31,8 @@ type Finding struct {
 	Line int    `json:"line,omitempty"`
 	// Waived marks a failure that --allow turned into a warning.
 	Waived bool `json:"waived,omitempty"`
+	// Binding marks a failure that --allow does not waive, although it waives others of the same check.
+	Binding bool `json:"-"`
 	// Minor marks a finding that needs no action. The text output shows it only with --verbose.
 	Minor bool `json:"-"`
 }
@@ -83,7 +85,7 @@ type List []Finding
 func (l List) Waive(ids []ID) List {
 	waived := slices.Clone(l)
 	for i, f := range waived {
-		if f.Status == Fail && slices.Contains(ids, f.ID) {
+		if f.Status == Fail && !f.Binding && slices.Contains(ids, f.ID) {
 			waived[i].Status, waived[i].Waived = Warn, true
 		}
 	}

@@ -85,6 +85,7 @@ const (
 	SyncTarget    ID = "sync.target"
 	SyncSuspended ID = "sync.suspended"
 	SyncFollows   ID = "sync.follows"
+	SyncSignature ID = "sync.signature"
 	SyncAhead     ID = "sync.ahead-of-merge"
 	SyncDeleting  ID = "sync.deleting"
 	SyncFetch     ID = "sync.fetch"

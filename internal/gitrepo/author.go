@@ -1,6 +1,7 @@
 package gitrepo
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"os"
@@ -9,7 +10,6 @@ import (
 
 	"github.com/fluxcd/flux2/v2/pkg/bootstrap"
 	"github.com/fluxcd/pkg/git/signature"
-	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/object"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
@@ -22,6 +22,7 @@ const notInName = "<>\r\n"
 type Author struct {
 	config config.Commit
 	signer signature.Signer
+	guards []Keyring
 }
 
 // NewAuthor loads the signing key, if one is specified, so that a wrong passphrase is known before any write.
@@ -75,28 +76,6 @@ func (a Author) Name() string { return a.draft("").Author.Name }
 // Signs reports whether commits are signed.
 func (a Author) Signs() bool { return a.signer != nil }
 
-// TrustedBy reports whether Flux, given these public keys, would accept the author's commits.
-func (a Author) TrustedBy(publicKeys ...string) bool {
-	const payload = "fluxstrap"
-	if !a.Signs() {
-		return false
-	}
-	signed, err := a.signer.Sign(strings.NewReader(payload))
-	if err != nil {
-		return false
-	}
-	verify := signature.VerifyPGPSignature
-	if signature.IsSSHSignature(string(signed)) {
-		verify = signature.VerifySSHSignature
-	}
-	for _, key := range publicKeys {
-		if _, err := verify(string(signed), []byte(payload), key); err == nil {
-			return true
-		}
-	}
-	return false
-}
-
 // Message returns a commit's whole text. The user's subject replaces fluxstrap's, and the body stays.
 func (a Author) Message(subject, body string) string {
 	text := cmp.Or(a.config.Message, subject)
@@ -117,15 +96,11 @@ func (a Author) sign(commit *object.Commit) error {
 	if !a.Signs() {
 		return nil
 	}
-	unsigned := &plumbing.MemoryObject{}
-	if err := commit.EncodeWithoutSignature(unsigned); err != nil {
-		return err
-	}
-	payload, err := unsigned.Reader()
+	payload, err := signedPart(commit)
 	if err != nil {
 		return err
 	}
-	signed, err := a.signer.Sign(payload)
+	signed, err := a.signer.Sign(bytes.NewReader(payload))
 	if err != nil {
 		return fmt.Errorf("signing the commit: %w", err)
 	}

@@ -20,7 +20,8 @@ func TestSigning(t *testing.T) {
 			options, public := makeKey(s, filepath.Join(t.TempDir(), "key"))
 			author, err := NewAuthor(options)
 			check(t, err)
-			if !author.TrustedBy("other", public) || author.TrustedBy("other") {
+			if !keyring(program, "other", public).TrustsAuthor(author) ||
+				keyring(program, "other").TrustsAuthor(author) {
 				t.Error("the author must be trusted by its own key alone")
 			}
 			r, head := s.fetch()

@@ -20,7 +20,7 @@ type builder struct {
 
 // commit returns the snapshot that follows parent. It checks that only the edited paths differ.
 func (b *builder) commit(parent *Snapshot, edits Edits, commit *object.Commit, author Author) (*Snapshot, error) {
-	if err := parent.CheckEdits(edits); err != nil {
+	if err := cmp.Or(author.CheckParent(parent), parent.CheckEdits(edits)); err != nil {
 		return nil, err
 	}
 	root, err := b.edit(parent.tree, edits)

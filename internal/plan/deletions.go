@@ -60,7 +60,7 @@ func (p *planner) predictDeletions(ctx context.Context) error {
 	after := p.predict(ctx, live, &tree)
 
 	anyway := after
-	if p.Moves {
+	if p.Moves || p.changesArtifact() {
 		anyway = nil
 	} else if p.Commits() && slices.ContainsFunc(after, p.belongsToUser) {
 		source, root := p.state.Install.Managed()

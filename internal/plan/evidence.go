@@ -2,7 +2,6 @@ package plan
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -16,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/scan"
 	"github.com/fluxstrap/fluxstrap/internal/state"
@@ -35,9 +33,8 @@ type Evidence struct {
 	// Volumes are the cluster's PersistentVolumes, and those among Flux's objects. They are read only for a new claim.
 	Volumes state.Observed[[]*corev1.PersistentVolume]
 	// PodsUntried says that some pods cannot be tried until their namespace, quota and ServiceAccount exist.
-	PodsUntried bool
-	// Untrusted says that the source verifies signatures, and would not accept the commit's.
-	Untrusted     bool
+	PodsUntried   bool
+	Trust         Trust
 	Undecryptable []Undecryptable
 	// WebhooksErr is why the repository's webhooks could not be listed.
 	WebhooksErr error
@@ -66,10 +63,6 @@ func (p *planner) askServer(ctx context.Context) {
 	reviews.Go(func() { p.askPermissions(ctx) })
 
 	e := &p.Evidence
-	if p.Commits() {
-		trusts := func(source *kube.Source) bool { return Trusts(ctx, p.lookup, source, p.state.Author) }
-		e.Untrusted = !trusts(p.Source) || p.state.Install.FromGit() && !trusts(p.state.Install.Source)
-	}
 	for _, o := range p.Changed() {
 		e.Flux = append(e.Flux, DryRun{Object: scan.Object{Unstructured: o.Unstructured}, Err: o.Rejection})
 	}
@@ -162,15 +155,4 @@ func (p *planner) unappliedObjects() (untried []DryRun) {
 		}
 	}
 	return untried
-}
-
-// Trusts reports whether a source would accept the author's commits: it checks no signatures, or it has their key.
-func Trusts(ctx context.Context, lookup scan.Lookup, source *kube.Source, author gitrepo.Author) bool {
-	verification := source.Spec.Verification
-	if verification == nil {
-		return true
-	}
-	// Keys that cannot be read trust nobody, which stops the commit.
-	keys, _, _ := lookup(ctx, scan.Ref{Kind: "Secret", Namespace: source.Namespace, Name: verification.SecretRef.Name})
-	return author.TrustedBy(slices.Collect(maps.Values(keys))...)
 }

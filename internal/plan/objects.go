@@ -41,6 +41,8 @@ type Object struct {
 	Rejection error
 	// Leftovers are fields that an earlier installer set and Git no longer has. This change removes them.
 	Leftovers []string
+	// Strays are the fields of the live root source that Git does not have. This change removes them too.
+	Strays []string
 
 	// losesField says that the change may only remove a field, which a comparison with Live cannot see.
 	losesField bool
@@ -158,7 +160,10 @@ func (p *planner) compare(ctx context.Context, o *Object) {
 	}
 	differs := o.Live != nil && !kube.Contains(o.Live.Object, o.Object)
 	marks := p.marksOn(o.Live, o.Unstructured)
-	forced := o.losesField || p.isStuck(o) || !marks.Empty()
+	if isSource(o) && p.Operator == nil {
+		o.Strays = strayFields(o.Live, o.Unstructured, p.Root)
+	}
+	forced := o.losesField || o.Strays != nil || p.isStuck(o) || !marks.Empty()
 	if !slices.Contains(p.Inputs, o) {
 		kube.InheritOwnerLabels(o.Unstructured, o.Live)
 	}

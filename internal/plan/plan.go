@@ -137,6 +137,7 @@ func ForInstall(ctx context.Context, cfg *config.Config, s *state.State, read Re
 		p.planMigrations(ctx)
 		p.planTakeover(ctx)
 		p.Kind = p.kind()
+		p.planTrust(ctx)
 	}
 	if err := p.predictDeletions(ctx); err != nil {
 		return nil, err
@@ -186,6 +187,9 @@ func ForDoctor(ctx context.Context, cfg *config.Config, s *state.State, read Rea
 	}
 	p.noticeOperator(ctx)
 	p.compareObjects(ctx)
+	if err := p.comparePinnedSource(ctx); err != nil {
+		return nil, err
+	}
 	p.findUndecryptable(ctx)
 	return p.Plan, p.predictDeletions(ctx)
 }

@@ -41,6 +41,17 @@ func (p *planner) sequence(w writes) (steps step.List) {
 		w.migrate = step.Step{}
 	}
 
+	if pin := p.AwaitedPin(&p.state.Install); pin != "" {
+		steps.Add(step.Secret, w.secret)
+		steps.Add(step.Sync, w.push, step.PointOfNoReturn(), p.apply("the Secrets and ConfigMaps", p.isInput))
+		if !p.Commits() { // the tag may exist by now
+			steps.Add(step.Fetch, step.AwaitFetch(step.Watch{Root: p.Root}))
+			steps.Add(step.Fetch, step.PlanAgainUnlessFetched(p.state.Install.Root.Status.LastAppliedRevision))
+		}
+		steps.Add(step.Fetch, step.AwaitRelease(pin))
+		return steps
+	}
+
 	var byFlux []*Object
 	if p.AppliesDirectly() {
 		steps.Add(step.Components, w.push, step.PointOfNoReturn())
@@ -54,6 +65,7 @@ func (p *planner) sequence(w writes) (steps step.List) {
 		steps.Add(step.Components, w.restart...)
 		steps.Add(step.Secret, w.secret)
 		steps.Add(step.Sync, p.apply("the GitRepository and the root Kustomization", isSync))
+		steps.Add(step.Sync, removeStrays(p.StraySource()))
 	} else {
 		steps.Add(step.Components, p.prerequisiteSteps()...)
 		steps.Add(step.Components, adopt)
@@ -64,6 +76,7 @@ func (p *planner) sequence(w writes) (steps step.List) {
 		steps.Add(step.Sync, w.freeRoom...)
 		// The source is applied too: its old address or credential may keep Flux from seeing the commit.
 		steps.Add(step.Sync, p.apply("the Secrets and ConfigMaps", p.isInput), p.apply("the source", isSource))
+		steps.Add(step.Sync, removeStrays(p.StraySource()))
 		byFlux = where(p.Changed(), func(o *Object) bool { return !p.isInput(o) && !isSource(o) })
 	}
 
@@ -82,7 +95,8 @@ func (p *planner) sequence(w writes) (steps step.List) {
 	request := rootExists && (!p.Commits() || p.suspends())
 	steps.Add(step.Apply, w.resume, step.AwaitApply(p.Root, request, append(describe(byFlux), p.prunes()...)))
 	steps.Add(step.Rollout, step.AwaitRollout(p.controllers()))
-	steps.Add(step.Rollout, step.Together(step.ConfirmFiles(p.Commit), step.ConfirmObjects(p.confirmable())))
+	confirmObjects := step.ConfirmObjects(p.confirmable(), pinOf(p.Source))
+	steps.Add(step.Rollout, step.Together(step.ConfirmFiles(p.Commit), confirmObjects))
 	steps.Add(step.Cleanup, slices.Concat(w.retire, w.cleanup)...)
 	return steps
 }
@@ -178,7 +192,8 @@ func (p *planner) suspends() bool {
 	}
 	behind := !strings.HasSuffix(root.Status.LastAppliedRevision, p.Commit.Base.Commit())
 	justMerged := p.cfg.PullRequest && len(p.Changed()) > 0 && behind
-	return p.Commits() || justMerged || p.Moves || p.Upgrade.StopsFlux
+	wouldRestoreFields := p.StraySource() != nil && behind
+	return p.Commits() || justMerged || wouldRestoreFields || p.Moves || p.Upgrade.StopsFlux
 }
 
 // crashingPods would otherwise wait out their back-off, of up to five minutes, after their CRD or RBAC is restored.
@@ -230,6 +245,11 @@ func describe(objects []*Object) (changes []step.Change) {
 			isMark := func(key string) bool { return strings.HasSuffix(field, "."+key) } // their own step lists those
 			if !slices.ContainsFunc(slices.Concat(o.marks.Labels, o.marks.Annotations), isMark) {
 				change.Details = append(change.Details, "loses "+field+", which the earlier installer set")
+			}
+		}
+		for _, field := range o.Strays {
+			if !slices.Contains(o.Leftovers, "."+field) {
+				change.Details = append(change.Details, "loses "+field+", which Git does not have")
 			}
 		}
 		changes = append(changes, change)

@@ -64,6 +64,7 @@ func ForUninstall(ctx context.Context, cfg *config.Config, s *state.State, read 
 			return nil, err
 		}
 		p.Commit.Edits, p.Commit.Redo, p.Commit.Subject = edits, p.removeFiles, "Remove Flux"
+		p.planTrust(ctx)
 		add(step.Push(p.Commit))
 	}
 	p.askPermissions(ctx)

@@ -1,6 +1,7 @@
 package preflight
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -10,17 +11,20 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/plan"
+	"github.com/fluxstrap/fluxstrap/internal/render"
 )
 
 // foreign keeps fluxstrap from fighting another manager, or a second Flux, over the same CRDs.
-func foreign(s subject) finding.List {
+func foreign(s subject) (findings finding.List) {
 	var parts []metav1.Object
 	for _, d := range s.Cluster.Controllers.Value {
 		if !slices.Contains(flux.Core(), d.Name) {
 			continue
 		}
 		if d.Namespace != s.Install.Namespace && len(s.Install.Deployments) == 0 {
-			return one(finding.FluxForeign.Failf("Flux runs in namespace %s, not %s", d.Namespace, s.Install.Namespace).
+			findings = one(finding.FluxForeign.
+				Failf("Flux runs in namespace %s, not %s", d.Namespace, s.Install.Namespace).
 				Fixf("add --namespace %s", d.Namespace))
 		}
 		parts = append(parts, d)
@@ -34,10 +38,16 @@ func foreign(s subject) finding.List {
 			if part.GetLabels()[flux.OwnerNameLabel] != "" && tool == kube.Helm { // Flux has applied itself over it
 				f = finding.FluxForeign.Warnf("%s still belongs to a Helm release", part.GetName())
 			}
-			return one(f.Fixf("%s", takeoverFix(tool)))
+			return append(findings, s.needsForce(f.Fixf("%s", takeoverFix(tool))))
 		}
 	}
-	return nil
+	return findings
+}
+
+// needsForce makes a failure one that only --force waives.
+func (s subject) needsForce(f finding.Finding) finding.Finding {
+	f.Binding = !s.Config.Force
+	return f
 }
 
 // drift compares Flux's own objects with Git.
@@ -50,12 +60,21 @@ func drift(s subject) finding.List {
 			unseen = o.Err
 		case o.Live == nil:
 			drifted = append(drifted, o.String()+" is missing")
+		case o.Strays != nil:
+			drifted = append(drifted, describeStrays(o)...)
 		default:
 			drifted = append(drifted, o.String()+" differs")
 		}
 	}
+	unbuilt := s.plan.Tree == nil || s.plan.Tree.Root.Objects == nil
 	switch {
-	case s.plan.Tree == nil || s.plan.Tree.Root.Objects == nil:
+	case unbuilt && s.plan.StraySource() != nil:
+		return one(finding.FluxDrift.Warnf("the source in the cluster differs from branch %s", s.Target.Branch).
+			With(describeStrays(s.plan.StraySource())...).Fixf("run fluxstrap install to correct it"))
+	case s.Install.FromGit() && render.Pin(s.Install.Source) != "":
+		return one(finding.FluxDrift.Unknownf("drift was not checked, because the cluster syncs from %s",
+			render.Pin(s.Install.Source)))
+	case unbuilt:
 		return one(finding.FluxDrift.Unknownf("drift was not checked, " +
 			"because the repository could not be read or built"))
 	case drifted != nil:
@@ -67,27 +86,55 @@ func drift(s subject) finding.List {
 	return one(finding.FluxDrift.Passf("Flux's objects in the cluster match Git"))
 }
 
+func describeStrays(source *plan.Object) (lines []string) {
+	for _, field := range source.Strays {
+		origin := "which Git no longer has"
+		if managers := foreignManagers(source.Live, field); managers != nil {
+			origin = "which is not in Git; it was set by the field manager " + strings.Join(managers, ", ")
+		}
+		lines = append(lines, source.String()+" has "+field+", "+origin)
+	}
+	return lines
+}
+
+// foreignManagers lists the field managers of a field, unless it was applied from Git.
+func foreignManagers(o metav1.Object, field string) []string {
+	managers := kube.ManagersOf(o, strings.Split(field, ".")...)
+	if slices.Contains(managers, flux.Kustomize) || slices.Contains(managers, kube.ApplyManager) {
+		return nil
+	}
+	return managers
+}
+
+func removeFieldCommand(kind string, o metav1.Object, field string) string {
+	return fmt.Sprintf(`kubectl -n %s patch %s %s --type json -p '[{"op":"remove","path":"/%s"}]'`,
+		o.GetNamespace(), strings.ToLower(kind), o.GetName(), strings.ReplaceAll(field, ".", "/"))
+}
+
 // foreignFields finds fields of the source and the root that change what is synced, and that Git does not have.
 // Flux leaves a field alone if another field manager owns it.
 func foreignFields(s subject) (findings finding.List) {
 	check := func(kind string, o metav1.Object, status finding.Status, fields ...string) {
 		for _, field := range fields {
-			managers := kube.ManagersOf(o, strings.Split(field, ".")...)
-			inGit := slices.Contains(managers, flux.Kustomize) || slices.Contains(managers, kube.ApplyManager)
-			if managers == nil || inGit || o.GetLabels()[flux.OwnerNameLabel] == "" {
+			managers := foreignManagers(o, field)
+			if managers == nil || o.GetLabels()[flux.OwnerNameLabel] == "" {
+				continue
+			}
+			// An install removes such a field, and doctor lists it with the other drift.
+			isStray := kind != kustomizev1.KustomizationKind && s.plan != nil && s.plan.RemovesFromSource(field)
+			if isStray && (s.plan.Rendered || status == finding.Warn) {
 				continue
 			}
 			findings = append(findings, finding.FluxDrift.
 				Isf(status, "%s %s has %s, which changes what is synced and is not in Git", kind, o.GetName(), field).
 				With("it was set by the field manager "+strings.Join(managers, ", ")).
-				Fixf(`add it to Git, or remove it: kubectl -n %s patch %s %s --type json -p '[{"op":"remove","path":"/%s"}]'`,
-					o.GetNamespace(), strings.ToLower(kind), o.GetName(), strings.ReplaceAll(field, ".", "/")))
+				Fixf("add it to Git, or remove it: %s", removeFieldCommand(kind, o, field)))
 		}
 	}
 	if source := s.Install.Source; s.Install.FromGit() {
 		// With one of these, the cluster ignores new commits.
 		check(source.Kind, source, finding.Fail, "spec.ref.tag", "spec.ref.semver", "spec.ref.commit", "spec.ref.name")
-		check(source.Kind, source, finding.Warn, "spec.ignore", "spec.sparseCheckout", "spec.include")
+		check(source.Kind, source, finding.Warn, "spec.ignore", "spec.sparseCheckout", "spec.include", "spec.verify")
 	}
 	if root := s.Install.Root; root != nil {
 		check(kustomizev1.KustomizationKind, root, finding.Warn, "spec.targetNamespace", "spec.namePrefix",

@@ -41,6 +41,7 @@ func Install(cfg *config.Config, st *state.State, p *plan.Plan, dryRun bool) fin
 		repository, inRepository(tokenExpiry, push, protection, pullRequest, repositorySize, credential, sharedSecret),
 		hostKey, planned, fluxVersion,
 		inCluster(foreign, takeover, suspended, foreignFields, target, follows, aheadOfMerge, deleting, deletes, stalls),
+		trustedHead,
 		patchesMatch, featureLimits,
 		inRepository(prerequisites, webhook, tree, movedFlux, undecryptable),
 		inRepository(controllersNeeded, alertsReach, unlessPlanned(finding.BuildAPIVersions, kinds), schemas, droppedFields),
@@ -96,7 +97,7 @@ func Uninstall(cfg *config.Config, s *state.State, p *plan.Plan, also plan.Remov
 		checks = append(checks, permissions)
 	}
 	if also.Files {
-		checks = append(checks, removableFiles)
+		checks = append(checks, removableFiles, trustedHead)
 	}
 	return subject{s, cfg, p, finding.Fail}.run(reachable, inCluster(checks...))
 }

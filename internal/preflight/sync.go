@@ -9,6 +9,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/render"
+	"github.com/fluxstrap/fluxstrap/internal/step"
 )
 
 func suspended(s subject) (findings finding.List) {
@@ -110,19 +111,23 @@ func (s subject) followed() string {
 
 // follows refuses a commit that the cluster would never take, or that would stop its sync.
 func follows(s subject) finding.List {
-	switch {
+	switch pin := s.plan.AwaitedPin(&s.Install); {
+	case !s.plan.Commits() && pin != "":
+		return one(finding.SyncFollows.Warnf("branch %s has Flux %s, but the cluster syncs from %s, which has Flux %s",
+			s.Target.Branch, s.plan.Components.Version, pin, s.Install.Version()).
+			Fixf("%s", step.HowToRelease(pin, s.plan.Commit.Base.Commit())))
 	case !s.plan.Commits():
 		return nil
 	case render.Pin(s.plan.Source) != "":
 		return one(finding.SyncFollows.Failf("the cluster syncs from %s, so it would never see a commit on %s",
 			render.Pin(s.plan.Source), s.Target.Branch).
-			Fixf("see the change with --dry-run --allow %s, then release it as you release other changes",
-				finding.SyncFollows))
-	case s.plan.Evidence.Untrusted && s.Config.PullRequest:
+			Fixf("to push the commit anyway, add --allow %s; then make a tag on it, as for your other changes, "+
+				"and run again", finding.SyncFollows))
+	case s.plan.Evidence.Trust.CommitRejected && s.Config.PullRequest:
 		return one(finding.SyncFollows.Warnf("the source verifies signatures, " +
 			"so a merge that it does not trust would stop the sync").
 			Fixf("merge with a commit that one of its keys has signed"))
-	case s.plan.Evidence.Untrusted:
+	case s.plan.Evidence.Trust.CommitRejected:
 		return one(finding.SyncFollows.Failf("the source verifies signatures, " +
 			"and a commit that it does not trust would stop the sync").
 			Fixf("sign with one of its keys: --gpg-key-ring or --ssh-signing-key-file"))

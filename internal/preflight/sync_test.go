@@ -19,6 +19,11 @@ const suspension = "{metadata: {annotations: {fluxstrap/paused: 'true'}}, spec: 
 
 func moveTo(dir string) func(*world) { return func(w *world) { w.State.Target.Path = dir } }
 
+func moveToOtherHost(w *world) {
+	w.State.Target.Repo.Host, w.HostKeys.Value.Address = "git.example.com", "git.example.com:22"
+	w.State.Repo.Keys.Value, w.CredentialTest = nil, gitrepo.ErrHostKey
+}
+
 func TestSyncChecks(t *testing.T) {
 	const hideApp = "sync: {ignore: [app.yaml]}\n"
 	tenant := func(more ...string) func(*world) {
@@ -137,15 +142,14 @@ func TestSyncChecks(t *testing.T) {
 			change:    patch(source, "flux", "spec: {suspend: true}"),
 			want:      "fail sync.suspended GitRepository",
 		},
-		"a tag from another manager": {
+		"a tag from another manager is removed": {
 			installed: minimal,
 			change:    patch(source, "bot", "spec: {ref: {tag: v1}}"),
-			want:      "fail flux.drift manager bot",
 		},
-		"an ignore rule from one": {
+		"a field of the root from one": {
 			installed: minimal,
-			change:    patch(source, "bot", "spec: {ignore: x}"),
-			want:      "warn flux.drift spec.ignore",
+			change:    patch(root, "bot", "spec: {namePrefix: x}"),
+			want:      "warn flux.drift spec.namePrefix",
 		},
 		"a tag in Git": {
 			installed: minimal,
@@ -157,7 +161,22 @@ func TestSyncChecks(t *testing.T) {
 		},
 		"an unsigned commit": {
 			installed: minimal, config: "logLevel: debug", want: "fail sync.follows --gpg-key-ring",
-			change: patch(source, "person", "spec: {verify: {secretRef: {name: signers}}}"),
+			change: synced(fixture.Patched("GitRepository", "/spec/verify", `{"secretRef": {"name": "signers"}}`)),
+		},
+		"a move with a Secret that another source needs": {
+			installed: minimal, config: "allow: sync.target",
+			want: "fail credential.shared GitRepository/flux-system/apps",
+			change: both(moveToOtherHost, apply(fixture.Manifest("source.toolkit.fluxcd.io/v1", "GitRepository",
+				"flux-system/apps", "spec: {url: '"+fixture.SSHURL+"', secretRef: {name: flux-system}}"))),
+		},
+		"a move says what happens to the old key": {
+			installed: minimal, config: "allow: sync.target", change: moveToOtherHost,
+			want: "warn plan.leftover stays valid for " + fixture.SSHURL,
+		},
+		"and to the old token": {
+			installed: minimal + "auth: token", config: "allow: sync.target\nauth: token",
+			change: both(moveToOtherHost, func(w *world) { w.CredentialTest = state.ErrOtherHost }),
+			want:   "warn plan.leftover its old token, which stays valid for https://github.com/acme/fleet",
 		},
 		"a Secret that the merge needs": {
 			installed: minimal,

@@ -88,7 +88,9 @@ func Open(ctx context.Context, c clients.Set, cfg *config.Config, proposal Propo
 func (proposal Proposal) offer() gitrepo.Offer {
 	commits, edits := proposal.Commits, gitrepo.Edits{}
 	subject, lines := commits[0].Subject, make([]string, len(commits))
+	author := commits[0].Author
 	for i, commit := range commits {
+		author = author.GuardedBy(commit.Author.Guards()...)
 		maps.Copy(edits, commit.Edits)
 		lines[i] = render.Dotted(commit.Path) + ": " + commit.Subject
 		if commit.Subject != commits[0].Subject {
@@ -100,7 +102,7 @@ func (proposal Proposal) offer() gitrepo.Offer {
 		where = finding.Count(len(commits), "cluster")
 	}
 	return gitrepo.Offer{
-		Base: commits[0].Base, Branch: proposal.Branch, Author: commits[0].Author, Edits: edits,
+		Base: commits[0].Base, Branch: proposal.Branch, Author: author, Edits: edits,
 		Message: strings.TrimSpace(skipCI.ReplaceAllString(commits[0].Author.Message(subject+" for "+where,
 			strings.Join(lines, "\n")), "")) + "\n",
 		Covers: func(file string) bool {
@@ -136,6 +138,9 @@ func (r *Request) withdraw(ctx context.Context) error {
 
 // refusal turns a rejection by the host into a finding. Any other error stays as it is.
 func (r *Request) refusal(err error) error {
+	if untrusted, ok := errors.AsType[*gitrepo.UntrustedHead](err); ok {
+		return finding.Refuse(step.Untrusted(untrusted))
+	}
 	refused := finding.RepoPullRequest.Failf("the %s could not be opened", r.clients.Provider.RequestName).
 		With(err.Error())
 	switch rejection, rejected := errors.AsType[*gitrepo.Rejection](err); {

@@ -3,8 +3,10 @@ package step
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -60,6 +62,16 @@ func AdoptFields(objects []*unstructured.Unstructured) Step {
 				return r.Kube.Adopt(ctx, o)
 			})
 		},
+	}
+}
+
+// RemoveFields removes fields, such as "spec.ref.tag", from an object, whichever field manager owns them.
+// The step that applies the object lists them in the plan.
+func RemoveFields(object *unstructured.Unstructured, fields []string) Step {
+	return Step{
+		Permissions: kube.PermissionsOn(object, "patch"),
+		Done:        "removed " + strings.Join(fields, ", ") + " from " + ssautils.FmtUnstructured(object),
+		Do:          func(ctx context.Context, r *Run) error { return r.Kube.RemoveFields(ctx, object, fields) },
 	}
 }
 

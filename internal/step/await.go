@@ -110,7 +110,8 @@ func AwaitRollout(controllers []string) Step {
 }
 
 // ConfirmObjects fails if an object is not as planned after Flux has applied the repository.
-func ConfirmObjects(objects []*unstructured.Unstructured) Step {
+// The pin is what the source follows instead of the branch, if anything.
+func ConfirmObjects(objects []*unstructured.Unstructured, pin string) Step {
 	if len(objects) == 0 {
 		return Step{}
 	}
@@ -119,6 +120,12 @@ func ConfirmObjects(objects []*unstructured.Unstructured) Step {
 			live, err := r.Kube.Live(ctx, planned)
 			if err != nil || live != nil && r.asPlanned(ctx, planned.DeepCopy(), live) {
 				return wrap(err, "reading %s", ssautils.FmtUnstructured(planned))
+			}
+			if pin != "" {
+				return &finding.NotSyncing{Cause: finding.SyncFollows.
+					Failf("Flux has applied %s, in which %s differs from branch %s", pin,
+						ssautils.FmtUnstructured(planned), r.Head.Branch).
+					Fixf("%s", HowToRelease(pin, r.Head.Commit()))}
 			}
 			return &finding.NotSyncing{Cause: finding.SyncApply.
 				Failf("Flux has applied the repository, but %s is not as planned", ssautils.FmtUnstructured(planned)).

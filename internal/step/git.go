@@ -73,6 +73,9 @@ func (c Commit) push(ctx context.Context, r *Run) error {
 		edits = c.Redo
 	}
 	head, err := r.Git.Push(ctx, c.Base, gitrepo.Change{Author: c.Author, Message: c.Message(), Edits: edits})
+	if untrusted, ok := errors.AsType[*gitrepo.UntrustedHead](err); ok {
+		return finding.Refuse(Untrusted(untrusted))
+	}
 	if rejection, ok := errors.AsType[*gitrepo.Rejection](err); ok {
 		onBranch := "add --pull-request, or use a token that may push there"
 		if c.Base.Commit() == "" {

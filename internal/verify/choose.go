@@ -76,6 +76,9 @@ func (p *probe) chooseCommitOrBranch(ctx context.Context) error {
 	}
 
 	blocker := p.CommitProbeBlocker(ctx, p.source)
+	if untrusted := p.author.CheckParent(p.head); blocker == "" && untrusted != nil {
+		blocker = untrusted.Error() + ", and a signed commit on top would make Flux apply it"
+	}
 	if blocker == "" {
 		if blocker, err = p.wouldNotArrive(ctx); err != nil {
 			return err

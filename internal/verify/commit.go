@@ -15,6 +15,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/render"
+	"github.com/fluxstrap/fluxstrap/internal/step"
 )
 
 const (
@@ -35,7 +36,9 @@ func (p *probe) commit(ctx context.Context) (err error) {
 
 	removed := false
 	defer func() {
-		if rejection := (&gitrepo.Rejection{}); !removed && (len(p.Hops) > 0 || !errors.As(err, &rejection)) {
+		if head, untrusted := errors.AsType[*gitrepo.UntrustedHead](err); untrusted {
+			err = p.stoppedBy(head)
+		} else if rejection := (&gitrepo.Rejection{}); !removed && (len(p.Hops) > 0 || !errors.As(err, &rejection)) {
 			err = errors.Join(err, p.abandon(ctx, remove))
 		}
 	}()
@@ -51,6 +54,15 @@ func (p *probe) commit(ctx context.Context) (err error) {
 	}
 	removed = true
 	return p.Hops.Time("prune", func() error { return p.awaitPrune(ctx, revision) })
+}
+
+// stoppedBy explains a commit that someone has pushed during the probe, and that Flux rejects.
+func (p *probe) stoppedBy(head *gitrepo.UntrustedHead) error {
+	cause := step.Untrusted(head)
+	if p.head.Has(p.layout.File(p.name + ".yaml")) {
+		cause = cause.With("The probe stays in Git until then. The next verify removes it.")
+	}
+	return &finding.NotSyncing{Cause: cause}
 }
 
 // send pushes a change, and waits until the cluster has fetched it or something later.

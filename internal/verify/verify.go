@@ -21,6 +21,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/scan"
 	"github.com/fluxstrap/fluxstrap/internal/state"
@@ -50,6 +51,8 @@ type probe struct {
 	sync   diagnose.Sync
 	layout render.Layout
 	head   *gitrepo.Snapshot
+	// author signs only on top of a commit that Flux trusts.
+	author gitrepo.Author
 	// name is the same for every probe of this cluster, and nonce is this one's alone.
 	name, nonce string
 
@@ -72,6 +75,7 @@ func (v *Verifier) Run(ctx context.Context) (Result, error) {
 	ctx, cancel := context.WithCancel(ctx) // ends the watches
 	defer cancel()
 	p := newProbe(v)
+	p.author = plan.GuardedAuthor(ctx, v.Lookup, v.State)
 	p.watcher = diagnose.Watch(ctx, v.Set, p.root)
 	p.watcher.NoRetries = v.Config.NoReconcile
 
@@ -168,7 +172,7 @@ func (p *probe) manifest() []byte { return render.Probe(p.name, p.root.Namespace
 
 // change is a commit of the probe's. Only these say [skip ci].
 func (p *probe) change(subject string, edits func(*gitrepo.Snapshot) (gitrepo.Edits, error)) gitrepo.Change {
-	return gitrepo.Change{Author: p.Author, Message: p.Author.Message(subject, "[skip ci]"), Edits: edits}
+	return gitrepo.Change{Author: p.author, Message: p.author.Message(subject, "[skip ci]"), Edits: edits}
 }
 
 func refuse(why, fix string) error {

@@ -23,7 +23,8 @@ func TestARunSaysWhetherFluxIsSyncing(t *testing.T) {
 		w.reconcileNow(source(fluxNS))
 		w.run("doctor").named("flux.drift", "ref.tag", "release-bot")
 		w.run("verify", "--timeout", "20s").named("flux.drift", "ref.tag", "release-bot")
-		w.run("install", "--timeout", "20s").refused("flux.drift", "ref.tag", "release-bot")
+		w.run("install", "--timeout", "20s").ok().plans("update", "loses spec.ref.tag")
+		w.expect(w.field(source(fluxNS), "spec.ref.tag") == "", "the pin to be gone")
 	})
 	w.tryAndRevert("a force-push that removes the commit of the run is a failure", func(w *world) {
 		before := w.head()
