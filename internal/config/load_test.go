@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spf13/pflag"
+
 	"github.com/spf13/cobra"
 	"golang.org/x/text/encoding/unicode"
 )
@@ -185,5 +187,20 @@ func TestMarshalRoundTrips(t *testing.T) {
 		if sameInFile(t, got, want); got.Source != want.Source {
 			t.Errorf("repository = %#v, want %#v", got.Source, want.Source)
 		}
+	}
+}
+
+func TestForceComesOnlyFromTheCommandLine(t *testing.T) {
+	t.Setenv("FLUXSTRAP_FORCE", "true")
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.Bool("force", false, "")
+	if c, err := Load("", flags); err != nil || c.Force || c.Allow != nil || len(c.Warnings) != 1 {
+		t.Errorf("with the environment variable: got force %t, the warnings %q and %v", c.Force, c.Warnings, err)
+	}
+	if err := flags.Set("force", "true"); err != nil {
+		t.Fatal(err)
+	}
+	if c, err := Load("", flags); err != nil || !c.Force || c.Warnings != nil {
+		t.Errorf("with the flag: got force %t, the warnings %q and %v", c.Force, c.Warnings, err)
 	}
 }

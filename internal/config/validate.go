@@ -159,6 +159,11 @@ func (v *validator) synonyms() {
 	if v.SSHSigningPassphrase != "" && (v.SSHSigningPassword == "" || v.outranks("ssh-signing-passphrase", "ssh-signing-password")) {
 		v.SSHSigningPassword = v.SSHSigningPassphrase
 	}
+	if v.Force && v.origins["force"].layer != fromFlag {
+		v.Force = false
+		v.Warnings = append(v.Warnings,
+			v.Origin("force")+" is ignored; only --force on the command line takes Flux over")
+	}
 	if v.Force {
 		v.Allow = append(v.Allow, finding.FluxForeign)
 	}

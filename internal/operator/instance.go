@@ -59,8 +59,11 @@ type Spec struct {
 		ImagePullSecret string `json:"imagePullSecret"`
 	} `json:"distribution"`
 	Components []string `json:"components"`
-	Sync       Sync     `json:"sync"`
-	Kustomize  struct {
+	Cluster    struct {
+		Multitenant bool `json:"multitenant"`
+	} `json:"cluster"`
+	Sync      Sync `json:"sync"`
+	Kustomize struct {
 		Patches []kustomize.Patch `json:"patches"`
 	} `json:"kustomize"`
 }

@@ -18,7 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/operator"
@@ -39,12 +39,15 @@ type Takeover struct {
 	Owners []*unstructured.Unstructured
 	// Bystanders are the user's workloads that are in the same Helm release as Flux.
 	Bystanders []string
+	// Lost is what the running controllers have and the planned ones lack.
+	// It is also set without another tool, when the run writes Flux's files for a Flux that runs already.
+	Lost LostSettings
 }
 
 // marksOn returns what the run removes from a live object. Helm or Terraform may own the namespace and nothing else.
 // Wanted is the same object as Git has it, or nil.
 func (p *planner) marksOn(live, wanted *unstructured.Unstructured) kube.Marks {
-	if live == nil || !p.Rendered || !slices.Contains(p.cfg.Allow, finding.FluxForeign) {
+	if live == nil || !p.Rendered || !p.cfg.Force {
 		return kube.Marks{}
 	}
 	isFluxPart := live.GetLabels()[manifestgen.PartOfLabelKey] != "" && !ssautils.IsNamespace(live)
@@ -86,6 +89,34 @@ func (p *planner) planTakeover(ctx context.Context) {
 	}
 	p.findOwners(installed)
 	p.findRecords(ctx, installed)
+
+	switch {
+	case t.Tool != "":
+		t.Lost = lostSettings(live, p.Wanted())
+		t.Lost.Others = append(t.Lost.Others, lostPatches(t.Instance, p.Setup.Patches, p.Wanted())...)
+	case p.Installed.Objects == nil || p.Moves:
+		t.Lost.Lockdown = lostSettings(live, p.Wanted()).Lockdown
+	}
+}
+
+// lostPatches describes the patches of a FluxInstance, which may be nil, that the wanted objects do not have.
+func lostPatches(
+	live *unstructured.Unstructured, configured []config.Patch, wanted []*unstructured.Unstructured,
+) (lost []string) {
+	if live == nil {
+		return nil
+	}
+	instance, err := kube.As[operator.Instance](live)
+	if err != nil {
+		return []string{"the patches of the FluxInstance cannot be read: " + err.Error()}
+	}
+	for i, patch := range instance.Spec.Kustomize.Patches {
+		isCopy := func(c config.Patch) bool { return strings.TrimSpace(c.Patch) == strings.TrimSpace(patch.Patch) }
+		if !slices.ContainsFunc(configured, isCopy) && !operator.HasEffectOf(patch, wanted) {
+			lost = append(lost, fmt.Sprintf("spec.kustomize.patches[%d] of the FluxInstance would no longer apply", i))
+		}
+	}
+	return lost
 }
 
 func (p *planner) liveInstance(ctx context.Context, part *unstructured.Unstructured) *unstructured.Unstructured {

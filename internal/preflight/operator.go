@@ -45,10 +45,10 @@ func otherManager(s subject) finding.List {
 	if i < 0 || s.plan.Operator.Live != nil {
 		return nil
 	}
-	return one(finding.FluxForeign.
+	return append(handedOverLockdown(s), s.needsForce(finding.FluxForeign.
 		Failf("the Flux in namespace %s is not this FluxInstance's, and the operator would replace it",
 			s.Cluster.Controllers.Value[i].Namespace).
-		Fixf("check the context; to hand that Flux over to the operator, add --allow %s", finding.FluxForeign))
+		Fixf("check the context; to hand that Flux over to the operator, add --force")))
 }
 
 func suspendedInstance(s subject) finding.List {

@@ -4,10 +4,10 @@ import (
 	"strings"
 
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/plan"
 )
 
 // takeoverFix never advises removing the other tool: Helm and the operator would delete Flux's CRDs as they go.
@@ -24,7 +24,7 @@ func takeoverFix(tool string) string {
 	return keep + ". Before that, make that tool forget Flux without deleting it, as terraform state rm does"
 }
 
-// takeover refuses a run that something would undo, or that would take a user's workload from Helm.
+// takeover refuses a run that something would undo, or that would take something from the user.
 func takeover(s subject) (findings finding.List) {
 	t := &s.plan.Takeover
 	for _, owner := range t.Owners {
@@ -40,13 +40,38 @@ func takeover(s subject) (findings finding.List) {
 			Fixf("they would keep running, but Helm would no longer manage them; to accept that, add --allow %s",
 				finding.FluxTakeover))
 	}
-	if t.Instance != nil {
-		patches, _, _ := unstructured.NestedSlice(t.Instance.Object, "spec", "kustomize", "patches")
-		if len(patches) > 0 {
-			findings = append(findings, finding.FluxTakeover.
-				Warnf("the FluxInstance has patches, and those for the controllers are not carried over").
-				Fixf("copy the ones that you need to `patches` in the config; the backup file contains them"))
-		}
+	return append(findings, keptSettings(t.Lost)...)
+}
+
+// keptSettings refuses to replace a running Flux with one that lacks its lockdown or its other settings.
+func keptSettings(lost plan.LostSettings) (findings finding.List) {
+	const orDrop = "; to drop them on purpose, add --allow %s"
+	if lost.Lockdown != nil {
+		findings = append(findings, finding.FluxTakeover.
+			Failf("the running Flux has restrictions for tenants, and this run would remove them").
+			With(lost.Lockdown...).
+			Fixf("set `lockdown: true` in the config, and add what remains under `controllers` or `patches`"+orDrop,
+				finding.FluxTakeover))
+	}
+	if lost.Others != nil {
+		findings = append(findings, finding.FluxTakeover.
+			Failf("the running Flux has settings that this run would remove").
+			With(lost.Others...).
+			Fixf("add them to the config: patches under `patches`, arguments and limits under `controllers`, "+
+				"and node settings under `nodes`"+orDrop, finding.FluxTakeover))
 	}
 	return findings
+}
+
+// handedOverLockdown refuses to hand a Flux with a lockdown over to a FluxInstance that has none.
+func handedOverLockdown(s subject) finding.List {
+	o := s.plan.Operator
+	lost := plan.LockdownLostTo(o.Described, s.Cluster.Parts.Value)
+	if lost == nil {
+		return nil
+	}
+	return one(finding.FluxTakeover.
+		Failf("the running Flux has restrictions for tenants, and the FluxInstance would remove them").With(lost...).
+		Fixf("set cluster.multitenant: true in %s; to drop them on purpose, add --allow %s",
+			o.File, finding.FluxTakeover))
 }

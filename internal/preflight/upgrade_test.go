@@ -116,18 +116,18 @@ func TestTakeoverChecks(t *testing.T) {
 	byHelmRelease := patch(controller, "", `metadata:
   annotations: {meta.helm.sh/release-name: flux2}
   labels: {helm.toolkit.fluxcd.io/name: flux2, helm.toolkit.fluxcd.io/namespace: flux-system}`)
-	const force = "allow: [flux.foreign]"
+	const allowed = "allow: [flux.foreign]"
 	table(t, install, map[string]row{
 		"Helm still has a Flux that applies itself": {
 			installed: minimal, change: byHelmRelease, want: "warn flux.foreign Do not run helm uninstall",
 		},
 		"a HelmRelease would install it again": {
-			installed: minimal, config: force, change: both(byHelmRelease, apply(fixture.HelmRelease("flux2"))),
+			installed: minimal, config: allowed, change: both(force, byHelmRelease, apply(fixture.HelmRelease("flux2"))),
 			want: "fail flux.takeover flux suspend helmrelease flux2",
 		},
 		"that HelmRelease is suspended": {
-			installed: minimal, config: force, want: "warn flux.foreign",
-			change: both(byHelmRelease, apply(fixture.HelmRelease("flux2")),
+			installed: minimal, config: allowed, want: "warn flux.foreign",
+			change: both(force, byHelmRelease, apply(fixture.HelmRelease("flux2")),
 				patch("HelmRelease/flux-system/flux2", "", "spec: {suspend: true}")),
 		},
 	})

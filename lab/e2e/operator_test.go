@@ -149,7 +149,10 @@ func TestTakeOverFromTheRealOperator(t *testing.T) {
 		", url: 'ssh://git@" + w.host.SSHHostname + "/" + w.repo.FullName() + "'"
 	instance := fluxInstance()
 	instance.name += ", annotations: {kustomize.toolkit.fluxcd.io/prune: disabled}"
-	w.commit(files{path + "/instance.yaml": manifest(instance, "spec: "+instanceSpec("2.8.x", sync, ""))})
+	const patches = "patches: [{target: {kind: ServiceAccount}, " +
+		"patch: '- {op: add, path: /metadata/labels/team, value: platform}'}]"
+	spec := instanceSpec("2.8.x", sync, "cluster: {multitenant: true}, kustomize: {"+patches+"}, ")
+	w.commit(files{path + "/instance.yaml": manifest(instance, "spec: "+spec)})
 	w.with("FLUXSTRAP_OCI_CREDS="+server.Username+":"+server.Password+"@"+server.Host).
 		install("--operator-chart", "oci://"+server.Host+"/charts/flux-operator", "--verify=false").ok()
 	kept := w.uidsOf(workload("app"), kustomization(fluxNS), controller("source-controller"))
@@ -159,7 +162,11 @@ func TestTakeOverFromTheRealOperator(t *testing.T) {
 	w.commit(nil, path+"/instance.yaml")
 	w.sync()
 	w.install().refused("flux.foreign", "flux-operator")
-	w.install("--force", "--verify=false").ok().plans("delete", "FluxInstance")
+	w.install("--force").refused("flux.takeover", "--default-service-account=default").
+		refused("flux.takeover", "spec.kustomize.patches[0]")
+	w.configured("lockdown: true\n"+patches, "--force", "--verify=false").ok().plans("delete", "FluxInstance")
+	w.expect(slices.Contains(w.container("helm-controller").Args, "--default-service-account=default"), "the lockdown")
+	w.expect(w.field(ref{"v1", "ServiceAccount", fluxNS, "helm-controller"}, "metadata.labels.team") != "", "the patch")
 	w.expect(w.get(fluxInstance()) == nil && w.runs("flux-operator"), "the FluxInstance to be gone, while the operator runs")
 	w.takenOver(labels.Set{"fluxcd.controlplane.io/name": "", "kustomize.toolkit.fluxcd.io/ssa": ""})
 	w.expectIntact(kept)

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -67,7 +68,11 @@ func TestTakeOver(t *testing.T) {
 		notes := labels.Set{"kustomize.toolkit.fluxcd.io/ssa": "Ignore", "kustomize.toolkit.fluxcd.io/prune": "Disabled"}
 		sync := manifest(source(fluxNS), "spec: {interval: 1h, ref: {name: refs/heads/main}, "+
 			"secretRef: {name: flux-system}, url: "+w.repo.HTTPSURL()+"}") + child(fluxNS, path)
-		w.applyMarked("flux-operator", marks, notes, w.parse(export+sync))
+		const election = "        - --enable-leader-election\n"
+		before, after, _ := strings.Cut(export, "  name: kustomize-controller\n  namespace: flux-system\nspec:")
+		locked := before + "  name: kustomize-controller\n  namespace: flux-system\nspec:" +
+			strings.Replace(after, election, election+"        - --no-remote-bases=true\n", 1)
+		w.applyMarked("flux-operator", marks, notes, w.parse(locked+sync))
 		w.apply(w.tokenSecret(fluxNS, fluxNS))
 		instance := ref{"fluxcd.controlplane.io/v1", "FluxInstance", fluxNS, "flux"}
 		w.apply(strings.NewReplacer("example.com", "fluxcd.controlplane.io", "Widget", "FluxInstance", "widgets",
@@ -78,10 +83,13 @@ func TestTakeOver(t *testing.T) {
 		kept := w.uidsOf(workload("app"), kustomization(fluxNS), controller(flux.Source))
 
 		w.minimal().refused("flux.foreign", "flux-operator", "Do not delete it yourself")
-		w.minimal("--force", "--verify=false").ok().plans("delete", "FluxInstance").
-			plans("remove", "flux-operator", "kustomize.toolkit.fluxcd.io/ssa")
+		w.minimal("--force").refused("flux.takeover", "--no-remote-bases=true", "lockdown: true")
+		w.minimal("--force", "--dry-run", "--allow", "flux.takeover").ok()
+		w.configured("profile: minimal\nlockdown: true", "--force", "--verify=false").ok().
+			plans("delete", "FluxInstance").plans("remove", "flux-operator", "kustomize.toolkit.fluxcd.io/ssa")
 		w.expect(w.get(instance) == nil, "the FluxInstance to be gone")
 		w.takenOver(marks, notes)
+		w.expect(slices.Contains(w.container(flux.Kustomize).Args, "--no-remote-bases=true"), "the lockdown to stay")
 		w.expectIntact(kept)
 		w.run("uninstall", "--yes").ok()
 	})
@@ -97,6 +105,9 @@ func TestTakeOver(t *testing.T) {
 		w.apply(w.helmRecord("flux2", export+database) + w.helmRecord("other", ""))
 		w.minimal("--force").refused("flux.takeover", "StatefulSet/default/db")
 		w.apply(w.helmRecord("flux2", export))
+		w.with("FLUXSTRAP_FORCE=true").minimal().refused("flux.foreign").says("FLUXSTRAP_FORCE is ignored")
+		w.minimal("--allow", "flux.foreign").refused("flux.foreign")
+		w.configured("profile: minimal\nallow: [flux.foreign]").refused("flux.foreign")
 		w.minimal("--force", "--verify=false").ok().plans("delete", "sh.helm.release.v1.flux2.v1")
 		w.expect(w.get(secret("sh.helm.release.v1.flux2.v1")) == nil && w.get(secret("sh.helm.release.v1.other.v1")) != nil,
 			"only Flux's record to be gone")
