@@ -133,15 +133,18 @@ func TestAnObjectThatStaysEncryptedSaysWhy(t *testing.T) {
 		"another key":        {appsWith("resources: [pgp.yaml]"), []string{withSOPS}, sops.ErrNoKey.Error()},
 		"no spec.decryption": {appsWith("resources: [secret.yaml]"), nil, ErrNoDecryption.Error()},
 		"a renamed key": {
-			renamed("resources: [secret.yaml]", "secret.yaml", "password"), []string{withSOPS},
+			renamed("resources: [secret.yaml]", "secret.yaml", "password"),
+			[]string{withSOPS},
 			"the value at stringData.password2 was changed",
 		},
 		"a renamed key in a generator's file": {
-			renamed("secretGenerator: [{name: a, envs: [variables.env]}]", "variables.env", "DOMAIN"), []string{withSOPS},
+			renamed("secretGenerator: [{name: a, envs: [variables.env]}]", "variables.env", "DOMAIN"),
+			[]string{withSOPS},
 			"apps/variables.env: the value at DOMAIN2",
 		},
 		"a renamed key in its patch": {
-			renamed("resources: [site.yaml]\npatches: [{path: patch.yaml}]", "patch.yaml", "token"), []string{withSOPS},
+			renamed("resources: [site.yaml]\npatches: [{path: patch.yaml}]", "patch.yaml", "token"),
+			[]string{withSOPS},
 			"apps/patch.yaml: the value at data.token2",
 		},
 		"a renamed key beside its variable": {
