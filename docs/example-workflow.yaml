@@ -23,7 +23,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-          fetch-depth: 2 # the merge commit, and the base branch as its first parent
+          fetch-depth: 0 # check reads the base commit, and the messages of all commits since
       - uses: fluxstrap/fluxstrap@v0.1.0
         with:
           version: ${{ env.RELEASE }}

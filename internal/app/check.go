@@ -3,6 +3,7 @@ package app
 import (
 	"context"
 	"slices"
+	"sync"
 
 	"github.com/fluxstrap/fluxstrap/internal/check"
 	"github.com/fluxstrap/fluxstrap/internal/config"
@@ -31,6 +32,10 @@ func (a *App) Check(ctx context.Context, options CheckOptions) error {
 			return config.Errorf("--base: %w", err)
 		}
 		base = &check.Base{Repository: check.Repository{Files: commit, URLs: now.URLs}, Commit: commit.Hash}
+		base.History = sync.OnceValues(func() (history check.History, err error) {
+			history.Messages, history.Truncated, err = tree.MessagesSince(commit)
+			return history, err
+		})
 	}
 	targets, err := a.checkTargets(tree, base)
 	if err != nil {

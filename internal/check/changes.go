@@ -33,26 +33,42 @@ type Deletion struct {
 	Certain bool   `json:"certain"`
 	// Via starts with the Kustomization that prunes. Each later object is deleted, and takes the next with it.
 	Via []string `json:"via"`
+	// Uninstall is set for a HelmRelease that stays while its release is uninstalled, and says what changes in it.
+	Uninstall string `json:"uninstall,omitempty"`
+	Data      bool   `json:"data"`
+	Approved  bool   `json:"approved"`
 }
 
-func (d Deletion) String() string {
-	verb := "pruned by "
+func deletionOf(d impact.Deletion, approved bool) Deletion {
+	via := []string{ssautils.FmtObjMetadata(d.By)}
+	for _, id := range d.Via {
+		via = append(via, ssautils.FmtObjMetadata(id))
+	}
+	return Deletion{
+		Object: ssautils.FmtObjMetadata(d.ID), Certain: d.Certain, Via: via, Uninstall: d.Retarget,
+		Data: d.Data, Approved: approved,
+	}
+}
+
+// explain says in one line why an object is deleted.
+func explain(d impact.Deletion) string {
+	name, verb := ssautils.FmtObjMetadata(d.ID), "is"
 	if !d.Certain {
-		verb = "may be pruned by "
+		verb = "may be"
 	}
-	text := d.Object + ": " + verb + d.Via[0]
-	if len(d.Via) > 1 {
-		text += ", which deletes " + strings.Join(d.Via[1:], " → ")
+	switch {
+	case d.Retarget != "":
+		return fmt.Sprintf("%s: its release %s uninstalled, because %s", name, verb, d.Retarget)
+	case len(d.Via) > 0:
+		return fmt.Sprintf("%s %s deleted together with %s", name, verb, ssautils.FmtObjMetadata(d.Via[len(d.Via)-1]))
 	}
-	return text
+	return fmt.Sprintf("%s %s pruned by %s", name, verb, ssautils.FmtObjMetadata(d.By))
 }
 
 type change struct {
 	before, after *scan.Result
-	applied       *impact.Applied
-	commit        string
-	// operator is true if a FluxInstance describes the cluster after the change.
-	operator bool
+	applied       impact.Before
+	base          *Base
 }
 
 // hashSuffix matches what kustomize appends to the name of a ConfigMap or Secret that it generates.
@@ -76,8 +92,8 @@ func objectsOf(tree *scan.Result) map[object.ObjMetadata]scan.Object {
 	return objects
 }
 
-func (c change) compare(ctx context.Context) (*Comparison, finding.List) {
-	comparison := &Comparison{Base: c.commit, Deletions: []Deletion{}}
+func (c change) compare(ctx context.Context) (*Comparison, finding.List, error) {
+	comparison := &Comparison{Base: c.base.Commit, Deletions: []Deletion{}}
 	before, after := objectsOf(c.before), objectsOf(c.after)
 	for id, o := range after {
 		if old, existed := before[id]; !existed {
@@ -86,54 +102,36 @@ func (c change) compare(ctx context.Context) (*Comparison, finding.List) {
 			comparison.Changed++
 		}
 	}
-	deletions := impact.Deletions(ctx, c.applied.Kustomizations, c.asApplied(), c.applied)
-	owners := map[object.ObjMetadata]object.ObjMetadata{}
+	deletions := slices.DeleteFunc(impact.Deletions(ctx, c.applied, c.after), func(d impact.Deletion) bool {
+		replacement, found := after[identity(d.ID)]
+		return found && replacement.GetName() != d.ID.Name && d.Via == nil
+	})
+	var history History
+	if len(deletions) > 0 {
+		var err error
+		history, err = c.base.History()
+		if err != nil {
+			return nil, nil, err
+		}
+	}
+	approvals := approvalsIn(history.Messages)
+	var sorted sortedDeletions
 	for _, d := range deletions {
-		owners[d.ID] = impact.Owner(d.Object)
-	}
-	var ofFlux, others []Deletion
-	for _, d := range deletions {
-		if replacement, found := after[identity(d.ID)]; found && replacement.GetName() != d.ID.Name && d.Via == nil {
-			continue
-		}
-		chain := append(slices.Clone(d.Via), d.ID)
-		deletion := Deletion{Object: ssautils.FmtObjMetadata(d.ID), Certain: d.Certain}
-		pruner, existed := owners[chain[0]]
-		if existed {
-			chain = slices.Insert(chain, 0, pruner)
-		}
-		for _, id := range chain[:len(chain)-1] {
-			deletion.Via = append(deletion.Via, ssautils.FmtObjMetadata(id))
-		}
-		comparison.Deletions = append(comparison.Deletions, deletion)
-		if d.Certain && c.isFlux(d) {
-			ofFlux = append(ofFlux, deletion)
-		} else {
-			others = append(others, deletion)
+		comparison.Deletions = append(comparison.Deletions, deletionOf(d, approvals.cover(d)))
+		switch {
+		case approvals.cover(d):
+			sorted.approved = append(sorted.approved, d)
+		case c.isFlux(d):
+			sorted.ofFlux = append(sorted.ofFlux, d)
+		case d.Data:
+			sorted.data = append(sorted.data, d)
+		default:
+			sorted.others = append(sorted.others, d)
 		}
 	}
-	return comparison, append(deletionFindings(ofFlux, others), finding.PlanChanges.
-		Passf("since %.7s: %s added, %d changed, %d deleted",
-			c.commit, finding.Count(comparison.Added, "object"), comparison.Changed, len(comparison.Deletions)))
-}
-
-// asApplied returns the new tree as a running cluster sees it. That cluster has the keys and variables that
-// Git lacks, so they cannot keep a Kustomization from pruning.
-func (c change) asApplied() *scan.Result {
-	known := func(builds ...scan.Build) []scan.Build {
-		builds = slices.Clone(builds)
-		for i, b := range builds {
-			builds[i].Missing = nil
-			if !b.Partial && b.Kustomization.Spec.KubeConfig == nil {
-				builds[i].Unknown = ""
-			}
-		}
-		return builds
-	}
-	return &scan.Result{
-		Root: known(c.after.Root)[0], Children: known(c.after.Children...),
-		Live: known(c.after.Live...), FromLive: known(c.after.FromLive...),
-	}
+	summary := finding.PlanChanges.Passf("since %.7s: %s added, %d changed, %d deleted",
+		c.base.Commit, finding.Count(comparison.Added, "object"), comparison.Changed, len(deletions))
+	return comparison, append(sorted.findings(history.Truncated), summary), nil
 }
 
 // isFlux reports whether the cluster stops syncing without an object.
@@ -142,47 +140,66 @@ func (c change) isFlux(d impact.Deletion) bool {
 	if release, isRelease := scan.AsRelease(o); isRelease {
 		return cmp.Or(release.Chart, release.Source.Name) == operator.InstanceChart
 	}
-	if operator.IsInstance(d.Object) {
-		return true
-	}
-	root := c.before.Root.Ref()
-	if o.Ref() == (scan.Ref{Kind: "Namespace", Name: root.Namespace}) && versionIn(c.before.Root.Objects) == "" {
-		return true
-	}
-	// An operator that takes over marks Flux's objects in the cluster, so that they are not pruned.
-	if c.operator {
-		return false
-	}
+	root, source := c.before.Root.Ref(), c.before.SourceRef()
 	kind, _ := o.DefinedKind()
-	return o.Ref() == root || o.Ref() == c.before.SourceRef() ||
+	return operator.IsInstance(d.Object) || o.Ref() == root || o.Ref() == source ||
 		o.Ref() == (scan.Ref{Kind: "Namespace", Name: root.Namespace}) ||
 		o.GetKind() == "Deployment" && o.GetNamespace() == root.Namespace && slices.Contains(flux.Core(), o.GetName()) ||
-		strings.HasSuffix(kind.Group, ".fluxcd.io") && (kind.Kind == root.Kind || kind.Kind == c.before.SourceRef().Kind)
+		strings.HasSuffix(kind.Group, ".fluxcd.io") && (kind.Kind == root.Kind || kind.Kind == source.Kind)
 }
 
-func deletionFindings(ofFlux, others []Deletion) (findings finding.List) {
-	lines := func(deletions []Deletion) (lines []string) {
-		for _, d := range deletions {
-			lines = append(lines, d.String())
+// sortedDeletions has each deletion once, under the finding that reports it.
+type sortedDeletions struct{ ofFlux, data, others, approved []impact.Deletion }
+
+func (s sortedDeletions) findings(truncatedHistory bool) (findings finding.List) {
+	const keep = "to keep an object, first merge the annotation kustomize.toolkit.fluxcd.io/prune: disabled on it"
+	refuse := func(f finding.Finding, deletions []impact.Deletion, fix string) {
+		f = f.With(explainAll(deletions)...).With("If that is intended, add this to the message of a commit:").
+			With(trailersFor(deletions)...)
+		if truncatedHistory {
+			f = f.With("This clone is shallow, so the messages of some commits since the base were not read. " +
+				"In a GitHub job, set fetch-depth: 0 on actions/checkout.")
 		}
-		return lines
+		findings = append(findings, f.Fixf("%s", fix))
 	}
-	if ofFlux != nil {
-		findings = append(findings, finding.PlanDeletesFlux.Failf("this change makes Flux delete itself").
-			With(lines(ofFlux)...).
-			Fixf("restore Flux's files and their entries in kustomization.yaml; to remove Flux, use fluxstrap uninstall"))
+	if s.ofFlux != nil {
+		refuse(finding.PlanDeletesFlux.Failf("this change makes Flux delete itself"), s.ofFlux,
+			"restore Flux's files and their entries in kustomization.yaml; to remove Flux, use fluxstrap uninstall; "+
+				"to move to the Flux Operator, merge the FluxInstance first, and remove the files when it is ready")
 	}
-	if others == nil {
-		return findings
+	if s.data != nil {
+		fix := keep
+		if slices.ContainsFunc(s.data, func(d impact.Deletion) bool { return d.Retarget != "" }) {
+			fix = "to keep a release, keep its name, its namespaces and the name of its chart " +
+				"(from Flux 2.9, spec.upgrade.chartNameChangeStrategy: InPlaceUpdate permits another chart); " + keep
+		}
+		refuse(finding.PlanDeletes.Failf("%s, which can destroy data", willDelete(s.data)), s.data, fix)
 	}
-	certain := len(slices.DeleteFunc(slices.Clone(others), func(d Deletion) bool { return !d.Certain }))
-	summary := "Flux will delete " + finding.Count(certain, "object")
+	if s.others != nil {
+		findings = append(findings, finding.PlanDeletes.Warnf("%s", willDelete(s.others)).
+			With(explainAll(s.others)...).Fixf(keep))
+	}
+	if s.approved != nil {
+		findings = append(findings, finding.PlanDeletes.Passf("%s, as a commit message approves", willDelete(s.approved)).
+			With(explainAll(s.approved)...))
+	}
+	return findings
+}
+
+func explainAll(deletions []impact.Deletion) (lines []string) {
+	for _, d := range deletions {
+		lines = append(lines, explain(d))
+	}
+	return lines
+}
+
+func willDelete(deletions []impact.Deletion) string {
+	certain := len(slices.DeleteFunc(slices.Clone(deletions), func(d impact.Deletion) bool { return !d.Certain }))
 	switch {
 	case certain == 0:
-		summary = "Flux may delete " + finding.Count(len(others), "object")
-	case certain < len(others):
-		summary += fmt.Sprintf(", and may delete %d more", len(others)-certain)
+		return "Flux may delete " + finding.Count(len(deletions), "object")
+	case certain < len(deletions):
+		return fmt.Sprintf("Flux will delete %s, and may delete %d more", finding.Count(certain, "object"), len(deletions)-certain)
 	}
-	return append(findings, finding.PlanDeletes.Warnf("%s", summary).With(lines(others)...).
-		Fixf("to keep an object, first merge the annotation kustomize.toolkit.fluxcd.io/prune: disabled on it"))
+	return "Flux will delete " + finding.Count(certain, "object")
 }

@@ -30,15 +30,16 @@ func TestChanges(t *testing.T) {
 		"a generated name": {base: generator("b"), change: generator("c"), want: want("pass plan.changes|0 objects added, 1 changed, 0 deleted")},
 		"a cascade, with the most serious first": {
 			base: nested, change: files{apps: ""},
-			want: want("warn plan.deletes|will delete 5 objects\nNamespace/shop: pruned by Kustomization/flux-system/flux-system, " +
-				"which deletes Kustomization/flux-system/apps → Kustomization/flux-system/child\nPersistentVolumeClaim/shop/data"),
+			want: want("fail plan.deletes|will delete 2 objects, which can destroy data\n"+
+				"Namespace/shop is deleted together with Kustomization/flux-system/child\nPersistentVolumeClaim/shop/data",
+				"warn plan.deletes|will delete 3 objects|Kustomization/flux-system/apps is pruned by Kustomization/flux-system/flux-system"),
 		},
 		"a Kustomization whose key is outside Git": {
 			base: nested, change: files{"child/a.yaml": namespace("shop") + claim}, want: want("warn plan.deletes|will delete 1 object"),
 		},
 		"a Namespace takes another's objects": {
 			base: shop, change: files{"cluster/shop.yaml": ""},
-			want: want("warn plan.deletes|PersistentVolumeClaim/shop/data: pruned by|which deletes Namespace/shop"),
+			want: want("fail plan.deletes|PersistentVolumeClaim/shop/data is deleted together with Namespace/shop"),
 		},
 		"a protected object": {
 			base:   files{"apps/b.yaml": strings.Replace(namespace("b"), "{", "{annotations: {kustomize.toolkit.fluxcd.io/prune: disabled}, ", 1)},
@@ -46,7 +47,7 @@ func TestChanges(t *testing.T) {
 		},
 		"a renamed Kustomization": {
 			base: files{}, change: files{apps: strings.Replace(kustomization("apps"), `"apps"`, "renamed", 1)},
-			want: want("warn plan.deletes|ConfigMap/default/a: may be pruned"),
+			want: want("warn plan.deletes|ConfigMap/default/a may be deleted"),
 		},
 		"a build that fails deletes nothing": {base: files{}, change: files{appsFile: "a: ["}, want: want("fail build.child")},
 		"Flux's folder is no longer listed": {

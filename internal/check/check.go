@@ -46,6 +46,8 @@ type Cluster struct {
 	// Objects are the live objects of Flux's kinds, and Listed is true if those are all.
 	Objects []scan.Ref
 	Listed  bool
+	// Applied are the objects that the run applies itself, before Flux does.
+	Applied []scan.Ref
 }
 
 // A judge is a Subject, and what its checks share.

@@ -135,6 +135,8 @@ type row struct {
 	// base is a change that both commits have. If it is set, the commits are compared.
 	base, change files
 	config       config.Config
+	// message is that of a commit since the base.
+	message string
 	// want has each warning and failure, and any other findings that the row is about. An entry is a status,
 	// a check's ID, and parts of the finding's text, separated by "|".
 	want []string
@@ -152,7 +154,8 @@ func (r row) run(t *testing.T) (findings finding.List) {
 	var base *Base
 	var before []Root
 	if err == nil && r.base != nil {
-		base = &Base{Repository{Files: fleet().with(r.base)}, "0123456789"}
+		history := func() (History, error) { return History{Messages: []string{r.message}}, nil }
+		base = &Base{Repository{Files: fleet().with(r.base)}, "0123456789", history}
 		before, err = Roots(base)
 	}
 	if err != nil {

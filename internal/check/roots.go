@@ -167,14 +167,17 @@ func (r Repository) scanOnce(ctx context.Context, root *Root, live []*kustomizev
 		Root: root.Kustomization, Source: root.Source, Live: live,
 		Strict: !root.lenient && scan.IsStrict(root.outside, root.Flux != "" && flux.StrictSubstitution(root.Flux)),
 		SameRepo: func(url string) bool {
-			return slices.ContainsFunc(urls, func(own string) bool { return nameIn(own) == nameIn(url) })
+			return slices.ContainsFunc(urls, func(own string) bool { return SameName(own, url) })
 		},
 	})
 }
 
-// nameIn returns the owner and the name in a repository's URL. Its host may differ between SSH and HTTPS.
+// SameName reports whether two URLs have the same owner and name. One repository can have several hosts.
+func SameName(a, b string) bool { return nameIn(a) == nameIn(b) }
+
 func nameIn(url string) string {
 	url = strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(url), "/"), ".git")
+	url = strings.Replace(url, "/_git/", "/", 1) // Azure DevOps has this over HTTPS only
 	parts := strings.FieldsFunc(url, func(r rune) bool { return r == '/' || r == ':' })
 	return path.Join(parts[max(0, len(parts)-2):]...)
 }

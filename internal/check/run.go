@@ -28,6 +28,8 @@ import (
 type Base struct {
 	Repository
 	Commit string
+	// History is called only if something is deleted.
+	History func() (History, error)
 }
 
 // Report is what Run found for one cluster.
@@ -48,8 +50,7 @@ func Run(ctx context.Context, target Target, now Repository, base *Base) (Report
 		return Report{Flux: root.Flux, Findings: finding.List{*skipped}}, nil
 	}
 	var before *scan.Result
-	var applied *impact.Applied
-	var live []*kustomizev1.Kustomization
+	var applied impact.Before
 	if base != nil {
 		earlier := *cmp.Or(target.Before, &root)
 		earlier.lenient = true // a cluster still has the objects of a build that has started to fail
@@ -59,9 +60,8 @@ func Run(ctx context.Context, target Target, now Repository, base *Base) (Report
 			return Report{}, err
 		}
 		applied = impact.Apply(before)
-		live = applied.Kustomizations
 	}
-	tree, err := now.scan(ctx, &root, live)
+	tree, err := now.scan(ctx, &root, applied.Kustomizations)
 	if err != nil {
 		return Report{}, err
 	}
@@ -72,8 +72,11 @@ func Run(ctx context.Context, target Target, now Repository, base *Base) (Report
 		}
 	}
 	if base != nil {
-		change := change{before: before, after: tree, applied: applied, commit: base.Commit, operator: root.Operator}
-		report.Comparison, report.Findings = change.compare(ctx)
+		change := change{before: before, after: tree, applied: applied, base: base}
+		report.Comparison, report.Findings, err = change.compare(ctx)
+		if err != nil {
+			return Report{}, err
+		}
 	}
 	subject := root.subject(target.Config, tree, now)
 	prerequisites := subject.checkPrerequisites(ctx, target.Config)

@@ -19,7 +19,13 @@ func (j *judge) start() (findings finding.List) {
 	for range outcome.UnreadCharts {
 		j.cannotKnow(unreadChart, "charts are not rendered")
 	}
-	findings = j.deadlocks(outcome.Deadlocks)
+	findings = j.stuckRoot()
+	if findings != nil {
+		outcome.Deadlocks = slices.DeleteFunc(outcome.Deadlocks, func(d startup.Deadlock) bool {
+			return slices.Contains(j.Tree.Root.Stuck.Inputs, d[0].Need.Ref)
+		})
+	}
+	findings = append(findings, j.deadlocks(outcome.Deadlocks)...)
 	if j.Cluster != nil {
 		for _, delay := range j.delays(outcome.Delays) {
 			findings = append(findings, delay.AsMinor())
@@ -79,7 +85,7 @@ func (j *judge) deadlock(waits startup.Deadlock) finding.Finding {
 	cause := waits[0]
 	status := finding.Fail
 	isSuspended := func(w startup.Wait) bool { return j.suspended[w.Who] }
-	if j.Cluster != nil || cause.Need.Guessed || slices.ContainsFunc(waits, isSuspended) {
+	if j.Cluster != nil && !j.stopsFirstSync(waits) || cause.Need.Guessed || slices.ContainsFunc(waits, isSuspended) {
 		status = finding.Warn
 	}
 	if !slices.ContainsFunc(waits, func(w startup.Wait) bool { return w.Need.Kind != startup.Dependency }) {

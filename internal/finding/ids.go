@@ -124,7 +124,7 @@ func Waivable() []ID {
 		ClusterVersion, ClusterPermissions, ClusterControlPlane, ClusterAdmission, ClusterTerminating,
 		CapacityFit, CapacityEviction, CapacityQuota, CapacityLimits, CapacityStorage,
 		CRDPresent, CRDStoredVersions, CRDInUse,
-		FluxDowngrade, FluxForeign, FluxHandEdits, FluxDrift, FluxShardInUse, FluxTakeover,
+		FluxDowngrade, FluxForeign, FluxHandEdits, FluxDrift, FluxShardInUse, FluxTakeover, FluxUpgrade,
 		RepoPush, RepoProtected, RepoWebhook, CredentialKeys, CredentialShared,
 		BuildRoot, BuildKinds, BuildSchema, BuildControllers, BuildInputs, BuildAPIVersions, BuildPatches, BuildDecryption,
 		BuildChild, BuildDuplicate, BuildVariables, BuildReference, BuildCycle,

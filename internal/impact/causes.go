@@ -7,9 +7,7 @@ import (
 	"slices"
 
 	"github.com/fluxcd/cli-utils/pkg/object"
-	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 )
 
 // A cause is one way in which an object can be deleted. Either pruner or parent is set.
@@ -17,6 +15,8 @@ type cause struct {
 	entry
 	pruner *spec      // the object leaves the build of this spec
 	parent *candidate // the deletion of this object takes it along
+	// retarget is set if the object stays in the pruner's build. It is then a HelmRelease, and this is its change.
+	retarget string
 
 	// possible reports whether the live object is deleted in at least one order.
 	possible func(live *unstructured.Unstructured) bool
@@ -52,7 +52,7 @@ func (p *prediction) record(causes []*cause) []*candidate {
 		}
 		target := p.byID[c.id]
 		if target == nil {
-			target = &candidate{Deletion: Deletion{ID: c.id, Via: c.via(), Unread: c.unread}}
+			target = &candidate{Deletion: Deletion{ID: c.id, Via: c.via(), Retarget: c.retarget, Unread: c.unread}}
 			p.byID[c.id] = target
 			p.candidates = append(p.candidates, target)
 		}
@@ -160,43 +160,4 @@ func (p *prediction) finalizerCauses(parent *candidate) []*cause {
 		causes = append(causes, &cause{entry: e, parent: parent, possible: k.mayDelete, certain: certain})
 	}
 	return causes
-}
-
-func (p *prediction) uninstallCauses(ctx context.Context, parent *candidate) ([]*cause, error) {
-	// A list of a Namespace's objects contains only their metadata.
-	live, err := p.cluster.Object(ctx, parent.Object.GroupVersionKind(), parent.ID.Namespace, parent.ID.Name)
-	if live == nil {
-		return nil, err
-	}
-	release := &helmv2.HelmRelease{}
-	err = runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, release)
-	if err != nil || release.Spec.KubeConfig != nil || release.Status.Inventory == nil {
-		return nil, err
-	}
-	suspended := []bool{release.Spec.Suspend}
-	for _, s := range p.specs {
-		manifest := s.update(live)
-		if manifest != nil {
-			suspended = append(suspended, isSuspendedAfter(live, release.Spec.Suspend, manifest))
-		}
-	}
-	if !slices.Contains(suspended, false) {
-		return nil, nil
-	}
-	possible := func(live *unstructured.Unstructured) bool { return !isKeptByHelm(live) }
-	certain := func(live *unstructured.Unstructured) bool {
-		// Helm deletes a CRD from a chart's templates, but not one from its crds folder. The inventory lists both.
-		return live.GroupVersionKind().GroupKind() != crdKind && !slices.Contains(suspended, true) &&
-			!p.mayLoseAccount(release.Namespace, release.Spec.ServiceAccountName)
-	}
-	var causes []*cause
-	for _, ref := range release.Status.Inventory.Entries {
-		id, err := object.ParseObjMetadata(ref.ID)
-		if err != nil {
-			return causes, err
-		}
-		e := entry{id, ref.Version}
-		causes = append(causes, &cause{entry: e, parent: parent, possible: possible, certain: certain})
-	}
-	return causes, nil
 }

@@ -32,7 +32,7 @@ func (p *prediction) markCertain() {
 			i := slices.IndexFunc(target.causes, (*cause).isCertain)
 			if i >= 0 {
 				target.Certain = true
-				target.Via = target.causes[i].via()
+				target.Via, target.Retarget = target.causes[i].via(), target.causes[i].retarget
 				learned = true
 			}
 		}
@@ -97,18 +97,24 @@ func (c *candidate) mayGoBefore(s *spec) bool {
 	if c == nil {
 		return false
 	}
+	_, pruners := c.origins()
+	return slices.ContainsFunc(pruners, func(pruner *spec) bool { return pruner != s })
+}
+
+// origins returns every candidate whose deletion can take this one along, and every spec that can start that.
+func (c *candidate) origins() (parents []*candidate, pruners []*spec) {
 	chain := []*candidate{c}
 	for i := 0; i < len(chain); i++ {
 		for _, cause := range chain[i].causes {
-			if cause.pruner != nil && cause.pruner != s {
-				return true
+			if cause.pruner != nil {
+				pruners = append(pruners, cause.pruner)
 			}
 			if cause.parent != nil && !slices.Contains(chain, cause.parent) {
 				chain = append(chain, cause.parent)
 			}
 		}
 	}
-	return false
+	return chain[1:], pruners
 }
 
 func (p *prediction) mayBeDeletedFirst(k *kustomization) bool {

@@ -19,15 +19,17 @@ type entry struct {
 type contents struct {
 	manifests []*unstructured.Unstructured
 	byName    map[object.ObjMetadata][]*unstructured.Unstructured // by nameKey
-	// incomplete is true if the real build may yield more objects than these.
+	// partial is true if the real build may yield more objects than these.
+	partial bool
+	// incomplete is also true if something else about the build is not known, such as whether it can be decrypted.
 	incomplete bool
 }
 
 func newContents(build scan.Build) contents {
-	c := contents{byName: map[object.ObjMetadata][]*unstructured.Unstructured{}, incomplete: build.Unknown != ""}
+	c := contents{byName: map[object.ObjMetadata][]*unstructured.Unstructured{}, partial: build.Partial}
 	for _, obj := range build.Objects {
 		if strings.Contains(obj.GetNamespace()+obj.GetName(), "${") {
-			c.incomplete = true
+			c.partial = true
 			continue
 		}
 		key := nameKey(object.UnstructuredToObjMetadata(obj.Unstructured))

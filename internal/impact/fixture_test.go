@@ -225,7 +225,7 @@ func (s scenario) predict(t *testing.T) ([]Deletion, *fakeCluster) {
 	options.Live = cluster.kustomizations(t)
 	after, err := scan.Run(t.Context(), commit, options)
 	check(t, err)
-	return Deletions(t.Context(), options.Live, after, cluster), cluster
+	return Deletions(t.Context(), Before{Cluster: cluster, Kustomizations: options.Live}, after), cluster
 }
 
 func run(t *testing.T, scenarios []scenario) {

@@ -31,8 +31,11 @@ func TestAnObjectLeavesABuild(t *testing.T) {
 		{name: "prune is off", before: app(noPrune), change: removeA},
 		{name: "the build fails", before: app(), change: files{"app": broken}},
 		{name: "the folder is gone", before: app(), change: files{"app": ""}},
-		{name: "it is suspended", before: app(suspend), change: removeA},
-		{name: "the root is suspended", before: app(), live: ks("root", suspend), change: files{"root": empty}},
+		{name: "it is suspended", before: app(suspend), change: removeA, want: "a?"},
+		{
+			name: "the root is suspended", before: app(), live: ks("root", suspend), change: files{"root": empty},
+			want: "app>a? app>b? app?",
+		},
 		{name: "prune is disabled", before: app(), live: cm("a", ownedBy("app"), pruneDisabled), change: removeA},
 		{
 			name: "reconcile is disabled", before: app(), change: removeA,
@@ -126,7 +129,7 @@ func TestTheOrderOfReconciliationsMatters(t *testing.T) {
 		{name: "only the interval changes", before: app(), change: withoutA(ks("app", "interval: 1h")), want: "a"},
 		{
 			name: "the flux CLI suspended it", before: app(), change: withoutA(ks("app")),
-			live: ks("app", suspend, setBy("flux", "suspend")),
+			live: ks("app", suspend, setBy("flux", "suspend")), want: "a?",
 		},
 		{
 			name: "kubectl suspended it", before: app(), change: withoutA(ks("app")), want: "a",
@@ -170,7 +173,7 @@ func TestTheOrderOfReconciliationsMatters(t *testing.T) {
 		},
 		{
 			name: "a suspended parent does not pass on a new path", before: nested(suspend),
-			change: files{"parent": ks("app", "path: new"), "new": empty, "app": cm("b")}, want: "a",
+			change: files{"parent": ks("app", "path: new"), "new": empty, "app": cm("b")}, want: "a b?",
 		},
 		{
 			name: "a parent that fails keeps its children", before: nested(),

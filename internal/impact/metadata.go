@@ -17,6 +17,7 @@ var (
 	claimKind         = schema.GroupKind{Kind: "PersistentVolumeClaim"}
 	volumeKind        = schema.GroupKind{Kind: "PersistentVolume"}
 	accountKind       = schema.GroupKind{Kind: "ServiceAccount"}
+	statefulSetKind   = schema.GroupKind{Group: "apps", Kind: "StatefulSet"}
 	crdKind           = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
 	helmReleaseKind   = helmv2.GroupVersion.WithKind(helmv2.HelmReleaseKind).GroupKind()
 	kustomizationKind = kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind).GroupKind()

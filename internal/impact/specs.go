@@ -18,6 +18,8 @@ type tree struct {
 	kustomizations map[object.ObjMetadata]*kustomization
 	specs          []*spec // of all Kustomizations
 	builds         map[object.ObjMetadata][]scan.Build
+	// resumed treats every Kustomization as not suspended. For imagined, see Before.
+	resumed, imagined bool
 }
 
 type kustomization struct {
@@ -42,13 +44,16 @@ type spec struct {
 	sourceUnknown      bool
 }
 
-func newTree(live []*kustomizev1.Kustomization, after *scan.Result) *tree {
-	t := &tree{kustomizations: map[object.ObjMetadata]*kustomization{}, builds: map[object.ObjMetadata][]scan.Build{}}
+func newTree(before Before, after *scan.Result, resumed bool) *tree {
+	t := &tree{
+		kustomizations: map[object.ObjMetadata]*kustomization{}, builds: map[object.ObjMetadata][]scan.Build{},
+		resumed: resumed, imagined: before.imagined,
+	}
 	for _, build := range slices.Concat(after.Builds(), after.Live, after.FromLive) {
 		id := kustomizationID(build.Kustomization.Namespace, build.Kustomization.Name)
 		t.builds[id] = append(t.builds[id], build)
 	}
-	for _, ks := range live {
+	for _, ks := range before.Kustomizations {
 		k := t.named(ks.Namespace, ks.Name)
 		k.live = t.addSpec(k, ks)
 		if ks.Status.Inventory == nil || ks.Spec.KubeConfig != nil {
@@ -113,6 +118,10 @@ func (t *tree) addChild(parent *spec, manifest *unstructured.Unstructured) {
 
 // addSpec adds a spec to a Kustomization, unless it has one with the same effect.
 func (t *tree) addSpec(k *kustomization, ks *kustomizev1.Kustomization) *spec {
+	if t.resumed && ks.Spec.Suspend {
+		ks = ks.DeepCopy()
+		ks.Spec.Suspend = false
+	}
 	for _, known := range k.specs {
 		if sameEffect(known.Kustomization, ks) {
 			return known
@@ -121,9 +130,10 @@ func (t *tree) addSpec(k *kustomization, ks *kustomizev1.Kustomization) *spec {
 	build := t.buildOf(k, ks)
 	s := &spec{Kustomization: ks, owner: k, children: map[*kustomization]*spec{}}
 	s.stopped = ks.Spec.Suspend || build.Err != nil
-	s.needsMissingObject = len(build.Missing) > 0
+	s.needsMissingObject = len(build.Missing) > 0 && !t.imagined
 	if !s.stopped {
 		s.contents = newContents(build)
+		s.incomplete = s.partial || build.Unknown != "" && (!t.imagined || ks.Spec.KubeConfig != nil)
 	}
 	s.sourceUnknown = build.SourceUnknown
 	k.specs = append(k.specs, s)
@@ -138,7 +148,7 @@ func (t *tree) buildOf(k *kustomization, ks *kustomizev1.Kustomization) scan.Bui
 			return build
 		}
 	}
-	return scan.Build{Unknown: "its files are not available", SourceUnknown: true}
+	return scan.Build{Unknown: "its files are not available", SourceUnknown: true, Partial: true}
 }
 
 // mayDrop reports whether a reconciliation with this spec can take an object out of the inventory.

@@ -15,7 +15,6 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/impact"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/render"
-	"github.com/fluxstrap/fluxstrap/internal/scan"
 	"github.com/fluxstrap/fluxstrap/internal/step"
 )
 
@@ -51,13 +50,10 @@ func (p *planner) predictDeletions(ctx context.Context) error {
 			live[i].Spec = p.Root.Spec
 		}
 	}
-	tree := *p.Tree
-	if p.suspends() {
-		tree.Live = where(tree.Live, func(b scan.Build) bool {
-			return b.Kustomization.Namespace != p.Root.Namespace || b.Kustomization.Name != p.Root.Name
-		})
+	before := impact.Before{
+		Cluster: p.read, Kustomizations: live, Releases: impact.ReleasesAmong(p.state.Cluster.Objects.Value),
 	}
-	after := p.predict(ctx, live, &tree)
+	after := impact.Deletions(ctx, before, p.Tree)
 
 	anyway := after
 	if p.Moves || p.changesArtifact() {
@@ -68,7 +64,8 @@ func (p *planner) predictDeletions(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		anyway = p.predict(ctx, p.liveKustomizations(), tree)
+		before.Kustomizations = p.liveKustomizations()
+		anyway = impact.Deletions(ctx, before, tree)
 	}
 
 	certainAnyway := certainties(anyway)
@@ -79,58 +76,11 @@ func (p *planner) predictDeletions(ctx context.Context) error {
 			p.Deletions.others = append(p.Deletions.others, d)
 		case !waiting || d.Certain && !certain:
 			p.Deletions.Caused = append(p.Deletions.Caused, d)
-		case render.Pin(p.Source) == "" && (d.Certain || p.fullyKnown()):
+		case render.Pin(p.Source) == "" && (d.Certain || !d.Unseen):
 			p.Deletions.Waiting = append(p.Deletions.Waiting, d)
 		}
 	}
 	return nil
-}
-
-// fullyKnown reports whether every build is complete. If one is not, most of what "may" be deleted is only unseen.
-func (p *planner) fullyKnown() bool {
-	hasVariable := func(o scan.Object) bool { return strings.Contains(o.GetNamespace()+o.GetName(), "${") }
-	return !slices.ContainsFunc(slices.Concat(p.Builds(), p.Tree.Live, p.Tree.FromLive), func(b scan.Build) bool {
-		return b.Unknown != "" && !b.SourceUnknown || slices.ContainsFunc(b.Objects, hasVariable)
-	})
-}
-
-// predict also counts what a suspended Kustomization may delete once someone resumes it.
-func (p *planner) predict(ctx context.Context, live []*kustomizev1.Kustomization, tree *scan.Result) []impact.Deletion {
-	deletions := impact.Deletions(ctx, live, tree, p.read)
-	if !slices.ContainsFunc(live, func(k *kustomizev1.Kustomization) bool { return k.Spec.Suspend }) {
-		return deletions
-	}
-	live = slices.Clone(live)
-	for i, k := range live {
-		live[i] = resumed(k)
-	}
-	all := func(builds ...scan.Build) []scan.Build {
-		builds = slices.Clone(builds)
-		for i := range builds {
-			builds[i].Kustomization = resumed(builds[i].Kustomization)
-		}
-		return builds
-	}
-	tree = &scan.Result{
-		Root: all(tree.Root)[0], Children: all(tree.Children...), Live: all(tree.Live...),
-		FromLive: all(tree.FromLive...),
-	}
-	known := certainties(deletions)
-	isKnown := func(id object.ObjMetadata) bool { _, ok := known[id]; return ok }
-	for _, d := range impact.Deletions(ctx, live, tree, p.read) {
-		// A Kustomization that is deleted while it is suspended is never resumed.
-		if !isKnown(d.ID) && !slices.ContainsFunc(d.Via, isKnown) {
-			d.Certain = false
-			deletions = append(deletions, d)
-		}
-	}
-	return deletions
-}
-
-func resumed(k *kustomizev1.Kustomization) *kustomizev1.Kustomization {
-	copied := *k
-	copied.Spec.Suspend = false
-	return &copied
 }
 
 func certainties(deletions []impact.Deletion) map[object.ObjMetadata]bool {
@@ -178,6 +128,9 @@ func (p *planner) prunes() (changes []step.Change) {
 func Explain(d impact.Deletion) (notes []string) {
 	if !d.Certain {
 		notes = append(notes, "may be deleted")
+	}
+	if d.Retarget != "" {
+		notes = append(notes, "its release is uninstalled, because "+d.Retarget)
 	}
 	if len(d.Via) > 0 {
 		var chain []string

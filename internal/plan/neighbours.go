@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
 	"github.com/fluxstrap/fluxstrap/internal/check"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
@@ -39,15 +40,21 @@ func (p *planner) findNeighbours(ctx context.Context) (neighbours []*neighbour, 
 	if err != nil {
 		return nil, err
 	}
+	// Another cluster may reach the repository through another host name, such as that of a mirror or a proxy.
+	sameRepo := func(url string) bool {
+		return t.Is(url) || check.SameName(url, t.Repo.HTTPS()) || check.SameName(url, p.Source.Spec.URL)
+	}
 	for _, root := range roots {
 		source := root.Source
-		follows := t.Is(source.Spec.URL) && render.Pin(source) == "" && render.Branch(source) == t.Branch
-		if !follows || root.Path() == p.Layout.Path {
+		onBranch := sameRepo(source.Spec.URL) && render.Pin(source) == "" && render.Branch(source) == t.Branch
+		// An artifact or a bucket that has one of this repository's folders is probably built from this branch.
+		packaged := source.Kind != "" && source.Kind != sourcev1.GitRepositoryKind && len(files.Under(root.Path())) > 0
+		if !onBranch && !packaged || root.Path() == p.Layout.Path {
 			continue
 		}
 		n := &neighbour{
 			path: root.Path(), version: root.Flux, apis: p.apisOfRoot(ctx, root), inputs: map[string]bool{},
-			options: scan.Options{Root: root.Kustomization, Source: source, SameRepo: t.Is},
+			options: scan.Options{Root: root.Kustomization, Source: source, SameRepo: sameRepo},
 		}
 		n.tree, err = p.scan(ctx, files, n.options)
 		if err != nil {

@@ -204,3 +204,14 @@ func (p *planner) buildFolder(files *gitrepo.Snapshot) (objects []*unstructured.
 	}
 	return objects
 }
+
+// AppliedBeforeFlux returns the objects that the run puts into the cluster before Flux applies the repository.
+func (p *Plan) AppliedBeforeFlux() (objects []*unstructured.Unstructured) {
+	if p.AppliesDirectly() {
+		objects = p.Wanted()
+	}
+	for _, q := range p.Prerequisites {
+		objects = append(objects, unwrap(q.Objects)...)
+	}
+	return objects
+}

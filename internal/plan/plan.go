@@ -162,6 +162,11 @@ func ForRotate(ctx context.Context, cfg *config.Config, s *state.State, read Rea
 	if err := p.planCredential(ctx, true); err != nil {
 		return nil, err
 	}
+	if p.Credential.Current.Rejected() { // the new credential is then also a repair
+		if err := p.predictDeletions(ctx); err != nil {
+			return nil, err
+		}
+	}
 	p.Steps = p.sequence(p.credentialWrites())
 	p.askPermissions(ctx)
 	return p.Plan, nil

@@ -2,11 +2,9 @@ package plan
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
-	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	appsv1 "k8s.io/api/apps/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,6 +24,9 @@ type Upgrade struct {
 	// Revived lists the converted fields that the installed Flux ignores, and that will now have an effect.
 	Revived    []string
 	Migrations []Migration
+	// Stalled lists the objects from elsewhere that a Kustomization or a Helm release could no longer apply.
+	// Outside lists the others that were written with a removed version or field.
+	Stalled, Outside []string
 	// StopsFlux says that the controllers are stopped for the migration, because they use a version that is removed.
 	StopsFlux bool
 }
@@ -72,6 +73,7 @@ func (p *planner) planMigrations(ctx context.Context) {
 	unfinished := slices.ContainsFunc(p.state.Install.Deployments, kube.StoppedByFluxstrap)
 	rewrites := len(u.Rewritten) > 0 && len(p.state.Install.Deployments) > 0
 	u.StopsFlux = u.StopsFlux || tooOld || unfinished || rewrites
+	u.Stalled, u.Outside = p.findOutside(ctx)
 }
 
 // liveCRD also finds the CRD of a kind that is newer than fluxstrap.
@@ -143,48 +145,4 @@ func (p *planner) upgradeWrites(w *writes) {
 		running := where(in.Deployments, func(d *appsv1.Deployment) bool { return flux.ControllerOf(d.Name) != "" })
 		w.stop, w.start = step.ScaleDown(running), step.ScaleUp(running)
 	}
-}
-
-// Outside lists the live objects that something other than this repository writes with a removed version or field.
-func (p *Plan) Outside() (lines []string) {
-	if p.Upgrade.Migrations == nil {
-		return nil
-	}
-	built, target := map[string]bool{}, upgrade.APIsOf(p.CRDs())
-	if p.Tree != nil {
-		for _, b := range allBuilds(p.Tree) {
-			for _, o := range b.Objects {
-				built[ssautils.FmtUnstructured(o.Unstructured)] = true
-			}
-		}
-	}
-	for _, m := range p.Upgrade.Migrations {
-		for _, o := range m.Objects {
-			name, origin := ssautils.FmtUnstructured(o), originOf(o)
-			removed := target.Ignores(o)
-			for _, entry := range m.OldWriters(o) {
-				if slices.Contains(kube.ManagersOf(o, "spec"), entry.Manager) {
-					removed = append(removed, entry.APIVersion)
-				}
-			}
-			if len(removed) > 0 && !built[name] && origin != "" {
-				lines = append(lines, fmt.Sprintf("%s (%s), from %s", name, strings.Join(slices.Compact(removed), ", "), origin))
-			}
-		}
-	}
-	return lines
-}
-
-// originOf says where an object comes from. It is empty for a HelmChart that helm-controller made for a HelmRelease.
-func originOf(o *unstructured.Unstructured) string {
-	labels, managers := o.GetLabels(), kube.ManagersOf(o, "spec")
-	switch release := o.GetAnnotations()[kube.HelmReleaseAnnotation]; {
-	case release != "":
-		return "the chart of Helm release " + o.GetAnnotations()[kube.HelmNamespaceAnnotation] + "/" + release
-	case labels[flux.OwnerNameLabel] != "":
-		return "Kustomization " + labels[flux.OwnerNamespaceLabel] + "/" + labels[flux.OwnerNameLabel]
-	case slices.Contains(managers, flux.Helm):
-		return ""
-	}
-	return "field manager " + strings.Join(managers, ", ")
 }

@@ -30,6 +30,9 @@ func tree(s subject) finding.List {
 	for _, o := range s.Cluster.Objects.Value {
 		cluster.Objects = append(cluster.Objects, scan.Object{Unstructured: o}.Ref())
 	}
+	for _, o := range s.plan.AppliedBeforeFlux() {
+		cluster.Applied = append(cluster.Applied, scan.Object{Unstructured: o}.Ref())
+	}
 	given := offline.Supplied(s.Config, s.plan.Tree)
 	for _, q := range s.plan.Prerequisites {
 		offline.AddPrerequisite(&given, s.plan.Tree, q.Prerequisite, q.Built)

@@ -86,7 +86,8 @@ func Rotate(cfg *config.Config, s *state.State, p *plan.Plan) finding.List {
 		ofCredential = all(planned, when(func(subject) bool { return p.Findings.Err() == nil }, []check{rootArtifact}))
 	}
 	return subject{s, cfg, p, finding.Fail}.run(
-		reachable, inCluster(failedReads, installed, permissions, suspended, leftSuspended), ofCredential,
+		reachable, inCluster(failedReads, installed, permissions, suspended, leftSuspended, releasedDeletions),
+		ofCredential,
 	)
 }
 

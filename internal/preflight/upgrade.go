@@ -96,17 +96,24 @@ func lostFields(target upgrade.APIs, objects []*unstructured.Unstructured) (line
 // upgradeEffects says what an upgrade does that its steps do not show.
 func upgradeEffects(s subject) (findings finding.List) {
 	u, version := &s.plan.Upgrade, s.plan.Components.Version
-	if outside := s.plan.Outside(); outside != nil {
+	if u.Stalled != nil {
 		findings = append(findings, finding.FluxUpgrade.
-			Warnf("these objects come from outside this repository, and use what Flux %s removes", version).
-			With(outside...).
-			Fixf("they are migrated and keep working; update them where they come from, "+
-				"or the next apply of them fails (a Helm release may also need `helm mapkubeapis`)"))
+			Failf("objects from outside this repository use what Flux %s removes, so their owners would stop syncing", version).
+			With(finding.First(20, u.Stalled)...).
+			Fixf("update them where they come from, and run again (a Helm release may need `helm mapkubeapis`); "+
+				"to upgrade first, add --allow %s", finding.FluxUpgrade))
+	}
+	if u.Outside != nil {
+		findings = append(findings, finding.FluxUpgrade.
+			Warnf("these objects come from outside this repository, and were written with what Flux %s removes", version).
+			With(finding.First(20, u.Outside)...).
+			Fixf("they are migrated and keep working; update them where they come from, or the next apply of them fails"))
 	}
 	if u.Revived != nil {
 		findings = append(findings, finding.FluxUpgrade.
-			Warnf("the installed Flux ignores these fields; after their conversion they have an effect").
-			With(u.Revived...).Fixf("if you do not want that effect, remove them before the upgrade"))
+			Failf("the installed Flux ignores these fields, and after the upgrade they would change your objects").
+			With(u.Revived...).
+			Fixf("remove them, and run again; if you want their effect, add --allow %s", finding.FluxUpgrade))
 	}
 	if releases := withoutHistory(u.Migrations); releases != nil && !flux.Older(version, "v2.8.0") {
 		findings = append(findings, finding.FluxUpgrade.

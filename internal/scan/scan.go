@@ -123,6 +123,8 @@ type Build struct {
 	// Missing lists the Secrets and ConfigMaps that it needs for decryption,
 	// substitution or its source, and that neither Git nor the cluster holds.
 	Missing []Ref
+	// Stuck is set for a root whose first try must fail, because it needs an object that only it applies.
+	Stuck *Stuck
 	// Unset lists the variables, used with no default, that
 	// certainly nothing sets, whether or not that is an error.
 	Unset []Unset
@@ -160,7 +162,9 @@ func (b *Build) doubt(reasons ...string) {
 
 // Result holds every build that follows from the root.
 type Result struct {
-	Root Build
+	// Files are those that were scanned.
+	Files Files
+	Root  Build
 	// Source is the root's source, as the root's build has it.
 	Source *sourcev1.GitRepository
 	// Children holds those of every depth, parents first, each once.
@@ -189,7 +193,7 @@ func Run(ctx context.Context, files Files, opts Options) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	result := &Result{Root: root, Source: s.source}
+	result := &Result{Files: files, Root: root, Source: s.source}
 	if opts.RootOnly {
 		return result, ctx.Err()
 	}

@@ -127,6 +127,7 @@ func (s *scanner) root(ctx context.Context) (Build, error) {
 	}
 	b.Kustomization = adopt(b.Objects, kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind), ks)
 	s.source = adopt(b.Objects, sourcev1.GroupVersion.WithKind(s.sourceRef().Kind), s.source)
+	b.Stuck = s.stuck(ctx, b, out)
 	return b, nil
 }
 

@@ -16,7 +16,6 @@ func neverPruned(object ref, body string) string {
 
 // nestedWorkloads is a repository in which the root Kustomization applies apps and infra, and infra applies db.
 func nestedWorkloads() files {
-	const claim = "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}"
 	return files{
 		path + "/shop.yaml":  configMap("shop"),
 		path + "/apps.yaml":  child("apps", "apps"),
@@ -25,7 +24,7 @@ func nestedWorkloads() files {
 		"apps/api.yaml":      configMap("api"),
 		"infra/db.yaml":      child("db", "db"),
 		"db/namespace.yaml":  manifest(namespace("db"), ""),
-		"db/claim.yaml":      neverPruned(databaseClaim(), claim),
+		"db/claim.yaml":      neverPruned(databaseClaim(), smallClaim),
 		"db/login.yaml":      manifest(databaseSecret(), ""),
 	}
 }
@@ -153,9 +152,13 @@ func movesToAnotherBranch(w *world) {
 			r.want(!strings.Contains(r.findingsText("fail", "plan.deletes"), staying), "no %s in the list", staying)
 		}
 	})
-	w.try("--allow sync.target alone permits that move", func(w *world) {
+	w.try("--allow sync.target alone permits a move that destroys no data", func(w *world) {
+		move := []string{"install", "--allow", "sync.target", "--dry-run", "--branch"}
 		w.commitOn("next", nil, path+"/infra.yaml", "infra")
-		w.run("install", "--branch", "next", "--allow", "sync.target", "--dry-run").ok()
+		w.run(append(move, "next")...).refused("plan.deletes", databaseClaim().String())
+		w.run(append(move, "next", "--allow", "plan.deletes")...).ok()
+		w.commitOn("smaller", nil, path+"/shop.yaml")
+		w.run(append(move, "smaller")...).ok().finds("warn", "plan.deletes", "ConfigMap/default/shop")
 	})
 	w.try("a move that only renames a folder deletes nothing", func(w *world) {
 		uids := w.uidsOf(nestedObjects()...)

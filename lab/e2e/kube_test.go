@@ -206,3 +206,8 @@ func (w *world) expireLeases() {
 func (w *world) cpu(name string) string {
 	return new(w.container(name).Resources.Requests).Cpu().String()
 }
+
+func (w *world) setStatus(r ref, merge string) {
+	w.Helper()
+	w.check(w.cluster.Client.Status().Patch(w.Context(), r.object(), client.RawPatch(types.MergePatchType, []byte(merge))))
+}

@@ -104,6 +104,15 @@ func newOldWorld(t *testing.T, version string) *oldWorld {
 	return old
 }
 
+// upgradeTo returns the arguments of an upgrade. From Flux 2.3, the conversion revives the post-renderer's patch.
+func (old *oldWorld) upgradeTo(version string, more ...string) []string {
+	args := append([]string{"install", "--version", version}, more...)
+	if !flux.Older(old.version, "v2.3.0") {
+		args = append(args, "--allow", "flux.upgrade")
+	}
+	return args
+}
+
 func (w *world) fluxUIDs() map[string]string {
 	uids := map[string]string{}
 	objects, _ := w.fluxObjects()
@@ -163,7 +172,7 @@ func TestUpgradeInOneRun(t *testing.T) {
 				w.remove(controller(flux.Source))
 				delete(w.workloads, controller(flux.Source))
 			}
-			dry := w.run("install", "--version", "latest", "--dry-run").ok().wroteNothing()
+			dry := w.run(w.upgradeTo("latest", "--dry-run")...).ok().wroteNothing()
 			dry.plans("update", "apps.yaml", "-  validation: client", "removed spec.validation").
 				plans("stop", flux.Helm).plans("migrate", "helmreleases").finds("warn", "flux.upgrade", "outside")
 			if version == flux0 {
@@ -172,7 +181,7 @@ func TestUpgradeInOneRun(t *testing.T) {
 
 			commits := len(w.log())
 			backups := filepath.Join(w.home, "backups")
-			r := w.text("install", "--version", labrelease.Next, "--verify=false", "--backup-dir", backups).ok()
+			r := w.text(w.upgradeTo(labrelease.Next, "--verify=false", "--backup-dir", backups)...).ok()
 			t.Log(r.stderr, r.stdout)
 			w.expect(len(w.log()) == commits+1, "one commit")
 			saved := must(filepath.Glob(backups + "/*"))(w)
@@ -198,7 +207,7 @@ func TestUpgradeKilledAtEveryWrite(t *testing.T) {
 					_, known := seen.LoadOrStore(fmt.Sprint(write.Method, write.Path, write.Query), true)
 					return !known
 				}
-				command := w.command(binary, "install", "--version", labrelease.Next, "--verify=false")
+				command := w.command(binary, w.upgradeTo(labrelease.Next, "--verify=false")...)
 				r := w.signalAt(command, os.Kill, isNew)
 				if r.code >= 0 {
 					r.ok()

@@ -126,7 +126,7 @@ func (w *world) predict() map[*tree][]impact.Deletion {
 		options := scan.Options{Root: named(live, tree.root.name), Source: named(sources, tree.source), Live: live}
 		after, err := scan.Run(w.t.Context(), commitFiles(tree.files()), options)
 		check(w.t, err)
-		predictions[tree] = impact.Deletions(w.t.Context(), live, after, reader{w.client})
+		predictions[tree] = impact.Deletions(w.t.Context(), impact.Before{Cluster: reader{w.client}, Kustomizations: live}, after)
 	}
 	return predictions
 }
