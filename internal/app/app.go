@@ -5,14 +5,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/fluxstrap/fluxstrap/internal/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/diagnose"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/observe"
-	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/report"
 	"github.com/fluxstrap/fluxstrap/internal/scan"
@@ -43,18 +41,8 @@ func (a *App) observe(ctx context.Context, request observe.Request) (*observe.Ob
 	if err := cmp.Or(context.Cause(ctx), err); err != nil {
 		return nil, err
 	}
-	a.Out.Hide(append(slices.Clone(o.State.Install.SecretValues), a.Config.OCILogin().Password))
+	a.hideLiveSecrets(ctx, o)
 	return o, nil
-}
-
-// hideSubstitutions masks, in all later output, the values that a plan's builds took from Secrets.
-func (a *App) hideSubstitutions(p *plan.Plan) {
-	for _, object := range p.Built() {
-		a.Out.Hide(object.Secrets)
-	}
-	for _, q := range p.Prerequisites {
-		a.Out.Hide(q.Secrets)
-	}
 }
 
 // showTarget shows the header. The version is the one that the run installs, if it installs one.

@@ -24,6 +24,7 @@ func (a *App) Check(ctx context.Context, options CheckOptions) error {
 	if err != nil {
 		return config.Errorf("%w", err)
 	}
+	a.Out.Public(tree.Paths()...)
 	now := check.Repository{Files: tree, URLs: tree.Remotes()}
 	var base *check.Base
 	if options.Base != "" {

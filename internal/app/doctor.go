@@ -44,7 +44,7 @@ func (a *App) examine(ctx context.Context, bundle string) error {
 	if err != nil {
 		return err
 	}
-	a.hideSubstitutions(p)
+	a.hidePlannedSecrets(p)
 
 	root := s.Install.RootOrDefault()
 	watcher := diagnose.Watch(ctx, o.Clients, root)

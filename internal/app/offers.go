@@ -34,7 +34,7 @@ func (a *App) Images(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	a.hideSubstitutions(p)
+	a.hidePlannedSecrets(p)
 	ofPrerequisites, err := p.PrerequisiteImages()
 	if err != nil {
 		return err

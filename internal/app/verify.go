@@ -54,6 +54,7 @@ func (a *App) verify(ctx context.Context) error {
 		a.Out.Findings(preflight.Repository(a.Config, s).Failures()) // the probe's refusal follows, with the way out
 	}
 
+	a.hideBuiltSecrets(ctx, o)
 	result, err := a.verifier(o).Run(ctx)
 	a.showProbe(result, err)
 	if err != nil || !a.Config.All {

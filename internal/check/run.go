@@ -66,11 +66,7 @@ func Run(ctx context.Context, target Target, now Repository, base *Base) (Report
 		return Report{}, err
 	}
 	report := Report{Flux: cmp.Or(versionIn(tree.Root.Objects), root.Flux)}
-	for _, b := range tree.Builds() {
-		for _, o := range b.Objects {
-			report.Secrets = append(report.Secrets, o.Secrets...)
-		}
-	}
+	report.Secrets = append(tree.Secrets(), before.Secrets()...)
 	if base != nil {
 		change := change{before: before, after: tree, applied: applied, base: base}
 		report.Comparison, report.Findings, err = change.compare(ctx)

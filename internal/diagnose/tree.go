@@ -204,6 +204,8 @@ func (w *Watcher) watchTree(ctx context.Context) func(State) (Tree, error) {
 	return func(state State) (Tree, error) {
 		ks, ksErr := kustomizations.Items()
 		hrs, hrsErr := releases.Items()
+		w.secrets.Kustomizations(ctx, ks, w.Built)
+		w.secrets.Releases(ctx, failing(hrs))
 		tree := NewTree(ks, hrs, kube.Named(state.Sources, w.root.Spec.SourceRef.Name))
 		for _, node := range tree.All() {
 			node.built = w.Built

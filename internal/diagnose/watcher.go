@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -57,6 +58,7 @@ type Watcher struct {
 	changed  cluster.Signal
 	state    func() (State, error)
 	asked    applyRequest
+	secrets  SecretReader
 }
 
 // Watch starts to follow a root Kustomization, its source and the controllers, until ctx ends.
@@ -64,6 +66,7 @@ func Watch(ctx context.Context, c clients.Set, root *kustomizev1.Kustomization) 
 	w := &Watcher{
 		Controllers: flux.Core(),
 		kube:        c.Kube, root: root, timeout: c.Timeout, progress: c.Progress, changed: cluster.NewSignal(),
+		secrets: SecretReader{Kube: c.Kube, Progress: c.Progress},
 	}
 	in := func(group, resource, labels string) cluster.Selection {
 		return cluster.Selection{Resource: cluster.Resource(group, resource), Namespace: root.Namespace, Labels: labels}
@@ -90,6 +93,7 @@ func Watch(ctx context.Context, c clients.Set, root *kustomizev1.Kustomization) 
 		s.Events, _ = events.Items()
 		s.Sources, sourcesErr = sources.Items()
 		s.Kustomizations, err = roots.Items()
+		w.secrets.Kustomizations(ctx, s.Kustomizations, w.Built)
 		return s, cmp.Or(err, sourcesErr, deploymentsErr)
 	}
 	return w
@@ -147,6 +151,9 @@ func (w *Watcher) stoppedComponents(ctx context.Context) func(string) bool {
 
 // Logs returns the end of each controller's log, by pod.
 func (w *Watcher) Logs(ctx context.Context, state State) map[string][]string {
+	releases, _ := widest[helmv2.HelmRelease](ctx, w, helmv2.HelmReleaseKind).Items()
+	w.secrets.Releases(ctx, releases) // a log also has the earlier errors of a release that is ready now
+
 	logs := map[string][]string{}
 	for _, pod := range state.Pods {
 		if kube.Named(state.Deployments, pod.Labels["app"]) == nil {

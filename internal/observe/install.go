@@ -15,7 +15,6 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
-	"github.com/fluxstrap/fluxstrap/internal/secret"
 	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
@@ -43,7 +42,6 @@ func readInstall(ctx context.Context, api *cluster.Client, namespace string) sta
 		func() {
 			const kind = kustomizev1.KustomizationKind
 			i.Kustomizations, rootsErr = listFlux[kustomizev1.Kustomization](ctx, api, kind, namespace)
-			i.SecretValues = substitutedSecrets(ctx, api, i.Kustomizations)
 		},
 		func() {
 			i.GitRepositories, sourcesErr = listFlux[kube.Source](ctx, api, sourcev1.GitRepositoryKind, namespace)
@@ -96,23 +94,4 @@ func findRoot(i *state.Install) *kustomizev1.Kustomization {
 		}
 	}
 	return root
-}
-
-// substitutedSecrets reads the values that must be masked in the output. It skips a Secret that the user may not read.
-func substitutedSecrets(ctx context.Context, api *cluster.Client, all []*kustomizev1.Kustomization) []secret.Value {
-	var values []secret.Value
-	seen := map[string]bool{}
-	for _, k := range all {
-		for _, from := range cmp.Or(k.Spec.PostBuild, &kustomizev1.PostBuild{}).SubstituteFrom {
-			if from.Kind != "Secret" || seen[from.Name] {
-				continue
-			}
-			seen[from.Name] = true
-			found, _ := cluster.Get[corev1.Secret](ctx, api, k.Namespace, from.Name)
-			for _, value := range cmp.Or(found, &corev1.Secret{}).Data {
-				values = append(values, secret.Value(value))
-			}
-		}
-	}
-	return values
 }

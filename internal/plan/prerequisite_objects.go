@@ -16,6 +16,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/prereq"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/scan"
+	"github.com/fluxstrap/fluxstrap/internal/secret"
 )
 
 // buildPrerequisite builds a folder with the real values.
@@ -38,7 +39,7 @@ func (p *planner) supplyData(ctx context.Context, q *Prerequisite) {
 			continue
 		}
 		if ref.Kind == "Secret" {
-			q.Secrets = append(q.Secrets, prereq.SecretValues(scan.Data(o.Unstructured))...)
+			q.Secrets = append(q.Secrets, secret.ValuesOf(scan.Data(o.Unstructured))...)
 		}
 		if live, _ := p.read.Object(ctx, o.GroupVersionKind(), ref.Namespace, ref.Name); !p.mayApply(live) {
 			continue

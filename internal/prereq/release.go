@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/yaml"
 
 	"github.com/fluxstrap/fluxstrap/internal/chart"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
@@ -177,37 +176,9 @@ func (r *Resolver) data(ctx context.Context, ref scan.Ref) (data map[string]stri
 		return nil, false, Unreadable(*o)
 	}
 	if ref.Kind == "Secret" {
-		r.Secrets = append(r.Secrets, SecretValues(data)...)
+		r.Secrets = append(r.Secrets, secret.ValuesOf(data)...)
 	}
 	return data, found, err
-}
-
-// SecretValues returns a Secret's values. For one that is a YAML mapping, it returns the texts in that.
-func SecretValues(data map[string]string) (values []secret.Value) {
-	var collect func(any)
-	collect = func(value any) {
-		switch value := value.(type) {
-		case string:
-			values = append(values, secret.Value(value))
-		case []any:
-			for _, item := range value {
-				collect(item)
-			}
-		case map[string]any:
-			for _, item := range value {
-				collect(item)
-			}
-		}
-	}
-	for name, content := range data {
-		var mapping map[string]any
-		if yaml.Unmarshal([]byte(content), &mapping) == nil && len(mapping) > 0 {
-			collect(mapping)
-		} else if name != corev1.BasicAuthUsernameKey {
-			collect(content)
-		}
-	}
-	return values
 }
 
 func get[T any](r *Resolver, ref scan.Ref) (*T, error) {

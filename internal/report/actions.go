@@ -39,9 +39,9 @@ func defuse(text string) string {
 }
 
 // tellJob gives the job its annotations, summary and outputs. A file that cannot be written changes no outcome.
-func (p *Printer) tellJob() {
-	annotations := p.job.annotations(&p.result)
-	if err := errors.Join(p.job.addSummary(&p.result), appendTo(p.job.outputs, p.result.outputs())); err != nil {
+func (p *Printer) tellJob(r *Result) {
+	annotations := p.job.annotations(r)
+	if err := errors.Join(p.job.addSummary(r), appendTo(p.job.outputs, r.outputs())); err != nil {
 		annotations = append(annotations, annotation{level: "warning", title: "fluxstrap", text: clean("cannot report to the job: " + err.Error())})
 	}
 	for _, a := range annotations {

@@ -29,7 +29,7 @@ func (p *Printer) Bundle(file string, state diagnose.State, logs map[string][]st
 	var problems []error
 	files := map[string]string{}
 	add := func(name string, value any) {
-		text, err := yaml.Marshal(value)
+		text, err := yaml.Marshal(masked(p.secrets, value))
 		files[name], problems = string(text), append(problems, err)
 	}
 	add("doctor.yaml", p.result)
@@ -39,14 +39,14 @@ func (p *Printer) Bundle(file string, state diagnose.State, logs map[string][]st
 	add("sources.yaml", state.Sources)
 	add("kustomizations.yaml", state.Kustomizations)
 	for pod, lines := range logs {
-		files["logs/"+pod+".log"] = writtenBy(pod, strings.Join(lines, "\n")) + "\n"
+		files["logs/"+pod+".log"] = masked(p.secrets, writtenBy(pod, strings.Join(lines, "\n"))) + "\n"
 	}
 
 	var archive bytes.Buffer
 	zipped := gzip.NewWriter(&archive)
 	packed := tar.NewWriter(zipped)
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		text := secret.Redact(p.hide(files[name]))
+		text := files[name]
 		err := packed.WriteHeader(&tar.Header{Name: "fluxstrap-bundle/" + name, Mode: 0o600, Size: int64(len(text)), ModTime: time.Now()})
 		if err == nil {
 			_, err = packed.Write([]byte(text))

@@ -19,9 +19,9 @@ func (p *Printer) Comparison(c *check.Comparison) {
 		return
 	}
 	for i, d := range c.Deletions {
-		c.Deletions[i].Object = clean(p.hide(d.Object))
+		c.Deletions[i].Object = clean(d.Object)
 		for j, step := range d.Via {
-			d.Via[j] = clean(p.hide(step))
+			d.Via[j] = clean(step)
 		}
 	}
 	p.result.Comparison = c

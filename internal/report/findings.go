@@ -65,12 +65,8 @@ func (t Target) versions() string {
 	return text
 }
 
-func (p *Printer) cleanFinding(f finding.Finding) finding.Finding {
-	details := make([]string, len(f.Details))
-	for i, detail := range f.Details {
-		details[i] = p.hide(detail)
-	}
-	f.Summary, f.Details, f.Fix = clean(p.hide(f.Summary)), cleanAll(details), clean(f.Fix)
+func cleanFinding(f finding.Finding) finding.Finding {
+	f.Summary, f.Details, f.Fix = clean(f.Summary), cleanAll(f.Details), clean(f.Fix)
 	f.File = clean(f.File)
 	return f
 }
@@ -81,7 +77,7 @@ func (p *Printer) Findings(findings finding.List) {
 		p.print("")
 	}
 	for _, f := range findings {
-		f = p.cleanFinding(f)
+		f = cleanFinding(f)
 		p.result.Findings = append(p.result.Findings, f)
 
 		if f.Minor && !p.verbose {
@@ -93,13 +89,14 @@ func (p *Printer) Findings(findings finding.List) {
 		} else if f.Status != finding.Pass || p.verbose {
 			line += faint("  [" + string(f.ID) + "]")
 		}
-		p.print(line)
+		lines := []string{line}
 		for _, detail := range f.Details {
-			p.print(under(detail))
+			lines = append(lines, under(detail))
 		}
 		if f.Fix != "" && !f.Waived {
-			p.print(under(bold("Fix: ") + f.Fix))
+			lines = append(lines, under(bold("Fix: ")+f.Fix))
 		}
+		p.print(lines...) // at once, because a value to mask may have several lines
 	}
 }
 
@@ -133,7 +130,7 @@ func (p *Printer) Probe(result verify.Result, passed bool) {
 	if result.Kind == "" {
 		return
 	}
-	result.Reason = clean(p.hide(result.Reason))
+	result.Reason = clean(result.Reason)
 	p.result.Probe = &result
 
 	mark, hops := good("✓"), make([]string, len(result.Hops))
@@ -152,7 +149,7 @@ func (p *Printer) Probe(result verify.Result, passed bool) {
 // Tree shows the Kustomizations and HelmReleases. It shows nothing if the root Kustomization is the only one.
 func (p *Printer) Tree(tree diagnose.Tree) {
 	for _, node := range tree.All() {
-		node.Message = clean(p.hide(node.Message))
+		node.Message = clean(node.Message)
 	}
 	p.result.Tree = tree
 	if len(tree.All()) > 1 {

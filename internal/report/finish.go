@@ -23,13 +23,13 @@ func (p *Printer) Conclude(format string, args ...any) {
 
 // Finish shows how the run ended, and returns its exit code.
 func (p *Printer) Finish(ctx context.Context, err error) int {
-	r := &p.result
 	if errors.Is(err, ErrMembers) {
 		p.sumUp()
 	} else {
 		p.settle(ctx, err)
 	}
 	p.write(p.Err, "") // ends a live line
+	r := p.document()
 	switch {
 	case p.output == config.JSON:
 		p.encode(r)
@@ -44,7 +44,7 @@ func (p *Printer) Finish(ctx context.Context, err error) int {
 		}
 	}
 	if p.job != nil {
-		p.tellJob()
+		p.tellJob(r)
 	}
 	return r.ExitCode
 }
@@ -108,11 +108,11 @@ func (p *Printer) explain(err error) {
 	}
 	p.Findings(slices.DeleteFunc(findings, func(f finding.Finding) bool {
 		return slices.ContainsFunc(p.result.Findings, func(shown finding.Finding) bool {
-			return reflect.DeepEqual(shown, p.cleanFinding(f))
+			return reflect.DeepEqual(shown, cleanFinding(f))
 		})
 	}))
 	for _, other := range others {
-		text := clean(p.hide(other.Error()))
+		text := clean(other.Error())
 		p.result.Errors = append(p.result.Errors, text)
 		cmp.Or(p.fleet, p).remark(bad("error:"), strings.TrimPrefix(p.result.Cluster+": ", ": ")+text)
 	}

@@ -24,8 +24,9 @@ var (
 func (p *Printer) Member(name string, wave int) *Printer {
 	member := &Printer{
 		Streams: p.Streams, output: p.output, verbose: p.verbose, width: p.width,
-		fleet: p, result: newResult(p.result.Command),
+		fleet: p, secrets: p.secrets, result: newResult(p.result.Command),
 	}
+	p.Public(name)
 	member.result.Cluster, member.result.Wave = name, wave
 	p.result.Clusters = append(p.result.Clusters, &member.result)
 	return member
@@ -48,7 +49,7 @@ func (p *Printer) End(ctx context.Context, err error) {
 // sumUp shows the table of a fleet, and takes the most serious outcome in it.
 func (p *Printer) sumUp() {
 	r := &p.result
-	p.print(columns(r.table()))
+	p.print(columns(p.document().table()))
 
 	worst := slices.MaxFunc(r.Clusters, func(a, b *Result) int { return gravity(a.Outcome) - gravity(b.Outcome) })
 	r.Outcome, r.ExitCode = worst.Outcome, worst.ExitCode

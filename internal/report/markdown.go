@@ -121,7 +121,7 @@ func Proposal(runs []*Printer) string {
 	body := "After you merge this, run the same `fluxstrap install` command again. " +
 		"Until then, fluxstrap changes no cluster and creates no key."
 	for _, p := range runs {
-		section := p.result.markdown()
+		section := p.document().markdown()
 		if len(body)+len(section) > limit {
 			return body + "\n\nThe rest is too long for this page. `fluxstrap install --dry-run` shows it."
 		}

@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"io"
 	"strings"
 	"time"
 
@@ -46,9 +47,10 @@ func (p *Printer) writeMetrics(now time.Time) {
 	failed := newGauge("verify_check_failed", "1 for each check that failed. `fluxstrap explain CHECK` describes it.")
 	expiry := newGauge("credential_expiry_timestamp_seconds", "When a token expires, in Unix time.")
 
-	runs := p.result.Clusters
+	result := p.document()
+	runs := result.Clusters
 	if runs == nil {
-		runs = []*Result{&p.result}
+		runs = []*Result{result}
 	}
 	for _, r := range runs {
 		if r.Outcome == Skipped { // it was not tested, so it neither passed nor failed
@@ -86,13 +88,13 @@ func (p *Printer) writeMetrics(now time.Time) {
 			_, _ = expfmt.MetricFamilyToText(&text, g.MetricFamily) // our own names, into memory
 		}
 	}
-	p.write(p.Out, text.String())
+	_, _ = io.WriteString(p.Out, defuse(text.String())) // there is nowhere to report a closed stream
 	p.logFailures(runs)
 }
 
 // logFailures shows on stderr what the metrics cannot carry, so that a job's log has the cause.
 func (p *Printer) logFailures(runs []*Result) {
-	log := &Printer{Streams: p.Streams, output: config.Text, job: p.job}
+	log := &Printer{Streams: p.Streams, output: config.Text, job: p.job, secrets: p.secrets}
 	log.Out = p.Err
 	for _, r := range runs {
 		log.Findings(r.Findings.Failures())

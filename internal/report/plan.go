@@ -36,8 +36,8 @@ type Change struct {
 	Diff    string   `json:"diff,omitempty"`
 }
 
-// masked hides the Secrets that a user keeps in a file that we edit.
-func masked(content []byte) string { return secret.RedactManifests(string(content)) }
+// withoutSecrets hides the Secrets that a user keeps in a file that we edit.
+func withoutSecrets(content []byte) string { return secret.RedactManifests(string(content)) }
 
 // Plan shows what a plan's steps would change; for a dry run, with the diff.
 func (p *Printer) Plan(pl *plan.Plan, dryRun bool) {
@@ -50,7 +50,7 @@ func (p *Printer) Plan(pl *plan.Plan, dryRun bool) {
 	for _, c := range pl.Steps.Changes() {
 		shown := Change{Action: c.Action, Subject: clean(c.Subject), Details: cleanAll(c.Details)}
 		if c.Place == step.InGit && (dryRun || p.verbose) && pl.Kind != plan.Uninstall {
-			diff := udiff.Unified("a/"+c.Subject, "b/"+c.Subject, masked(c.Before), masked(c.After))
+			diff := udiff.Unified("a/"+c.Subject, "b/"+c.Subject, withoutSecrets(c.Before), withoutSecrets(c.After))
 			shown.Diff = strings.Join(cleanAll([]string{diff}), "\n")
 		}
 		*lists[c.Place] = append(*lists[c.Place], shown)
@@ -81,11 +81,13 @@ func (p *Printer) show(view *Plan, title string, full bool) {
 		p.print(row(" ", "Environment", "read "+strings.Join(view.Variables, ", ")))
 	}
 	for _, section := range view.sections() {
-		for i, line := range lines(section.changes, full || p.verbose) {
-			if i > 0 {
-				section.label = ""
-			}
-			p.print(row(" ", section.label, line))
+		rows := lines(section.changes, full || p.verbose)
+		for i, line := range rows {
+			rows[i] = row(" ", section.label, line)
+			section.label = ""
+		}
+		if rows != nil {
+			p.print(rows...)
 		}
 	}
 	for _, c := range view.Git {

@@ -5,7 +5,6 @@ import (
 	"io"
 	"os"
 	"regexp"
-	"slices"
 	"strings"
 	"sync"
 	"unicode"
@@ -58,8 +57,8 @@ type Printer struct {
 	mu      sync.Mutex
 	pending bool // a live line is on the screen
 	result  Result
-	// secrets are values that others' messages may quote.
-	secrets []secret.Value
+	// secrets is shared by the Printers of a fleet.
+	secrets *secret.Masker
 
 	// fleet is the Printer that a Member shows through, and held what it has yet to show.
 	fleet *Printer
@@ -73,7 +72,7 @@ func New(streams Streams, command string, run config.Run) *Printer {
 		live:   isTerminal(streams.Err) && os.Getenv("NO_COLOR") == "",
 		width:  widthOf(streams.Out),
 		job:    findJob(streams),
-		result: newResult(command),
+		result: newResult(command), secrets: newMasker(),
 	}
 }
 
@@ -95,24 +94,6 @@ func cleanAll(lines []string) []string {
 		}
 	}
 	return cleaned
-}
-
-// Hide masks the values from now on.
-func (p *Printer) Hide(values []secret.Value) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, value := range values {
-		if !slices.Contains(p.secrets, value) {
-			p.secrets = append(p.secrets, value)
-		}
-	}
-}
-
-// hide is the one place that masks known secret values. All text that may quote a server passes through it.
-func (p *Printer) hide(text string) string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return secret.Hide(text, p.secrets)
 }
 
 // Styles. lipgloss drops them if the stream is not a terminal, or NO_COLOR is set.
@@ -150,7 +131,9 @@ func (p *Printer) remark(mark, text string) {
 	p.write(p.Err, Wrap(mark+" "+hang+p.Commands(text), widthOf(p.Err))+"\n")
 }
 
+// write is the only way by which text reaches a stream.
 func (p *Printer) write(to io.Writer, text string) {
+	text = p.secrets.Mask(text)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.pending {
@@ -165,10 +148,11 @@ func (p *Printer) write(to io.Writer, text string) {
 
 // Progress shows an event. It may be called from several goroutines.
 func (p *Printer) Progress(event finding.Event) {
-	text := clean(event.Text)
-	if event.Kind == finding.Noted {
-		text = clean(p.hide(event.Text))
+	if event.Kind == finding.SecretsRead {
+		p.Hide(event.Secrets)
+		return
 	}
+	text := clean(event.Text)
 	p.announce(event.Kind, text)
 	if event.Kind == finding.Changed {
 		p.mu.Lock()
@@ -186,6 +170,7 @@ func (p *Printer) announce(kind finding.EventKind, text string) {
 	case kind == finding.Changed:
 		p.remark(good("·"), text)
 	case p.live:
+		text = p.secrets.Mask(text) // a value that is cut short could not be recognised
 		p.write(p.Err, faint("… "+ansi.Truncate(text, max(widthOf(p.Err), minWidth)-3, "")))
 	default:
 		p.remark("…", text)
@@ -207,6 +192,7 @@ func (p *Printer) PullRequest(request PullRequest) {
 
 // PublicKey shows a key for a person to register, on a line of its own to copy from.
 func (p *Printer) PublicKey(key, instruction string) {
+	p.Public(key) // a Secret may contain another key, which starts with the same characters
 	p.result.PublicKey = clean(key)
 	p.print(bold(clean(instruction)), "")
 	p.printVerbatim(p.result.PublicKey)

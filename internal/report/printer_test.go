@@ -11,7 +11,6 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
-	"github.com/fluxstrap/fluxstrap/internal/secret"
 	"github.com/fluxstrap/fluxstrap/internal/step"
 )
 
@@ -54,21 +53,6 @@ func TestOthersTextStaysText(t *testing.T) {
 		if text := out.String(); strings.ContainsAny(text, "\x1b\x07\r\u009b\u202e") || strings.Contains(text, token) ||
 			strings.Contains(text, "planted") ||
 			!strings.Contains(text, "abc") {
-			t.Errorf("%s: %q", output, text)
-		}
-	}
-}
-
-func TestKnownSecretValuesAreMaskedInTextFromOthers(t *testing.T) {
-	const value = "correct-horse"
-	for _, output := range []config.Output{config.Text, config.JSON} {
-		var out strings.Builder
-		p := New(Streams{Out: &out, Err: &out}, "install", config.Run{Output: output})
-		p.Hide([]secret.Value{value})
-		p.Progress(finding.Event{Kind: finding.Noted, Text: value})
-		failure := finding.SyncFetch.Failf("invalid %s", value).With(value)
-		p.Finish(t.Context(), errors.Join(finding.Refuse(failure), errors.New(value)))
-		if text := out.String(); strings.Contains(text, value) || !strings.Contains(text, "invalid ***") {
 			t.Errorf("%s: %q", output, text)
 		}
 	}

@@ -128,6 +128,10 @@ type Build struct {
 	// Unset lists the variables, used with no default, that
 	// certainly nothing sets, whether or not that is an error.
 	Unset []Unset
+	// Secrets are the values that come from Secrets, and what substitution makes of them. A failed build has them too.
+	Secrets []secret.Value
+
+	templates templates
 }
 
 // Unset is a variable that nothing sets, and a file that uses it.

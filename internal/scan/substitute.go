@@ -36,6 +36,8 @@ type substitution struct {
 	doubt     string // why, if Missing does not say so
 	strict    bool
 	always    bool
+	// secrets has the data of each Secret, both as Git and as the cluster have it.
+	secrets []map[string]string
 }
 
 // substitution gathers the variables of b's Kustomization. One that is itself
@@ -52,7 +54,11 @@ func (s *scanner) substitution(ctx context.Context, b *Build, encrypted bool) su
 		if !from.Optional {
 			s.require(ctx, b, ref)
 		}
-		switch h := s.holding(ctx, ref); {
+		h := s.holding(ctx, ref)
+		if ref.Kind == kindSecret {
+			sub.secrets = append(sub.secrets, knownValues(h.data), s.lookup(ctx, ref).data)
+		}
+		switch {
 		case h.doubt != "" || !h.found && (!from.Optional || s.opts.Lookup == nil || isPlaceholder(ref.Name)):
 			sub.open, sub.doubt = true, cmp.Or(h.doubt, sub.doubt)
 			for name := range sub.variables { // it may override any of them
@@ -75,6 +81,7 @@ func (sub substitution) apply(ctx context.Context, b *Build) {
 	if len(sub.variables) == 0 && !sub.open && !sub.always {
 		return // Flux then skips the step, and leaves each ${VAR} as it is
 	}
+	b.templates.variables = knownValues(sub.variables)
 	for i, obj := range b.Objects {
 		if obj.GetLabels()[substituteKey] == kustomize.DisabledValue || obj.GetAnnotations()[substituteKey] == kustomize.DisabledValue {
 			continue
@@ -103,6 +110,12 @@ func (sub substitution) applyTo(ctx context.Context, b *Build, obj *Object, firs
 	}
 	sealed := obj.Encrypted
 	obj.Encrypted, obj.Secrets = sealed || u.hidden, u.secrets
+	own := templates{variables: b.templates.variables, words: wordsWithVariables(string(text))}
+	for _, data := range sub.secrets {
+		obj.Secrets = append(obj.Secrets, own.derive(data)...)
+	}
+	b.Secrets = append(b.Secrets, obj.Secrets...)
+	b.templates.words = append(b.templates.words, own.words...)
 	if !sealed {
 		for _, name := range u.unset {
 			b.Unset = append(b.Unset, Unset{name, obj.File})

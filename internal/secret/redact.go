@@ -2,8 +2,6 @@ package secret
 
 import (
 	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -23,7 +21,6 @@ var (
 	urlPassword = regexp.MustCompile(`(://[^/\s:]*:)[^/\s]+@`)
 	// Many hosts take a token in place of the user, whose name is never this long.
 	urlToken = regexp.MustCompile(`(://)[\w%=-]{26,}((?::\*\*\*|:)?@)`)
-	word     = regexp.MustCompile(`[A-Za-z0-9]+`)
 	urlPath  = regexp.MustCompile(`(://[^/?\s"']+)[/?][^\s"']+`)
 )
 
@@ -39,29 +36,3 @@ func Redact(text string) string {
 
 // RedactPaths leaves only the host of each URL, for text in which an address may itself be the secret.
 func RedactPaths(text string) string { return urlPath.ReplaceAllString(text, "${1}/"+Mask) }
-
-// Hide masks known values in text that may quote them.
-// A value as short as "eu" or "1" is masked only where it is a whole word, or no message could be read.
-func Hide(text string, values []Value) string {
-	const short = 5
-	// The longest goes first, since one value may contain another.
-	for _, value := range slices.SortedFunc(slices.Values(values), func(a, b Value) int { return len(b) - len(a) }) {
-		// Flux drops a value's line breaks when it substitutes it.
-		plain := strings.TrimSpace(strings.ReplaceAll(value.Reveal(), "\n", ""))
-		quoted := strconv.Quote(plain)
-		quoted = quoted[1 : len(quoted)-1]
-		switch {
-		case plain == "":
-		case len(plain) <= short && word.FindString(plain) == plain:
-			text = word.ReplaceAllStringFunc(text, func(found string) string {
-				if found == plain {
-					return Mask
-				}
-				return found
-			})
-		default:
-			text = strings.NewReplacer(quoted, Mask, plain, Mask).Replace(text)
-		}
-	}
-	return text
-}

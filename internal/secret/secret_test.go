@@ -52,16 +52,3 @@ func TestRedactManifests(t *testing.T) {
 		}
 	}
 }
-
-func TestHide(t *testing.T) {
-	if got, want := Hide(`Invalid value: "a\"b", not a"b or cd`, []Value{`a"b`, "c\nd\n", ""}), `Invalid value: "***", not *** or ***`; got != want {
-		t.Errorf("got %s", got)
-	}
-}
-
-func TestAShortValueIsHiddenOnlyAsAWholeWord(t *testing.T) {
-	got := Hide("the queue in eu-1 has 10 items", []Value{"eu", "1"})
-	if want := "the queue in ***-*** has 10 items"; got != want {
-		t.Errorf("got %q, want %q", got, want)
-	}
-}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
-	"github.com/fluxstrap/fluxstrap/internal/secret"
 )
 
 // Install is the Flux in one namespace, as far as there is one.
@@ -29,8 +28,6 @@ type Install struct {
 
 	Kustomizations  []*kustomizev1.Kustomization
 	GitRepositories []*sourcev1.GitRepository
-	// SecretValues are the values that the Kustomizations substitute from Secrets. Flux's messages may quote them.
-	SecretValues []secret.Value
 }
 
 // Version returns the version of Flux that the Deployments have; empty if there are none.
