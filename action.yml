@@ -12,7 +12,7 @@ inputs:
     description: The command to run, such as install, check or verify. On a pull request, check compares with the base branch.
     default: install
   config:
-    description: The config file.
+    description: The config file. Without it, fluxstrap.yaml or fluxstrap.yml is read, and check reads every config in the repository.
   args:
     description: More arguments, one on each line, such as --dry-run or --profile=minimal. No shell reads them.
   token:

@@ -10,7 +10,7 @@ import (
 
 	"github.com/fluxstrap/fluxstrap/internal/app"
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/report"
+	"github.com/fluxstrap/fluxstrap/internal/worktree"
 )
 
 func (c *cli) check() *cobra.Command {
@@ -29,26 +29,44 @@ func (c *cli) check() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&options.Base, "base", "", "also show what is added, changed and deleted since this commit")
 	flags.BoolVar(&options.Strict, "strict", false, "treat warnings as failures")
-	named := flags.StringP("config", "f", "", "config file (default "+config.DefaultFile+" in DIR, if it exists)")
+	named := flags.StringP("config", "f", "", "config file (default: every config in the repository)")
 	config.AddFlags(cmd, "path", "branch", "namespace", "cluster-name", "version", "allow", "output", "verbose")
 
 	cmd.Run = func(cmd *cobra.Command, args []string) {
 		// kustomize makes much garbage and keeps little, so collecting less often saves a fifth of the time.
 		defer debug.SetGCPercent(debug.SetGCPercent(250))
-		options.Dir = cmp.Or(append(args, ".")...)
-		file := cmp.Or(*named, os.Getenv("FLUXSTRAP_CONFIG"))
-		if beside := filepath.Join(options.Dir, config.DefaultFile); file == "" {
-			if _, err := os.Stat(beside); err == nil {
-				file = beside
-			}
+		dir := cmp.Or(append(args, ".")...)
+		tree, openErr := worktree.Open(dir)
+		file, found, ambiguous := config.Find(*named, dir)
+		var others []string
+		if openErr != nil {
+			openErr = config.Errorf("%w", openErr)
+		} else if file == "" || found {
+			others = configsIn(tree)
 		}
-		cfg, err := config.Load(file, flags)
-		err = cmp.Or(checkOutput(cmd, cfg), err)
-		out := report.New(c.streams, cmd.Name(), cfg.Run)
+		cfg, err := config.LoadAll(file, others, flags)
+		err = cmp.Or(checkOutput(cmd, cfg), openErr, ambiguous, err)
+		out := c.printer(cmd, cfg)
 		if err == nil {
-			err = (&app.App{Config: cfg, Out: out}).Check(cmd.Context(), options)
+			err = (&app.App{Config: cfg, Out: out}).Check(cmd.Context(), tree, options)
 		}
 		c.exitCode = out.Finish(cmd.Context(), err)
 	}
 	return showFirst(cmd, "base", "path", "strict", "allow", "output")
+}
+
+// configsIn returns the config files of a repository, as paths from the current folder.
+func configsIn(tree *worktree.Tree) []string {
+	top := tree.Root
+	if current, err := os.Getwd(); err == nil {
+		current, _ = filepath.EvalSymlinks(current) // as Root is; after an error, Rel fails too
+		if relative, err := filepath.Rel(current, top); err == nil {
+			top = relative
+		}
+	}
+	files := make([]string, len(tree.Paths()))
+	for i, file := range tree.Paths() {
+		files[i] = filepath.Join(top, file)
+	}
+	return config.Recognise(files, top, filepath.Join(top, tree.Opened))
 }

@@ -96,21 +96,28 @@ func (c *cli) command(cmd *cobra.Command, options []string, use action) {
 	cmd.Run = func(cmd *cobra.Command, _ []string) {
 		var file string
 		var found bool
+		var ambiguous error
 		if named := cmd.Flags().Lookup("config"); named != nil {
-			file, found = config.Find(named.Value.String())
+			file, found, ambiguous = config.Find(named.Value.String(), ".")
 		}
 		cfg, err := config.Load(file, cmd.Flags())
 		cfg.Found = found
-		err = cmp.Or(checkOutput(cmd, cfg), err)
-		out := report.New(c.streams, cmd.Name(), cfg.Run)
-		for _, warning := range cfg.Warnings {
-			out.Progress(finding.Event{Kind: finding.Noted, Text: warning})
-		}
+		err = cmp.Or(checkOutput(cmd, cfg), ambiguous, err)
+		out := c.printer(cmd, cfg)
 		if err == nil {
 			err = use(cmd.Context(), &app.App{Config: cfg, Access: access.In(cfg.Context), Out: out})
 		}
 		c.exitCode = out.Finish(cmd.Context(), err)
 	}
+}
+
+// printer returns the Printer of a run, which has shown the config's warnings.
+func (c *cli) printer(cmd *cobra.Command, cfg *config.Config) *report.Printer {
+	out := report.New(c.streams, cmd.Name(), cfg.Run)
+	for _, warning := range cfg.Warnings {
+		out.Progress(finding.Event{Kind: finding.Noted, Text: warning})
+	}
+	return out
 }
 
 // checkOutput rejects metrics for a command that has none. The error is then shown as text.
@@ -124,7 +131,7 @@ func checkOutput(cmd *cobra.Command, cfg *config.Config) error {
 
 // configured is command, for one that also reads a config file.
 func (c *cli) configured(cmd *cobra.Command, options []string, use action) {
-	cmd.Flags().StringP("config", "f", "", "config file (default "+config.DefaultFile+", if it exists)")
+	cmd.Flags().StringP("config", "f", "", "config file (default "+config.DefaultFile+" or .yml, if it exists)")
 	c.command(cmd, options, use)
 }
 

@@ -14,16 +14,12 @@ import (
 
 // CheckOptions are the options that only check has.
 type CheckOptions struct {
-	Dir, Base string
-	Strict    bool
+	Base   string
+	Strict bool
 }
 
 // Check judges the files of a repository on disk. It reads no cluster, token or network.
-func (a *App) Check(ctx context.Context, options CheckOptions) error {
-	tree, err := worktree.Open(options.Dir)
-	if err != nil {
-		return config.Errorf("%w", err)
-	}
+func (a *App) Check(ctx context.Context, tree *worktree.Tree, options CheckOptions) error {
 	a.Out.Public(tree.Paths()...)
 	now := check.Repository{Files: tree, URLs: tree.Remotes()}
 	var base *check.Base
@@ -48,6 +44,9 @@ func (a *App) Check(ctx context.Context, options CheckOptions) error {
 			return err
 		}
 		out.Hide(result.Secrets)
+		if result.Skipped {
+			out.NotChecked()
+		}
 		out.Target(report.Target{
 			Namespace: t.Root.Kustomization.Namespace, Path: render.Dotted(t.Root.Path()), Flux: result.Flux,
 		})

@@ -22,11 +22,19 @@ import (
 // Init writes a commented config from the flags, and from the running install if there is one.
 // With layout it writes a starter repository too. If the config exists already, the starter is for its clusters.
 func (a *App) Init(ctx context.Context, named string, layout bool) error {
+	var present string
+	if named == "" {
+		var err error
+		present, err = config.DefaultIn(".")
+		if err != nil {
+			return err
+		}
+	}
 	o, err := a.observe(ctx, observe.Request{SyncOnly: true, Fallback: observe.Origin(a.Config.Provider)})
 	if err != nil {
 		return err
 	}
-	file := cmp.Or(named, config.DefaultFile)
+	file := cmp.Or(named, present, config.DefaultFile)
 	if layout && exists(file) {
 		clusters, err := a.clustersIn(file)
 		switch {

@@ -194,12 +194,18 @@ func (j *judge) missing() (findings finding.List) {
 		if len(users[ref]) > 1 {
 			who, details = finding.Count(len(users[ref]), "Kustomization")+" need", []string{j.names(8, users[ref])}
 		}
+		fix := "create it in namespace " + ref.Namespace + " first, or set " + j.keyFor(ref) + " in the config"
+		if j.keyFor(ref) == sopsKey {
+			fix = "run install with --sops-age-key-file FILE, or create the Secret in namespace " + ref.Namespace + " first"
+		}
 		findings = append(findings, finding.BuildInputs.
 			Isf(status, "%s %s, which is neither in Git nor in the cluster", who, ref).With(details...).
-			Fixf("create it in namespace %s first, or set %s in the config", ref.Namespace, j.keyFor(ref)))
+			Fixf("%s", fix))
 	}
 	return findings
 }
+
+const sopsKey = "`sops`"
 
 // keyFor returns the config key that supplies a Secret or ConfigMap.
 func (j *judge) keyFor(ref scan.Ref) string {
@@ -212,7 +218,7 @@ func (j *judge) keyFor(ref scan.Ref) string {
 		return "`configMaps`"
 	case ref.Namespace == j.Tree.Root.Ref().Namespace &&
 		(ref.Name == j.Given.AgeSecret || slices.ContainsFunc(j.builds, decrypts)):
-		return "`sops`"
+		return sopsKey
 	}
 	return "`secrets`"
 }

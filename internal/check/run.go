@@ -41,13 +41,15 @@ type Report struct {
 	Comparison *Comparison
 	// Secrets are values that the findings may quote.
 	Secrets []secret.Value
+	// Skipped is true if the cluster's folder is not there. A finding says why.
+	Skipped bool
 }
 
 // Run judges one cluster's part of a repository. Base may be nil.
 func Run(ctx context.Context, target Target, now Repository, base *Base) (Report, error) {
 	root := target.Root
 	if skipped := target.skipped(now); skipped != nil {
-		return Report{Flux: root.Flux, Findings: finding.List{*skipped}}, nil
+		return Report{Flux: root.Flux, Findings: finding.List{*skipped}, Skipped: true}, nil
 	}
 	var before *scan.Result
 	var applied impact.Before

@@ -22,10 +22,7 @@ type Target struct {
 // Targets returns the clusters of a config, and then the others that the files describe now or described before.
 // With --path or --cluster-name, it returns only those named. Branch is the one to assume.
 func Targets(cfg *config.Config, now, before []Root, branch string) (targets []Target) {
-	configured := cfg.Fleet
-	if configured == nil && cfg.Path != "" {
-		configured = []config.Cluster{{Member: config.Member{Name: cfg.Path}, Config: cfg}}
-	}
+	configured := cfg.Clusters()
 	named := cfg.Path != "" && !cfg.InFile("path")
 	for _, c := range configured {
 		assumed := *c.Config
@@ -37,9 +34,9 @@ func Targets(cfg *config.Config, now, before []Root, branch string) (targets []T
 		targets = append(targets, t)
 	}
 	all := !named && len(cfg.ClusterNames) == 0
-	// The other clusters have the options of the run, and none of the config's features.
+	// The other clusters have the options of the run, and none of the features of a config that lists its own.
 	others := &config.Config{Run: cfg.Run, Checks: cfg.Checks}
-	if configured == nil {
+	if !slices.ContainsFunc(configured, func(c config.Cluster) bool { return c.File == cfg.File }) {
 		others = cfg
 	}
 	for _, root := range now {

@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -16,9 +15,6 @@ import (
 
 	"github.com/fluxstrap/fluxstrap/internal/secret"
 )
-
-// DefaultFile is read when it is in the current folder and no other file is named.
-const DefaultFile = "fluxstrap.yaml"
 
 const defaultTimeout = 5 * time.Minute
 
@@ -61,17 +57,6 @@ func (c *Config) InFile(flag string) bool { return c.origins[flag].layer == from
 
 // FromUser reports whether an option's value comes from a flag or an environment variable.
 func (c *Config) FromUser(flag string) bool { return c.origins[flag].layer > fromFile }
-
-// Find returns the config file to read: the named one, else DefaultFile if it is there.
-func Find(named string) (file string, found bool) {
-	if named = cmp.Or(named, os.Getenv("FLUXSTRAP_CONFIG")); named != "" {
-		return named, false
-	}
-	if _, err := os.Stat(DefaultFile); err == nil {
-		return DefaultFile, true
-	}
-	return "", false
-}
 
 // Load reads the file, if one is given, and lays variables and then changed flags over it.
 // Even beside an error it returns what it understood, so that the error can be shown in the form asked for.

@@ -99,8 +99,8 @@ func (r *SecretReader) read(ctx context.Context, uses []secretUse, valuesOf func
 	})
 }
 
-// failing returns the releases whose status has an error, which may quote their values.
-func failing(releases []*helmv2.HelmRelease) []*helmv2.HelmRelease {
+// withErrors returns the releases whose status has an error, which may quote their values.
+func withErrors(releases []*helmv2.HelmRelease) []*helmv2.HelmRelease {
 	return slices.DeleteFunc(slices.Clone(releases), func(r *helmv2.HelmRelease) bool {
 		return !meta.IsStatusConditionFalse(r.Status.Conditions, fluxmeta.ReadyCondition)
 	})

@@ -205,7 +205,7 @@ func (w *Watcher) watchTree(ctx context.Context) func(State) (Tree, error) {
 		ks, ksErr := kustomizations.Items()
 		hrs, hrsErr := releases.Items()
 		w.secrets.Kustomizations(ctx, ks, w.Built)
-		w.secrets.Releases(ctx, failing(hrs))
+		w.secrets.Releases(ctx, withErrors(hrs))
 		tree := NewTree(ks, hrs, kube.Named(state.Sources, w.root.Spec.SourceRef.Name))
 		for _, node := range tree.All() {
 			node.built = w.Built

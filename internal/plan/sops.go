@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/scan"
 	"github.com/fluxstrap/fluxstrap/internal/sizing"
@@ -125,8 +126,13 @@ func (p *planner) readKey(flag, file, variable string, optional bool) ([]byte, e
 	if p.cfg.SOPS == nil {
 		return nil, nil
 	}
-	if text := p.variable(variable, optional); text != "" {
+	if text := p.variable(variable, true); text != "" {
 		return []byte(text), nil
+	}
+	if !optional {
+		p.note(finding.InputVariable.
+			Failf("the config has `sops`, but %s is not set, and the cluster does not have a key yet", variable).
+			Fixf("pass the key with --%s FILE, or set the environment variable %s", flag, variable))
 	}
 	return nil, nil
 }

@@ -61,7 +61,36 @@ func (r *Result) verdict() string {
 	if counts != nil {
 		text += ", with " + strings.Join(counts, " and ")
 	}
-	return text + "."
+	return text + "." + r.coverage()
+}
+
+// NotChecked notes that the cluster's files were not there to check.
+func (p *Printer) NotChecked() { p.result.notChecked = true }
+
+// coverage has the sentences that say which clusters were checked, and which were not.
+func (r *Result) coverage() (text string) {
+	if r.Cluster != "" { // the fleet's verdict covers it
+		return ""
+	}
+	var checked, others []string
+	for _, run := range r.runs() {
+		if run.Target == nil {
+			continue
+		}
+		name := clean(cmp.Or(run.Cluster, strings.TrimPrefix(run.Target.Path, "./"), "."))
+		if run.notChecked {
+			others = append(others, name)
+		} else {
+			checked = append(checked, name)
+		}
+	}
+	if checked != nil {
+		text = fmt.Sprintf(" Checked %s: %s.", finding.Count(len(checked), "cluster"), strings.Join(checked, ", "))
+	}
+	if others != nil {
+		text += " Not checked: " + strings.Join(others, ", ") + "."
+	}
+	return text
 }
 
 func (r *Result) checkTable() [][]string {

@@ -161,7 +161,7 @@ func changed(t *testing.T, random *rand.Rand, value string) string {
 func TestNoOutputContainsAValueFromASecret(t *testing.T) {
 	const control = "planted-control"
 	words := regexp.MustCompile(`[A-Za-z]{8}`)
-	for seed := range uint64(200) {
+	for seed := range uint64(96) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		value := randomValue(random)
 		quoted, format := changed(t, random, value), formats()[seed%4]

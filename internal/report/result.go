@@ -42,7 +42,8 @@ type Result struct {
 	Cluster  string    `json:"cluster,omitempty"`
 	Wave     int       `json:"wave,omitempty"`
 
-	expiry Expiry
+	expiry     Expiry
+	notChecked bool
 }
 
 func newResult(command string) Result {

@@ -1,0 +1,171 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"go.yaml.in/yaml/v3"
+)
+
+// DefaultFile is read when it is in the current folder and no other file is named. So is its other spelling.
+const (
+	DefaultFile   = "fluxstrap.yaml"
+	otherSpelling = "fluxstrap.yml"
+)
+
+// Find returns the config file to read: the named one, else the default file of a folder if it is there.
+func Find(named, dir string) (file string, found bool, err error) {
+	if named = cmp.Or(named, os.Getenv("FLUXSTRAP_CONFIG")); named != "" {
+		return named, false, nil
+	}
+	file, err = DefaultIn(dir)
+	return file, file != "", err
+}
+
+// DefaultIn returns the default file of a folder; empty if it has none.
+func DefaultIn(dir string) (string, error) {
+	long, short := filepath.Join(dir, DefaultFile), filepath.Join(dir, otherSpelling)
+	switch {
+	case exists(long) && exists(short):
+		return "", Errorf("both %s and %s exist; remove one of them, or choose one with -f", long, short)
+	case exists(long):
+		return long, nil
+	case exists(short):
+		return short, nil
+	}
+	return "", nil
+}
+
+func exists(file string) bool {
+	_, err := os.Stat(file)
+	return err == nil
+}
+
+// Recognise returns those of the files that are configs, whatever their names are. It knows a config by the
+// comments that init writes. In the given folders, and beside the schema, it also knows one by its keys.
+func Recognise(files []string, folders ...string) (configs []string) {
+	for _, file := range files {
+		if filepath.Base(file) == SchemaFile {
+			folders = append(folders, filepath.Dir(file))
+		}
+	}
+	for _, file := range files {
+		if extension := filepath.Ext(file); extension != ".yaml" && extension != ".yml" {
+			continue
+		}
+		if hasOwnComment(file) || slices.Contains(folders, filepath.Dir(file)) && hasOwnKeys(file) {
+			configs = append(configs, file)
+		}
+	}
+	return configs
+}
+
+// ownComment matches one of the lines that Marshal writes, among the comments at the start of a file.
+var ownComment = regexp.MustCompile(`^\x{feff}?(?:\s*(?:#.*|---\s*)\n)*\s*# *` +
+	`(?:yaml-language-server: *\$schema=\S*` + regexp.QuoteMeta(SchemaFile) + `|Apply with: fluxstrap install)`)
+
+func hasOwnComment(file string) bool {
+	f, err := os.Open(file)
+	if err != nil {
+		return false // a build that needs the file reports that
+	}
+	defer func() { _ = f.Close() }()
+	start, _ := io.ReadAll(io.LimitReader(f, 2048))
+	return ownComment.Match(start)
+}
+
+// hasOwnKeys is true for a file that specifies a repository and its clusters, mostly with keys that a config has.
+func hasOwnKeys(file string) bool {
+	root, err := parse(file)
+	if err != nil {
+		return false
+	}
+	own := append(names(keysOf(reflect.TypeFor[Config]())), clustersKey)
+	has, known := map[string]bool{}, 0
+	for key := range pairs(root) {
+		has[key.Value] = true
+		if slices.Contains(own, key.Value) {
+			known++
+		}
+	}
+	return (has["repo"] || has["url"]) && (has["path"] || has[clustersKey]) && !has["kind"] && 4*known >= 3*len(has)
+}
+
+// LoadAll is Load for a file, which may be empty, and for other files that each describe more clusters.
+// The result lists the clusters of all of them in its Fleet. With --path or --cluster-name, only the files that
+// describe that cluster count.
+func LoadAll(file string, others []string, flags *pflag.FlagSet) (*Config, error) {
+	others = slices.DeleteFunc(slices.Clone(others), func(other string) bool { return isSameFile(file, other) })
+	given, _ := layered("", &yaml.Node{}, flags) // Load reports the problems
+	if given.Path != "" || len(given.ClusterNames) > 0 {
+		others = slices.DeleteFunc(others, func(other string) bool { return !describes(other, given) })
+		if len(others) > 0 && !describes(file, given) {
+			file, others = others[0], others[1:]
+		}
+	}
+	first, err := Load(file, flags)
+	if err != nil || len(others) == 0 {
+		return first, err
+	}
+
+	all, problems := *first, []error{}
+	all.Fleet = first.Clusters()
+	for _, other := range others {
+		c, err := Load(other, flags)
+		if invalid, ok := errors.AsType[*Error](err); ok {
+			problems = append(problems, invalid.Problems...)
+		} else if c.Clusters() == nil {
+			all.Warnings = append(all.Warnings, other+" has no path, so it does not say which cluster to check")
+		}
+		for _, cluster := range c.Clusters() {
+			if slices.ContainsFunc(all.Fleet, func(earlier Cluster) bool { return earlier.Name == cluster.Name }) {
+				cluster.Name += " (" + filepath.ToSlash(other) + ")"
+			}
+			all.Fleet = append(all.Fleet, cluster)
+		}
+	}
+	if len(problems) > 0 {
+		return &all, &Error{Problems: problems}
+	}
+	return &all, nil
+}
+
+// Clusters returns the fleet, or else the one cluster that has the config's path as its name.
+func (c *Config) Clusters() []Cluster {
+	if c.Fleet == nil && c.Path != "" {
+		return []Cluster{{Member: Member{Name: c.Path}, Config: c}}
+	}
+	return c.Fleet
+}
+
+func isSameFile(a, b string) bool {
+	first, firstErr := os.Stat(a)
+	second, secondErr := os.Stat(b)
+	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
+}
+
+// describes reports whether a file has the path, or one of the cluster names, that the command line gives.
+func describes(file string, given *Config) bool {
+	var keys struct {
+		Path     string
+		Clusters []struct{ Name string }
+	}
+	if root, err := parse(file); err == nil {
+		_ = root.Decode(&keys) // Load reports a value of the wrong type
+	}
+	for _, cluster := range keys.Clusters {
+		if slices.Contains(given.ClusterNames, cluster.Name) {
+			return true
+		}
+	}
+	path, _ := CleanPath(strings.TrimSpace(keys.Path))
+	return len(given.ClusterNames) == 0 && keys.Clusters == nil && keys.Path != "" && path == given.Path
+}
