@@ -66,6 +66,8 @@ func TestCheckFindsTheConfigsThatInitWrote(t *testing.T) {
 	w.run("check", 0, "pathless.yaml has no path")
 	w.write("edge.yaml", "# yaml-language-server: $schema=fluxstrap.schema.json\npth: clusters/edge\n")
 	w.run("check", 2, `edge.yaml:2: unknown key "pth"`)
+	w.write("edge.yaml", "```yaml\nrepo: acme/fleet\npath: clusters/edge\n```\n")
+	w.run("check", 2, "edge.yaml:1: this line is a Markdown code fence")
 }
 
 func TestCheckTakesNoOtherFileForAConfig(t *testing.T) {

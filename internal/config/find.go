@@ -61,7 +61,7 @@ func Recognise(files []string, folders ...string) (configs []string) {
 		if extension := filepath.Ext(file); extension != ".yaml" && extension != ".yml" {
 			continue
 		}
-		if hasOwnComment(file) || slices.Contains(folders, filepath.Dir(file)) && hasOwnKeys(file) {
+		if ownComment.Match(startOf(file)) || slices.Contains(folders, filepath.Dir(file)) && hasOwnKeys(file) {
 			configs = append(configs, file)
 		}
 	}
@@ -69,34 +69,48 @@ func Recognise(files []string, folders ...string) (configs []string) {
 }
 
 // ownComment matches one of the lines that Marshal writes, among the comments at the start of a file.
-var ownComment = regexp.MustCompile(`^\x{feff}?(?:\s*(?:#.*|---\s*)\n)*\s*# *` +
+var ownComment = regexp.MustCompile(`^\x{feff}?(?:\s*(?:#.*|---\s*|\x60{3}.*)\n)*\s*# *` +
 	`(?:yaml-language-server: *\$schema=\S*` + regexp.QuoteMeta(SchemaFile) + `|Apply with: fluxstrap install)`)
 
-func hasOwnComment(file string) bool {
+// startOf returns the first bytes of a file. If it cannot be read, a build that needs it reports that.
+func startOf(file string) []byte {
 	f, err := os.Open(file)
 	if err != nil {
-		return false // a build that needs the file reports that
+		return nil
 	}
 	defer func() { _ = f.Close() }()
-	start, _ := io.ReadAll(io.LimitReader(f, 2048))
-	return ownComment.Match(start)
+	start, _ := io.ReadAll(io.LimitReader(f, 4096))
+	return start
 }
 
 // hasOwnKeys is true for a file that specifies a repository and its clusters, mostly with keys that a config has.
 func hasOwnKeys(file string) bool {
-	root, err := parse(file)
-	if err != nil {
-		return false
-	}
 	own := append(names(keysOf(reflect.TypeFor[Config]())), clustersKey)
-	has, known := map[string]bool{}, 0
-	for key := range pairs(root) {
-		has[key.Value] = true
-		if slices.Contains(own, key.Value) {
+	has, known := topKeys(file), 0
+	for key := range has {
+		if slices.Contains(own, key) {
 			known++
 		}
 	}
 	return (has["repo"] || has["url"]) && (has["path"] || has[clustersKey]) && !has["kind"] && 4*known >= 3*len(has)
+}
+
+var keyAtLineStart = regexp.MustCompile(`(?m)^(\w+):`)
+
+// topKeys also works on a file that does not parse, so that a config with a mistake is reported and not skipped.
+func topKeys(file string) map[string]bool {
+	keys := map[string]bool{}
+	root, err := parse(file)
+	if err != nil {
+		for _, match := range keyAtLineStart.FindAllSubmatch(startOf(file), -1) {
+			keys[string(match[1])] = true
+		}
+		return keys
+	}
+	for key := range pairs(root) {
+		keys[key.Value] = true
+	}
+	return keys
 }
 
 // LoadAll is Load for a file, which may be empty, and for other files that each describe more clusters.
