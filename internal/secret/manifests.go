@@ -8,6 +8,9 @@ import (
 var (
 	holdsSecret = regexp.MustCompile(`\bkind\\?["']?\s*:\s*\\?["']?Secret\b|\bsecretGenerator\b`)
 	valuesKey   = regexp.MustCompile(`\b(data|stringData|literals)\\?["']?\s*:`)
+	// A JSON patch has the key in its path, and the value under another key.
+	patchesValues = regexp.MustCompile(`\bpath\\?["']?\s*:\s*\\?["']?/(data|stringData)\b`)
+	patchValueKey = regexp.MustCompile(`\b(data|stringData|literals|value)\\?["']?\s*:`)
 )
 
 // RedactManifests masks the values of the Secrets in a YAML file, be they objects, patches or generated.
@@ -23,6 +26,10 @@ func RedactManifests(text string) string {
 }
 
 func maskValues(document string) string {
+	keys := valuesKey
+	if patchesValues.MatchString(document) {
+		keys = patchValueKey
+	}
 	var kept strings.Builder
 	masking := -1 // the indent of the key whose values are being left out
 	for line := range strings.Lines(document) {
@@ -33,7 +40,7 @@ func maskValues(document string) string {
 			continue
 		}
 		masking = -1
-		if key := valuesKey.FindStringIndex(line); key != nil {
+		if key := keys.FindStringIndex(line); key != nil {
 			masking, line = len(line)-len(strings.TrimLeft(line, " \t-")), line[:key[1]]+" "+Mask+"\n"
 		}
 		kept.WriteString(line)

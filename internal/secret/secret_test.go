@@ -45,6 +45,10 @@ func TestRedactManifests(t *testing.T) {
 		{"{kind: Secret, stringData: {a: b}}\n---\nkind: ConfigMap\ndata: {a: b}", "{kind: Secret, stringData: ***\n---\nkind: ConfigMap\ndata: {a: b}"},
 		{"{\n \"data\": {\n  \"a\": \"b\"\n },\n \"kind\": \"Secret\"\n}", "{\n \"data\": ***\n },\n \"kind\": \"Secret\"\n}"},
 		{"secretGenerator:\r\n- literals:\r\n  - a=b\r\n  name: c\r\nresources:\r\n- d\r\n", "secretGenerator:\r\n- literals: ***\n  name: c\r\nresources:\r\n- d\r\n"},
+		{
+			"- target: {kind: Secret}\n  patch: |\n    - op: add\n      value: b\n      path: /stringData/a\n",
+			"- target: {kind: Secret}\n  patch: |\n    - op: add\n      value: ***\n      path: /stringData/a\n",
+		},
 		{"patches:\n- patch: |\n    kind: Secret\n    metadata: {}\n    stringData:\n      a: b\n- path: c\n", "patches:\n- patch: |\n    kind: Secret\n    metadata: {}\n    stringData: ***\n- path: c\n"},
 	} {
 		if got := RedactManifests(tt[0]); got != tt[1] {
