@@ -12,12 +12,14 @@ import (
 	"strings"
 	"time"
 
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/fluxstrap/fluxstrap/internal/diagnose"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
 )
 
@@ -67,6 +69,11 @@ func redacted(state diagnose.State) diagnose.State {
 		maskEnvironment(&d.Spec.Template.Spec)
 	}
 	for _, event := range state.Events {
+		// Nothing says which Secrets a deleted Kustomization used, so their values cannot be masked.
+		about := event.InvolvedObject
+		if about.Kind == kustomizev1.KustomizationKind && kube.Named(state.Kustomizations, about.Name) == nil {
+			event.Message = secret.Mask
+		}
 		event.Message = writtenBy(cmp.Or(event.ReportingController, event.Source.Component), event.Message)
 	}
 	for _, pod := range state.Pods {

@@ -19,6 +19,7 @@ import (
 	"strings"
 	"testing"
 
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/envsubst"
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 	corev1 "k8s.io/api/core/v1"
@@ -233,5 +234,18 @@ func TestANewFieldIsMaskedInACopy(t *testing.T) {
 	}
 	if !reflect.DeepEqual(original, of("hunter2")) {
 		t.Error("the original was changed")
+	}
+}
+
+func TestTheBundleHasNoMessageAboutADeletedKustomization(t *testing.T) {
+	about := func(name string) *corev1.Event {
+		return &corev1.Event{InvolvedObject: corev1.ObjectReference{Kind: "Kustomization", Name: name}, Message: name}
+	}
+	events := redacted(diagnose.State{
+		Kustomizations: []*kustomizev1.Kustomization{{ObjectMeta: metav1.ObjectMeta{Name: "present"}}},
+		Events:         []*corev1.Event{about("present"), about("deleted")},
+	}).Events
+	if events[0].Message != "present" || events[1].Message != secret.Mask {
+		t.Errorf("got %q and %q", events[0].Message, events[1].Message)
 	}
 }
