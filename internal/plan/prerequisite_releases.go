@@ -74,6 +74,9 @@ func (p *planner) planRelease(ctx context.Context, q *Prerequisite, namespaces [
 	if err != nil {
 		return err
 	}
+	if err := p.verifyBranch(ctx, r.Tree, r.ChartSource, r.SourceOfObject(p.decryptedBuilds(ctx), *described, p.Source)); err != nil {
+		return err
+	}
 	return p.planChart(ctx, q, release, namespaces)
 }
 

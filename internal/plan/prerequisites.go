@@ -120,6 +120,9 @@ func (p *planner) completePrerequisites(ctx context.Context, listed []*Prerequis
 	for _, q := range listed {
 		if q.Built != nil {
 			q.Err = p.planFolder(ctx, q, namespaces)
+			if q.Err == nil && q.Pending() {
+				q.Err = p.verifyFolder(ctx, q.Path)
+			}
 		} else if q.Path == "" {
 			q.Err = p.planRelease(ctx, q, namespaces)
 		}

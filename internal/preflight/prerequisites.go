@@ -74,6 +74,11 @@ func (s subject) unresolved(q *plan.Prerequisite) finding.Finding {
 			"under spec.install and spec.upgrade in %s", q.File)
 	case isChartError:
 		return ofChart.Fixf("correct the chart's name, version or values in %s", q.File)
+	case errors.Is(q.Err, plan.ErrUntrustedCommit):
+		return source.Fixf("review the commits since the last trusted one; then push a commit that you sign " +
+			"with one of the source's keys (git commit --allow-empty -S), and run again")
+	case errors.Is(q.Err, plan.ErrOtherSignature):
+		return source.Fixf("verify and install it yourself, and remove it from prerequisites")
 	case errors.Is(q.Err, plan.ErrNoHelmRelease):
 		return source.Fixf("%s", s.helmReleaseFix(q.Prerequisite))
 	case errors.Is(q.Err, scan.ErrNoDecryption):

@@ -94,6 +94,12 @@ func TestPrerequisites(t *testing.T) {
 			change: cold(files{"charts/cilium/values.schema.json": `{"$ref": "https://schemas.example.com/a.json"}`}),
 			config: networkFirst, want: "unknown prerequisite.chart refers to https://schemas.example.com/a.json",
 		},
+		"a chart from a source that verifies a tag": {
+			change: cold(files{path + "/network.yaml": networkRelease(strings.Replace(inGit, "name: flux-system", "name: signed", 1), "") +
+				fixture.Manifest("source.toolkit.fluxcd.io/v1", "GitRepository", "flux-system/signed", "spec: {url: '"+
+					fixture.SSHURL+"', ref: {branch: main}, verify: {mode: Tag, secretRef: {name: keys}}}")}),
+			config: networkFirst, want: "fail prerequisite.source flux-system/signed verifies a tag",
+		},
 		"an object that a policy denies": {
 			change: both(cold(nil), func(w *world) { w.Rejections["DaemonSet/kube-system/agent"] = denied }),
 			config: networkFirst, want: "fail prerequisite.objects DaemonSet agent",

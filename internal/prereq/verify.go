@@ -5,8 +5,11 @@ import (
 	"fmt"
 	"maps"
 
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
+	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/scan"
 	"github.com/fluxstrap/fluxstrap/internal/signature"
 )
 
@@ -39,4 +42,29 @@ func (r *Resolver) policy(
 		policy.TrustedRoot = []byte(data[trustedRootKey])
 	}
 	return policy, nil
+}
+
+// SourceOf returns a Kustomization's source, which may be the root's. It returns nil if the tree does not have it.
+func (t Tree) SourceOf(k *kustomizev1.Kustomization, root *kube.Source) *kube.Source {
+	key := kube.SourceKey(k)
+	ref := scan.Ref{Kind: k.Spec.SourceRef.Kind, Namespace: key.Namespace, Name: key.Name}
+	if ref == (scan.Ref{Kind: root.Kind, Namespace: root.Namespace, Name: root.Name}) {
+		return root
+	}
+	o := t.Get(ref)
+	if o == nil {
+		return nil
+	}
+	source, _ := kube.As[kube.Source](o.Unstructured) // scan builds nothing from a source that does not convert
+	return source
+}
+
+// SourceOfObject returns the source of the Kustomization that builds an object, or nil.
+func (t Tree) SourceOfObject(builds []scan.Build, o scan.Object, root *kube.Source) *kube.Source {
+	for _, b := range builds {
+		if TreeOf([]scan.Build{b}).Get(o.Ref()) != nil {
+			return t.SourceOf(b.Kustomization, root)
+		}
+	}
+	return nil
 }
