@@ -31,7 +31,7 @@ func (p Policy) verifyNotation(ctx context.Context, a Artifact) error {
 	reference.Reference = a.Manifest.Digest.String()
 	_, _, err = notation.Verify(ctx, trusted, notationregistry.NewRepository(a.Repository),
 		notation.VerifyOptions{ArtifactReference: reference.String(), MaxSignatureAttempts: notationAttempts})
-	if failed, ok := errors.AsType[notation.ErrorSignatureRetrievalFailed](err); ok {
+	if failed, ok := errors.AsType[notation.SignatureRetrievalFailedError](err); ok {
 		if strings.HasPrefix(failed.Msg, "no signature is associated") { // the library has no type for this
 			return ErrUnsigned
 		}
