@@ -41,6 +41,7 @@ type leakStory struct {
 	keys, scratch string
 	verbose       bool
 	runs          int
+	recipient     *age.X25519Recipient
 }
 
 // TestNoSecretLeaks runs each command in one output form. With LAB_LONG=1 it runs each in every form, with and without --verbose.
@@ -84,6 +85,7 @@ func (s *leakStory) plantAll(w *world) *world {
 	passphrase := s.password("the SSH signing passphrase")
 	signingKey := s.plant("the SSH signing key", string(pem.EncodeToMemory(must(ssh.MarshalPrivateKeyWithPassphrase(signing, "", []byte(passphrase)))(w))))
 	ageKey := must(age.GenerateX25519Identity())(w)
+	s.recipient = ageKey.Recipient()
 
 	// What the user keeps in Git in clear may go back there, and into the folder that it is built in.
 	theirs := func(name string) string { return s.password(name, toGit, toScratch) }
@@ -203,6 +205,7 @@ func (s *leakStory) tell(w *world) {
 		s.run(w, "profiles").ok()
 		s.run(w, "init", "described.yaml", inURL).ok()
 	})
+	w.step("objects are named after a value under SOPS", s.namedAfterASecret)
 	w.step("the cluster quotes a secret", func(w *world) {
 		w.commit(files{path + "/labelled.yaml": strings.Replace(configMap("a"), "name: a", "name: a, labels: {a: '${password}'}", 1)})
 		w.edit(path+"/kustomization.yaml", "resources:\n", "patches:\n- target: {kind: Kustomization}\n  patch: '["+
@@ -219,4 +222,41 @@ func (s *leakStory) tell(w *world) {
 	w.step("uninstall", func(w *world) {
 		s.run(w, "uninstall", "--remove-files", "--yes").ok()
 	})
+}
+
+func (s *leakStory) namedAfterASecret(w *world) {
+	// The first label is too short to be recognised without the manifest that cuts it off.
+	first := s.plant("the first label of the domain", "zq9x7jv")
+	domain := first + "." + s.plant("the second label of the domain", "d"+strings.ToLower(rand.Text())) + ".test"
+	service := func(name string) string {
+		return manifest(ref{"v1", "Service", "default", "'" + name + "'"}, "spec: {ports: [{port: 80}]}")
+	}
+	const substitutes = "postBuild: {substituteFrom: [{kind: Secret, name: domain}]}"
+	w.commit(files{
+		"sites/page/page.yaml": configMap("'site.${value}'"), "sites/page/other.yaml": configMap("other"),
+		"sites/whole/service.yaml": service("${value}"), "sites/changed/service.yaml": service("${value/./-}-tls"),
+		"sites/cut/service.yaml": service("${value%%.*}.tls"),
+		path + "/domain.yaml":    w.encrypted(ref{"v1", "Secret", fluxNS, "domain"}, domain, s.recipient),
+		path + "/sites.yaml": child("page", "sites/page", substitutes) + child("whole", "sites/whole", substitutes) +
+			child("changed", "sites/changed", substitutes) + child("cut", "sites/cut", substitutes),
+	})
+	w.edit(path+"/kustomization.yaml", "resources:\n", "resources:\n- domain.yaml\n- sites.yaml\n")
+
+	// Flux decrypts the Secret only during this run.
+	s.run(w, "install", "--verify=false", "--all").exits(4).says("Service/default/***")
+	w.await("the last of the Kustomizations", func() bool {
+		tree := w.text("doctor").stdout
+		return strings.Count(tree, "Service/default/") >= 3 && strings.Contains(tree, "✓ Kustomization flux-system/page")
+	})
+	for range 3 { // once in each output form
+		s.run(w, "doctor", "--all", "--bundle", "sites.tar.gz").exits(4).
+			says("correct Service default/*** in", "Service/default/***-tls", "Service/default/***.tls")
+	}
+	s.run(w, "verify", "--probe", "branch", "--all").exits(4).says("correct Service default/***")
+
+	w.write("pruning.yaml", leakConfig+"sync: {ignore: [/sites/page/page.yaml]}\n")
+	s.run(w, "install", "-f", "pruning.yaml", "--allow", "plan.deletes", "--pull-request").exits(5).
+		says("ConfigMap/default/site.***")
+	inRequest := func(w writing) bool { return w.sink == toAPI }
+	w.expect(slices.ContainsFunc(s.holding("site.***"), inRequest), "the pull request to name the masked object")
 }
