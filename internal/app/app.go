@@ -10,10 +10,10 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/diagnose"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/model"
 	"github.com/fluxstrap/fluxstrap/internal/observe"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/report"
-	"github.com/fluxstrap/fluxstrap/internal/scan"
 	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
@@ -77,7 +77,7 @@ func (a *App) judge(ctx context.Context, findings finding.List) error {
 }
 
 // showTree ends a run with the state of all that the root applies. Only with --all does that decide the outcome.
-func (a *App) showTree(ctx context.Context, o *observe.Observer, built *scan.Result) error {
+func (a *App) showTree(ctx context.Context, o *observe.Observer, built *model.Tree) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if a.Config.All {

@@ -5,8 +5,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/fluxstrap/fluxstrap/internal/check"
 	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/model"
+	"github.com/fluxstrap/fluxstrap/internal/preflight"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/report"
 	"github.com/fluxstrap/fluxstrap/internal/worktree"
@@ -21,25 +22,24 @@ type CheckOptions struct {
 // Check judges the files of a repository on disk. It reads no cluster, token or network.
 func (a *App) Check(ctx context.Context, tree *worktree.Tree, options CheckOptions) error {
 	a.Out.Public(tree.Paths()...)
-	now := check.Repository{Files: tree, URLs: tree.Remotes()}
-	var base *check.Base
+	clone := preflight.Clone{Files: tree, URLs: tree.Remotes(), Strict: options.Strict}
 	if options.Base != "" {
 		commit, err := tree.Commit(options.Base)
 		if err != nil {
 			return config.Errorf("--base: %w", err)
 		}
-		base = &check.Base{Repository: check.Repository{Files: commit, URLs: now.URLs}, Commit: commit.Hash}
-		base.History = sync.OnceValues(func() (history check.History, err error) {
+		clone.Base = &model.Base{Files: commit, Commit: commit.Hash}
+		clone.Base.History = sync.OnceValues(func() (history model.History, err error) {
 			history.Messages, history.Truncated, err = tree.MessagesSince(commit)
 			return history, err
 		})
 	}
-	targets, err := a.checkTargets(tree, base)
+	targets, err := a.checkTargets(tree, clone.Base)
 	if err != nil {
 		return err
 	}
-	judge := func(out *report.Printer, t check.Target) error {
-		result, err := check.Run(ctx, t, now, base)
+	judge := func(out *report.Printer, t preflight.Target) error {
+		result, err := preflight.Check(ctx, t, clone)
 		if err != nil {
 			return err
 		}
@@ -50,14 +50,9 @@ func (a *App) Check(ctx context.Context, tree *worktree.Tree, options CheckOptio
 		out.Target(report.Target{
 			Namespace: t.Root.Kustomization.Namespace, Path: render.Dotted(t.Root.Path()), Flux: result.Flux,
 		})
-		out.Comparison(result.Comparison)
-		findings := result.Findings
-		if options.Strict {
-			findings = findings.Strict()
-		}
-		findings = findings.Waive(t.Config.Allow)
-		out.Findings(findings)
-		return findings.Err()
+		out.Comparison(result.Change)
+		out.Findings(result.Findings)
+		return result.Findings.Err()
 	}
 	if len(targets) == 1 {
 		return judge(a.Out, targets[0])
@@ -70,25 +65,25 @@ func (a *App) Check(ctx context.Context, tree *worktree.Tree, options CheckOptio
 }
 
 // checkTargets returns the clusters in the folder that was opened or, if it contains none, all of the repository's.
-func (a *App) checkTargets(tree *worktree.Tree, base *check.Base) ([]check.Target, error) {
-	now, err := check.Roots(tree)
+func (a *App) checkTargets(tree *worktree.Tree, base *model.Base) ([]preflight.Target, error) {
+	now, err := model.Roots(tree)
 	if err != nil {
 		return nil, err
 	}
-	var before []check.Root
+	var before []model.Root
 	if base != nil {
-		before, err = check.Roots(base)
+		before, err = model.Roots(base)
 		if err != nil {
 			return nil, err
 		}
 	}
-	targets := check.Targets(a.Config, now, before, tree.DefaultBranch())
+	targets := preflight.Targets(a.Config, now, before, tree.DefaultBranch())
 	if len(targets) == 0 {
 		return nil, config.Errorf("no cluster was found in %s: it has no %s, no FluxInstance with spec.sync, "+
 			"and no config with a path; add --path with the folder that a cluster applies", tree.Root, render.SyncFile)
 	}
-	inside := slices.DeleteFunc(slices.Clone(targets), func(t check.Target) bool {
-		return !check.Within(t.Root.Path(), tree.Opened) && !check.Within(t.Root.File, tree.Opened)
+	inside := slices.DeleteFunc(slices.Clone(targets), func(t preflight.Target) bool {
+		return !model.Within(t.Root.Path(), tree.Opened) && !model.Within(t.Root.File, tree.Opened)
 	})
 	if len(inside) > 0 {
 		return inside, nil

@@ -40,11 +40,11 @@ func (a *App) examine(ctx context.Context, bundle string) error {
 	if err := a.judge(ctx, preflight.Reachable(s)); err != nil {
 		return err
 	}
-	p, err := plan.ForDoctor(ctx, a.Config, s, o)
+	p, err := plan.ForDoctor(ctx, a.Config, s, o.Server())
 	if err != nil {
 		return err
 	}
-	a.hidePlannedSecrets(p)
+	a.hidePlannedSecrets(&p.Desired)
 
 	root := s.Install.RootOrDefault()
 	watcher := diagnose.Watch(ctx, o.Clients, root)

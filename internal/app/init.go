@@ -11,9 +11,9 @@ import (
 	"strings"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/desire"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/observe"
-	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/preflight"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
@@ -59,7 +59,7 @@ func (a *App) Init(ctx context.Context, named string, layout bool) error {
 	if err != nil {
 		return err
 	}
-	if lines := plan.SuggestPrerequisites(ctx, cfg, o.State, o); lines != nil {
+	if lines := desire.SuggestPrerequisites(ctx, cfg, o.State, o.Server().Sources); lines != nil {
 		const why = "If the nodes have no network until Flux installs it, remove the # from these lines."
 		files[file] = fmt.Appendf(files[file], "\n# %s\n# %s\n", why, strings.Join(lines, "\n# "))
 		a.progress().Notef("the repository has a network plugin, so %s suggests prerequisites in a comment", file)
@@ -85,7 +85,7 @@ func (a *App) describe(ctx context.Context, o *observe.Observer, file string) (*
 	if err := a.judge(ctx, preflight.Describable(a.Config, s)); err != nil {
 		return nil, err
 	}
-	cfg, err := plan.Describe(a.Config, s)
+	cfg, err := desire.Describe(a.Config, s)
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/desire"
 	"github.com/fluxstrap/fluxstrap/internal/observe"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/preflight"
@@ -83,13 +84,18 @@ func (j *job) checkInstall(ctx context.Context, request observe.Request, dryRun 
 	if err := j.choosePath(ctx, s); err != nil {
 		return err
 	}
-	p, err := plan.ForInstall(ctx, cfg, s, j.observed)
+	server := j.observed.Server()
+	want, err := desire.Install(ctx, cfg, s, server.Sources)
 	if err != nil {
 		return err
 	}
-	if other := p.OtherBranch(&s.Target); other != "" && s.Target.FirstBranch == "" {
+	if other := want.OtherBranch(&s.Target); other != "" && s.Target.FirstBranch == "" {
 		request.FirstBranch, request.Branch = s.Target.Branch, other
 		return j.checkInstall(ctx, request, dryRun)
+	}
+	p, err := plan.Make(ctx, cfg, s, want, server)
+	if err != nil {
+		return err
 	}
 
 	findings := preflight.Install(cfg, s, p, dryRun)

@@ -133,7 +133,7 @@ func (j *job) withKeptChanges(err error) error {
 
 // check shows the target and the findings of a plan, and keeps the plan if no check fails.
 func (j *job) check(ctx context.Context, p *plan.Plan, version string, findings finding.List) error {
-	j.hidePlannedSecrets(p)
+	j.hidePlannedSecrets(&p.Desired)
 	j.showTarget(j.observed.State, version)
 	if err := j.judge(ctx, findings); err != nil {
 		return err

@@ -7,11 +7,11 @@ import (
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 
+	"github.com/fluxstrap/fluxstrap/internal/desire"
 	"github.com/fluxstrap/fluxstrap/internal/diagnose"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/model"
 	"github.com/fluxstrap/fluxstrap/internal/observe"
-	"github.com/fluxstrap/fluxstrap/internal/plan"
-	"github.com/fluxstrap/fluxstrap/internal/scan"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
 )
 
@@ -31,7 +31,7 @@ func (a *App) hideLiveSecrets(ctx context.Context, o *observe.Observer) {
 }
 
 // hidePlannedSecrets masks, in all later output, the values that a plan's builds took from Secrets.
-func (a *App) hidePlannedSecrets(p *plan.Plan) {
+func (a *App) hidePlannedSecrets(p *desire.Desired) {
 	a.Out.Hide(p.Tree.Secrets())
 	for _, q := range p.Prerequisites {
 		a.Out.Hide(q.Secrets)
@@ -45,9 +45,8 @@ func (a *App) hideBuiltSecrets(ctx context.Context, o *observe.Observer) {
 	if s.Repo.Head.Err != nil || !s.Install.FromGit() || !a.Config.All && s.Install.Root.Spec.PostBuild == nil {
 		return
 	}
-	tree, _ := scan.Run(ctx, s.Repo.Head.Value, scan.Options{ // without it, the values themselves are still masked
-		Root: s.Install.Root, Source: s.Install.Source, SameRepo: s.Target.Is, Lookup: plan.Lookup(o),
-		RootOnly: !a.Config.All,
-	})
+	root := model.Root{Kustomization: s.Install.Root, Source: s.Install.Source}
+	in := model.Inputs{Live: o, SameRepo: s.Target.Is, RootOnly: !a.Config.All}
+	tree, _ := model.Load(ctx, s.Repo.Head.Value, root, in) // without it, the values themselves are still masked
 	a.Out.Hide(tree.Secrets())
 }

@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/desire"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/observe"
-	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 )
 
@@ -53,7 +53,7 @@ func (a *App) initLayout(
 		}
 	}
 	for _, cfg := range clusters {
-		starter, err := plan.Starter(ctx, cfg, o.State, o)
+		starter, err := desire.Starter(ctx, cfg, o.State, o.Server().Sources)
 		if err != nil {
 			return err
 		}

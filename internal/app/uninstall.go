@@ -49,11 +49,11 @@ func (j *job) planUninstall(ctx context.Context, also plan.Removal, dryRun bool)
 		return err
 	}
 	s := j.observed.State
-	p, err := plan.ForUninstall(ctx, j.Config, s, j.observed, also)
+	p, err := plan.ForUninstall(ctx, j.Config, s, j.observed.Server(), also)
 	if err != nil {
 		return err
 	}
-	if err := j.check(ctx, p, "", preflight.Uninstall(j.Config, s, p, also)); err != nil {
+	if err := j.check(ctx, p, "", preflight.Uninstall(j.Config, s, p)); err != nil {
 		return err
 	}
 	j.Out.Plan(p, dryRun)

@@ -7,7 +7,6 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/observe"
-	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/preflight"
 	"github.com/fluxstrap/fluxstrap/internal/report"
 	"github.com/fluxstrap/fluxstrap/internal/step"
@@ -64,7 +63,7 @@ func (a *App) verify(ctx context.Context) error {
 }
 
 func (a *App) verifier(o *observe.Observer) *verify.Verifier {
-	return &verify.Verifier{Set: o.Clients, State: o.State, Config: a.Config, Lookup: plan.Lookup(o)}
+	return &verify.Verifier{Set: o.Clients, State: o.State, Config: a.Config, Live: o}
 }
 
 func (a *App) probes() bool { return a.Config.Verify == nil || *a.Config.Verify }

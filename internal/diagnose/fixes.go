@@ -10,6 +10,7 @@ import (
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
 
 	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/model"
 	"github.com/fluxstrap/fluxstrap/internal/scan"
 )
 
@@ -23,7 +24,7 @@ var (
 // objectIn returns the object that a Kustomization's message is about; zero for none.
 func objectIn(message string) scan.Ref {
 	if match := faultyObject.FindStringSubmatch(message); match != nil {
-		return scan.Ref{Kind: match[1], Namespace: match[2], Name: match[3]}
+		return scan.RefTo(match[1], match[2], match[3])
 	}
 	return scan.Ref{}
 }
@@ -74,7 +75,7 @@ func applyFix(k *kustomizev1.Kustomization) string {
 
 // locate adds the file to a finding about a Kustomization or HelmRelease: that of the object which the
 // controller's message names, or else its own. Built may be nil.
-func locate(f finding.Finding, owner scan.Ref, message string, built *scan.Result) finding.Finding {
+func locate(f finding.Finding, owner scan.Ref, message string, built *model.Tree) finding.Finding {
 	if built == nil {
 		return f
 	}
@@ -82,7 +83,8 @@ func locate(f finding.Finding, owner scan.Ref, message string, built *scan.Resul
 		for _, b := range built.Builds() {
 			for _, o := range b.Objects {
 				// The API server drops the namespace of a cluster-scoped object.
-				if o.Ref() == ref || ref.Namespace == "" && o.GetKind() == ref.Kind && o.GetName() == ref.Name {
+				inNamespace := ref.Namespace == "" || o.GetNamespace() == ref.Namespace
+				if inNamespace && o.GetKind() == ref.Kind && o.GetName() == ref.Name { // a message has no API group
 					return f.With(ref.String()+" is in "+o.File).At(o.File, 0)
 				}
 			}
@@ -105,7 +107,7 @@ func releaseFix(r *helmv2.HelmRelease) string {
 
 // LocateRoot adds the file to the findings that say why the root Kustomization fails.
 func (w *Watcher) LocateRoot(findings finding.List) finding.List {
-	root := scan.Ref{Kind: kustomizev1.KustomizationKind, Namespace: w.root.Namespace, Name: w.root.Name}
+	root := scan.RefTo(kustomizev1.KustomizationKind, w.root.Namespace, w.root.Name)
 	for i, f := range findings {
 		if f.Status == finding.Fail && (f.ID == finding.SyncApply || f.ID == finding.SyncHealth) {
 			findings[i] = locate(f, root, Ready(w.root.Status.Conditions).Message, w.Built)

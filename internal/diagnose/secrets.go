@@ -16,7 +16,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
-	"github.com/fluxstrap/fluxstrap/internal/scan"
+	"github.com/fluxstrap/fluxstrap/internal/model"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
 )
 
@@ -47,7 +47,7 @@ func useOf(o metav1.Object, conditions []metav1.Condition, name, key string) sec
 }
 
 // Kustomizations covers the Secrets in substituteFrom, and what the repository makes of them. Built may be nil.
-func (r *SecretReader) Kustomizations(ctx context.Context, all []*kustomizev1.Kustomization, built *scan.Result) {
+func (r *SecretReader) Kustomizations(ctx context.Context, all []*kustomizev1.Kustomization, built *model.Tree) {
 	var uses []secretUse
 	for _, k := range all {
 		for _, from := range cmp.Or(k.Spec.PostBuild, &kustomizev1.PostBuild{}).SubstituteFrom {

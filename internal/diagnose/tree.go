@@ -21,6 +21,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/model"
 	"github.com/fluxstrap/fluxstrap/internal/scan"
 )
 
@@ -48,7 +49,7 @@ type Node struct {
 	rule      rule
 	fix       string
 	// built is the repository, if it is known. It says in which file a failure is.
-	built *scan.Result
+	built *model.Tree
 }
 
 // Tree is nodes in dependsOn order, the broken ones first.
@@ -76,7 +77,7 @@ func (t Tree) Causes() []Cause {
 		}
 		namespace, name, _ := strings.Cut(node.Name, "/")
 		f := finding.SyncTree.Failf("%s", summary).With(node.Message).Fixf("%s", node.fix)
-		f = locate(f, scan.Ref{Kind: node.Kind, Namespace: namespace, Name: name}, node.Message, node.built)
+		f = locate(f, scan.RefTo(node.Kind, namespace, name), node.Message, node.built)
 		causes = append(causes, cause(node.Name, node.rule, f)...)
 	}
 	return causes

@@ -22,7 +22,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
-	"github.com/fluxstrap/fluxstrap/internal/scan"
+	"github.com/fluxstrap/fluxstrap/internal/model"
 )
 
 // State is Flux's namespace at one moment. A list that the caller may not read is empty.
@@ -49,7 +49,7 @@ type Watcher struct {
 	// NoRetries keeps the waits from asking a controller to try again.
 	NoRetries bool
 	// Built is the repository as Flux builds it, if that is known. A failure in the tree then names its file.
-	Built *scan.Result
+	Built *model.Tree
 
 	kube     *cluster.Client
 	root     *kustomizev1.Kustomization

@@ -55,6 +55,9 @@ func (id ID) Failf(format string, args ...any) Finding { return id.Isf(Fail, for
 // Unknownf states what the check could not see.
 func (id ID) Unknownf(format string, args ...any) Finding { return id.Isf(Unknown, format, args...) }
 
+// Newf makes a finding that gets its status later.
+func (id ID) Newf(format string, args ...any) Finding { return id.Isf("", format, args...) }
+
 // Isf makes a finding whose status the caller has worked out.
 func (id ID) Isf(status Status, format string, args ...any) Finding {
 	return Finding{ID: id, Status: status, Summary: fmt.Sprintf(format, args...)}

@@ -5,6 +5,7 @@ package flux
 import (
 	"slices"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
@@ -62,7 +63,7 @@ func (k Kind) CRD() string { return k.Plural + "." + k.Group }
 // In reports whether a release of Flux 2 has the kind.
 func (k Kind) In(fluxVersion string) bool {
 	isRecent := k.Kind == "ExternalArtifact" || k.Kind == "ArtifactGenerator"
-	return !isRecent || !Older(fluxVersion, "v2.7.0")
+	return !isRecent || Has(fluxVersion, ExternalArtifacts)
 }
 
 // Version returns the API version at which Flux 2.8 and 2.9 store the kind. It is only the first one to try.
@@ -111,6 +112,17 @@ func KindOf(gk schema.GroupKind) (Kind, bool) {
 	}
 	return kinds[i], true
 }
+
+// GroupOf returns the API group of one of Flux's kinds; empty for any other name.
+func GroupOf(kind string) string { return groups()[kind] }
+
+var groups = sync.OnceValue(func() map[string]string {
+	byKind := map[string]string{}
+	for _, k := range Kinds() {
+		byKind[k.Kind] = k.Group
+	}
+	return byKind
+})
 
 // KindsFor returns the kinds that the given controllers own or watch.
 func KindsFor(components []string) []Kind {

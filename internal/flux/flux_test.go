@@ -17,9 +17,9 @@ func TestOlder(t *testing.T) {
 }
 
 func TestKubernetesRange(t *testing.T) {
-	for version, want := range map[string][2]uint{"v2.8.8": {33, 35}, "v2.9.5": {34, 36}} {
-		if first, last := KubernetesRange(version); [2]uint{first, last} != want {
-			t.Errorf("%s: got %d to %d", version, first, last)
+	for version, want := range map[string][2]uint{"v2.8.8": {33, 35}, "v2.9.5": {34, 36}, "v2.12.0": {37, 39}} {
+		if got := ReleaseOf(version).Kubernetes; [2]uint{got.First, got.Last()} != want {
+			t.Errorf("%s: got %+v", version, got)
 		}
 	}
 }

@@ -13,8 +13,6 @@ const (
 	Latest = "latest"
 	// OldestVersion is the oldest that fluxstrap installs: it is the first with the v1 APIs. Any can be upgraded.
 	OldestVersion = "v2.0.0"
-	// FirstExactVersion is the first release whose files the built-in generator writes byte for byte.
-	FirstExactVersion = "v2.8.0"
 	// supportedMinors is the number of minor releases that the Flux project supports at one time.
 	supportedMinors = 3
 )
@@ -46,23 +44,3 @@ func Minor(v string) uint {
 func OutOfSupport(fluxVersion string) bool {
 	return Older(fluxVersion, fmt.Sprintf("2.%d.0", Minor(DefaultVersion)-supportedMinors+1))
 }
-
-// KubernetesRange returns the first and last minor version of Kubernetes that
-// a release is tested on. Each minor release of Flux moves the range by one.
-func KubernetesRange(fluxVersion string) (first, last uint) {
-	const offset = 33 - 8 // Flux 2.8 starts at Kubernetes 1.33
-	first = Minor(fluxVersion) + offset
-	if Older(fluxVersion, "v2.3.0") { // 2.3 moved it by two
-		first--
-	}
-	return first, first + 2
-}
-
-// OldestKubernetes returns the floor of `flux check`, which is the same in 2.8 and 2.9.
-func OldestKubernetes(fluxVersion string) string {
-	first, _ := KubernetesRange(fluxVersion)
-	return fmt.Sprintf("v1.%d.0", min(first, 33))
-}
-
-// StrictSubstitution reports whether a release fails a build on a ${VAR} that nothing sets.
-func StrictSubstitution(fluxVersion string) bool { return !Older(fluxVersion, "v2.9.0") }

@@ -12,10 +12,12 @@ package impact
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/fluxcd/cli-utils/pkg/object"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -25,10 +27,8 @@ import (
 
 // Cluster answers the reads that depend on the trees. It must be safe for concurrent use.
 type Cluster interface {
-	// Object returns a whole object, with its managed fields. It returns nil and no error if there is none.
-	Object(
-		ctx context.Context, kind schema.GroupVersionKind, namespace, name string,
-	) (*unstructured.Unstructured, error)
+	// Reader returns a whole object, with its managed fields.
+	kube.Reader
 	// InNamespace returns the objects in a namespace. Their metadata is enough.
 	InNamespace(ctx context.Context, namespace string) ([]*unstructured.Unstructured, error)
 	// OfKind returns the custom resources of a CRD. Their metadata is enough.
@@ -176,4 +176,22 @@ func compareIDs(a, b object.ObjMetadata) int {
 		cmp.Compare(a.Namespace, b.Namespace),
 		cmp.Compare(a.Name, b.Name),
 	)
+}
+
+// Explain says in one line why an object is deleted.
+func (d Deletion) Explain() string {
+	name, verb := ssautils.FmtObjMetadata(d.ID), "is"
+	if !d.Certain {
+		verb = "may be"
+	}
+	if d.Unread != nil {
+		name += fmt.Sprintf(" (which could not be read in full: %v)", d.Unread)
+	}
+	switch {
+	case d.Retarget != "":
+		return fmt.Sprintf("%s: its release %s uninstalled, because %s", name, verb, d.Retarget)
+	case len(d.Via) > 0:
+		return fmt.Sprintf("%s %s deleted together with %s", name, verb, ssautils.FmtObjMetadata(d.Via[len(d.Via)-1]))
+	}
+	return fmt.Sprintf("%s %s pruned by %s", name, verb, ssautils.FmtObjMetadata(d.By))
 }

@@ -49,7 +49,7 @@ func newTree(before Before, after *scan.Result, resumed bool) *tree {
 		kustomizations: map[object.ObjMetadata]*kustomization{}, builds: map[object.ObjMetadata][]scan.Build{},
 		resumed: resumed, imagined: before.imagined,
 	}
-	for _, build := range slices.Concat(after.Builds(), after.Live, after.FromLive) {
+	for _, build := range after.AllBuilds() {
 		id := kustomizationID(build.Kustomization.Namespace, build.Kustomization.Name)
 		t.builds[id] = append(t.builds[id], build)
 	}

@@ -64,3 +64,13 @@ func SameContent(live, dryRun *unstructured.Unstructured) bool {
 	}
 	return reflect.DeepEqual(content(live), content(dryRun))
 }
+
+// HasPodsOf reports whether a live workload, which may be nil, has all of a wanted one's pod template.
+func HasPodsOf(live, wanted *unstructured.Unstructured) bool {
+	if live == nil {
+		return false
+	}
+	have, _, _ := unstructured.NestedFieldNoCopy(live.Object, "spec", "template")
+	want, _, _ := unstructured.NestedFieldNoCopy(wanted.Object, "spec", "template")
+	return Contains(have, want)
+}

@@ -50,3 +50,12 @@ func isEmpty(value any) bool {
 	v := reflect.ValueOf(value)
 	return value == nil || v.IsZero() || (v.Kind() == reflect.Map || v.Kind() == reflect.Slice) && v.Len() == 0
 }
+
+// AsDesired returns a copy of a manifest that can be compared with a live object: it has no status, and its
+// quantities have the form that the server gives them.
+func AsDesired(manifest *unstructured.Unstructured) *unstructured.Unstructured {
+	o := manifest.DeepCopy()
+	_ = normalize.Unstructured(o) // an object that fails here fails its dry run too
+	unstructured.RemoveNestedField(o.Object, "status")
+	return o
+}

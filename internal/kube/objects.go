@@ -3,6 +3,7 @@ package kube
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -128,4 +129,22 @@ func IsGenerated(object *unstructured.Unstructured) bool {
 	byController := slices.Contains([]string{"Endpoints", "Lease"}, object.GetKind()) ||
 		metav1.GetControllerOf(object) != nil
 	return inEveryNamespace || byController && object.GetKind() != "PersistentVolumeClaim"
+}
+
+// Where returns the items that keep accepts.
+func Where[T any](items []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
+}
+
+// Reader reads one live object. It returns nil and no error if there is none.
+type Reader interface {
+	Object(
+		ctx context.Context, kind schema.GroupVersionKind, namespace, name string,
+	) (*unstructured.Unstructured, error)
+}
+
+// Lister also lists the live objects of a kind, in all namespaces.
+type Lister interface {
+	Reader
+	List(ctx context.Context, kind schema.GroupVersionKind) ([]*unstructured.Unstructured, error)
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/placement"
-	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
 var errNoNode = errors.New("no node is ready")
@@ -80,5 +79,5 @@ func starting(node *corev1.Node) bool {
 	ready := slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 	})
-	return !ready || slices.ContainsFunc(node.Spec.Taints, state.StartupTaint)
+	return !ready || slices.ContainsFunc(node.Spec.Taints, placement.StartupTaint)
 }

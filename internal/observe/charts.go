@@ -9,7 +9,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/chart"
 )
 
-// These methods implement plan.Charts.
+// These methods implement prereq.Charts.
 
 func (o *Observer) charts() *chart.Client {
 	client := &chart.Client{CA: o.State.CA}

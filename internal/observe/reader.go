@@ -11,13 +11,19 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fluxstrap/fluxstrap/internal/cluster"
+	"github.com/fluxstrap/fluxstrap/internal/desire"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
-// These methods implement plan.Reader. None of them changes anything.
+// Server returns what answers the questions of planning. None of its methods changes anything.
+func (o *Observer) Server() plan.Server {
+	sources := desire.Sources{Cluster: o, Host: o, Releases: o, Charts: o, Machine: o, Progress: o.Clients.Progress}
+	return plan.Server{Sources: sources, Contents: o, API: o, Webhooks: o}
+}
 
 // cache calls each read once, also when several goroutines ask for it.
 type cache[K comparable, V any] struct{ reads sync.Map }
@@ -94,6 +100,3 @@ func (*Observer) Getenv(name string) string { return os.Getenv(name) }
 
 // ReadFile reads a file on the user's machine.
 func (*Observer) ReadFile(name string) ([]byte, error) { return os.ReadFile(name) }
-
-// Startf shows a line of progress.
-func (o *Observer) Startf(format string, args ...any) { o.Clients.Progress.Startf(format, args...) }

@@ -60,7 +60,9 @@ type Spec struct {
 	} `json:"distribution"`
 	Components []string `json:"components"`
 	Cluster    struct {
-		Multitenant bool `json:"multitenant"`
+		Size                        string `json:"size"`
+		Multitenant                 bool   `json:"multitenant"`
+		TenantDefaultServiceAccount string `json:"tenantDefaultServiceAccount"`
 	} `json:"cluster"`
 	Sync      Sync `json:"sync"`
 	Kustomize struct {
@@ -111,21 +113,37 @@ func (i *Instance) Components() []string {
 }
 
 // LikelyVersion returns the release of Flux by whose rules the repository is judged. For a range, only the
-// operator knows the exact one. This is then the newest minor release in the range that fluxstrap knows.
+// operator knows the exact one. This is then the default version if it is in the range, or else the first version
+// in the newest minor release that the range allows.
 func (i *Instance) LikelyVersion() string {
-	wanted := cmp.Or(i.Spec.Distribution.Version, "2.x")
-	if exact, err := semver.StrictNewVersion(strings.TrimPrefix(wanted, "v")); err == nil {
+	if exact, err := semver.StrictNewVersion(strings.TrimPrefix(i.Spec.Distribution.Version, "v")); err == nil {
 		return "v" + exact.String()
 	}
-	allowed, err := semver.NewConstraint(wanted)
-	newest := semver.MustParse(flux.DefaultVersion)
-	if err != nil || allowed.Check(newest) {
+	allowed, err := semver.NewConstraint(cmp.Or(i.Spec.Distribution.Version, "2.x"))
+	if err != nil || allowed.Check(semver.MustParse(flux.DefaultVersion)) {
 		return flux.DefaultVersion
 	}
-	for minor := newest.Minor(); minor > 0; minor-- {
-		if first := semver.New(2, minor, 0, "", ""); allowed.Check(first) {
-			return "v" + first.String()
+	return cmp.Or(firstOfNewestMinor(allowed), flux.DefaultVersion)
+}
+
+// NewestVersion returns a version of the newest minor release that the operator may select, now or later.
+func (i *Instance) NewestVersion() string {
+	allowed, err := semver.NewConstraint(cmp.Or(i.Spec.Distribution.Version, "2.x"))
+	if err != nil {
+		return flux.DefaultVersion
+	}
+	return cmp.Or(firstOfNewestMinor(allowed), i.LikelyVersion())
+}
+
+// firstOfNewestMinor tries the versions in turn, because a range does not tell its bounds. It is empty if none fits.
+func firstOfNewestMinor(allowed *semver.Constraints) string {
+	const most = 30 // of minor releases, and of patches in each
+	for minor := uint64(most); minor > 0; minor-- {
+		for patch := range uint64(most) {
+			if version := semver.New(2, minor, patch, "", ""); allowed.Check(version) {
+				return "v" + version.String()
+			}
 		}
 	}
-	return flux.DefaultVersion
+	return ""
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/fluxcd/pkg/apis/meta"
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -43,6 +42,10 @@ func (i *Instance) SyncObjects() (*kube.Source, *kustomizev1.Kustomization, erro
 	}}
 	root.SetGroupVersionKind(kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind))
 
+	if i.Spec.Cluster.Multitenant {
+		root.Spec.ServiceAccountName = flux.Kustomize
+	}
+
 	patched := i.patch(source, root)
 	sources := kube.AllAs[kube.Source](patched, source.Kind)
 	roots := kube.AllAs[kustomizev1.Kustomization](patched, root.Kind)
@@ -57,32 +60,31 @@ func (i *Instance) SyncObjects() (*kube.Source, *kustomizev1.Kustomization, erro
 func (i *Instance) Controllers() []*unstructured.Unstructured {
 	var outlines []runtime.Object
 	for _, name := range i.Components() {
-		outlines = append(outlines, outline(name, i.Namespace))
+		d := flux.Outline(name, i.Namespace)
+		manager := &d.Spec.Template.Spec.Containers[0]
+		manager.Args = append(manager.Args, i.lockdown(name)...)
+		if i.Spec.Cluster.Size == "small" { // the other sizes only raise the amounts
+			manager.Resources.Limits[corev1.ResourceMemory] = resource.MustParse("512Mi")
+		}
+		outlines = append(outlines, d)
 	}
 	return i.patch(outlines...)
 }
 
-func outline(name, namespace string) *appsv1.Deployment {
-	requests := corev1.ResourceList{"cpu": resource.MustParse("100m"), "memory": resource.MustParse("64Mi")}
-	if name == flux.Source || name == flux.SourceWatcher {
-		requests["cpu"] = resource.MustParse("50m")
+// lockdown returns the arguments that cluster.multitenant gives a controller.
+func (i *Instance) lockdown(controller string) (arguments []string) {
+	if !i.Spec.Cluster.Multitenant || controller == flux.Source {
+		return nil
 	}
-	d := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: namespace}}
-	d.SetGroupVersionKind(appsv1.SchemeGroupVersion.WithKind("Deployment"))
-	d.Labels = map[string]string{flux.ComponentLabel: name, "app.kubernetes.io/part-of": "flux"}
-	d.Spec.Replicas = new(int32(1))
-	d.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{"app": name}}
-	d.Spec.Template.Labels = d.Spec.Selector.MatchLabels
-	d.Spec.Template.Spec = corev1.PodSpec{
-		NodeSelector: map[string]string{corev1.LabelOSStable: "linux"},
-		Containers: []corev1.Container{{
-			Name: "manager", Args: []string{"--log-level=info"}, Resources: corev1.ResourceRequirements{Requests: requests},
-		}},
+	arguments = []string{"--no-cross-namespace-refs=true"}
+	if controller == flux.Kustomize {
+		arguments = append(arguments, "--no-remote-bases=true")
 	}
-	if name == flux.Source || name == flux.Kustomize || name == flux.Helm || name == flux.SourceWatcher {
-		d.Spec.Template.Spec.PriorityClassName = "system-cluster-critical"
+	if controller == flux.Kustomize || controller == flux.Helm {
+		account := cmp.Or(i.Spec.Cluster.TenantDefaultServiceAccount, "default")
+		arguments = append(arguments, "--default-service-account="+account)
 	}
-	return d
+	return arguments
 }
 
 // patch applies each patch that fits the objects. One that does not is for a field or an object that only the

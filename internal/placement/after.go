@@ -49,3 +49,9 @@ func (c *Cluster) WithDaemon(daemon Workload) *Cluster {
 	}
 	return after
 }
+
+// StartupTaint reports whether a taint is one that a new node sheds by itself.
+func StartupTaint(taint corev1.Taint) bool {
+	return slices.ContainsFunc([]string{"not-ready", "uninitialized", "network-unavailable", "unregistered", "startup"},
+		func(word string) bool { return strings.Contains(taint.Key, word) })
+}

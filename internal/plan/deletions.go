@@ -8,12 +8,14 @@ import (
 
 	"github.com/fluxcd/cli-utils/pkg/object"
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen"
-	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
+	"github.com/fluxstrap/fluxstrap/internal/desire"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/impact"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/model"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/step"
 )
@@ -28,71 +30,60 @@ type Deletions struct {
 	others []impact.Deletion
 }
 
-// liveKustomizations returns those of all namespaces, or of Flux's if the user may see no others.
-func (p *planner) liveKustomizations() []*kustomizev1.Kustomization {
-	if p.state.Cluster.Objects.Err != nil {
-		return slices.Clone(p.state.Install.Kustomizations)
-	}
-	return kube.AllAs[kustomizev1.Kustomization](p.state.Cluster.Objects.Value, kustomizev1.KustomizationKind)
-}
-
-// predictDeletions compares the inventories with the tree after the run.
+// deletionsOf compares the inventories with the tree after the run.
 // It does the same with the tree as Git has it now, to tell which deletions the run itself causes.
-func (p *planner) predictDeletions(ctx context.Context) error {
-	if p.Tree == nil || p.state.Cluster.Err != nil {
-		return nil
+func deletionsOf(ctx context.Context, r *run, p *Plan) (deletions Deletions, err error) {
+	if p.Tree == nil || r.state.Cluster.Err != nil || p.Tree.SourceRef().Kind != sourcev1.GitRepositoryKind {
+		return deletions, nil
 	}
-	live := p.liveKustomizations()
+	live := r.state.Kustomizations()
 	for i, k := range live {
 		// A root that fluxstrap suspends and applies never reconciles the new commit with its old spec.
-		if p.suspends() && k.Namespace == p.Root.Namespace && k.Name == p.Root.Name {
+		if suspends(r, p) && k.Namespace == p.Root.Namespace && k.Name == p.Root.Name {
 			live[i] = k.DeepCopy()
 			live[i].Spec = p.Root.Spec
 		}
 	}
 	before := impact.Before{
-		Cluster: p.read, Kustomizations: live, Releases: impact.ReleasesAmong(p.state.Cluster.Objects.Value),
+		Cluster: r.Contents, Kustomizations: live, Releases: impact.ReleasesAmong(r.state.Cluster.Objects.Value),
 	}
-	after := impact.Deletions(ctx, before, p.Tree)
+	after := impact.Deletions(ctx, before, p.Tree.Result)
 
+	isUsers := func(d impact.Deletion) bool { return belongsToUser(p, d) }
 	anyway := after
-	if p.Moves || p.changesArtifact() {
+	if p.Moves || changesArtifact(p) {
 		anyway = nil
-	} else if p.Commits() && slices.ContainsFunc(after, p.belongsToUser) {
-		source, root := p.state.Install.Managed()
-		tree, err := p.scan(ctx, p.Commit.Base, p.scanOptions(cmp.Or(source, p.Source), cmp.Or(root, p.Root)))
+	} else if p.Commits() && slices.ContainsFunc(after, isUsers) {
+		source, ks := r.state.Install.Managed()
+		root := model.Root{Kustomization: cmp.Or(ks, p.Root), Source: cmp.Or(source, p.Source), Version: p.Components.Version}
+		tree, err := model.Load(ctx, p.Base, root, desire.InputsOf(&p.Desired, r.state, r.Cluster))
 		if err != nil {
-			return err
+			return deletions, err
 		}
-		before.Kustomizations = p.liveKustomizations()
-		anyway = impact.Deletions(ctx, before, tree)
+		before.Kustomizations = r.state.Kustomizations()
+		anyway = impact.Deletions(ctx, before, tree.Result)
 	}
 
-	certainAnyway := certainties(anyway)
+	certainAnyway := map[object.ObjMetadata]bool{}
+	for _, d := range anyway {
+		certainAnyway[d.ID] = d.Certain
+	}
 	for _, d := range after {
 		certain, waiting := certainAnyway[d.ID]
 		switch {
-		case !p.belongsToUser(d):
-			p.Deletions.others = append(p.Deletions.others, d)
+		case !isUsers(d):
+			deletions.others = append(deletions.others, d)
 		case !waiting || d.Certain && !certain:
-			p.Deletions.Caused = append(p.Deletions.Caused, d)
+			deletions.Caused = append(deletions.Caused, d)
 		case render.Pin(p.Source) == "" && (d.Certain || !d.Unseen):
-			p.Deletions.Waiting = append(p.Deletions.Waiting, d)
+			deletions.Waiting = append(deletions.Waiting, d)
 		}
 	}
-	return nil
-}
-
-func certainties(deletions []impact.Deletion) map[object.ObjMetadata]bool {
-	certain := map[object.ObjMetadata]bool{}
-	for _, d := range deletions {
-		certain[d.ID] = d.Certain
-	}
-	return certain
+	return deletions, nil
 }
 
 // belongsToUser leaves out Flux's own objects, those that Kubernetes generates, and those that crd.in-use reports.
-func (p *planner) belongsToUser(d impact.Deletion) bool {
+func belongsToUser(p *Plan, d impact.Deletion) bool {
 	ofDroppedCRD := slices.ContainsFunc(flux.Kinds(), func(kind flux.Kind) bool {
 		return slices.Contains(p.Dropped, kind.Owner) && len(d.Via) > 0 && d.Via[0].Name == kind.CRD()
 	})
@@ -106,9 +97,9 @@ func (p *planner) belongsToUser(d impact.Deletion) bool {
 }
 
 // prunes describes what Flux deletes, except what a step deletes too.
-func (p *planner) prunes() (changes []step.Change) {
+func prunes(r *run, p *Plan) (changes []step.Change) {
 	listed := map[object.ObjMetadata]bool{}
-	for _, part := range p.droppedParts() {
+	for _, part := range droppedParts(r, p) {
 		listed[object.UnstructuredToObjMetadata(part)] = true
 	}
 	for _, d := range slices.Concat(p.Deletions.Caused, p.Deletions.Waiting, p.Deletions.others) {
@@ -119,13 +110,13 @@ func (p *planner) prunes() (changes []step.Change) {
 			continue
 		}
 		changes = append(changes,
-			step.Change{Action: "prune", Subject: ssautils.FmtObjMetadata(d.ID), Details: Explain(d)})
+			step.Change{Action: "prune", Subject: ssautils.FmtObjMetadata(d.ID), Details: explain(d)})
 	}
 	return changes
 }
 
-// Explain says why an object is deleted, if it does not simply leave a build.
-func Explain(d impact.Deletion) (notes []string) {
+// explain says why an object is deleted, if it does not simply leave a build.
+func explain(d impact.Deletion) (notes []string) {
 	if !d.Certain {
 		notes = append(notes, "may be deleted")
 	}

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/desire"
 	"github.com/fluxstrap/fluxstrap/internal/fixture"
-	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 )
 
@@ -83,7 +83,7 @@ func TestInstallingFromADescriptionChangesNothing(t *testing.T) {
 	} {
 		w := fixture.New(t)
 		w.Install(text)
-		described := must(must(plan.Describe(w.Config, w.State))(t).Marshal())(t)
+		described := must(must(desire.Describe(w.Config, w.State))(t).Marshal())(t)
 		w.Configure(string(described))
 		if p := w.Plan(); !p.Empty() {
 			t.Errorf("%s\nwould change:\n%s", described, changes(p))
@@ -96,9 +96,12 @@ func TestOffersAndImages(t *testing.T) {
 	w.Node("500m", "1Gi")
 	w.Commit(files{fixture.Path + "/web.yaml": fixture.HelmRelease("web")})
 	w.Configure("profile: full\nregistry: mirror.example.com/flux")
-	p := must(plan.ForSizing(t.Context(), w.Config, w.State, w))(t)
+	sketch, pods, err := desire.Sketch(t.Context(), w.Config, w.State, w.Server().Sources, false)
+	if err != nil {
+		t.Fatal(err)
+	}
 	var got []string
-	for _, o := range p.Offers(w.State) {
+	for _, o := range pods.Offers(sketch.Tree.Needs()) {
 		if o.Size != config.Large {
 			got = append(got, fmt.Sprint(o.Profile, " ", o.MilliCPU, " ", o.Room.Verdict, o.Lacks))
 		}
@@ -110,7 +113,7 @@ func TestOffersAndImages(t *testing.T) {
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
-	images := p.Images(w.State)
+	images := must(desire.ImagesOf(&sketch, pods))(t)
 	if len(images) != 6 || !strings.HasPrefix(images[0].Name, "mirror.") ||
 		strings.HasPrefix(images[0].Upstream, "mirror.") {
 		t.Errorf("got %v", images)

@@ -15,15 +15,15 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/fluxstrap/fluxstrap/internal/desire"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/model"
 	"github.com/fluxstrap/fluxstrap/internal/scan"
 	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
 // Evidence is what the checks need to know about a plan, and cannot read themselves.
 type Evidence struct {
-	// FailedReads are the errors of reads that the plan depends on.
-	FailedReads []error
 	// MissingPermissions are those that the steps need and the user does not have.
 	MissingPermissions state.Observed[[]kube.Permission]
 	// Flux has the dry runs of Flux's changed objects and of their pods.
@@ -34,12 +34,9 @@ type Evidence struct {
 	Volumes state.Observed[[]*corev1.PersistentVolume]
 	// PodsUntried says that some pods cannot be tried until their namespace, quota and ServiceAccount exist.
 	PodsUntried   bool
-	Trust         Trust
-	Undecryptable []Undecryptable
+	Undecryptable []model.Undecryptable
 	// WebhooksErr is why the repository's webhooks could not be listed.
 	WebhooksErr error
-	// RootArtifact is why the cluster could not pull a root that is not in Git.
-	RootArtifact error
 }
 
 // DryRun is the API server's answer for one object.
@@ -50,66 +47,64 @@ type DryRun struct {
 	Dropped []string
 }
 
-// ManyObjects is the number of files or objects from which work on them is slow enough to need a progress line.
-const ManyObjects = 500
-
 // askServer tries the plan with access reviews and dry runs.
-func (p *planner) askServer(ctx context.Context) {
-	if p.state.Cluster.Err != nil {
+func askServer(ctx context.Context, r *run, p *Plan) {
+	p.Evidence.Undecryptable = p.Tree.Undecryptable(ctx)
+	if r.state.Cluster.Err != nil {
 		return
 	}
 	var reviews sync.WaitGroup
 	defer reviews.Wait()
-	reviews.Go(func() { p.askPermissions(ctx) })
+	reviews.Go(func() { askPermissions(ctx, r, p) })
 
 	e := &p.Evidence
 	for _, o := range p.Changed() {
 		e.Flux = append(e.Flux, DryRun{Object: scan.Object{Unstructured: o.Unstructured}, Err: o.Rejection})
 	}
-	p.findDeadWebhooks(ctx)
-	if len(p.NewClaims()) > 0 {
-		live, err := p.read.List(ctx, corev1.SchemeGroupVersion.WithKind("PersistentVolume"))
+	findDeadWebhooks(ctx, r, p)
+	if len(NewClaims(p)) > 0 {
+		live, err := r.Cluster.List(ctx, corev1.SchemeGroupVersion.WithKind("PersistentVolume"))
 		e.Volumes = state.Of(kube.AllAs[corev1.PersistentVolume](append(live, p.Wanted()...), "PersistentVolume"), err)
 	}
-	pods := p.newPods()
-	tried := slices.Concat(pods, p.unappliedObjects())
+	pods := newPods(p)
+	tried := slices.Concat(pods, unappliedObjects(r, p))
 	_ = kube.ForEach(tried, func(i int, d DryRun) error {
-		if i%ManyObjects == 0 && len(tried) > ManyObjects {
-			p.read.Startf("checking %d objects with dry runs (%d done)", len(tried), i)
+		if i%desire.ManyObjects == 0 && len(tried) > desire.ManyObjects {
+			r.Progress.Startf("checking %d objects with dry runs (%d done)", len(tried), i)
 		}
 		applied := kube.AsFluxApplies(d.Unstructured)
-		tried[i].Err, tried[i].Dropped = p.dryRun(ctx, applied), kube.DroppedFields(d.Unstructured, applied)
+		tried[i].Err, tried[i].Dropped = dryRun(ctx, r, applied), kube.DroppedFields(d.Unstructured, applied)
 		return nil
 	})
 	e.Flux, e.Root = append(e.Flux, tried[:len(pods)]...), tried[len(pods):]
-	p.expectPrerequisiteKinds()
+	expectPrerequisiteKinds(p)
 }
 
-func (p *planner) askPermissions(ctx context.Context) {
-	if p.state.Cluster.Err == nil {
+func askPermissions(ctx context.Context, r *run, p *Plan) {
+	if r.state.Cluster.Err == nil {
 		needed := append(p.Steps.Permissions(), kube.Permissions("", "secrets", p.Layout.Namespace, "get")...)
-		p.Evidence.MissingPermissions = state.Of(p.read.MissingPermissions(ctx, needed))
+		p.Evidence.MissingPermissions = state.Of(r.API.MissingPermissions(ctx, needed))
 	}
 }
 
-func (p *planner) dryRun(ctx context.Context, object *unstructured.Unstructured) error {
-	_, err := p.read.DryRun(ctx, object)
+func dryRun(ctx context.Context, r *run, object *unstructured.Unstructured) error {
+	_, err := r.API.DryRun(ctx, object)
 	if kube.Classify(err) != kube.Malformed {
 		return err
 	}
 	// It may only conflict with fields that Flux would remove, so it is tried again under Flux's field manager.
-	live, _ := p.read.Object(ctx, object.GroupVersionKind(), object.GetNamespace(), object.GetName())
+	live, _ := r.Cluster.Object(ctx, object.GroupVersionKind(), object.GetNamespace(), object.GetName())
 	if live == nil {
 		return err
 	}
 	object = object.DeepCopy()
 	kube.InheritOwnerLabels(object, live)
-	_, err = p.read.DryRun(ctx, object)
+	_, err = r.API.DryRun(ctx, object)
 	return err
 }
 
 // newPods returns a pod of each changed Deployment for which admission would give a true answer.
-func (p *planner) newPods() (pods []DryRun) {
+func newPods(p *Plan) (pods []DryRun) {
 	changed := p.Changed()
 	missing := func(kind, name string) bool {
 		return slices.ContainsFunc(changed, func(o *Object) bool {
@@ -136,12 +131,12 @@ func (p *planner) newPods() (pods []DryRun) {
 
 // unappliedObjects returns the user's objects in the root path that Flux has not yet applied from this commit.
 // Secrets are left out, because an error would quote them.
-func (p *planner) unappliedObjects() (untried []DryRun) {
+func unappliedObjects(r *run, p *Plan) (untried []DryRun) {
 	if p.Tree == nil {
 		return nil
 	}
 	applied := map[string]bool{}
-	root, head := p.state.Install.RootOrDefault(), p.Commit.Base.Commit()
+	root, head := r.state.Install.RootOrDefault(), p.Base.Commit()
 	if root.Status.Inventory != nil && head != "" && strings.HasSuffix(root.Status.LastAppliedRevision, head) {
 		for _, entry := range root.Status.Inventory.Entries {
 			applied[entry.ID] = true
@@ -149,10 +144,16 @@ func (p *planner) unappliedObjects() (untried []DryRun) {
 	}
 	for _, o := range p.Tree.Root.Objects {
 		skipped := o.Encrypted || ssautils.IsSecret(o.Unstructured) || kube.IsIgnoredByFlux(o.Unstructured) ||
-			p.isFlux(o)
+			p.IsFlux(o)
 		if !skipped && !applied[object.UnstructuredToObjMetadata(o.Unstructured).String()] {
 			untried = append(untried, DryRun{Object: o})
 		}
 	}
 	return untried
+}
+
+// NewClaims returns the PersistentVolumeClaims among Flux's objects that would be created.
+func NewClaims(p *Plan) []*corev1.PersistentVolumeClaim {
+	created := kube.Where(p.Objects, func(o *Object) bool { return o.Action == Create })
+	return kube.AllAs[corev1.PersistentVolumeClaim](unwrap(created), "PersistentVolumeClaim")
 }

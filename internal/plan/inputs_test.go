@@ -77,7 +77,7 @@ func TestNoStoredValueIsLost(t *testing.T) {
 			if !strings.Contains(fmt.Sprint(p.Findings), c.note) {
 				t.Errorf("no finding says %q: %v", c.note, p.Findings)
 			}
-			if failed := p.Evidence.FailedReads; (len(failed) > 0) != (c.failed != "") {
+			if failed := p.FailedReads; (len(failed) > 0) != (c.failed != "") {
 				t.Errorf("failed reads: %v", failed)
 			}
 		})

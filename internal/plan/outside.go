@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/fluxstrap/fluxstrap/internal/chart"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/scan"
@@ -20,26 +21,26 @@ import (
 )
 
 // findOutside lists the live objects that something other than this repository writes with a removed version or field.
-func (p *planner) findOutside(ctx context.Context) (stalled, others []string) {
-	if p.Upgrade.Migrations == nil {
+func findOutside(ctx context.Context, r *run, p *Plan, migrations []Migration) (stalled, others []string) {
+	if migrations == nil {
 		return nil, nil
 	}
 	built, target := map[string]bool{}, upgrade.APIsOf(p.CRDs())
 	if p.Tree != nil {
-		for _, b := range allBuilds(p.Tree) {
+		for _, b := range p.Tree.AllBuilds() {
 			for _, o := range b.Objects {
 				built[ssautils.FmtUnstructured(o.Unstructured)] = true
 			}
 		}
 	}
-	for _, m := range p.Upgrade.Migrations {
+	for _, m := range migrations {
 		for _, o := range m.Objects {
 			name, origin := ssautils.FmtUnstructured(o), originOf(o)
 			if built[name] || origin == "" {
 				continue
 			}
 			removed := target.Ignores(o)
-			version := cmp.Or(versionInInventory(p.liveKustomizations(), o), p.versionInRelease(ctx, o))
+			version := cmp.Or(versionInInventory(r.state.Kustomizations(), o), versionInRelease(ctx, r, o))
 			switch {
 			case version == "":
 				removed = append(removed, m.oldSpecVersions(o)...)
@@ -88,13 +89,11 @@ func versionInInventory(kustomizations []*kustomizev1.Kustomization, o *unstruct
 
 // versionInRelease returns the API version in the manifest that Helm has stored for a HelmRelease; empty if the
 // object is from none, or if the record cannot be read.
-func (p *planner) versionInRelease(ctx context.Context, o *unstructured.Unstructured) string {
-	owner := scan.Ref{
-		Kind: "HelmRelease", Namespace: o.GetLabels()["helm.toolkit.fluxcd.io/namespace"],
-		Name: o.GetLabels()["helm.toolkit.fluxcd.io/name"],
-	}
-	live := p.state.Cluster.Objects.Value
-	i := slices.IndexFunc(live, func(o *unstructured.Unstructured) bool { return scan.Object{Unstructured: o}.Ref() == owner })
+func versionInRelease(ctx context.Context, r *run, o *unstructured.Unstructured) string {
+	owner := scan.RefTo("HelmRelease", o.GetLabels()["helm.toolkit.fluxcd.io/namespace"],
+		o.GetLabels()["helm.toolkit.fluxcd.io/name"])
+	live := r.state.Cluster.Objects.Value
+	i := slices.IndexFunc(live, func(o *unstructured.Unstructured) bool { return scan.RefOf(o) == owner })
 	if i < 0 {
 		return ""
 	}
@@ -106,11 +105,11 @@ func (p *planner) versionInRelease(ctx context.Context, o *unstructured.Unstruct
 	}
 	name := fmt.Sprintf("sh.helm.release.v1.%s.v%d", o.GetAnnotations()[kube.HelmReleaseAnnotation], revision)
 	namespace := cmp.Or(release.Field("spec.storageNamespace"), owner.Namespace)
-	record, _ := p.read.Object(ctx, corev1.SchemeGroupVersion.WithKind("Secret"), namespace, name)
+	record, _ := r.Cluster.Object(ctx, corev1.SchemeGroupVersion.WithKind("Secret"), namespace, name)
 	if record == nil {
 		return ""
 	}
-	manifests, _ := objectsInRecord(record)
+	manifests, _ := chart.ObjectsInRecord(record)
 	for _, manifest := range manifests {
 		if manifest.GetKind() == o.GetKind() && manifest.GetName() == o.GetName() {
 			return manifest.GroupVersionKind().Version

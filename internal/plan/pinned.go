@@ -9,7 +9,7 @@ import (
 // AwaitedPin returns what a running Flux follows, such as "tag v1", if a person must first move that to the planned
 // files. Until then, Flux would undo whatever the run applies. It is empty for any other run.
 func (p *Plan) AwaitedPin(install *state.Install) string {
-	if !p.Rendered || !install.FromGit() || install.Root == nil || p.Moves || p.Takeover.Tool != "" {
+	if !writesFiles(p) || !install.FromGit() || install.Root == nil || p.Moves || p.Takeover.Tool != "" {
 		return ""
 	}
 	pin := render.Pin(p.Source)

@@ -1,28 +1,22 @@
-// Package plan turns options and a State into the steps of a run.
+// Package plan compares a Desired with the live cluster, and puts the writes of a run in their safe order.
 //
-// It does no I/O of its own. The few reads that depend on the build go through a Reader.
+// It changes nothing. The few reads that depend on the build go through a Server.
 package plan
 
 import (
-	"cmp"
 	"context"
+	"slices"
 
-	"github.com/fluxcd/flux2/v2/pkg/manifestgen/install"
-	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sync"
-	sourcev1 "github.com/fluxcd/source-controller/api/v1"
-	"golang.org/x/crypto/ssh"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/creds"
-	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/desire"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/forge"
 	"github.com/fluxstrap/fluxstrap/internal/impact"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/render"
-	"github.com/fluxstrap/fluxstrap/internal/scan"
+	"github.com/fluxstrap/fluxstrap/internal/sizing"
 	"github.com/fluxstrap/fluxstrap/internal/state"
 	"github.com/fluxstrap/fluxstrap/internal/step"
 )
@@ -46,18 +40,25 @@ const (
 	Uninstall Kind = "uninstall"
 )
 
-// Plan is what one run would do, and what the checks need to know about it.
+// Plan is what one run would do, and what the rules need to know about it.
 type Plan struct {
-	Kind      Kind
-	Installed Installed
-	Desired
-	Credential creds.Plan
+	desire.Desired
+	Kind   Kind
+	Commit step.Commit
+	// Objects are Flux's own, and Inputs the Secrets and ConfigMaps that are not in Git. Each has its action.
+	Objects, Inputs []*Object
+	// Prerequisites are those of the Desired, with the actions of their objects.
+	Prerequisites []*Prerequisite
+	Pods          sizing.Pods
+	Upgrade       Upgrade
+	Takeover      Takeover
+	Trust         Trust
+	Deletions     Deletions
+	// Removal is for an uninstall only.
+	Removal Removal
 	// Steps are every write of the run, and the waits between them.
-	Steps     step.List
-	Deletions Deletions
-	Evidence  Evidence
-	// Findings are the choices that planning made, and the obstacles that it met.
-	Findings finding.List
+	Steps    step.List
+	Evidence Evidence
 }
 
 // Empty reports whether the run has nothing to write.
@@ -67,152 +68,126 @@ func (p *Plan) Empty() bool { return !p.Steps.Writes() }
 // A running Flux would undo what is applied before Git has it.
 func (p *Plan) AppliesDirectly() bool { return p.Kind != Update }
 
-// Reader answers the questions that only arise during planning. It changes nothing, and is safe for concurrent use.
-type Reader interface {
-	// The cluster.
-	impact.Cluster
-	List(ctx context.Context, kind schema.GroupVersionKind) ([]*unstructured.Unstructured, error)
+// Server answers the questions that only arise during planning. It changes nothing, and is safe for concurrent use.
+type Server struct {
+	desire.Sources
+	Contents impact.Cluster
+	API      API
+	Webhooks Webhooks
+}
+
+// API asks the API server what it would do.
+type API interface {
 	DryRun(ctx context.Context, object *unstructured.Unstructured) (*unstructured.Unstructured, error)
 	MissingPermissions(ctx context.Context, needed []kube.Permission) ([]kube.Permission, error)
-
-	// The Git host. Credential reads a Secret in Flux's namespace, and tries it on the URL if one is given.
-	Credential(ctx context.Context, secretName, gitURL string) state.Credential
-	TryKey(ctx context.Context, gitURL string, key ssh.Signer, knownHosts []byte) error
-	Hooks(ctx context.Context) ([]forge.Hook, error)
-
-	// Flux's releases, as in release.Source.
-	Named(ctx context.Context) (version string, err error)
-	Serves(version, target string) bool
-	Generate(ctx context.Context, options install.Options) (string, error)
-
-	Charts
-
-	// The user's machine.
-	Getenv(name string) string
-	ReadFile(name string) ([]byte, error)
-	// Startf shows a line of progress.
-	Startf(format string, args ...any)
 }
 
-// planner fills one Plan.
-type planner struct {
-	*Plan
+// Webhooks lists the repository's webhooks.
+type Webhooks interface {
+	Hooks(ctx context.Context) ([]forge.Hook, error)
+}
+
+// A run is what every part of one plan reads.
+type run struct {
+	Server
 	cfg   *config.Config
 	state *state.State
-	read  Reader
-	// sync is the options of gotk-sync.yaml.
-	sync sync.Options
-	// planned is the data that Secrets and ConfigMaps will have after the run. Builds see it in place of the live data.
-	planned map[scan.Ref]map[string]string
-	// buildAnnounced says that the progress line for a slow build was shown.
-	buildAnnounced bool
-	decrypted      decryptedTree
-	// listsImages says that every chart is rendered, also one that is installed already.
-	listsImages bool
 }
 
-func newPlanner(cfg *config.Config, s *state.State, read Reader) *planner {
-	p := &planner{Plan: &Plan{Kind: Update}, cfg: cfg, state: s, read: read, planned: map[scan.Ref]map[string]string{}}
-	p.Layout = render.Layout{Path: cmp.Or(s.Target.Path, "."), Namespace: s.Install.Namespace}
-	p.Commit = step.Commit{Base: s.Repo.Head.Value, Author: s.Author, Path: p.Layout.Path}
-	p.Evidence.FailedReads = s.Cluster.FailedReads()
-	return p
+func newPlan(want desire.Desired, s *state.State) *Plan {
+	commit := step.Commit{Base: want.Base, Edits: want.Edits, Author: s.Author, Path: want.Layout.Path}
+	switch {
+	case want.Installed.Objects == nil:
+		commit.Subject = "Add Flux " + want.Components.Version
+	case want.Installed.Version() != want.Components.Version, len(want.Conversion.Rewritten) > 0:
+		commit.Subject = "Update Flux to " + want.Components.Version
+	default:
+		commit.Subject = "Update the configuration of Flux"
+	}
+	return &Plan{Desired: want, Kind: Update, Commit: commit}
 }
 
-// ForInstall plans an install, a restore, a repair or an update.
-func ForInstall(ctx context.Context, cfg *config.Config, s *state.State, read Reader) (*Plan, error) {
-	p := newPlanner(cfg, s, read)
-	p.readInstalled()
-	if described, err := p.planForOperator(ctx); described || err != nil {
-		return p.Plan, err
+// Make plans an install, a restore, a repair or an update.
+func Make(ctx context.Context, cfg *config.Config, s *state.State, want desire.Desired, server Server) (*Plan, error) {
+	r, p := &run{server, cfg, s}, newPlan(want, s)
+	p.Objects, p.Inputs = compareObjects(ctx, r, p)
+	p.Prerequisites = comparePrerequisites(ctx, r, p)
+	if writesFiles(p) {
+		p.Upgrade = upgradeOf(ctx, r, p)
+		p.Takeover = takeoverOf(ctx, r, p)
 	}
-	if err := p.desire(ctx); err != nil {
+	p.Kind = kindOf(s, p)
+	p.Pods = podsOf(s, p)
+	if p.Installs() {
+		p.Commit.Author, p.Trust = trustOf(ctx, r, p)
+	}
+	var err error
+	p.Deletions, err = deletionsOf(ctx, r, p)
+	if err != nil {
 		return nil, err
 	}
-	if err := p.planCredential(ctx, false); err != nil {
-		return nil, err
-	}
-	p.compareObjects(ctx)
-	if p.Rendered {
-		p.planMigrations(ctx)
-		p.planTakeover(ctx)
-		p.Kind = p.kind()
-		p.planTrust(ctx)
-	}
-	if err := p.predictDeletions(ctx); err != nil {
-		return nil, err
-	}
-	p.Steps = p.installSteps(ctx)
-	p.findUndecryptable(ctx)
-	p.askServer(ctx)
-	return p.Plan, nil
+	p.Steps = order(r, p, installWrites(ctx, r, p))
+	askServer(ctx, r, p)
+	return p, nil
 }
+
+// writesFiles reports whether the run installs a Flux that fluxstrap's own files describe.
+func writesFiles(p *Plan) bool { return p.Installs() && p.Operator == nil }
 
 // ForRotate plans a new credential for a running install, and nothing else.
-func ForRotate(ctx context.Context, cfg *config.Config, s *state.State, read Reader) (*Plan, error) {
-	p := newPlanner(cfg, s, read)
-	p.readInstalled()
-	if err := p.buildAsIs(ctx); err != nil {
+func ForRotate(ctx context.Context, cfg *config.Config, s *state.State, server Server) (*Plan, error) {
+	want, err := desire.AsIs(ctx, cfg, s, server.Sources, true)
+	if err != nil {
 		return nil, err
 	}
-	p.Objects = nil
-	if source := s.Install.Source; source != nil && source.Kind == sourcev1.OCIRepositoryKind && p.Root != nil {
-		return p.Plan, p.rotateLogin(ctx)
-	}
-	if err := p.planCredential(ctx, true); err != nil {
-		return nil, err
-	}
+	r, p := &run{server, cfg, s}, newPlan(want, s)
+	p.Inputs = inputsOf(p)
+	compareAll(ctx, r, p, p.Inputs)
 	if p.Credential.Current.Rejected() { // the new credential is then also a repair
-		if err := p.predictDeletions(ctx); err != nil {
+		p.Deletions, err = deletionsOf(ctx, r, p)
+		if err != nil {
 			return nil, err
 		}
 	}
-	p.Steps = p.sequence(p.credentialWrites())
-	p.askPermissions(ctx)
-	return p.Plan, nil
-}
-
-// ForSizing plans only as far as Flux's objects, to show what they would need.
-func ForSizing(ctx context.Context, cfg *config.Config, s *state.State, read Reader) (*Plan, error) {
-	p := newPlanner(cfg, s, read)
-	p.readInstalled()
-	err := p.desire(ctx)
-	return p.Plan, err
+	p.Steps = order(r, p, credentialWrites(r, p))
+	askPermissions(ctx, r, p)
+	return p, nil
 }
 
 // ForDoctor describes the install as it is, with no steps. Its objects show how the cluster differs from Git.
-func ForDoctor(ctx context.Context, cfg *config.Config, s *state.State, read Reader) (*Plan, error) {
-	p := newPlanner(cfg, s, read)
-	p.readInstalled()
-	if err := p.buildAsIs(ctx); err != nil {
-		return nil, err
-	}
-	if err := p.planCredential(ctx, false); err != nil {
-		return nil, err
-	}
-	p.noticeOperator(ctx)
-	p.compareObjects(ctx)
-	if err := p.comparePinnedSource(ctx); err != nil {
-		return nil, err
-	}
-	p.findUndecryptable(ctx)
-	return p.Plan, p.predictDeletions(ctx)
-}
-
-func (p *planner) note(f finding.Finding) { p.Findings = append(p.Findings, f) }
-
-// failedRead records the error of a read, if it has one, so that the run does not go on as if nothing were there.
-func (p *planner) failedRead(err error) {
+func ForDoctor(ctx context.Context, cfg *config.Config, s *state.State, server Server) (*Plan, error) {
+	want, err := desire.AsIs(ctx, cfg, s, server.Sources, false)
 	if err != nil {
-		p.Evidence.FailedReads = append(p.Evidence.FailedReads, err)
+		return nil, err
 	}
+	r, p := &run{server, cfg, s}, newPlan(want, s)
+	p.Objects, p.Inputs = compareObjects(ctx, r, p)
+	pinned, err := comparePinnedSource(ctx, r, p)
+	if err != nil {
+		return nil, err
+	}
+	p.Objects = append(p.Objects, pinned...)
+	p.Pods = podsOf(s, p)
+	p.Evidence.Undecryptable = p.Tree.Undecryptable(ctx)
+	p.Deletions, err = deletionsOf(ctx, r, p)
+	return p, err
 }
 
-func (p *planner) kind() Kind {
-	install := &p.state.Install
+func kindOf(s *state.State, p *Plan) Kind {
+	install := &s.Install
 	_, root := install.Managed()
+	if p.Operator != nil {
+		root = install.Root
+	}
+	isDown := func(name string) bool { return kube.IsDown(kube.Named(install.Deployments, name)) }
 	switch {
-	case !p.Installed.InGit():
+	case p.Operator != nil && p.Operator.Live == nil:
+		return Restore
+	case !p.Installs():
+		return Update
+	case p.Operator != nil && (root == nil || p.InstallsPrerequisites()):
+		return Repair
+	case p.Operator == nil && !p.Installed.InGit():
 		return Install
 	case root == nil:
 		return Restore
@@ -220,13 +195,8 @@ func (p *planner) kind() Kind {
 		return Upgrading
 	case root.Status.LastAppliedRevision == "", install.Source == nil, p.Moves, kube.SuspendedByFluxstrap(root):
 		return Repair
-	case p.Takeover.Tool != "":
+	case p.Takeover.Tool != "", slices.ContainsFunc(flux.Core(), isDown):
 		return Repair
-	}
-	for _, name := range flux.Core() {
-		if kube.IsDown(kube.Named(install.Deployments, name)) {
-			return Repair
-		}
 	}
 	for _, o := range p.Objects {
 		unexplained := o.Action != Keep && !p.Commits()
@@ -236,4 +206,16 @@ func (p *planner) kind() Kind {
 		}
 	}
 	return Update
+}
+
+func podsOf(s *state.State, p *Plan) sizing.Pods {
+	pods := desire.PodsOf(&p.Desired, s, p.Wanted())
+	pods.Stops, pods.Unchanged = p.Upgrade.StopsFlux, nil
+	for _, o := range p.Objects {
+		keepsPods := o.Action == Keep && o.Live != nil || !o.losesField && kube.HasPodsOf(o.Live, o.Unstructured)
+		if o.GetKind() == "Deployment" && keepsPods {
+			pods.Unchanged = append(pods.Unchanged, o.GetName())
+		}
+	}
+	return pods
 }

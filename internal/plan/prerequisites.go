@@ -1,66 +1,34 @@
 package plan
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
-	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/fluxstrap/fluxstrap/internal/chart"
-	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/operator"
 	"github.com/fluxstrap/fluxstrap/internal/prereq"
-	"github.com/fluxstrap/fluxstrap/internal/scan"
-	"github.com/fluxstrap/fluxstrap/internal/secret"
-	"github.com/fluxstrap/fluxstrap/internal/state"
+	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/step"
 )
 
-// Charts is the part of a Reader that works with Helm charts, as in chart.Client.
-type Charts interface {
-	RenderChart(ctx context.Context, release chart.Release, crds []*unstructured.Unstructured) (*chart.Rendered, error)
-	ReleaseState(release *helmv2.HelmRelease) (chart.State, error)
-	FindArtifact(ctx context.Context, origin chart.Origin) error
-}
-
 // Prerequisite is something that is installed before Flux, and what this run does about it.
 type Prerequisite struct {
-	config.Prerequisite
-	// Subject names it in messages, and File is where the user changes it.
-	Subject, File string
-	// Err is why its content is not known.
-	Err error
-	// InPlace says why the run does nothing for a HelmRelease. It is empty if there is work.
-	InPlace string
-
-	// Objects are those that fluxstrap applies: a folder's objects, a chart's CRDs, and the namespaces for them.
-	Objects []*Object
-	// Release is what Helm then installs, or nil. Unfinished says that an earlier install of it did not end.
-	Release    *chart.Rendered
-	Unfinished bool
-	// Contents are the objects of the release, and its hooks.
-	Contents []*Object
-
-	// Secrets are the values that it took from Secrets.
-	Secrets []secret.Value
-
-	// Built is what a folder builds to.
-	Built []scan.Object
-
-	// makesInstance marks the release of the chart flux-instance.
-	makesInstance bool
-	// images are those of its pods.
-	images []string
+	*prereq.Prerequisite
+	// Objects and Contents are those of the prereq.Prerequisite, with their actions and dry runs.
+	Objects, Contents []*Object
 }
 
 // Changed returns what the run creates or updates for the prerequisite.
 func (q *Prerequisite) Changed() []*Object {
-	return append(where(q.Objects, func(o *Object) bool { return o.Action != Keep }), q.Contents...)
+	return append(kube.Where(q.Objects, func(o *Object) bool { return o.Action != Keep }), q.Contents...)
 }
 
 // Pending reports whether the run has work to do for the prerequisite.
@@ -69,98 +37,43 @@ func (q *Prerequisite) Pending() bool {
 }
 
 // InstallsPrerequisites reports whether any prerequisite is pending.
-func (d *Desired) InstallsPrerequisites() bool {
-	return slices.ContainsFunc(d.Prerequisites, (*Prerequisite).Pending)
+func (p *Plan) InstallsPrerequisites() bool {
+	return slices.ContainsFunc(p.Prerequisites, (*Prerequisite).Pending)
 }
 
-// prerequisiteObjects returns all that the prerequisites planned so far will create or update.
-func (d *Desired) prerequisiteObjects() (objects []*Object) {
-	for _, q := range d.Prerequisites {
-		objects = append(objects, q.Changed()...)
+func comparePrerequisites(ctx context.Context, r *run, p *Plan) (prerequisites []*Prerequisite) {
+	// Flux's namespace is created with the inputs if the Flux Operator is to run there.
+	isInput := func(o prereq.Object) bool {
+		return o.Live == nil && render.Find(unwrap(p.Inputs), o.GetKind(), o.GetName()) != nil && ssautils.IsNamespace(o.Unstructured)
 	}
-	return objects
-}
-
-// planPrerequisites works out what each prerequisite needs. It builds the tree again if Flux will see more because
-// of them.
-func (p *planner) planPrerequisites(ctx context.Context) error {
-	if len(p.Setup.Prerequisites) == 0 || !p.Rendered {
-		return nil
-	}
-	listed, supplied := p.buildFolders(ctx, p.Setup.Prerequisites)
-	if supplied {
-		if err := p.render(ctx, p.Choice, p.Setup); err != nil || !p.Rendered {
-			return err
-		}
-	}
-	return p.completePrerequisites(ctx, listed)
-}
-
-// buildFolders builds the folders among the prerequisites. It reports whether they supply a Secret or a ConfigMap.
-func (p *planner) buildFolders(ctx context.Context, wanted []config.Prerequisite) (listed []*Prerequisite, supplied bool) {
-	before := maps.Clone(p.planned)
-	for _, w := range wanted {
-		q := &Prerequisite{Prerequisite: w}
-		if w.Path != "" {
-			q.Subject, q.File = "folder "+w.Path, w.Path
-			q.Built, q.Err = p.buildPrerequisite(ctx, w.Path)
-			p.supplyData(ctx, q)
-		}
-		listed = append(listed, q)
-	}
-	return listed, !maps.EqualFunc(before, p.planned, maps.Equal)
-}
-
-// completePrerequisites plans each in its order, since a chart may ask for the CRDs of those before it.
-func (p *planner) completePrerequisites(ctx context.Context, listed []*Prerequisite) error {
-	namespaces := slices.Clone(p.Built())
-	for _, q := range listed {
-		namespaces = slices.Concat(q.Built, namespaces)
-	}
-	for _, q := range listed {
-		if q.Built != nil {
-			q.Err = p.planFolder(ctx, q, namespaces)
-			if q.Err == nil && q.Pending() {
-				q.Err = p.verifyFolder(ctx, q.Path)
+	for _, wanted := range p.Desired.Prerequisites {
+		q := &Prerequisite{Prerequisite: wanted}
+		for _, o := range wanted.Objects {
+			compared := &Object{Unstructured: o.DeepCopy(), Live: o.Live}
+			if !o.Writable || p.Operator != nil && isInput(o) {
+				compared.Action = Keep
 			}
-		} else if q.Path == "" {
-			q.Err = p.planRelease(ctx, q, namespaces)
+			q.Objects = append(q.Objects, compared)
 		}
-		if err := context.Cause(ctx); err != nil {
-			return err
-		}
-		p.Prerequisites = append(p.Prerequisites, q)
+		compareAll(ctx, r, p, q.Objects)
+		q.Contents = make([]*Object, len(wanted.Contents))
+		_ = kube.ForEach(wanted.Contents, func(i int, o prereq.Object) error {
+			q.Contents[i] = &Object{Unstructured: o.Unstructured, Live: o.Live, Action: Create}
+			isHook := i >= len(wanted.Release.Objects)
+			if o.Live == nil && !isHook && !ssautils.IsSecret(o.Unstructured) { // an error would quote a Secret
+				_, q.Contents[i].Rejection = r.API.DryRun(ctx, kube.AsFluxApplies(o.Unstructured))
+			}
+			return nil
+		})
+		prerequisites = append(prerequisites, q)
 	}
-	return nil
+	return prerequisites
 }
 
-// hasSynced reports whether Flux has ever applied the repository.
-func (p *planner) hasSynced() bool {
-	return p.state.Install.Root != nil && p.state.Install.Root.Status.LastAppliedRevision != ""
-}
-
-// appliesFirst reports whether one of Flux's objects is applied before the prerequisites, which may need it.
-func (p *planner) appliesFirst(o *Object) bool {
-	return p.InstallsPrerequisites() && (p.isInput(o) || p.AppliesDirectly() && ssautils.IsNamespace(o.Unstructured))
-}
-
-// prerequisiteSteps installs the prerequisites, after the Secrets and ConfigMaps from environment variables.
-func (p *planner) prerequisiteSteps() []step.Step {
-	return append([]step.Step{p.applyInputs(p.appliesFirst)}, p.installEach()...)
-}
-
-func (p *planner) applyInputs(keep func(*Object) bool) step.Step {
-	objects := where(p.Changed(), keep)
-	what := "the Secrets and ConfigMaps"
-	if !slices.ContainsFunc(objects, func(o *Object) bool { return !ssautils.IsNamespace(o.Unstructured) }) {
-		what = "Flux's namespace"
-	}
-	return step.ApplyObjects(what, unwrap(objects), describe(objects))
-}
-
-func (p *planner) installEach() (steps []step.Step) {
-	for _, q := range p.Prerequisites {
-		changed := where(q.Objects, func(o *Object) bool { return o.Action != Keep })
+// installEach returns the steps for the prerequisites that have one of the roles.
+func installEach(p *Plan, roles ...prereq.Role) (steps []step.Step) {
+	for _, q := range kube.Where(p.Prerequisites, func(q *Prerequisite) bool { return slices.Contains(roles, q.Role) }) {
+		changed := kube.Where(q.Objects, func(o *Object) bool { return o.Action != Keep })
 		what, objects := q.Subject, unwrap(changed)
 		if q.HelmRelease != "" {
 			what = "the namespaces and CRDs for " + q.Subject
@@ -185,38 +98,48 @@ func (q *Prerequisite) details() (details []string) {
 	return details
 }
 
-// PrerequisiteImages lists the images of the prerequisites' pods. It fails if the list would not be complete.
-func (d *Desired) PrerequisiteImages() (images []Image, err error) {
-	for _, q := range d.Prerequisites {
-		if q.Err != nil {
-			err = cmp.Or(err, fmt.Errorf("the images of %s are not known: %w", q.Subject, q.Err))
-		}
-		for _, name := range q.images {
-			if !slices.Contains(images, Image{Name: name}) {
-				images = append(images, Image{Name: name})
+// CRDOf returns the definition of a kind among the objects of the prerequisites, or nil.
+func CRDOf(prerequisites []*Prerequisite, kind schema.GroupKind) *apiextensionsv1.CustomResourceDefinition {
+	for _, q := range prerequisites {
+		for _, o := range q.Changed() {
+			group, _, _ := unstructured.NestedString(o.Object, "spec", "group")
+			name, _, _ := unstructured.NestedString(o.Object, "spec", "names", "kind")
+			if o.GetKind() == "CustomResourceDefinition" && kind == (schema.GroupKind{Group: group, Kind: name}) {
+				crd, _ := kube.As[apiextensionsv1.CustomResourceDefinition](o.Unstructured) // its dry run names the fault
+				return crd
 			}
 		}
 	}
-	return images, err
+	return nil
 }
 
-// ForImages plans as far as Flux's objects, and renders the chart of every prerequisite.
-func ForImages(ctx context.Context, cfg *config.Config, s *state.State, read Reader) (*Plan, error) {
-	p := newPlanner(cfg, s, read)
-	p.listsImages = true
-	p.readInstalled()
-	if described, err := p.planForOperator(ctx); described || err != nil {
-		return p.Plan, cmp.Or(err, p.Findings.Waive([]finding.ID{finding.InputVariable}).Err())
-	}
-	return p.Plan, p.desire(ctx)
+// MayAddKinds reports whether the prerequisites may add kinds for which they have no CRD, as Cilium's operator does.
+func MayAddKinds(prerequisites []*Prerequisite) bool {
+	return slices.ContainsFunc(prerequisites, func(q *Prerequisite) bool {
+		return q.Err != nil || len(prereq.Workloads(unwrap(q.Changed()))) > 0
+	})
 }
 
-// SuggestPrerequisites returns the lines of a config for the repository's network plugin, if the config has none.
-func SuggestPrerequisites(ctx context.Context, cfg *config.Config, s *state.State, read Reader) []string {
-	if cfg.Prerequisites != nil || s.Repo.Head.Err != nil || s.Target.Path == "" {
-		return nil
+// expectPrerequisiteKinds drops the root's dry runs that failed for a kind which the prerequisites will or may add.
+func expectPrerequisiteKinds(p *Plan) {
+	var uncertain []string
+	p.Evidence.Root = slices.DeleteFunc(p.Evidence.Root, func(d DryRun) bool {
+		kind := d.GroupVersionKind().GroupKind()
+		_, ofFlux := flux.KindOf(kind)
+		switch {
+		case kube.Classify(d.Err) != kube.NoSuchKind, ofFlux:
+			return false
+		case CRDOf(p.Prerequisites, kind) != nil, p.Operator != nil && kind.Group == operator.Group:
+			return true
+		}
+		mayBeAdded := MayAddKinds(kube.Where(p.Prerequisites, func(q *Prerequisite) bool { return q.Role == prereq.Listed }))
+		if mayBeAdded && !slices.Contains(uncertain, kind.String()) {
+			uncertain = append(uncertain, kind.String())
+		}
+		return mayBeAdded
+	})
+	if uncertain != nil {
+		p.Note(finding.BuildKinds.Unknownf("the path contains kinds that the cluster does not serve yet; " +
+			"a prerequisite may add them").With(uncertain...))
 	}
-	p := newPlanner(cfg, s, read)
-	_, _ = p.findInstance(ctx) // it builds the tree; without one there is only no suggestion
-	return p.SuggestedPrerequisites()
 }

@@ -173,7 +173,7 @@ const suspension = "{metadata: {annotations: {fluxstrap/paused: 'true'}}, spec: 
 func TestRotateDeletesTheOldKeyAfterAFetch(t *testing.T) {
 	w := fixture.New(t)
 	w.Install(minimal)
-	p := must(plan.ForRotate(t.Context(), w.Config, w.State, w))(t)
+	p := must(plan.ForRotate(t.Context(), w.Config, w.State, w.Server()))(t)
 	const secret = "wrote Secret/flux-system/flux-system"
 	want := []string{"added deploy key", secret, "FETCH", "deleted deploy key", secret, "APPLY"}
 	if got := sequence(p.Steps); !slices.Equal(got, want) {
@@ -197,7 +197,7 @@ func TestUninstallStopsTheControllersBeforeItDeletesAnything(t *testing.T) {
 			"",
 		),
 	)
-	p := must(plan.ForUninstall(t.Context(), w.Config, w.State, w, plan.Removal{Files: true, Namespace: true}))(t)
+	p := must(plan.ForUninstall(t.Context(), w.Config, w.State, w.Server(), plan.Removal{Files: true, Namespace: true}))(t)
 	want := []string{
 		"suspended " + root,
 		"deleted kustomize-controller",

@@ -9,8 +9,10 @@ import (
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/fluxstrap/fluxstrap/internal/desire"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/model"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/step"
 )
@@ -29,7 +31,7 @@ func strayFields(live, wanted *unstructured.Unstructured, root *kustomizev1.Kust
 	for _, field := range kube.StrayFields(live, wanted) {
 		managers := kube.ManagersOf(live, strings.Split(field, ".")...)
 		wasInGit := slices.Contains(managers, flux.Kustomize) || slices.Contains(managers, kube.ApplyManager)
-		protects := strings.HasPrefix(field, verifyField) && HasVerified(source)
+		protects := strings.HasPrefix(field, verifyField) && kube.HasVerified(source)
 		if wasInGit || !sharesFields && !protects {
 			fields = append(fields, field)
 		}
@@ -38,23 +40,23 @@ func strayFields(live, wanted *unstructured.Unstructured, root *kustomizev1.Kust
 }
 
 // StraySource returns the root's source if it has fields that Git lacks, and else nil.
-func (b *Build) StraySource() *Object {
-	if i := slices.IndexFunc(b.Objects, func(o *Object) bool { return o.Strays != nil }); i >= 0 {
-		return b.Objects[i]
+func (p *Plan) StraySource() *Object {
+	if i := slices.IndexFunc(p.Objects, func(o *Object) bool { return o.Strays != nil }); i >= 0 {
+		return p.Objects[i]
 	}
 	return nil
 }
 
 // RemovesFromSource reports whether a field, such as "spec.verify", is one that an install removes from the source.
-func (b *Build) RemovesFromSource(field string) bool {
-	source := b.StraySource()
+func (p *Plan) RemovesFromSource(field string) bool {
+	source := p.StraySource()
 	return source != nil && slices.Contains(source.Strays, field)
 }
 
 // changesArtifact reports whether the run removes a field that decides which files the source has.
-func (b *Build) changesArtifact() bool {
-	source := b.StraySource()
-	return b.Rendered && source != nil && slices.ContainsFunc(source.Strays, func(field string) bool {
+func changesArtifact(p *Plan) bool {
+	source := p.StraySource()
+	return p.Installs() && source != nil && slices.ContainsFunc(source.Strays, func(field string) bool {
 		return strings.HasPrefix(field, "spec.ref") ||
 			slices.Contains([]string{"spec.ignore", "spec.include", "spec.recurseSubmodules"}, field)
 	})
@@ -70,26 +72,26 @@ func removeStrays(source *Object) step.Step {
 
 // comparePinnedSource finds a pin that the branch no longer has. The other objects are not compared,
 // because a pinned cluster is meant to differ from the branch.
-func (p *planner) comparePinnedSource(ctx context.Context) error {
-	if p.Source == nil || p.Root == nil || render.Pin(p.Source) == "" || p.state.Repo.Head.Err != nil {
-		return nil
+func comparePinnedSource(ctx context.Context, r *run, p *Plan) (differing []*Object, err error) {
+	if p.Source == nil || p.Root == nil || render.Pin(p.Source) == "" || r.state.Repo.Head.Err != nil {
+		return nil, nil
 	}
-	options := p.scanOptions(p.Source, p.Root)
-	options.RootOnly = true
-	tree, err := p.scan(ctx, p.Commit.Base, options)
+	in := desire.InputsOf(&p.Desired, r.state, r.Cluster)
+	in.RootOnly = true
+	tree, err := model.Load(ctx, p.Base, model.Root{Kustomization: p.Root, Source: p.Source, Version: p.Components.Version}, in)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	for _, built := range where(tree.Root.Objects, p.isFlux) {
+	for _, built := range kube.Where(tree.Root.Objects, p.IsFlux) {
 		o := &Object{Unstructured: built.Unstructured, Action: Change}
 		if !isSource(o) {
 			continue
 		}
-		o.Live, o.Err = p.read.Object(ctx, o.GroupVersionKind(), o.GetNamespace(), o.GetName())
+		o.Live, o.Err = r.Cluster.Object(ctx, o.GroupVersionKind(), o.GetNamespace(), o.GetName())
 		o.Strays = strayFields(o.Live, o.Unstructured, p.Root)
 		if o.Strays != nil {
-			p.Objects = append(p.Objects, o)
+			differing = append(differing, o)
 		}
 	}
-	return nil
+	return differing, nil
 }

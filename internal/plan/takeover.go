@@ -1,29 +1,22 @@
 package plan
 
 import (
-	"bytes"
 	"cmp"
-	"compress/gzip"
 	"context"
-	"encoding/base64"
-	"encoding/json"
-	"fmt"
-	"io"
 	"slices"
-	"strings"
 
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen"
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/chart"
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/operator"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/scan"
+	"github.com/fluxstrap/fluxstrap/internal/state"
 	"github.com/fluxstrap/fluxstrap/internal/step"
 )
 
@@ -39,15 +32,12 @@ type Takeover struct {
 	Owners []*unstructured.Unstructured
 	// Bystanders are the user's workloads that are in the same Helm release as Flux.
 	Bystanders []string
-	// Lost is what the running controllers have and the planned ones lack.
-	// It is also set without another tool, when the run writes Flux's files for a Flux that runs already.
-	Lost LostSettings
 }
 
 // marksOn returns what the run removes from a live object. Helm or Terraform may own the namespace and nothing else.
 // Wanted is the same object as Git has it, or nil.
-func (p *planner) marksOn(live, wanted *unstructured.Unstructured) kube.Marks {
-	if live == nil || !p.Rendered || !p.cfg.Force {
+func marksOn(r *run, p *Plan, live, wanted *unstructured.Unstructured) kube.Marks {
+	if live == nil || !writesFiles(p) || !r.cfg.Force {
 		return kube.Marks{}
 	}
 	isFluxPart := live.GetLabels()[manifestgen.PartOfLabelKey] != "" && !ssautils.IsNamespace(live)
@@ -57,18 +47,22 @@ func (p *planner) marksOn(live, wanted *unstructured.Unstructured) kube.Marks {
 	return kube.MarksOn(live, cmp.Or(wanted, &unstructured.Unstructured{}))
 }
 
-func (p *planner) planTakeover(ctx context.Context) {
-	t := &p.Takeover
-	live := slices.Clone(p.state.Cluster.Parts.Value)
+// LiveFlux returns the live objects of the Flux that a run starts from.
+func LiveFlux(s *state.State, p *Plan) []*unstructured.Unstructured {
+	live := slices.Clone(s.Cluster.Parts.Value)
 	for _, o := range p.Objects {
 		if o.Live != nil && !slices.Contains(live, o.Live) {
 			live = append(live, o.Live)
 		}
 	}
+	return live
+}
+
+func takeoverOf(ctx context.Context, r *run, p *Plan) (t Takeover) {
 	var others, core []step.Marked
 	var installed []*unstructured.Unstructured // what the other tool, or a tool above it, has created
-	for _, o := range live {
-		marks := p.marksOn(o, render.Find(p.Wanted(), o.GetKind(), o.GetName()))
+	for _, o := range LiveFlux(r.state, p) {
+		marks := marksOn(r, p, o, render.Find(p.Wanted(), o.GetKind(), o.GetName()))
 		switch {
 		case marks.Empty():
 			continue
@@ -79,7 +73,7 @@ func (p *planner) planTakeover(ctx context.Context) {
 		}
 		t.Tool, installed = kube.OtherTool(o), append(installed, o)
 		if t.Tool == kube.Operator && t.Instance == nil {
-			t.Instance = p.liveInstance(ctx, o)
+			t.Instance = liveInstance(ctx, r, p, o)
 		}
 	}
 	// The next run knows an unfinished takeover by the two controllers, so they are last.
@@ -87,50 +81,26 @@ func (p *planner) planTakeover(ctx context.Context) {
 	if t.Instance != nil {
 		installed = append(installed, t.Instance)
 	}
-	p.findOwners(installed)
-	p.findRecords(ctx, installed)
-
-	switch {
-	case t.Tool != "":
-		t.Lost = lostSettings(live, p.Wanted())
-		t.Lost.Others = append(t.Lost.Others, lostPatches(t.Instance, p.Setup.Patches, p.Wanted())...)
-	case p.Installed.Objects == nil || p.Moves:
-		t.Lost.Lockdown = lostSettings(live, p.Wanted()).Lockdown
-	}
-}
-
-// lostPatches describes the patches of a FluxInstance, which may be nil, that the wanted objects do not have.
-func lostPatches(
-	live *unstructured.Unstructured, configured []config.Patch, wanted []*unstructured.Unstructured,
-) (lost []string) {
-	if live == nil {
-		return nil
-	}
-	instance, err := kube.As[operator.Instance](live)
-	if err != nil {
-		return []string{"the patches of the FluxInstance cannot be read: " + err.Error()}
-	}
-	for i, patch := range instance.Spec.Kustomize.Patches {
-		isCopy := func(c config.Patch) bool { return strings.TrimSpace(c.Patch) == strings.TrimSpace(patch.Patch) }
-		if !slices.ContainsFunc(configured, isCopy) && !operator.HasEffectOf(patch, wanted) {
-			lost = append(lost, fmt.Sprintf("spec.kustomize.patches[%d] of the FluxInstance would no longer apply", i))
+	t.Owners, t.Records = findOwners(r, p, t.Instance, installed), findRecords(ctx, r, p, installed)
+	for _, record := range t.Records {
+		if record.GetLabels()["status"] == "deployed" {
+			t.Bystanders = append(t.Bystanders, workloadsIn(ctx, r, p, record)...)
 		}
 	}
-	return lost
+	return t
 }
 
-func (p *planner) liveInstance(ctx context.Context, part *unstructured.Unstructured) *unstructured.Unstructured {
+func liveInstance(ctx context.Context, r *run, p *Plan, part *unstructured.Unstructured) *unstructured.Unstructured {
 	labels := part.GetLabels()
 	namespace := cmp.Or(labels[operator.Group+"/namespace"], p.Layout.Namespace)
-	instance, err := p.read.Object(ctx, operator.InstanceKind(), namespace, operator.InstanceName)
-	p.failedRead(err)
+	instance, err := r.Cluster.Object(ctx, operator.InstanceKind(), namespace, operator.InstanceName)
+	p.FailedRead(err)
 	return instance
 }
 
 // findOwners looks for a HelmRelease that has installed Flux, and for what applies the FluxInstance.
-func (p *planner) findOwners(installed []*unstructured.Unstructured) {
-	t := &p.Takeover
-	for _, owner := range p.state.Cluster.Objects.Value {
+func findOwners(r *run, p *Plan, instance *unstructured.Unstructured, installed []*unstructured.Unstructured) (owners []*unstructured.Unstructured) {
+	for _, owner := range r.state.Cluster.Objects.Value {
 		group := owner.GroupVersionKind().Group
 		owns := func(o *unstructured.Unstructured) bool {
 			labels := o.GetLabels()
@@ -139,16 +109,17 @@ func (p *planner) findOwners(installed []*unstructured.Unstructured) {
 		switch suspended, _, _ := unstructured.NestedBool(owner.Object, "spec", "suspend"); {
 		case suspended:
 		case owner.GetKind() == "HelmRelease" && slices.ContainsFunc(installed, owns),
-			owner.GetKind() == "Kustomization" && t.Instance != nil && owns(t.Instance) && !p.dropsInstance(owner):
-			t.Owners = append(t.Owners, owner)
+			owner.GetKind() == "Kustomization" && instance != nil && owns(instance) && !dropsInstance(p, owner):
+			owners = append(owners, owner)
 		}
 	}
+	return owners
 }
 
 // dropsInstance reports whether a Kustomization is known to apply no FluxInstance after the run.
-func (p *planner) dropsInstance(k *unstructured.Unstructured) bool {
+func dropsInstance(p *Plan, k *unstructured.Unstructured) bool {
 	isInstance := func(o scan.Object) bool { return operator.IsInstance(o.Unstructured) }
-	return slices.ContainsFunc(allBuilds(p.Tree), func(b scan.Build) bool {
+	return slices.ContainsFunc(p.Tree.AllBuilds(), func(b scan.Build) bool {
 		same := b.Kustomization.Name == k.GetName() && b.Kustomization.Namespace == k.GetNamespace()
 		return same && b.Err == nil && b.Unknown == "" && !slices.ContainsFunc(b.Objects, isInstance)
 	})
@@ -156,8 +127,7 @@ func (p *planner) dropsInstance(k *unstructured.Unstructured) bool {
 
 // findRecords lists Helm's records of the releases that the objects belong to.
 // While one exists, `helm uninstall` deletes Flux's CRDs, and every Flux object with them.
-func (p *planner) findRecords(ctx context.Context, installed []*unstructured.Unstructured) {
-	t := &p.Takeover
+func findRecords(ctx context.Context, r *run, p *Plan, installed []*unstructured.Unstructured) (all []*unstructured.Unstructured) {
 	var releases []types.NamespacedName
 	for _, o := range installed {
 		notes := o.GetAnnotations()
@@ -167,30 +137,26 @@ func (p *planner) findRecords(ctx context.Context, installed []*unstructured.Uns
 		}
 	}
 	for _, release := range releases {
-		contents, err := p.read.InNamespace(ctx, cmp.Or(release.Namespace, p.Layout.Namespace))
-		records := where(contents, func(o *unstructured.Unstructured) bool {
+		contents, err := r.Contents.InNamespace(ctx, cmp.Or(release.Namespace, p.Layout.Namespace))
+		records := kube.Where(contents, func(o *unstructured.Unstructured) bool {
 			return ssautils.IsSecret(o) && o.GetLabels()["owner"] == "helm" && o.GetLabels()["name"] == release.Name
 		})
 		if len(records) == 0 { // any other API that does not answer also gives an error
-			p.failedRead(err)
+			p.FailedRead(err)
 		}
-		t.Records = append(t.Records, records...)
+		all = append(all, records...)
 	}
-	for _, record := range t.Records {
-		if record.GetLabels()["status"] == "deployed" {
-			t.Bystanders = append(t.Bystanders, p.workloadsIn(ctx, record)...)
-		}
-	}
+	return all
 }
 
 // workloadsIn lists the workloads of a Helm release that are not Flux's.
-func (p *planner) workloadsIn(ctx context.Context, record *unstructured.Unstructured) (names []string) {
-	record, err := p.read.Object(ctx, record.GroupVersionKind(), record.GetNamespace(), record.GetName())
+func workloadsIn(ctx context.Context, r *run, p *Plan, record *unstructured.Unstructured) (names []string) {
+	record, err := r.Cluster.Object(ctx, record.GroupVersionKind(), record.GetNamespace(), record.GetName())
 	var objects []*unstructured.Unstructured
 	if record != nil {
-		objects, err = objectsInRecord(record)
+		objects, err = chart.ObjectsInRecord(record)
 	}
-	p.failedRead(err)
+	p.FailedRead(err)
 	for _, o := range objects {
 		isWorkload := slices.Contains([]string{"Deployment", "StatefulSet", "DaemonSet", "CronJob"}, o.GetKind())
 		if isWorkload && flux.ControllerOf(o.GetName()) == "" && o.GetName() != kube.Operator {
@@ -198,31 +164,4 @@ func (p *planner) workloadsIn(ctx context.Context, record *unstructured.Unstruct
 		}
 	}
 	return names
-}
-
-func objectsInRecord(record *unstructured.Unstructured) ([]*unstructured.Unstructured, error) {
-	const maxSize = 64 << 20
-	stored, err := kube.As[corev1.Secret](record)
-	if err != nil {
-		return nil, err
-	}
-	var release struct{ Manifest string }
-	unzipped, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(stored.Data["release"])))
-	if err == nil {
-		err = json.NewDecoder(io.LimitReader(unzipped, maxSize)).Decode(&release)
-	}
-	if err == nil {
-		_, err = flux.CheckYAML("its manifest", []byte(release.Manifest))
-	}
-	if err != nil {
-		return nil, fmt.Errorf("reading Helm's record %s: %w", record.GetName(), err)
-	}
-	return ssautils.ReadObjects(strings.NewReader(release.Manifest))
-}
-
-// takeoverWrites removes first what could act, and last what shows the next run that work is left.
-func (p *planner) takeoverWrites(w *writes) {
-	t := &p.Takeover
-	w.dismiss = []step.Step{step.Delete("Helm's record of the release", t.Records), step.DeleteInstance(t.Instance)}
-	w.unmark = step.RemoveMarks(t.Tool, t.Marked)
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/desire"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/fixture"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
@@ -72,7 +73,7 @@ func TestInitIsAuthoritativeOnlyAboutAnInstallThatItDescribes(t *testing.T) {
 	t.Parallel()
 	w := fixture.New(t)
 	describe := func() *config.Config {
-		cfg, err := plan.Describe(&config.Config{}, w.State)
+		cfg, err := desire.Describe(&config.Config{}, w.State)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -17,12 +17,8 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/upgrade"
 )
 
-// Upgrade is what a run does because the new release has other APIs than the files and the cluster use.
+// Upgrade is what a run does because the new release has other APIs than the cluster uses.
 type Upgrade struct {
-	// Rewritten has each file that gets newer API versions, with the fields that were converted in it.
-	Rewritten map[string][]string
-	// Revived lists the converted fields that the installed Flux ignores, and that will now have an effect.
-	Revived    []string
 	Migrations []Migration
 	// Stalled lists the objects from elsewhere that a Kustomization or a Helm release could no longer apply.
 	// Outside lists the others that were written with a removed version or field.
@@ -44,22 +40,15 @@ func (m Migration) From() schema.GroupVersionKind {
 // Removes reports whether the new CRD lacks a version.
 func (m Migration) Removes(version string) bool { return !kube.HasVersion(m.Next, version) }
 
-// changesAPIs reports whether Git or the cluster has an earlier minor release than the run installs.
-func (p *planner) changesAPIs() bool {
-	return flux.OlderMinor(p.Installed.Version(), p.Components.Version) ||
-		flux.OlderMinor(p.state.Install.Version(), p.Components.Version)
-}
-
-// planMigrations compares the live CRDs with the new ones. It does not look at Flux's version, so it also finds
+// upgradeOf compares the live CRDs with the new ones. It does not look at Flux's version, so it also finds
 // what a killed run, a merged pull request or an upgrade by another tool has left to do.
-func (p *planner) planMigrations(ctx context.Context) {
-	u := &p.Upgrade
+func upgradeOf(ctx context.Context, r *run, p *Plan) (u Upgrade) {
 	for _, next := range p.CRDs() {
-		m := Migration{Live: p.liveCRD(next.Name), Next: next}
+		m := Migration{Live: liveCRD(r, next.Name), Next: next}
 		if m.Live == nil || !strings.HasSuffix(next.Spec.Group, ".fluxcd.io") {
 			continue
 		}
-		m.Objects = p.liveObjects(ctx, m.From())
+		m.Objects = liveObjects(ctx, r, p, m.From())
 		removed := func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return m.Removes(v.Name) }
 		converts := m.From().Version != upgrade.StorageVersion(next) && slices.ContainsFunc(m.Objects, needsConversion)
 		stale := slices.ContainsFunc(m.Objects, func(o *unstructured.Unstructured) bool { return m.OldWriters(o) != nil })
@@ -69,29 +58,30 @@ func (p *planner) planMigrations(ctx context.Context) {
 		}
 	}
 	// Flux 0.x does not serve the API of the root Kustomization that the run waits on.
-	tooOld := flux.Older(p.state.Install.Version(), flux.OldestVersion)
-	unfinished := slices.ContainsFunc(p.state.Install.Deployments, kube.StoppedByFluxstrap)
-	rewrites := len(u.Rewritten) > 0 && len(p.state.Install.Deployments) > 0
+	tooOld := !flux.Has(r.state.Install.Version(), flux.StableAPIs)
+	unfinished := slices.ContainsFunc(r.state.Install.Deployments, kube.StoppedByFluxstrap)
+	rewrites := len(p.Conversion.Rewritten) > 0 && len(r.state.Install.Deployments) > 0
 	u.StopsFlux = u.StopsFlux || tooOld || unfinished || rewrites
-	u.Stalled, u.Outside = p.findOutside(ctx)
+	u.Stalled, u.Outside = findOutside(ctx, r, p, u.Migrations)
+	return u
 }
 
 // liveCRD also finds the CRD of a kind that is newer than fluxstrap.
-func (p *planner) liveCRD(name string) *apiextensionsv1.CustomResourceDefinition {
-	if crd := p.state.Cluster.CRD(name); crd != nil {
+func liveCRD(r *run, name string) *apiextensionsv1.CustomResourceDefinition {
+	if crd := r.state.Cluster.CRD(name); crd != nil {
 		return crd
 	}
-	parts := where(p.state.Cluster.Parts.Value, func(o *unstructured.Unstructured) bool { return o.GetName() == name })
+	parts := kube.Where(r.state.Cluster.Parts.Value, func(o *unstructured.Unstructured) bool { return o.GetName() == name })
 	return kube.Named(kube.AllAs[apiextensionsv1.CustomResourceDefinition](parts, "CustomResourceDefinition"), name)
 }
 
-func (p *planner) liveObjects(ctx context.Context, kind schema.GroupVersionKind) []*unstructured.Unstructured {
+func liveObjects(ctx context.Context, r *run, p *Plan, kind schema.GroupVersionKind) []*unstructured.Unstructured {
 	if _, known := flux.KindOf(kind.GroupKind()); known {
-		objects, _ := kube.OfKind(p.state.Cluster.Objects.Value, kind.Kind)
+		objects, _ := kube.OfKind(r.state.Cluster.Objects.Value, kind.Kind)
 		return objects
 	}
-	objects, err := p.read.List(ctx, kind)
-	p.failedRead(err)
+	objects, err := r.Cluster.List(ctx, kind)
+	p.FailedRead(err)
 	return objects
 }
 
@@ -120,13 +110,10 @@ func (m Migration) usedByControllers() bool {
 	})
 }
 
-// upgradeWrites adds the backup, the migrations, and the stop and start of the controllers around them.
-func (p *planner) upgradeWrites(w *writes) {
-	u, in := &p.Upgrade, &p.state.Install
-	for i, change := range w.push.Changes {
-		w.push.Changes[i].Details = u.Rewritten[change.Subject]
-	}
-	saved := slices.Clone(p.state.Cluster.Objects.Value)
+// withUpgrade adds the backup, the migrations, and the stop and start of the controllers around them.
+func withUpgrade(r *run, p *Plan, w writes) writes {
+	u, in := &p.Upgrade, &r.state.Install
+	saved := slices.Clone(r.state.Cluster.Objects.Value)
 	var migrations []step.Migration
 	for _, m := range u.Migrations {
 		migrations = append(migrations, step.Migration(m))
@@ -139,10 +126,11 @@ func (p *planner) upgradeWrites(w *writes) {
 		saved = append(saved, p.Takeover.Instance)
 	}
 	if u.Migrations != nil || p.Takeover.Tool != "" || flux.Older(in.Version(), p.Components.Version) {
-		w.backup = step.Backup(p.cfg.BackupDir, p.state.Cluster.Context, saved)
+		w.backup = step.Backup(r.cfg.BackupDir, r.state.Cluster.Context, saved)
 	}
 	if u.StopsFlux {
-		running := where(in.Deployments, func(d *appsv1.Deployment) bool { return flux.ControllerOf(d.Name) != "" })
+		running := kube.Where(in.Deployments, func(d *appsv1.Deployment) bool { return flux.ControllerOf(d.Name) != "" })
 		w.stop, w.start = step.ScaleDown(running), step.ScaleUp(running)
 	}
+	return w
 }

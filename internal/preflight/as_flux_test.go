@@ -29,8 +29,10 @@ func TestObjectsAreJudgedAsFluxAppliesThem(t *testing.T) {
 			change: file("v1", "Pod", "default/a", "spec: {hostPID: false, volumes: []}\nstatus: {phase: Running}"),
 		},
 		"an object over the request limit": {
-			change: file("example.com/v1", "Widget", "default/a", "spec: "+text(3)),
-			want:   "fail build.schema 3 MiB",
+			change: both(file("example.com/v1", "Widget", "default/a", "spec: "+text(3)), func(w *world) {
+				w.Rejections["Widget/default/a"] = apierrors.NewRequestEntityTooLargeError("limit is 3145728")
+			}),
+			want: "fail build.schema 3 MiB",
 		},
 		"an object under it": {change: file("example.com/v1", "Widget", "default/a", "spec: "+text(1))},
 		"a Secret with too much data": {

@@ -111,14 +111,14 @@ func (s story) run(t *testing.T, w *world) (*plan.Plan, finding.List) {
 	var judge func() finding.List
 	switch ctx, also := t.Context(), (plan.Removal{Files: true}); s.command {
 	case "rotate":
-		p, err = plan.ForRotate(ctx, w.Config, w.State, w)
+		p, err = plan.ForRotate(ctx, w.Config, w.State, w.Server())
 		judge = func() finding.List { return Rotate(w.Config, w.State, p) }
 	case "doctor":
-		p, err = plan.ForDoctor(ctx, w.Config, w.State, w)
+		p, err = plan.ForDoctor(ctx, w.Config, w.State, w.Server())
 		judge = func() finding.List { return Doctor(w.Config, w.State, p) }
 	case "uninstall":
-		p, err = plan.ForUninstall(ctx, w.Config, w.State, w, also)
-		judge = func() finding.List { return Uninstall(w.Config, w.State, p, also) }
+		p, err = plan.ForUninstall(ctx, w.Config, w.State, w.Server(), also)
+		judge = func() finding.List { return Uninstall(w.Config, w.State, p) }
 	default:
 		p = w.Plan()
 		judge = func() finding.List { return Install(w.Config, w.State, p, false) }

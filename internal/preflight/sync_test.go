@@ -259,11 +259,11 @@ func TestRotateChecks(t *testing.T) {
 func TestUninstallChecks(t *testing.T) {
 	check := func(t *testing.T, w *world) finding.List {
 		also := plan.Removal{Files: strings.Contains(t.Name(), "files")}
-		p, err := plan.ForUninstall(t.Context(), w.Config, w.State, w, also)
+		p, err := plan.ForUninstall(t.Context(), w.Config, w.State, w.Server(), also)
 		if err != nil {
 			t.Fatal(err)
 		}
-		return Uninstall(w.Config, w.State, p, also)
+		return Uninstall(w.Config, w.State, p)
 	}
 	second := fixture.Manifest(
 		"apps/v1",

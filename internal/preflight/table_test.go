@@ -43,11 +43,11 @@ type checker func(*testing.T, *world) finding.List
 func install(_ *testing.T, w *world) finding.List { return Install(w.Config, w.State, w.Plan(), false) }
 
 func planWith(
-	makePlan func(context.Context, *config.Config, *state.State, plan.Reader) (*plan.Plan, error),
+	makePlan func(context.Context, *config.Config, *state.State, plan.Server) (*plan.Plan, error),
 	judge func(*config.Config, *state.State, *plan.Plan) finding.List,
 ) checker {
 	return func(t *testing.T, w *world) finding.List {
-		p, err := makePlan(t.Context(), w.Config, w.State, w)
+		p, err := makePlan(t.Context(), w.Config, w.State, w.Server())
 		if err != nil {
 			t.Fatal(err)
 		}

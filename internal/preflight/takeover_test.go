@@ -6,6 +6,7 @@ import (
 
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/fixture"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
 )
 
 func force(w *world) { w.Config.Force = true }
@@ -119,7 +120,9 @@ func TestAHandoverToTheOperator(t *testing.T) {
 			w.Install(c.installed)
 			w.Configure("allow: flux.foreign")
 			c.change(w)
-			findings := subject{w.State, w.Config, w.Plan(), finding.Fail}.run(otherManager)
+			var findings finding.List = kube.Where(install(t, w), func(f finding.Finding) bool {
+				return f.ID == finding.FluxForeign || f.ID == finding.FluxTakeover
+			})
 			var fails finding.ID
 			for _, f := range findings.Failures() {
 				fails += f.ID

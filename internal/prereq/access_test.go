@@ -49,7 +49,7 @@ func originOf(t *testing.T, spec string) (chart.Origin, error) {
 		Tree:   inGit,
 		Lookup: func(context.Context, scan.Ref) (map[string]string, bool, error) { return nil, false, nil },
 		Live: func(_ context.Context, kind schema.GroupVersionKind, namespace, name string) (*unstructured.Unstructured, error) {
-			if o := live.Get(scan.Ref{Kind: kind.Kind, Namespace: namespace, Name: name}); o != nil {
+			if o := live.Get(scan.RefTo(kind.Kind, namespace, name)); o != nil {
 				return o.Unstructured, nil
 			}
 			return nil, nil

@@ -46,7 +46,7 @@ func (r *Resolver) Values(ctx context.Context, o scan.Object) (map[string]any, e
 		return nil, err
 	}
 	return chart.Values(ctx, hr, func(kind, name string) (map[string]string, bool, error) {
-		return r.data(ctx, scan.Ref{Kind: kind, Namespace: hr.Namespace, Name: name})
+		return r.data(ctx, scan.RefTo(kind, hr.Namespace, name))
 	})
 }
 
@@ -71,7 +71,7 @@ func (r *Resolver) Origin(ctx context.Context, hr *helmv2.HelmRelease) (chart.Or
 		return chart.Origin{}, errors.New("it has neither spec.chart nor spec.chartRef")
 	case ref == nil:
 		t := hr.Spec.Chart.Spec
-		source := scan.Ref{Kind: t.SourceRef.Kind, Namespace: cmp.Or(t.SourceRef.Namespace, hr.Namespace), Name: t.SourceRef.Name}
+		source := scan.RefTo(t.SourceRef.Kind, cmp.Or(t.SourceRef.Namespace, hr.Namespace), t.SourceRef.Name)
 		spec := sourcev1.HelmChartSpec{
 			Chart: t.Chart, Version: t.Version, ReconcileStrategy: t.ReconcileStrategy,
 			ValuesFiles: t.ValuesFiles, IgnoreMissingValuesFiles: t.IgnoreMissingValuesFiles,
@@ -83,7 +83,7 @@ func (r *Resolver) Origin(ctx context.Context, hr *helmv2.HelmRelease) (chart.Or
 	}
 
 	ref := hr.Spec.ChartRef
-	source := scan.Ref{Kind: ref.Kind, Namespace: cmp.Or(ref.Namespace, hr.Namespace), Name: ref.Name}
+	source := scan.RefTo(ref.Kind, cmp.Or(ref.Namespace, hr.Namespace), ref.Name)
 	switch ref.Kind {
 	case sourcev1.OCIRepositoryKind:
 		return r.ofArtifact(ctx, source)
@@ -145,7 +145,7 @@ func (r *Resolver) ofChart(ctx context.Context, source scan.Ref, spec sourcev1.H
 		return o, err
 	case sourcev1.GitRepositoryKind:
 		r.ChartSource = r.Root
-		if source != (scan.Ref{Kind: r.Root.Kind, Namespace: r.Root.Namespace, Name: r.Root.Name}) {
+		if source != (scan.RefTo(r.Root.Kind, r.Root.Namespace, r.Root.Name)) {
 			r.ChartSource, err = get[kube.Source](r, source)
 			if err != nil || !r.IsScanned(r.ChartSource) {
 				return o, cmp.Or(err, unsupported(source))

@@ -50,13 +50,9 @@ func resourcesOf(set scan.Object) (objects []scan.Object) {
 	return objects
 }
 
-// Get returns a core or Flux object, or nil.
+// Get returns an object, or nil.
 func (t Tree) Get(ref scan.Ref) *scan.Object {
-	return t.find(func(o scan.Object) bool {
-		group := o.GroupVersionKind().Group
-		return (group == "" || strings.HasSuffix(group, ".toolkit.fluxcd.io")) &&
-			ref == scan.Ref{Kind: o.GetKind(), Namespace: o.GetNamespace(), Name: o.GetName()}
-	})
+	return t.find(func(o scan.Object) bool { return o.Ref() == ref })
 }
 
 func (t Tree) find(matches func(scan.Object) bool) *scan.Object {
@@ -110,7 +106,7 @@ func (t Tree) chartName(o scan.Object) string {
 	address := text(o, "spec", "chart", "spec", "chart")
 	kind := text(o, "spec", "chartRef", "kind")
 	namespace := cmp.Or(text(o, "spec", "chartRef", "namespace"), o.GetNamespace())
-	switch source := t.Get(scan.Ref{Kind: kind, Namespace: namespace, Name: text(o, "spec", "chartRef", "name")}); {
+	switch source := t.Get(scan.RefTo(kind, namespace, text(o, "spec", "chartRef", "name"))); {
 	case source != nil && kind == sourcev1.HelmChartKind:
 		address = text(*source, "spec", "chart")
 	case source != nil:
@@ -147,6 +143,9 @@ func (t Tree) Suggest() (likely []config.Prerequisite) {
 
 // Lines writes prerequisites as a config file has them.
 func Lines(prerequisites []config.Prerequisite) []string {
+	if prerequisites == nil {
+		return nil
+	}
 	lines := []string{"prerequisites:"}
 	for _, p := range prerequisites {
 		lines = append(lines, "  - "+p.String())

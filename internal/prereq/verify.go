@@ -47,8 +47,8 @@ func (r *Resolver) policy(
 // SourceOf returns a Kustomization's source, which may be the root's. It returns nil if the tree does not have it.
 func (t Tree) SourceOf(k *kustomizev1.Kustomization, root *kube.Source) *kube.Source {
 	key := kube.SourceKey(k)
-	ref := scan.Ref{Kind: k.Spec.SourceRef.Kind, Namespace: key.Namespace, Name: key.Name}
-	if ref == (scan.Ref{Kind: root.Kind, Namespace: root.Namespace, Name: root.Name}) {
+	ref := scan.RefTo(k.Spec.SourceRef.Kind, key.Namespace, key.Name)
+	if ref == scan.RefTo(root.Kind, root.Namespace, root.Name) {
 		return root
 	}
 	o := t.Get(ref)

@@ -45,7 +45,7 @@ func ReadComponents(objects []*unstructured.Unstructured, namespace string) *ins
 		}
 		if len(options.Components) == 0 || object.GetName() == flux.Source {
 			options.Version = cmp.Or(deployment.Labels[manifestgen.VersionLabelKey], options.Version)
-			readPod(&options, deployment.Spec.Template.Spec)
+			readPod(&options, deployment)
 		}
 		options.Components = append(options.Components, object.GetName())
 	}
@@ -58,23 +58,22 @@ func ReadComponents(objects []*unstructured.Unstructured, namespace string) *ins
 // These patterns also keep what they read harmless in flux2's templates, which quote nothing.
 var (
 	imageRegistry = regexp.MustCompile(`^(\w[\w.:/-]*)/[^/]+$`)
-	domainArg     = regexp.MustCompile(`^--storage-adv-addr=.*\.svc\.([\w.-]+?)\.?$`)
-	logLevelArg   = regexp.MustCompile(`^--log-level=(\w+)$`)
+	clusterDomain = regexp.MustCompile(`^.*\.svc\.([\w.-]+?)\.?$`)
+	logLevel      = regexp.MustCompile(`^(\w+)$`)
 	plainName     = regexp.MustCompile(`^\w[\w./-]*$`)
 )
 
-func readPod(options *install.Options, pod corev1.PodSpec) {
+func readPod(options *install.Options, controller *appsv1.Deployment) {
+	pod, arguments := controller.Spec.Template.Spec, flux.ArgumentsOf(controller)
 	read := func(into *string, pattern *regexp.Regexp, text string) {
 		if match := pattern.FindStringSubmatch(text); match != nil {
 			*into = match[len(match)-1]
 		}
 	}
 	read(&options.Registry, imageRegistry, pod.Containers[0].Image)
-	for _, arg := range pod.Containers[0].Args {
-		read(&options.ClusterDomain, domainArg, arg)
-		read(&options.LogLevel, logLevelArg, arg)
-	}
-	options.WatchAllNamespaces = !slices.Contains(pod.Containers[0].Args, "--watch-all-namespaces=false")
+	read(&options.ClusterDomain, clusterDomain, arguments["--storage-adv-addr"])
+	read(&options.LogLevel, logLevel, arguments["--log-level"])
+	options.WatchAllNamespaces = arguments.Bool("--watch-all-namespaces", true)
 	if len(pod.ImagePullSecrets) > 0 {
 		read(&options.ImagePullSecret, plainName, pod.ImagePullSecrets[0].Name)
 	}

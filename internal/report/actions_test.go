@@ -16,6 +16,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
+	"github.com/fluxstrap/fluxstrap/internal/sizing"
 	"github.com/fluxstrap/fluxstrap/internal/step"
 )
 
@@ -123,7 +124,7 @@ func TestOthersTextIsNoWorkflowCommand(t *testing.T) {
 				p.Plan(&plan.Plan{Steps: step.List{step.Push(step.Commit{Base: &gitrepo.Snapshot{}, Edits: gitrepo.Edits{hostile: []byte(hostile)}})}}, true)
 				p.diff(Change{Diff: strings.Join(cleanAll([]string{" " + hostile}), "\n")}) // a line that the edit leaves as it is
 				p.Tree(diagnose.Tree{{Health: diagnose.Failed, Message: hostile}})
-				p.Images([]plan.Image{{Name: hostile}})
+				p.Images([]sizing.Image{{Name: hostile}})
 				p.PublicKey(hostile, hostile)
 				p.End(t.Context(), errors.New(hostile))
 			}

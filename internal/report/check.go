@@ -6,23 +6,50 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fluxstrap/fluxstrap/internal/check"
+	ssautils "github.com/fluxcd/pkg/ssa/utils"
+
 	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/model"
 )
 
 // checkCommand changes nothing whatever it finds, so it ends with a verdict and has a table of its own.
 const checkCommand = "check"
 
-// Comparison records what differs from the base commit. The findings show it as text.
-func (p *Printer) Comparison(c *check.Comparison) {
-	if c == nil {
+// Comparison is what changes in a cluster that moves from the base commit to the files.
+type Comparison struct {
+	Base      string     `json:"base"`
+	Added     int        `json:"added"`
+	Changed   int        `json:"changed"`
+	Deletions []Deletion `json:"deletions"`
+}
+
+// Deletion is an object that Flux will or may delete.
+type Deletion struct {
+	Object  string `json:"object"`
+	Certain bool   `json:"certain"`
+	// Via starts with the Kustomization that prunes. Each later object is deleted, and takes the next with it.
+	Via []string `json:"via"`
+	// Uninstall is set for a HelmRelease that stays while its release is uninstalled, and says what changes in it.
+	Uninstall string `json:"uninstall,omitempty"`
+	Data      bool   `json:"data"`
+	Approved  bool   `json:"approved"`
+}
+
+// Comparison records what differs from the base commit, if there is one. The findings show it as text.
+func (p *Printer) Comparison(change *model.Change) {
+	if change == nil {
 		return
 	}
-	for i, d := range c.Deletions {
-		c.Deletions[i].Object = clean(d.Object)
-		for j, step := range d.Via {
-			d.Via[j] = clean(step)
+	c := &Comparison{Base: change.Base, Added: change.Added, Changed: change.Changed, Deletions: []Deletion{}}
+	for _, d := range change.Deletions {
+		var via []string
+		for _, id := range slices.Insert(slices.Clone(d.Via), 0, d.By) {
+			via = append(via, clean(ssautils.FmtObjMetadata(id)))
 		}
+		c.Deletions = append(c.Deletions, Deletion{
+			Object: clean(ssautils.FmtObjMetadata(d.ID)), Certain: d.Certain, Via: via, Uninstall: clean(d.Retarget),
+			Data: d.Data, Approved: d.Approved,
+		})
 	}
 	p.result.Comparison = c
 }

@@ -12,10 +12,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
 	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/desire"
 	"github.com/fluxstrap/fluxstrap/internal/diagnose"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/fixture"
-	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/preflight"
 	"github.com/fluxstrap/fluxstrap/internal/verify"
 )
@@ -93,8 +93,8 @@ func TestWhatAUserReads(t *testing.T) {
 			w.Configure("profile: full")
 			w.Node("500m", "2Gi")
 			w.Commit(fixture.Files{fixture.Path + "/web.yaml": fixture.HelmRelease("web")})
-			planned, err := plan.ForSizing(t.Context(), w.Config, w.State, w)
-			p.Profiles(planned.Offers(w.State), new(planned.Needs()))
+			want, pods, err := desire.Sketch(t.Context(), w.Config, w.State, w.Server().Sources, false)
+			p.Profiles(pods.Offers(want.Tree.Needs()), new(want.Tree.Needs()))
 			return err
 		},
 		"fleet": func(p *Printer, w *fixture.World) error {

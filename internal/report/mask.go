@@ -94,7 +94,7 @@ func isFixed(field string) bool {
 		"report.Plan.Kind", "report.Plan.Components", "report.Plan.Size", "report.Plan.Auth", "report.Change.Action",
 		"finding.Finding.ID", "finding.Finding.Status", "finding.Finding.File",
 		"diagnose.Node.Kind", "diagnose.Node.Health", "diagnose.Timing.Name", "verify.Result.Kind",
-		"plan.Offer.Profile", "plan.Offer.Size", "plan.Offer.Lacks", "plan.Room.Verdict":
+		"sizing.Offer.Profile", "sizing.Offer.Size", "sizing.Offer.Lacks", "sizing.Room.Verdict":
 		return true
 	}
 	return false

@@ -19,19 +19,22 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fluxcd/cli-utils/pkg/object"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/envsubst"
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/fluxstrap/fluxstrap/internal/check"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/diagnose"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+	"github.com/fluxstrap/fluxstrap/internal/impact"
+	"github.com/fluxstrap/fluxstrap/internal/model"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
+	"github.com/fluxstrap/fluxstrap/internal/sizing"
 	"github.com/fluxstrap/fluxstrap/internal/step"
 	"github.com/fluxstrap/fluxstrap/internal/verify"
 )
@@ -50,11 +53,12 @@ func showEverything(t *testing.T, p *Printer, text string) error {
 		step.Push(step.Commit{Base: &gitrepo.Snapshot{}, Edits: gitrepo.Edits{"a.yaml": []byte(text + "\n")}}),
 		{Changes: []step.Change{{Action: "prune", Subject: text, Details: []string{text}}}},
 	}}, true)
-	p.Comparison(&check.Comparison{Deletions: []check.Deletion{{Object: text, Via: []string{text}}}})
+	named := object.ObjMetadata{Name: text}
+	p.Comparison(&model.Change{Deletions: []model.Deletion{{Deletion: impact.Deletion{ID: named, Via: []object.ObjMetadata{named}}}}})
 	p.Probe(verify.Result{Kind: config.CommitProbe, Reason: text, Hops: diagnose.Timings{{Name: "push"}}}, true)
 	child := &diagnose.Node{Kind: "HelmRelease", Name: text, Health: diagnose.Failed, Message: text}
 	p.Tree(diagnose.Tree{{Kind: "Kustomization", Name: text, Health: diagnose.Healthy, Dependents: diagnose.Tree{child}}})
-	p.Images([]plan.Image{{Name: text, Upstream: text}})
+	p.Images([]sizing.Image{{Name: text, Upstream: text}})
 	p.PullRequest(PullRequest{URL: text, Branch: text})
 	p.PublicKey("ssh-ed25519 AAAA", text)
 	p.Conclude("%s", text)

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/fluxstrap/fluxstrap/internal/flux"
-	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/sizing"
 )
 
@@ -22,7 +21,7 @@ func choices() [][]string {
 }
 
 // Profiles shows the offers side by side. Needs is nil if no repository was read.
-func (p *Printer) Profiles(offers []plan.Offer, needs *sizing.Needs) {
+func (p *Printer) Profiles(offers []sizing.Offer, needs *sizing.Needs) {
 	p.result.Profiles = offers
 	rows := [][]string{{"PROFILE", "SIZE", "PODS", "CPU", "MEMORY", "FITS", "MISSING"}}
 	for _, o := range offers {
@@ -50,7 +49,7 @@ func (p *Printer) Profiles(offers []plan.Offer, needs *sizing.Needs) {
 }
 
 // Images lists images a line each, for a script. With a mirror, a line is the source and the destination.
-func (p *Printer) Images(images []plan.Image) {
+func (p *Printer) Images(images []sizing.Image) {
 	for _, image := range images {
 		image.Name, image.Upstream = clean(image.Name), clean(image.Upstream)
 		p.result.Images = append(p.result.Images, image)

@@ -7,11 +7,10 @@ import (
 	"context"
 	"errors"
 
-	"github.com/fluxstrap/fluxstrap/internal/check"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/diagnose"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
-	"github.com/fluxstrap/fluxstrap/internal/plan"
+	"github.com/fluxstrap/fluxstrap/internal/sizing"
 	"github.com/fluxstrap/fluxstrap/internal/verify"
 )
 
@@ -28,10 +27,10 @@ type Result struct {
 	Changes  []string       `json:"changes"`
 	Probe    *verify.Result `json:"probe,omitempty"`
 	Tree     diagnose.Tree  `json:"tree,omitempty"`
-	Profiles []plan.Offer   `json:"profiles,omitempty"`
-	Images   []plan.Image   `json:"images,omitempty"`
+	Profiles []sizing.Offer `json:"profiles,omitempty"`
+	Images   []sizing.Image `json:"images,omitempty"`
 
-	Comparison *check.Comparison `json:"comparison,omitempty"`
+	Comparison *Comparison `json:"comparison,omitempty"`
 
 	// PullRequest and PublicKey are what a person is to merge or to register.
 	PullRequest *PullRequest `json:"pullRequest,omitempty"`

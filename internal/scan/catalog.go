@@ -53,13 +53,13 @@ func (c *catalog) settled() bool {
 
 // Provides returns the Secrets, ConfigMaps and sources that exist once an object has been applied.
 func Provides(obj *unstructured.Unstructured) []Ref {
-	ref := Ref{obj.GetKind(), obj.GetNamespace(), obj.GetName()}
+	ref := RefOf(obj)
 	switch group := obj.GroupVersionKind().Group; {
 	case group == "" && (ref.Kind == kindSecret || ref.Kind == kindConfigMap), group == sourcev1.GroupVersion.Group:
 		return []Ref{ref}
 	case ref.Kind == "SealedSecret" || ref.Kind == "ExternalSecret":
 		target, _, _ := unstructured.NestedString(obj.Object, "spec", "target", "name")
-		return []Ref{{kindSecret, ref.Namespace, cmp.Or(target, ref.Name)}}
+		return []Ref{RefTo(kindSecret, ref.Namespace, cmp.Or(target, ref.Name))}
 	case ref.Kind == kindArtifactGenerator:
 		return generatedArtifacts(obj)
 	}

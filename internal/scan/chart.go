@@ -48,7 +48,7 @@ func chartAddress(objects []Object, release Release) (Ref, string) {
 	if source.GetKind() != sourcev1.HelmChartKind {
 		return release.Source, strings.TrimSuffix(source.Field("spec.url"), "/")
 	}
-	from := Ref{source.Field("spec.sourceRef.kind"), source.GetNamespace(), source.Field("spec.sourceRef.name")}
+	from := RefTo(source.Field("spec.sourceRef.kind"), source.GetNamespace(), source.Field("spec.sourceRef.name"))
 	return from, source.Field("spec.chart")
 }
 

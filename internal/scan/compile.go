@@ -86,10 +86,14 @@ func compile(
 		e.leaveOut(e.sealed + " is encrypted, and the build needs its content")
 	}
 	if out.err != nil && len(e.gaps) > 0 {
-		// What was left out may be just what the build lacks, so no failure is certain.
+		// What was left out may be just what the build lacks, so it is tried without all that can depend on that.
 		e.lenient = true
-		out.objects, _ = e.build(spec.Path)
-		out.err = nil
+		out.objects, out.err = e.build(spec.Path)
+		if e.isLocal(out.err) {
+			e.gaps = nil
+		} else {
+			out.err = nil
+		}
 	}
 	if e.limits.err != nil {
 		return compiled{err: e.limits.err}, nil

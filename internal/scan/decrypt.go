@@ -39,7 +39,7 @@ func (s *scanner) decryptionOf(ctx context.Context, ks *kustomizev1.Kustomizatio
 	}
 	stored := map[string]string{}
 	if spec.SecretRef != nil {
-		for name, entry := range s.holding(ctx, Ref{kindSecret, ks.Namespace, spec.SecretRef.Name}).data {
+		for name, entry := range s.holding(ctx, RefTo(kindSecret, ks.Namespace, spec.SecretRef.Name)).data {
 			stored[name] = entry.value
 		}
 	}
@@ -132,14 +132,14 @@ func decryptData(obj *unstructured.Unstructured, keys []sops.Key) (values []secr
 func (s *scanner) noteDecryption(b *Build) {
 	var cause error
 	for _, from := range cmp.Or(b.Kustomization.Spec.PostBuild, &kustomizev1.PostBuild{}).SubstituteFrom {
-		ref := Ref{from.Kind, b.Kustomization.Namespace, from.Name}
+		ref := RefTo(from.Kind, b.Kustomization.Namespace, from.Name)
 		if holder := s.catalog.objects[ref]; holder.DecryptErr != nil {
 			cause = fmt.Errorf("it uses variables from %s in %s: %w", ref, holder.File, holder.DecryptErr)
 		}
 	}
 	for i := range b.Objects {
 		obj := &b.Objects[i]
-		obj.Secrets = slices.Concat(obj.Secrets, obj.decrypted)
+		obj.Secrets, b.Secrets = slices.Concat(obj.Secrets, obj.decrypted), append(b.Secrets, obj.decrypted...)
 		if obj.Encrypted && obj.DecryptErr == nil {
 			obj.DecryptErr = cause
 		}

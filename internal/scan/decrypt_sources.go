@@ -75,7 +75,8 @@ func (e *export) kustomizationText(dir string) []byte {
 
 // decryptSource replaces a file for the whole build, also where another entry lists it.
 func (e *export) decryptSource(name string, format sops.Format, keys []sops.Key) {
-	if _, done := e.decrypted.contents[name]; done || !e.artifact.hasFile(name) || !format.IsEncrypted(e.content(name)) {
+	_, done := e.decrypted.contents[name]
+	if done || !e.artifact.hasFile(name) || !format.IsEncrypted(e.content(name)) {
 		return
 	}
 	plain, err := sops.Decrypt(e.content(name), format, format, keys)

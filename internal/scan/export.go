@@ -34,16 +34,17 @@ type export struct {
 	globals   globals
 	limits    limits
 
-	gaps       []string           // what was left out, since it cannot be had offline
-	remoteBase string             // a Git repository that a kustomization lists
-	sealed     string             // an encrypted file that Flux would decrypt before the build
-	resources  map[string]bool    // the paths that are listed as resources
-	listedBy   map[string]mention // where a kustomization of the repository lists a path
-	invalid    error              // why a kustomization file does not parse
-	last       string             // the path that kustomize asked for last
-	entered    string             // the kustomization that it read last
-	escaped    bool               // it asked for a path outside the artifact
-	failure    error              // our own, which kustomize would report as the repository's
+	gaps         []string           // what was left out, since it cannot be had offline
+	resourceGaps int                // how many of those are entries of resources
+	remoteBase   string             // a Git repository that a kustomization lists
+	sealed       string             // an encrypted file that Flux would decrypt before the build
+	resources    map[string]bool    // the paths that are listed as resources
+	listedBy     map[string]mention // where a kustomization of the repository lists a path
+	invalid      error              // why a kustomization file does not parse
+	last         string             // the path that kustomize asked for last
+	entered      string             // the kustomization that it read last
+	escaped      bool               // it asked for a path outside the artifact
+	failure      error              // our own, which kustomize would report as the repository's
 }
 
 // A mention is an entry of a kustomization file.

@@ -6,6 +6,7 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -113,13 +114,13 @@ func AsRelease(o Object) (Release, bool) {
 	spec := release.Spec
 	from := cmp.Or(spec.ChartRef, spec.Chart.Spec.SourceRef)
 	r := Release{Object: o, Chart: spec.Chart.Spec.Chart}
-	r.Source = Ref{from.Kind, cmp.Or(from.Namespace, o.GetNamespace()), from.Name}
+	r.Source = RefTo(from.Kind, cmp.Or(from.Namespace, o.GetNamespace()), from.Name)
 	for _, d := range spec.DependsOn {
-		r.DependsOn = append(r.DependsOn, Ref{helmv2.HelmReleaseKind, cmp.Or(d.Namespace, o.GetNamespace()), d.Name})
+		r.DependsOn = append(r.DependsOn, RefTo(helmv2.HelmReleaseKind, cmp.Or(d.Namespace, o.GetNamespace()), d.Name))
 	}
 	for _, v := range spec.ValuesFrom {
 		if !v.Optional {
-			r.Values = append(r.Values, Ref{v.Kind, o.GetNamespace(), v.Name})
+			r.Values = append(r.Values, RefTo(v.Kind, o.GetNamespace(), v.Name))
 		}
 	}
 	return r, true
@@ -129,8 +130,34 @@ func AsRelease(o Object) (Release, bool) {
 func (r *Result) SourceRef() Ref { return refOf(r.Source) }
 
 func refOf(source *sourcev1.GitRepository) Ref {
-	return Ref{cmp.Or(source.Kind, sourcev1.GitRepositoryKind), source.Namespace, source.Name}
+	return RefTo(cmp.Or(source.Kind, sourcev1.GitRepositoryKind), source.Namespace, source.Name)
 }
 
 // IsKnown is false for a name that contains a variable or an encrypted value.
 func (r Ref) IsKnown() bool { return !isPlaceholder(r.Kind + r.Namespace + r.Name) }
+
+// ControllerIn returns the Deployment of one of Flux's controllers, or nil.
+func ControllerIn(objects []Object, name string) *appsv1.Deployment {
+	for _, o := range objects {
+		if o.GetKind() == "Deployment" && o.GetName() == name {
+			d, _ := decode[appsv1.Deployment](o.Unstructured) // the check of its schema reports an error
+			return d
+		}
+	}
+	return nil
+}
+
+// Plain returns the objects without what the scan knows about them.
+func Plain(objects []Object) []*unstructured.Unstructured {
+	plain := make([]*unstructured.Unstructured, len(objects))
+	for i, o := range objects {
+		plain[i] = o.Unstructured
+	}
+	return plain
+}
+
+// IsFluxKind reports whether one of Flux's controllers serves an object's kind.
+func (o Object) IsFluxKind() bool {
+	_, found := flux.KindOf(o.GroupVersionKind().GroupKind())
+	return found
+}

@@ -29,7 +29,7 @@ type builtSpecs map[Ref][]*kustomizev1.Kustomization
 
 // add records a spec, and reports whether it needs a build of its own.
 func (built builtSpecs) add(ks *kustomizev1.Kustomization) bool {
-	ref := Ref{kustomizev1.KustomizationKind, ks.Namespace, ks.Name}
+	ref := RefTo(kustomizev1.KustomizationKind, ks.Namespace, ks.Name)
 	if slices.ContainsFunc(built[ref], func(other *kustomizev1.Kustomization) bool { return SameBuild(ks, other) }) {
 		return false
 	}
@@ -98,7 +98,7 @@ func (s *scanner) liveSource(ref Ref) *sourcev1.GitRepository {
 		return nil
 	}
 	for _, repo := range s.opts.LiveSources {
-		if ref == (Ref{sourcev1.GitRepositoryKind, repo.Namespace, repo.Name}) && !repo.Spec.Suspend {
+		if ref == (RefTo(sourcev1.GitRepositoryKind, repo.Namespace, repo.Name)) && !repo.Spec.Suspend {
 			return repo
 		}
 	}

@@ -28,7 +28,8 @@ func Mentions(files Files, path string, words ...string) (bool, error) {
 	piece := make([]byte, overlap+8<<10)
 	for {
 		n, err := io.ReadFull(file, piece[overlap:])
-		if slices.ContainsFunc(words, func(word string) bool { return bytes.Contains(piece[:overlap+n], []byte(word)) }) {
+		inPiece := func(word string) bool { return bytes.Contains(piece[:overlap+n], []byte(word)) }
+		if slices.ContainsFunc(words, inPiece) {
 			return true, nil
 		}
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {

@@ -3,6 +3,7 @@ package scan
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"path"
 	"regexp"
@@ -111,12 +112,16 @@ func (f listing) dropRemotes(k *types.Kustomization) {
 				(*list)[i] = "./" + entry // a file that only looks like a Git address
 			}
 		}
+		known := len(f.gaps)
 		*list = slices.DeleteFunc(*list, func(entry string) bool {
 			if remote.MatchString(entry) && gitBase.MatchString(entry) && !manifestFile.MatchString(entry) {
 				f.remoteBase = f.artifact.origin(f.file) + " lists " + credentials.ReplaceAllString(entry, "$1")
 			}
 			return f.unavailable(entry)
 		})
+		if list == &k.Resources {
+			f.resourceGaps += len(f.gaps) - known
+		}
 	}
 	for _, list := range []*[]string{&k.Generators, &k.Transformers, &k.Validators} {
 		*list = slices.DeleteFunc(*list, f.pluginFetches)
@@ -209,6 +214,18 @@ func (f listing) documents(inline, file string) []*resource.Resource {
 	return append(fromText, fromFile...)
 }
 
+// isLocal reports whether a build fails whatever the parts that were left out contain.
+func (e *export) isLocal(err error) bool {
+	if err == nil || e.decrypted.needed || e.sealed != "" {
+		return false
+	}
+	_, inFile := errors.AsType[*FileError](err)
+	_, isStray := errors.AsType[*NotManifestError](err)
+	// More objects cannot resolve a duplicate, but a component or a transformer can rename it.
+	isDuplicate := strings.Contains(err.Error(), "already registered id") && e.resourceGaps == len(e.gaps)
+	return inFile || isStray || isDuplicate
+}
+
 // loosen lets a kustomization build without the objects that were left out, so
 // that the others are still known. A patch with a target may match nothing,
 // while one without must find its object.
@@ -222,13 +239,13 @@ func (f listing) loosen(k *types.Kustomization) {
 	for _, p := range k.Patches {
 		switch {
 		case f.decrypted.needed && bytes.Contains(f.load(p.Path), []byte(sopsMarker)): // it could not be decrypted
-		case p.Target != nil:
+		case p.Target != nil, p.Path != "" && len(f.documents("", p.Path)) == 0: // kustomize reports a file that is wrong
 			patches = append(patches, p)
 		default:
 			patches = append(patches, targeted(f.documents(p.Patch, p.Path))...)
 		}
 	}
-	k.Patches, k.PatchesStrategicMerge, k.Replacements, k.Vars = patches, nil, nil, nil
+	k.Patches, k.PatchesStrategicMerge, k.Replacements, k.Vars, k.Replicas = patches, nil, nil, nil, nil
 	amends := func(g types.GeneratorArgs) bool { return g.Behavior == "merge" || g.Behavior == "replace" }
 	k.ConfigMapGenerator = slices.DeleteFunc(k.ConfigMapGenerator, func(g types.ConfigMapArgs) bool { return amends(g.GeneratorArgs) })
 	k.SecretGenerator = slices.DeleteFunc(k.SecretGenerator, func(g types.SecretArgs) bool { return amends(g.GeneratorArgs) })

@@ -71,3 +71,26 @@ func TestRemote(t *testing.T) {
 		}
 	}
 }
+
+func TestARemoteBaseHidesNoLocalFault(t *testing.T) {
+	const address = "'https://git.test/crds.yaml'"
+	beside := func(name, kustomization string, w want) scenario {
+		return scenario{name: name, want: []want{w}, files: repo{
+			"cluster/kustomization.yaml": kustomization, "cluster/a.yaml": configMap("a", ""),
+			"cluster/again.yaml": configMap("a", ""), "cluster/bad.yaml": "a: [",
+			"cluster/remote.yaml": configMap("remote", "k: v"), "cluster/ops.yaml": "- {op: remove, path: /data}",
+		}}
+	}
+	lists := func(more string) string { return "resources: [" + address + ", a.yaml" + more + "]\n" }
+	known := want{objects: "a", unknown: "git.test"}
+	runScenarios(t, []scenario{
+		beside("a missing file", lists(", gone.yaml"), want{err: "gone.yaml does not exist"}),
+		beside("a missing patch", lists("")+"patches: [{path: gone.yaml}]", want{err: "gone.yaml does not exist"}),
+		beside("invalid YAML", lists(", bad.yaml"), want{err: "bad.yaml:1: invalid YAML"}),
+		beside("a duplicate", lists(", again.yaml"), want{err: "already registered"}),
+		beside("a patch for its object", lists("")+"patches: [{path: remote.yaml}]", known),
+		beside("a JSON patch for it", lists("")+
+			"patchesJson6902: [{path: ops.yaml, target: {version: v1, kind: ConfigMap, name: remote}}]", known),
+		beside("replicas for it", lists("")+"replicas: [{name: remote, count: 2}]", known),
+	})
+}

@@ -18,6 +18,7 @@ import (
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/secret"
 	"github.com/fluxstrap/fluxstrap/internal/sops"
 )
@@ -35,7 +36,17 @@ type Files interface {
 }
 
 // Ref names an object.
-type Ref struct{ Kind, Namespace, Name string }
+type Ref struct{ Group, Kind, Namespace, Name string }
+
+// RefTo names an object as Flux's own fields do, by a kind that is one of Flux's or of the core API group.
+func RefTo(kind, namespace, name string) Ref {
+	return Ref{flux.GroupOf(kind), kind, namespace, name}
+}
+
+// RefOf names an object.
+func RefOf(o *unstructured.Unstructured) Ref {
+	return Ref{o.GroupVersionKind().Group, o.GetKind(), o.GetNamespace(), o.GetName()}
+}
 
 // String returns the reference as "Kind namespace/name".
 func (r Ref) String() string { return r.Kind + " " + strings.TrimPrefix(r.Namespace+"/"+r.Name, "/") }
@@ -54,6 +65,8 @@ type Options struct {
 	// Strict makes an unset ${VAR} an error, as it is by default from Flux 2.9.
 	// A feature gate on the built kustomize-controller Deployment overrules it.
 	Strict bool
+	// BetaPatches applies the two fields for patches that only Flux 0.x reads.
+	BetaPatches bool
 	// SameRepo reports whether a URL names the scanned repository. Another
 	// GitRepository with such a URL and the same branch is followed too.
 	SameRepo func(url string) bool
@@ -94,7 +107,7 @@ type Object struct {
 }
 
 // Ref returns the object's kind and name.
-func (o Object) Ref() Ref { return Ref{o.GetKind(), o.GetNamespace(), o.GetName()} }
+func (o Object) Ref() Ref { return RefOf(o.Unstructured) }
 
 // Build is the outcome for one Kustomization.
 type Build struct {
@@ -138,7 +151,7 @@ type Build struct {
 type Unset struct{ Name, File string }
 
 // UnsetNames returns the names in Unset, sorted and each once.
-func (b *Build) UnsetNames() []string {
+func (b Build) UnsetNames() []string {
 	var names []string
 	for _, unset := range b.Unset {
 		names = append(names, unset.Name)
@@ -148,8 +161,8 @@ func (b *Build) UnsetNames() []string {
 }
 
 // Ref returns the name of the build's Kustomization.
-func (b *Build) Ref() Ref {
-	return Ref{kustomizev1.KustomizationKind, b.Kustomization.Namespace, b.Kustomization.Name}
+func (b Build) Ref() Ref {
+	return RefTo(kustomizev1.KustomizationKind, b.Kustomization.Namespace, b.Kustomization.Name)
 }
 
 // doubt adds reasons to Unknown, each once.
@@ -185,6 +198,9 @@ type Result struct {
 func (r *Result) Builds() []Build {
 	return slices.Concat([]Build{r.Root}, r.Children)
 }
+
+// AllBuilds also returns the builds for the specs that a cluster has now, or passes through.
+func (r *Result) AllBuilds() []Build { return slices.Concat(r.Builds(), r.Live, r.FromLive) }
 
 // Run builds the root Kustomization and all that follow from it. What is wrong
 // with the repository is in the Result; the error is for failures of the scan itself.
@@ -237,3 +253,9 @@ func Ignored(files Files, source *sourcev1.GitRepository, path string) (bool, er
 	path = cleanPath(path)
 	return a.excludes(path, len(a.below(path)) > 0), nil
 }
+
+// Origin returns the object's file.
+func (o Object) Origin() string { return o.File }
+
+// Origin returns the file of the build's Kustomization.
+func (b Build) Origin() string { return b.File }

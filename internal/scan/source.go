@@ -30,7 +30,7 @@ func decode[T any](obj *unstructured.Unstructured) (*T, error) {
 // SourceOf returns the source that a Kustomization reads.
 func SourceOf(ks *kustomizev1.Kustomization) Ref {
 	from := ks.Spec.SourceRef
-	return Ref{from.Kind, cmp.Or(from.Namespace, ks.Namespace), from.Name}
+	return RefTo(from.Kind, cmp.Or(from.Namespace, ks.Namespace), from.Name)
 }
 
 // artifactOf returns a source's artifact. If that cannot be known, it returns
@@ -54,7 +54,7 @@ func (s *scanner) artifactOf(ctx context.Context, b *Build, ref Ref) (*artifact,
 	name, _, _ := unstructured.NestedString(obj.Object, "spec", "secretRef", "name")
 	isRootSecret := ref.Namespace == s.source.Namespace && s.source.Spec.SecretRef != nil && s.source.Spec.SecretRef.Name == name
 	if name != "" && !isRootSecret {
-		s.require(ctx, b, Ref{kindSecret, ref.Namespace, name})
+		s.require(ctx, b, RefTo(kindSecret, ref.Namespace, name))
 	}
 	if ref.Kind != sourcev1.GitRepositoryKind {
 		b.doubt("it reads " + ref.String())
@@ -118,7 +118,7 @@ func generatedArtifacts(obj *unstructured.Unstructured) []Ref {
 	}
 	var refs []Ref
 	for _, out := range generator.Spec.OutputArtifacts {
-		refs = append(refs, Ref{sourcev1.ExternalArtifactKind, generator.Namespace, out.Name})
+		refs = append(refs, RefTo(sourcev1.ExternalArtifactKind, generator.Namespace, out.Name))
 	}
 	return refs
 }
@@ -138,7 +138,7 @@ func (s *scanner) generatedArtifact(ctx context.Context, b *Build, ref Ref, obj 
 		var from *artifact
 		if i >= 0 && spec.Sources[i].Kind != sourcev1.ExternalArtifactKind {
 			src := spec.Sources[i]
-			if from, err = s.artifactOf(ctx, b, Ref{src.Kind, cmp.Or(src.Namespace, ref.Namespace), src.Name}); err != nil {
+			if from, err = s.artifactOf(ctx, b, RefTo(src.Kind, cmp.Or(src.Namespace, ref.Namespace), src.Name)); err != nil {
 				return nil, err
 			}
 		}
@@ -176,4 +176,9 @@ func (a *artifact) copyTo(origins map[string]string, pattern, to string) bool {
 		}
 	}
 	return true
+}
+
+// SignersOf returns the Secret with the public keys of a source that verifies signatures.
+func SignersOf(source *sourcev1.GitRepository) Ref {
+	return RefTo(kindSecret, source.Namespace, source.Spec.Verification.SecretRef.Name)
 }

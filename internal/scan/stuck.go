@@ -42,11 +42,11 @@ func (s *scanner) stuck(ctx context.Context, root Build, out compiled) *Stuck {
 func inputsOf(b Build) (refs []Ref) {
 	ks := b.Kustomization
 	if d := ks.Spec.Decryption; d != nil && d.SecretRef != nil {
-		refs = append(refs, Ref{kindSecret, ks.Namespace, d.SecretRef.Name})
+		refs = append(refs, RefTo(kindSecret, ks.Namespace, d.SecretRef.Name))
 	}
 	if ks.Spec.PostBuild != nil {
 		for _, from := range ks.Spec.PostBuild.SubstituteFrom {
-			refs = append(refs, Ref{from.Kind, ks.Namespace, from.Name})
+			refs = append(refs, RefTo(from.Kind, ks.Namespace, from.Name))
 		}
 	}
 	return refs

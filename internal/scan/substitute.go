@@ -50,7 +50,7 @@ func (s *scanner) substitution(ctx context.Context, b *Build, encrypted bool) su
 		always:    ks.GetSubstituteStrategy() == kustomizev1.SubstituteStrategyAlways,
 	}
 	for _, from := range ks.Spec.PostBuild.SubstituteFrom {
-		ref := Ref{from.Kind, ks.Namespace, from.Name}
+		ref := RefTo(from.Kind, ks.Namespace, from.Name)
 		if !from.Optional {
 			s.require(ctx, b, ref)
 		}

@@ -7,15 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	ssautil "github.com/fluxcd/pkg/ssa/utils"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
-	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -104,7 +100,7 @@ func (s *scanner) root(ctx context.Context) (Build, error) {
 	}
 	ks = adopt(first.objects, kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind), ks)
 	s.source = adopt(first.objects, sourcev1.GroupVersion.WithKind(s.sourceRef().Kind), s.source)
-	s.strict = IsStrict(first.objects, s.strict)
+	s.strict = flux.ArgumentsOf(ControllerIn(first.objects, flux.Kustomize)).Gate(flux.StrictGate, s.strict)
 	if isPlaceholder(ks.Spec.Path) {
 		ks.Spec.Path = s.opts.Root.Spec.Path
 	}
@@ -147,29 +143,6 @@ func adopt[T any, P interface {
 	return given.DeepCopy()
 }
 
-var strictGate = regexp.MustCompile(`\bStrictPostBuildSubstitutions *= *(\w+)`)
-
-// IsStrict reads kustomize-controller's feature gate, whose last setting wins.
-func IsStrict(objects []Object, strict bool) bool {
-	for _, obj := range objects {
-		if obj.GetKind() != "Deployment" || obj.GetName() != "kustomize-controller" {
-			continue
-		}
-		deployment, err := decode[appsv1.Deployment](obj.Unstructured)
-		if err != nil {
-			continue
-		}
-		for _, c := range deployment.Spec.Template.Spec.Containers {
-			for _, gate := range strictGate.FindAllStringSubmatch(strings.Join(c.Args, " "), -1) {
-				if on, err := strconv.ParseBool(gate[1]); err == nil {
-					strict = on
-				}
-			}
-		}
-	}
-	return strict
-}
-
 // descendants builds the tree below the root. A Kustomization may need a source
 // or variables from any other, and Flux gets there by retrying; so does this,
 // at little cost, as no path is compiled twice.
@@ -190,10 +163,10 @@ func (s *scanner) descendants(ctx context.Context, root Build) ([]Build, error) 
 
 func (s *scanner) walk(ctx context.Context, root Build) ([]Build, error) {
 	builds := []Build{root}
-	seen := map[Ref]bool{{kustomizev1.KustomizationKind, root.Kustomization.Namespace, root.Kustomization.Name}: true}
+	seen := map[Ref]bool{root.Ref(): true}
 	for i := 0; i < len(builds); i++ {
 		for _, obj := range builds[i].Objects {
-			ref := Ref{obj.GetKind(), obj.GetNamespace(), obj.GetName()}
+			ref := obj.Ref()
 			if !IsKustomization(obj) || seen[ref] {
 				continue
 			}
@@ -225,7 +198,9 @@ func (s *scanner) child(ctx context.Context, obj Object) (Build, error) {
 		unknown := "its spec in " + obj.File + " cannot be read"
 		return Build{Kustomization: ks, File: obj.File, Unknown: unknown, Partial: true}, nil
 	}
-	ks.Spec.Patches = append(ks.Spec.Patches, betaPatches(obj.Unstructured)...)
+	if s.opts.BetaPatches {
+		ks.Spec.Patches = append(ks.Spec.Patches, betaPatches(obj.Unstructured)...)
+	}
 	return s.build(ctx, ks, obj)
 }
 
@@ -266,7 +241,7 @@ func (s *scanner) finish(ctx context.Context, b *Build, out compiled, encrypted 
 	b.Objects = slices.Clone(out.objects)
 	if d := ks.Spec.Decryption; d != nil {
 		if d.SecretRef != nil {
-			s.require(ctx, b, Ref{kindSecret, ks.Namespace, d.SecretRef.Name})
+			s.require(ctx, b, RefTo(kindSecret, ks.Namespace, d.SecretRef.Name))
 		}
 		if i := slices.IndexFunc(b.Objects, func(obj Object) bool { return needsOutsideKey(obj.Unstructured) }); i >= 0 {
 			b.doubt(b.Objects[i].File + " is encrypted with a KMS or PGP key")

@@ -116,3 +116,8 @@ func (k Key) open(sealed string) []byte {
 	}
 	return opened
 }
+
+// Has reports whether one of the keys has an ID.
+func Has(keys []Key, id string) bool {
+	return slices.ContainsFunc(keys, func(k Key) bool { return k.ID == id })
+}

@@ -7,6 +7,7 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fluxstrap/fluxstrap/internal/flux"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
@@ -192,7 +193,7 @@ func (m *model) addStartNeeds(b scan.Build) {
 	m.requireSource(start, scan.SourceOf(ks))
 	for _, d := range ks.Spec.DependsOn {
 		if d.ReadyExpr == "" { // an expression replaces the check that the dependency is ready
-			ref := scan.Ref{Kind: kustomizev1.KustomizationKind, Namespace: cmp.Or(d.Namespace, ks.Namespace), Name: d.Name}
+			ref := scan.RefTo(kustomizev1.KustomizationKind, cmp.Or(d.Namespace, ks.Namespace), d.Name)
 			m.require(start, Dependency, ref, "")
 		}
 	}
@@ -206,7 +207,7 @@ func (m *model) addStartNeeds(b scan.Build) {
 	if ks.Spec.PostBuild != nil && (len(b.Objects) > 0 || b.Partial) {
 		for _, from := range ks.Spec.PostBuild.SubstituteFrom {
 			if !from.Optional {
-				m.require(start, Input, scan.Ref{Kind: from.Kind, Namespace: ks.Namespace, Name: from.Name}, "")
+				m.require(start, Input, scan.RefTo(from.Kind, ks.Namespace, from.Name), "")
 			}
 		}
 	}
@@ -238,7 +239,11 @@ func (m *model) addHealthNeeds(b scan.Build) {
 	ks, ready := b.Kustomization, m.actors[b.Ref()].ready
 	var awaited []scan.Ref
 	for _, check := range ks.Spec.HealthChecks {
-		awaited = append(awaited, scan.Ref{Kind: check.Kind, Namespace: check.Namespace, Name: check.Name})
+		ref := scan.RefTo(check.Kind, check.Namespace, check.Name)
+		if check.APIVersion != "" {
+			ref.Group = schema.FromAPIVersionAndKind(check.APIVersion, check.Kind).Group
+		}
+		awaited = append(awaited, ref)
 	}
 	if ks.Spec.Wait { // it replaces the health checks
 		awaited = nil

@@ -2,7 +2,6 @@ package state
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -89,10 +88,4 @@ func (c *Cluster) FailedReads() []error {
 		c.Namespace.Err, c.Controllers.Err, c.Parts.Err, c.Objects.Err,
 	}
 	return slices.DeleteFunc(errs, func(err error) bool { return err == nil || apierrors.IsForbidden(err) })
-}
-
-// StartupTaint reports whether a taint is one that a new node sheds by itself.
-func StartupTaint(taint corev1.Taint) bool {
-	return slices.ContainsFunc([]string{"not-ready", "uninitialized", "network-unavailable", "unregistered", "startup"},
-		func(word string) bool { return strings.Contains(taint.Key, word) })
 }

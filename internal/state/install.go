@@ -38,6 +38,14 @@ func (i *Install) Version() string {
 	return ""
 }
 
+// GitSource returns the root's source if that is a GitRepository, and else nil.
+func (i *Install) GitSource() *kube.Source {
+	if !i.FromGit() {
+		return nil
+	}
+	return i.Source
+}
+
 // FromGit reports whether the install's source is a Git repository.
 func (i *Install) FromGit() bool {
 	return i.Source != nil && i.Source.Kind == sourcev1.GitRepositoryKind
@@ -65,3 +73,6 @@ func (i *Install) RootOrDefault() *kustomizev1.Kustomization {
 func (i *Install) Managed() (*sourcev1.GitRepository, *kustomizev1.Kustomization) {
 	return kube.Named(i.GitRepositories, i.Namespace), kube.Named(i.Kustomizations, i.Namespace)
 }
+
+// HasSynced reports whether Flux has ever applied the repository.
+func (i *Install) HasSynced() bool { return i.Root != nil && i.Root.Status.LastAppliedRevision != "" }

@@ -2,7 +2,14 @@
 // It contains no client, so a test can construct any State.
 package state
 
-import "github.com/fluxstrap/fluxstrap/internal/gitrepo"
+import (
+	"slices"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+
+	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
+)
 
 // Observed is a value, or the reason why it could not be read.
 type Observed[T any] struct {
@@ -25,4 +32,12 @@ type State struct {
 	// SuppliedKey is the content of --private-key-file.
 	SuppliedKey *KeyPair
 	Author      gitrepo.Author
+}
+
+// Kustomizations returns those of all namespaces, or of Flux's if the user may see no others.
+func (s *State) Kustomizations() []*kustomizev1.Kustomization {
+	if s.Cluster.Objects.Err != nil {
+		return slices.Clone(s.Install.Kustomizations)
+	}
+	return kube.AllAs[kustomizev1.Kustomization](s.Cluster.Objects.Value, kustomizev1.KustomizationKind)
 }

@@ -15,9 +15,11 @@ import (
 
 	"github.com/fluxstrap/fluxstrap/internal/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/desire"
 	"github.com/fluxstrap/fluxstrap/internal/diagnose"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/model"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/render"
 	"github.com/fluxstrap/fluxstrap/internal/scan"
@@ -112,7 +114,7 @@ func (v *Verifier) CommitProbeBlocker(ctx context.Context, source *sourcev1.GitR
 	if v.Config.PullRequest {
 		return "changes to " + v.Target.Branch + " go through pull requests"
 	}
-	if !plan.Trusts(ctx, v.Lookup, source, v.Author) {
+	if !plan.Trusts(ctx, v.Live, source, v.Author) {
 		return "the source verifies signatures, and a commit that it does not trust would stop the sync"
 	}
 	if pin := render.Pin(source); pin != "" {
@@ -170,11 +172,11 @@ func (p *probe) wouldNotArrive(ctx context.Context) (string, error) {
 	if err != nil {
 		return "the probe cannot be added to kustomization.yaml: " + err.Error(), nil
 	}
-	if len(p.head.Under(p.layout.Path)) >= plan.ManyObjects {
+	if len(p.head.Under(p.layout.Path)) >= desire.ManyObjects {
 		p.Progress.Startf("building %s with the probe", render.Dotted(p.layout.Path))
 	}
-	built, err := scan.Run(ctx, p.head.With(edits),
-		scan.Options{Root: p.root, Source: p.source, SameRepo: p.Target.Is, Lookup: p.Lookup, RootOnly: true})
+	built, err := model.Load(ctx, p.head.With(edits), model.Root{Kustomization: p.root, Source: p.source},
+		model.Inputs{Live: p.Live, SameRepo: p.Target.Is, RootOnly: true})
 	if err != nil {
 		return "", err
 	}

@@ -23,7 +23,6 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/render"
-	"github.com/fluxstrap/fluxstrap/internal/scan"
 	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
@@ -39,7 +38,8 @@ type Verifier struct {
 	clients.Set
 	*state.State
 	Config *config.Config
-	Lookup scan.Lookup
+	// Live reads the Secrets and ConfigMaps that builds and signatures depend on.
+	Live kube.Reader
 }
 
 // probe is one run's probe of one install.
@@ -75,7 +75,7 @@ func (v *Verifier) Run(ctx context.Context) (Result, error) {
 	ctx, cancel := context.WithCancel(ctx) // ends the watches
 	defer cancel()
 	p := newProbe(v)
-	p.author = plan.GuardedAuthor(ctx, v.Lookup, v.State)
+	p.author = plan.GuardedAuthor(ctx, v.Live, v.State)
 	p.watcher = diagnose.Watch(ctx, v.Set, p.root)
 	p.watcher.NoRetries = v.Config.NoReconcile
 

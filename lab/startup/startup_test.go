@@ -25,11 +25,12 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/fluxstrap/fluxstrap/internal/check"
 	"github.com/fluxstrap/fluxstrap/internal/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/model"
+	"github.com/fluxstrap/fluxstrap/internal/preflight"
 	"github.com/fluxstrap/fluxstrap/lab"
 	labcluster "github.com/fluxstrap/fluxstrap/lab/cluster"
 	"github.com/fluxstrap/fluxstrap/lab/githost"
@@ -151,12 +152,12 @@ func startWorld(t *testing.T, count int) *world {
 func (w *world) check(tree *tree) finding.List {
 	objects, err := ssautils.ReadObjects(strings.NewReader(tree.sourceManifest(tree.source) + tree.manifest(tree.units[0])))
 	w.must(err)
-	root := check.Root{
+	root := model.Root{
 		Source:        kube.AllAs[kube.Source](objects, "GitRepository")[0],
 		Kustomization: kube.AllAs[kustomizev1.Kustomization](objects, "Kustomization")[0],
 	}
-	target := check.Target{Root: root, Config: &config.Config{}}
-	report, err := check.Run(w.Context(), target, check.Repository{Files: tree.files}, nil)
+	target := preflight.Target{Root: root, Config: &config.Config{}}
+	report, err := preflight.Check(w.Context(), target, preflight.Clone{Files: tree.files})
 	w.must(err)
 	for _, f := range report.Findings {
 		isDeadlock := f.ID == finding.StartDeadlock || f.ID == finding.BuildCycle ||

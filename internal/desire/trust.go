@@ -1,0 +1,73 @@
+package desire
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+
+	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/model"
+	"github.com/fluxstrap/fluxstrap/internal/prereq"
+	"github.com/fluxstrap/fluxstrap/internal/scan"
+)
+
+// The reasons for which a prerequisite is not taken from the branch, although it builds.
+var (
+	ErrUntrustedCommit = errors.New("is not signed with a key that the source trusts")
+	ErrOtherSignature  = errors.New("fluxstrap reads the branch, which that signature does not cover")
+)
+
+// verifyPrerequisite returns nil if Flux would accept the commit that a prerequisite is read from. The root's source
+// must accept it, and so must the others through which Flux will get the prerequisite.
+func verifyPrerequisite(ctx context.Context, r *request, d *Desired, tree *model.Tree, q *prereq.Prerequisite) error {
+	objects := prereq.TreeOf(tree.Builds())
+	source := d.Source
+	if release := objects.HelmRelease(q.Prerequisite.Release()); q.Path == "" && release != nil {
+		source = objects.SourceOfObject(tree.Builds(), *release, d.Source)
+	} else if build := tree.BuildOf(q.Path); build != nil {
+		source = objects.SourceOf(build.Kustomization, d.Source)
+	}
+	if q.Path != "" && source != nil && source.Kind == sourcev1.OCIRepositoryKind && source.Spec.Verification != nil {
+		return fmt.Errorf("OCIRepository %s/%s verifies an artifact; %w", source.Namespace, source.Name, ErrOtherSignature)
+	}
+	sources := []*kube.Source{d.Source, q.ChartSource, source}
+	if live := r.state.Install.GitSource(); kube.HasVerified(live) { // an untrusted commit may have removed spec.verify
+		sources = append(sources, live)
+	}
+	for _, source := range sources {
+		if err := verifyHead(ctx, r, d, objects, source); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// verifyHead returns nil if a source, which may be nil, accepts the last commit of the branch.
+func verifyHead(ctx context.Context, r *request, d *Desired, objects prereq.Tree, source *kube.Source) error {
+	if source == nil || source.Spec.Verification == nil || source.Kind == sourcev1.OCIRepositoryKind {
+		return nil
+	}
+	name := "GitRepository " + source.Namespace + "/" + source.Name
+	if !kube.VerifiesCommits(source) {
+		return fmt.Errorf("%s verifies a tag; %w", name, ErrOtherSignature)
+	}
+	signers := scan.SignersOf(source)
+	stored, found, err := model.Inputs{Live: r.Cluster}.Lookup(ctx, signers)
+	if err != nil && r.state.Cluster.Err == nil { // a cluster that was not reached has a finding of its own
+		return fmt.Errorf("the keys of %s: %w", name, err)
+	}
+	// Keys in Git count only if the cluster has none, since the commit to verify could have changed them.
+	if inGit := objects.Get(signers); !found && inGit != nil && !inGit.Encrypted {
+		stored = scan.Data(inGit.Unstructured)
+	}
+	keys := gitrepo.NewKeyring(stored, d.Given[signers])
+	// Flux verifies the last commit, which may be this run's. sync.signature judges what that is put on top of.
+	isRoot := source.Namespace == d.Source.Namespace && source.Name == d.Source.Name
+	if isRoot && d.Commits() && keys.TrustsAuthor(r.state.Author) || keys.TrustsHead(d.Base) {
+		return nil
+	}
+	return fmt.Errorf("%s has spec.verify, and commit %.7s %w", name, d.Base.Commit(), ErrUntrustedCommit)
+}

@@ -1,0 +1,97 @@
+package preflight
+
+import (
+	"context"
+	"slices"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+
+	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/desire"
+	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/model"
+	"github.com/fluxstrap/fluxstrap/internal/preflight/rules"
+	"github.com/fluxstrap/fluxstrap/internal/prereq"
+	"github.com/fluxstrap/fluxstrap/internal/scan"
+	"github.com/fluxstrap/fluxstrap/internal/secret"
+)
+
+// Clone is a repository on this machine, which check judges by its files alone.
+type Clone struct {
+	model.Files
+	// URLs are addresses of the repository, beside those that its files name.
+	URLs []string
+	// Base is nil if there is no commit to compare with.
+	Base *model.Base
+	// Strict turns every warning into a failure.
+	Strict bool
+}
+
+// Report is what Check found for one cluster.
+type Report struct {
+	// Flux is the cluster's version, if it is known.
+	Flux     string
+	Findings finding.List
+	// Change is nil without a Base.
+	Change *model.Change
+	// Secrets are values that the findings may quote.
+	Secrets []secret.Value
+	// Skipped says that the cluster's folder is not there. A finding says why.
+	Skipped bool
+}
+
+// Check judges one cluster's part of a repository, as it would be after an install with the target's config.
+func Check(ctx context.Context, target Target, clone Clone) (report Report, err error) {
+	pass := &rules.Pass{Command: rules.Check, Config: target.Config}
+	if skipped := target.skipped(clone); skipped != nil {
+		pass.Notes, report.Skipped = finding.List{*skipped}, true
+	} else {
+		report.Secrets, err = load(ctx, pass, target, clone)
+		if err != nil {
+			return Report{}, err
+		}
+	}
+	report.Flux, report.Change = target.Root.Version, pass.Change
+	if tree := pass.Tree; tree != nil {
+		report.Flux = tree.Flux.Version
+		folder := func(dir string) ([]scan.Object, error) { return tree.Folder(ctx, dir, nil) }
+		pass.Prerequisites = prereq.Find(target.Config.Prerequisites, prereq.TreeOf(tree.Builds()), folder)
+	}
+	report.Findings = run(pass, every)
+	if clone.Strict {
+		report.Findings = report.Findings.Strict()
+	}
+	report.Findings = report.Findings.Waive(target.Config.Allow)
+	return report, ctx.Err()
+}
+
+// load gives a Pass its Tree and its Change. It returns the values from Secrets in both commits.
+func load(ctx context.Context, pass *rules.Pass, target Target, clone Clone) (secrets []secret.Value, err error) {
+	urls := append(slices.Clone(clone.URLs), target.Root.Source.Spec.URL)
+	in := model.Inputs{SameRepo: func(url string) bool {
+		return slices.ContainsFunc(urls, func(own string) bool { return model.SameName(own, url) })
+	}}
+	loadFiles := func(running []*kustomizev1.Kustomization) (tree *model.Tree, err error) {
+		now := in
+		now.Running = running
+		tree, pass.Notes, err = desire.Preview(ctx, target.Config, clone.Files, target.Root, now)
+		return tree, err
+	}
+	if clone.Base == nil {
+		pass.Tree, err = loadFiles(nil)
+		return pass.Tree.Secrets(), err
+	}
+
+	// A cluster still has the objects of a build that has started to fail.
+	earlier, root, cfg := in, target.Root, target.Config
+	earlier.Lenient = true
+	if target.Before != nil { // the files of the base say what was installed, whatever the config says now
+		root, cfg = *target.Before, &config.Config{}
+	}
+	before, _, err := desire.Preview(ctx, cfg, clone.Base.Files, root, earlier)
+	if err != nil {
+		return nil, err
+	}
+	pass.Tree, pass.Change, err = model.Compare(ctx, *clone.Base, before, loadFiles)
+	return append(before.Secrets(), pass.Tree.Secrets()...), err
+}

@@ -1,0 +1,53 @@
+package rules
+
+import (
+	"strings"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/flux"
+)
+
+// ForeignFields finds fields of the source and the root that change what is synced, and that Git does not have. Flux
+// leaves a field alone if another field manager owns it.
+func (Catalog) ForeignFields() Rule {
+	return Rule{
+		IDs:   []finding.ID{finding.FluxDrift},
+		For:   Install | Doctor | Verify,
+		Needs: Cluster,
+		Run:   foreignFields,
+	}
+}
+
+func foreignFields(p *Pass) (findings finding.List) {
+	check := func(kind string, o metav1.Object, status finding.Status, fields ...string) {
+		for _, field := range fields {
+			managers := foreignManagers(o, field)
+			if managers == nil || o.GetLabels()[flux.OwnerNameLabel] == "" {
+				continue
+			}
+			// An install removes such a field, and doctor lists it with the other drift.
+			isStray := kind != kustomizev1.KustomizationKind && p.Plan != nil && p.Plan.RemovesFromSource(field)
+			if isStray && (p.Plan.Installs() || status == finding.Warn) {
+				continue
+			}
+			findings = append(findings, finding.FluxDrift.
+				Isf(status, "%s %s has %s, which changes what is synced and is not in Git", kind, o.GetName(), field).
+				With("it was set by the field manager "+strings.Join(managers, ", ")).
+				Fixf("add it to Git, or remove it: %s", removeFieldCommand(kind, o, field)))
+		}
+	}
+	if source := p.Install.Source; p.Install.FromGit() {
+		// With one of these, the cluster ignores new commits.
+		check(source.Kind, source, finding.Fail, "spec.ref.tag", "spec.ref.semver", "spec.ref.commit", "spec.ref.name")
+		check(source.Kind, source, finding.Warn, "spec.ignore", "spec.sparseCheckout", "spec.include", "spec.verify")
+	}
+	if root := p.Install.Root; root != nil {
+		check(kustomizev1.KustomizationKind, root, finding.Warn, "spec.targetNamespace", "spec.namePrefix",
+			"spec.nameSuffix",
+			"spec.patches", "spec.images", "spec.components", "spec.postBuild", "spec.kubeConfig", "spec.ignore")
+	}
+	return findings
+}

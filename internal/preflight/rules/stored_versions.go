@@ -1,0 +1,51 @@
+package rules
+
+import (
+	"fmt"
+	"strings"
+
+	ssautils "github.com/fluxcd/pkg/ssa/utils"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/upgrade"
+)
+
+// StoredVersions refuses a migration that would go back to an older API, or that would drop a field.
+func (Catalog) StoredVersions() Rule {
+	return Rule{IDs: []finding.ID{finding.CRDStoredVersions}, For: Install, Needs: Cluster, Run: storedVersions}
+}
+
+func storedVersions(p *Pass) (findings finding.List) {
+	target := upgrade.APIsOf(p.Plan.CRDs())
+	var lost []string
+	for _, m := range p.Plan.Upgrade.Migrations {
+		stored, next := m.From().Version, upgrade.StorageVersion(m.Next)
+		if m.Removes(stored) && upgrade.Newer(stored, next) {
+			findings = append(findings, finding.CRDStoredVersions.
+				Failf("%s stores its objects as %s, which Flux %s does not know", m.Live.Name, stored,
+					p.Plan.Components.Version).
+				Fixf("this is a downgrade: specify the version of Flux that installed this CRD, or a later one"))
+		} else if stored != next {
+			lost = append(lost, lostFields(target, m.Objects)...)
+		}
+	}
+	if lost != nil {
+		findings = append(findings, finding.CRDStoredVersions.
+			Failf("objects in the cluster have fields that Flux %s lacks", p.Plan.Components.Version).
+			With(finding.First(20, lost)...).Fixf("remove or replace these fields where the objects come from, and run again"))
+	}
+	return findings
+}
+
+func lostFields(target upgrade.APIs, objects []*unstructured.Unstructured) (lines []string) {
+	for _, o := range objects {
+		converted, err := upgrade.ConvertFields(o)
+		if err != nil {
+			lines = append(lines, fmt.Sprintf("%s: %v", ssautils.FmtUnstructured(o), err))
+		} else if fields := target.Lost(converted); fields != nil {
+			lines = append(lines, ssautils.FmtUnstructured(o)+": "+strings.Join(fields, ", "))
+		}
+	}
+	return lines
+}

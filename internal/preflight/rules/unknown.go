@@ -1,0 +1,69 @@
+package rules
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/kube"
+)
+
+// An unknown is a kind of thing that the files do not show.
+type unknown string
+
+const (
+	otherSource     unknown = "source"
+	partialBuild    unknown = "build"
+	unreadChart     unknown = "chart"
+	hiddenValues    unknown = "values"
+	noSchema        unknown = "schema"
+	unseenReference unknown = "reference"
+)
+
+func (u unknown) describe(count int) string {
+	switch u {
+	case otherSource:
+		return finding.Count(count, "Kustomization") + " with another source or cluster"
+	case partialBuild:
+		return finding.Count(count, "Kustomization") + " with remote or encrypted parts"
+	case unreadChart:
+		return "the contents of " + finding.Count(count, "chart")
+	case hiddenValues:
+		return "the fields of " + finding.Count(count, "object") + " whose values are encrypted, or are not in Git"
+	case noSchema:
+		return finding.Count(count, "object") + " whose CRD is not in the repository"
+	default:
+		return finding.Count(count, "reference") + " that such parts may resolve"
+	}
+}
+
+// about returns a finding that SumUpUnknown will count.
+func (u unknown) about(line string) finding.Finding {
+	return finding.BuildUnknown.Unknownf("%s", u).With(line)
+}
+
+// SumUpUnknown replaces what the rules could not see with one finding. With a cluster it drops that,
+// because the cluster shows the rest.
+func SumUpUnknown(p *Pass, findings finding.List) finding.List {
+	isUnknown := func(f finding.Finding) bool { return f.ID == finding.BuildUnknown }
+	others, unknowns := slices.DeleteFunc(slices.Clone(findings), isUnknown), kube.Where(findings, isUnknown)
+	var parts, details []string
+	for _, u := range []unknown{otherSource, partialBuild, unreadChart, hiddenValues, noSchema, unseenReference} {
+		var lines []string
+		for _, f := range unknowns {
+			if f.Summary == string(u) {
+				lines = append(lines, f.Details...)
+			}
+		}
+		if lines != nil {
+			parts = append(parts, u.describe(len(lines)))
+		}
+		if p.Config.Verbose {
+			details = append(details, unique(lines)...)
+		}
+	}
+	if parts == nil || p.HasCluster() {
+		return others
+	}
+	return append(others, finding.BuildUnknown.Unknownf("not checked: %s", strings.Join(parts, "; ")).With(details...))
+}
