@@ -11,11 +11,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fluxstrap/fluxstrap/internal/base/secret"
+	"github.com/fluxstrap/fluxstrap/internal/clients/forge"
+	"github.com/fluxstrap/fluxstrap/internal/clients/forge/connect"
+	"github.com/fluxstrap/fluxstrap/internal/clients/hostretry"
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/forge"
-	"github.com/fluxstrap/fluxstrap/internal/forge/connect"
-	"github.com/fluxstrap/fluxstrap/internal/hostretry"
-	"github.com/fluxstrap/fluxstrap/internal/secret"
 	"github.com/fluxstrap/fluxstrap/lab"
 	"github.com/fluxstrap/fluxstrap/lab/githost"
 )

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fluxstrap/fluxstrap/internal/app"
+	"github.com/fluxstrap/fluxstrap/internal/clients/worktree"
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/worktree"
 )
 
 func (c *cli) check() *cobra.Command {

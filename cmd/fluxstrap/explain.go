@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fluxstrap/fluxstrap/docs"
+	"github.com/fluxstrap/fluxstrap/internal/app/report"
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/report"
 )
 
 func (c *cli) explain() *cobra.Command {

@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/fluxstrap/fluxstrap/docs"
-	"github.com/fluxstrap/fluxstrap/internal/report"
+	"github.com/fluxstrap/fluxstrap/internal/app/report"
 )
 
 var update = flag.Bool("update", false, "write the golden files again")

@@ -5,12 +5,12 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/fluxstrap/fluxstrap/internal/app/report"
+	"github.com/fluxstrap/fluxstrap/internal/clients/worktree"
 	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/manifests/render"
 	"github.com/fluxstrap/fluxstrap/internal/model"
 	"github.com/fluxstrap/fluxstrap/internal/preflight"
-	"github.com/fluxstrap/fluxstrap/internal/render"
-	"github.com/fluxstrap/fluxstrap/internal/report"
-	"github.com/fluxstrap/fluxstrap/internal/worktree"
 )
 
 // CheckOptions are the options that only check has.

@@ -9,9 +9,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/fluxstrap/fluxstrap/internal/app/report"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/preflight"
-	"github.com/fluxstrap/fluxstrap/internal/report"
 )
 
 // parallelClusters is how many clusters run at once. More would mostly lose races for the one branch.

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/fluxstrap/fluxstrap/internal/bootstrap"
-	"github.com/fluxstrap/fluxstrap/internal/cluster"
-	"github.com/fluxstrap/fluxstrap/internal/finding"
-	"github.com/fluxstrap/fluxstrap/internal/observe"
+	"github.com/fluxstrap/fluxstrap/internal/app/bootstrap"
+	"github.com/fluxstrap/fluxstrap/internal/app/observe"
+	"github.com/fluxstrap/fluxstrap/internal/app/report"
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
+	"github.com/fluxstrap/fluxstrap/internal/clients/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
-	"github.com/fluxstrap/fluxstrap/internal/report"
 	"github.com/fluxstrap/fluxstrap/internal/step"
 )
 

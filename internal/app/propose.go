@@ -3,9 +3,9 @@ package app
 import (
 	"context"
 
-	"github.com/fluxstrap/fluxstrap/internal/render"
-	"github.com/fluxstrap/fluxstrap/internal/report"
-	"github.com/fluxstrap/fluxstrap/internal/review"
+	"github.com/fluxstrap/fluxstrap/internal/app/report"
+	"github.com/fluxstrap/fluxstrap/internal/app/review"
+	"github.com/fluxstrap/fluxstrap/internal/manifests/render"
 	"github.com/fluxstrap/fluxstrap/internal/step"
 )
 

@@ -10,9 +10,9 @@ import (
 	"filippo.io/age"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
-	"github.com/fluxstrap/fluxstrap/internal/cluster"
+	"github.com/fluxstrap/fluxstrap/internal/app/report"
+	"github.com/fluxstrap/fluxstrap/internal/clients/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/report"
 )
 
 // workstation is an empty folder, with no cluster and no repository.

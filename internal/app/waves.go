@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/fluxstrap/fluxstrap/internal/render"
-	"github.com/fluxstrap/fluxstrap/internal/review"
+	"github.com/fluxstrap/fluxstrap/internal/app/review"
+	"github.com/fluxstrap/fluxstrap/internal/manifests/render"
 	"github.com/fluxstrap/fluxstrap/internal/step"
 )
 

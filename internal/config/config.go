@@ -9,8 +9,8 @@ package config
 import (
 	"time"
 
-	"github.com/fluxstrap/fluxstrap/internal/finding"
-	"github.com/fluxstrap/fluxstrap/internal/secret"
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
+	"github.com/fluxstrap/fluxstrap/internal/base/secret"
 )
 
 // Config is everything that a command was told.

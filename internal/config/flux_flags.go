@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"os"
 
-	"github.com/fluxstrap/fluxstrap/internal/secret"
+	"github.com/fluxstrap/fluxstrap/internal/base/secret"
 )
 
 // fluxFlags translates the flags of `flux bootstrap gitlab` and `flux bootstrap git` into fluxstrap's options.

@@ -9,7 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/fluxstrap/fluxstrap/internal/secret"
+	"github.com/fluxstrap/fluxstrap/internal/base/secret"
 )
 
 // Prerequisite is something of the repository that is installed before Flux. Exactly one field is set.

@@ -7,8 +7,8 @@ import (
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sourcesecret"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/fluxstrap/fluxstrap/internal/clients/forge"
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/forge"
 )
 
 // notYetCreated stands for the user name and the password of a new deploy token in the planned Secret.

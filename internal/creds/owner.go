@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/fluxstrap/fluxstrap/internal/render"
+	"github.com/fluxstrap/fluxstrap/internal/manifests/render"
 )
 
 // Owner identifies the Secret and the cluster that a deploy key or a deploy token belongs to. It is part of the title.

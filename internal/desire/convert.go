@@ -12,13 +12,13 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/fluxstrap/fluxstrap/internal/finding"
-	"github.com/fluxstrap/fluxstrap/internal/flux"
-	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
-	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
+	"github.com/fluxstrap/fluxstrap/internal/base/flux"
+	"github.com/fluxstrap/fluxstrap/internal/base/kube"
+	"github.com/fluxstrap/fluxstrap/internal/clients/gitrepo"
+	"github.com/fluxstrap/fluxstrap/internal/manifests/upgrade"
 	"github.com/fluxstrap/fluxstrap/internal/model"
-	"github.com/fluxstrap/fluxstrap/internal/scan"
-	"github.com/fluxstrap/fluxstrap/internal/upgrade"
+	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 )
 
 // Conversion is what the commit changes because the new release has other APIs than the files use.

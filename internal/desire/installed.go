@@ -7,10 +7,10 @@ import (
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/install"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/fluxstrap/fluxstrap/internal/flux"
-	"github.com/fluxstrap/fluxstrap/internal/render"
+	"github.com/fluxstrap/fluxstrap/internal/base/flux"
+	"github.com/fluxstrap/fluxstrap/internal/manifests/render"
+	"github.com/fluxstrap/fluxstrap/internal/manifests/upgrade"
 	"github.com/fluxstrap/fluxstrap/internal/state"
-	"github.com/fluxstrap/fluxstrap/internal/upgrade"
 )
 
 // Installed is the install that exists, as Git describes it or else as the

@@ -5,14 +5,14 @@ import (
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
+	"github.com/fluxstrap/fluxstrap/internal/base/kube"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/creds"
-	"github.com/fluxstrap/fluxstrap/internal/finding"
-	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/manifests/render"
 	"github.com/fluxstrap/fluxstrap/internal/model"
-	"github.com/fluxstrap/fluxstrap/internal/operator"
-	"github.com/fluxstrap/fluxstrap/internal/prereq"
-	"github.com/fluxstrap/fluxstrap/internal/render"
+	"github.com/fluxstrap/fluxstrap/internal/model/operator"
+	"github.com/fluxstrap/fluxstrap/internal/model/prereq"
 )
 
 // instanceFaults finds what keeps the FluxInstance of a tree from describing the cluster, by the files and the config.

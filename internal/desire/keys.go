@@ -5,11 +5,11 @@ import (
 	"context"
 	"strings"
 
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
+	"github.com/fluxstrap/fluxstrap/internal/base/sops"
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/model"
 	"github.com/fluxstrap/fluxstrap/internal/sizing"
-	"github.com/fluxstrap/fluxstrap/internal/sops"
 )
 
 // defaultKeySecret gets the keys of either kind, if the repository names no Secret.

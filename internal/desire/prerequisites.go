@@ -9,15 +9,15 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 
-	"github.com/fluxstrap/fluxstrap/internal/chart"
+	"github.com/fluxstrap/fluxstrap/internal/base/flux"
+	"github.com/fluxstrap/fluxstrap/internal/base/kube"
+	"github.com/fluxstrap/fluxstrap/internal/base/secret"
+	"github.com/fluxstrap/fluxstrap/internal/clients/chart"
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/flux"
-	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/model"
-	"github.com/fluxstrap/fluxstrap/internal/operator"
-	"github.com/fluxstrap/fluxstrap/internal/prereq"
-	"github.com/fluxstrap/fluxstrap/internal/scan"
-	"github.com/fluxstrap/fluxstrap/internal/secret"
+	"github.com/fluxstrap/fluxstrap/internal/model/operator"
+	"github.com/fluxstrap/fluxstrap/internal/model/prereq"
+	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 )
 
 // addPrerequisites works out what each prerequisite needs. Under the Flux Operator, the last two are the operator

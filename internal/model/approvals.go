@@ -8,7 +8,7 @@ import (
 	"github.com/fluxcd/cli-utils/pkg/object"
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 
-	"github.com/fluxstrap/fluxstrap/internal/impact"
+	"github.com/fluxstrap/fluxstrap/internal/model/impact"
 )
 
 // AllowDeleteTrailer is the key of the commit trailer with which a person approves one deletion.

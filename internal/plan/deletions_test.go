@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/fluxstrap/fluxstrap/internal/fixture"
-	"github.com/fluxstrap/fluxstrap/internal/impact"
+	"github.com/fluxstrap/fluxstrap/internal/model/impact"
 )
 
 func names(deletions []impact.Deletion) string {

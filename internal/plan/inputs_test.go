@@ -11,9 +11,9 @@ import (
 	"filippo.io/age"
 
 	"github.com/fluxstrap/fluxstrap/internal/fixture"
+	"github.com/fluxstrap/fluxstrap/internal/manifests/render"
+	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
-	"github.com/fluxstrap/fluxstrap/internal/render"
-	"github.com/fluxstrap/fluxstrap/internal/scan"
 )
 
 // planned returns the data that the plan applies to a Secret; nil if it leaves the Secret alone.

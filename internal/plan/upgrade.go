@@ -11,10 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/fluxstrap/fluxstrap/internal/flux"
-	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/base/flux"
+	"github.com/fluxstrap/fluxstrap/internal/base/kube"
+	"github.com/fluxstrap/fluxstrap/internal/manifests/upgrade"
 	"github.com/fluxstrap/fluxstrap/internal/step"
-	"github.com/fluxstrap/fluxstrap/internal/upgrade"
 )
 
 // Upgrade is what a run does because the new release has other APIs than the cluster uses.

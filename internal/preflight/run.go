@@ -7,12 +7,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
+	"github.com/fluxstrap/fluxstrap/internal/base/kube"
 	"github.com/fluxstrap/fluxstrap/internal/desire"
-	"github.com/fluxstrap/fluxstrap/internal/finding"
-	"github.com/fluxstrap/fluxstrap/internal/kube"
 	"github.com/fluxstrap/fluxstrap/internal/model"
+	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 	"github.com/fluxstrap/fluxstrap/internal/preflight/rules"
-	"github.com/fluxstrap/fluxstrap/internal/scan"
 )
 
 // run runs each rule that is for the Pass's command, whose facts exist, and that keep accepts.

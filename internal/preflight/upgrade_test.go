@@ -10,7 +10,7 @@ import (
 	fluxinstall "github.com/fluxcd/flux2/v2/pkg/manifestgen/install"
 
 	"github.com/fluxstrap/fluxstrap/internal/fixture"
-	"github.com/fluxstrap/fluxstrap/internal/render"
+	"github.com/fluxstrap/fluxstrap/internal/manifests/render"
 )
 
 const (

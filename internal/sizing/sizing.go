@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fluxstrap/fluxstrap/internal/base/flux"
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/flux"
 )
 
 // Choice is a set of controllers at a size.

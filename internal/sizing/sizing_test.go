@@ -4,8 +4,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/fluxstrap/fluxstrap/internal/base/flux"
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/flux"
 )
 
 const (

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/fluxstrap/fluxstrap/internal/forge"
-	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+	"github.com/fluxstrap/fluxstrap/internal/clients/forge"
+	"github.com/fluxstrap/fluxstrap/internal/clients/gitrepo"
 )
 
 // Reasons why a repository was not asked.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+	"github.com/fluxstrap/fluxstrap/internal/clients/gitrepo"
 )
 
 func TestWhichLaterCommitsTakeOursBack(t *testing.T) {

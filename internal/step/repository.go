@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
+	"github.com/fluxstrap/fluxstrap/internal/clients/forge"
+	"github.com/fluxstrap/fluxstrap/internal/clients/hostretry"
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/finding"
-	"github.com/fluxstrap/fluxstrap/internal/forge"
-	"github.com/fluxstrap/fluxstrap/internal/hostretry"
 )
 
 // The steps that change a repository's settings on the Git host.

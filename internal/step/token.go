@@ -3,10 +3,10 @@ package step
 import (
 	"context"
 
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
+	"github.com/fluxstrap/fluxstrap/internal/clients/forge"
+	"github.com/fluxstrap/fluxstrap/internal/clients/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/creds"
-	"github.com/fluxstrap/fluxstrap/internal/finding"
-	"github.com/fluxstrap/fluxstrap/internal/forge"
-	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
 )
 
 // NewDeployToken is a deploy token that a run creates. Its steps share it, since only the Git host's answer has

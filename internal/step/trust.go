@@ -1,8 +1,8 @@
 package step
 
 import (
-	"github.com/fluxstrap/fluxstrap/internal/finding"
-	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
+	"github.com/fluxstrap/fluxstrap/internal/clients/gitrepo"
 )
 
 // Untrusted explains why fluxstrap builds on no commit that Flux rejects.

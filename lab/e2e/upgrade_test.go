@@ -9,7 +9,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/base/flux"
 	"github.com/fluxstrap/fluxstrap/lab/cluster"
 	"github.com/fluxstrap/fluxstrap/lab/githost"
 	labrelease "github.com/fluxstrap/fluxstrap/lab/release"

@@ -19,8 +19,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/fluxstrap/fluxstrap/internal/impact"
-	"github.com/fluxstrap/fluxstrap/internal/scan"
+	"github.com/fluxstrap/fluxstrap/internal/model/impact"
+	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 )
 
 type counts struct{ certain, may, mayAndDeleted, survivors int }

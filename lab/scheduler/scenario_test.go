@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/fluxstrap/fluxstrap/internal/placement"
+	"github.com/fluxstrap/fluxstrap/internal/sizing/placement"
 	"github.com/fluxstrap/fluxstrap/lab/cluster"
 )
 

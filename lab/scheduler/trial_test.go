@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/fluxstrap/fluxstrap/internal/placement"
+	"github.com/fluxstrap/fluxstrap/internal/sizing/placement"
 	"github.com/fluxstrap/fluxstrap/lab/cluster"
 )
 

@@ -6,7 +6,7 @@ import (
 	"math/rand/v2"
 	"strings"
 
-	"github.com/fluxstrap/fluxstrap/internal/sops"
+	"github.com/fluxstrap/fluxstrap/internal/base/sops"
 )
 
 // A writer makes random files, of the kind that people give to SOPS.
@@ -26,7 +26,9 @@ func (w *writer) file(format sops.Format) []byte {
 	case sops.Dotenv:
 		return []byte(w.assignments("=", "#"))
 	case sops.INI:
-		section := func() string { return w.comments("", ";") + "[" + w.key() + "]\n" + w.assignments(" = ", pick(w, "#", ";")) }
+		section := func() string {
+			return w.comments("", ";") + "[" + w.key() + "]\n" + w.assignments(" = ", pick(w, "#", ";"))
+		}
 		return []byte(w.repeat(0, 1, func() string { return w.assignments("=", ";") }) + w.repeat(1, 3, section))
 	}
 	content := make([]byte, 1+w.IntN(200))

@@ -13,7 +13,7 @@ import (
 
 	"filippo.io/age"
 
-	"github.com/fluxstrap/fluxstrap/internal/sops"
+	"github.com/fluxstrap/fluxstrap/internal/base/sops"
 	"github.com/fluxstrap/fluxstrap/lab/tools"
 )
 

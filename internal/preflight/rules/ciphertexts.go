@@ -3,8 +3,8 @@ package rules
 import (
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 
-	"github.com/fluxstrap/fluxstrap/internal/finding"
-	"github.com/fluxstrap/fluxstrap/internal/scan"
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
+	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 )
 
 // Ciphertexts finds SOPS files in Kustomizations that decrypt nothing.

@@ -5,9 +5,9 @@ import (
 
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 
-	"github.com/fluxstrap/fluxstrap/internal/finding"
-	"github.com/fluxstrap/fluxstrap/internal/flux"
-	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
+	"github.com/fluxstrap/fluxstrap/internal/base/flux"
+	"github.com/fluxstrap/fluxstrap/internal/base/kube"
 )
 
 // CRDsInUse refuses to remove a controller that still has objects, because they would be deleted with its CRDs.

@@ -1,6 +1,6 @@
 package rules
 
-import "github.com/fluxstrap/fluxstrap/internal/finding"
+import "github.com/fluxstrap/fluxstrap/internal/base/finding"
 
 // FailedReads stops a run whose plan would take what it could not read for something that is not there.
 func (Catalog) FailedReads() Rule {

@@ -3,9 +3,9 @@ package rules
 import (
 	"strings"
 
-	"github.com/fluxstrap/fluxstrap/internal/finding"
-	"github.com/fluxstrap/fluxstrap/internal/flux"
-	"github.com/fluxstrap/fluxstrap/internal/render"
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
+	"github.com/fluxstrap/fluxstrap/internal/base/flux"
+	"github.com/fluxstrap/fluxstrap/internal/manifests/render"
 )
 
 // FluxVersion refuses a downgrade, and warns of a release that is too old or too new.

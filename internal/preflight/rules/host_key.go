@@ -3,8 +3,8 @@ package rules
 import (
 	"golang.org/x/crypto/ssh"
 
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/finding"
 )
 
 // HostKey checks the key by which the cluster will know the SSH host.

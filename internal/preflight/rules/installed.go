@@ -3,8 +3,8 @@ package rules
 import (
 	"slices"
 
-	"github.com/fluxstrap/fluxstrap/internal/finding"
-	"github.com/fluxstrap/fluxstrap/internal/render"
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
+	"github.com/fluxstrap/fluxstrap/internal/manifests/render"
 )
 
 // Installed checks that there is a sync to work on, and that it is the one that the user named, if any.

@@ -1,6 +1,6 @@
 package rules
 
-import "github.com/fluxstrap/fluxstrap/internal/finding"
+import "github.com/fluxstrap/fluxstrap/internal/base/finding"
 
 // Kinds finds objects of the root Kustomization whose CRD the cluster lacks.
 func (Catalog) Kinds() Rule {

@@ -3,8 +3,8 @@ package rules
 import (
 	"fmt"
 
-	"github.com/fluxstrap/fluxstrap/internal/finding"
-	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
+	"github.com/fluxstrap/fluxstrap/internal/base/flux"
 )
 
 // KubernetesVersion compares the cluster with the versions of Kubernetes that its Flux supports.

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/base/flux"
+	"github.com/fluxstrap/fluxstrap/internal/clients/worktree"
 	"github.com/fluxstrap/fluxstrap/internal/model"
-	"github.com/fluxstrap/fluxstrap/internal/worktree"
 )
 
 func TestAHugeFileFailsOnlyTheBuildThatReadsIt(t *testing.T) {

@@ -3,8 +3,8 @@ package rules
 import (
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/finding"
 	"github.com/fluxstrap/fluxstrap/internal/sizing"
 )
 

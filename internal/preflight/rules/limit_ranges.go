@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	helpers "k8s.io/component-helpers/resource"
 
-	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
 )
 
 // LimitRanges checks the controllers' pods against each LimitRange.

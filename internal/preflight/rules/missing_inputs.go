@@ -1,8 +1,8 @@
 package rules
 
 import (
-	"github.com/fluxstrap/fluxstrap/internal/finding"
-	"github.com/fluxstrap/fluxstrap/internal/scan"
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
+	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 )
 
 // MissingInputs reports each Secret and ConfigMap that neither Git nor the cluster has once, with those that need it.

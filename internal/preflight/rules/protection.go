@@ -1,6 +1,6 @@
 package rules
 
-import "github.com/fluxstrap/fluxstrap/internal/finding"
+import "github.com/fluxstrap/fluxstrap/internal/base/finding"
 
 // Protection compares the commit with the rules of its branch.
 func (Catalog) Protection() Rule {

@@ -1,6 +1,6 @@
 package rules
 
-import "github.com/fluxstrap/fluxstrap/internal/finding"
+import "github.com/fluxstrap/fluxstrap/internal/base/finding"
 
 // PullRequest checks that a pull request can be opened.
 func (Catalog) PullRequest() Rule {

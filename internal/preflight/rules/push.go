@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"errors"
 
-	"github.com/fluxstrap/fluxstrap/internal/finding"
-	"github.com/fluxstrap/fluxstrap/internal/gitrepo"
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
+	"github.com/fluxstrap/fluxstrap/internal/clients/gitrepo"
 )
 
 // Push checks that the user may push the commit.

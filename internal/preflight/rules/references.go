@@ -10,8 +10,8 @@ import (
 	"github.com/agext/levenshtein"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 
-	"github.com/fluxstrap/fluxstrap/internal/finding"
-	"github.com/fluxstrap/fluxstrap/internal/scan"
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
+	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 )
 
 // References finds each dependency, source and chart that does not exist, once.

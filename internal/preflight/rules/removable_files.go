@@ -3,8 +3,8 @@ package rules
 import (
 	"slices"
 
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
 	"github.com/fluxstrap/fluxstrap/internal/creds"
-	"github.com/fluxstrap/fluxstrap/internal/finding"
 )
 
 // RemovableFiles checks --remove-files.

@@ -5,11 +5,11 @@ import (
 
 	"github.com/fluxcd/pkg/runtime/secrets"
 
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
+	"github.com/fluxstrap/fluxstrap/internal/base/flux"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/creds"
-	"github.com/fluxstrap/fluxstrap/internal/finding"
-	"github.com/fluxstrap/fluxstrap/internal/flux"
-	"github.com/fluxstrap/fluxstrap/internal/prereq"
+	"github.com/fluxstrap/fluxstrap/internal/model/prereq"
 )
 
 // Rotatable checks that there is a credential to replace, and a new one.

@@ -7,7 +7,7 @@ package rules
 import (
 	"reflect"
 
-	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
 )
 
 // Rule is one thing that can be wrong.

@@ -3,8 +3,8 @@ package rules
 import (
 	"slices"
 
-	"github.com/fluxstrap/fluxstrap/internal/finding"
-	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
+	"github.com/fluxstrap/fluxstrap/internal/base/flux"
 )
 
 // SecondFlux protects another Flux in the same cluster, whose CRDs would be deleted.

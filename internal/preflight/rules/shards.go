@@ -3,8 +3,8 @@ package rules
 import (
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 
-	"github.com/fluxstrap/fluxstrap/internal/finding"
-	"github.com/fluxstrap/fluxstrap/internal/flux"
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
+	"github.com/fluxstrap/fluxstrap/internal/base/flux"
 )
 
 // Shards refuses to leave objects that no controller would ever look at again.

@@ -7,10 +7,10 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
+	"github.com/fluxstrap/fluxstrap/internal/clients/forge"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/creds"
-	"github.com/fluxstrap/fluxstrap/internal/finding"
-	"github.com/fluxstrap/fluxstrap/internal/forge"
 )
 
 // StaleKeys lists the deploy keys for this path that this cluster does not use.

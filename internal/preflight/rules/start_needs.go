@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fluxstrap/fluxstrap/internal/finding"
-	"github.com/fluxstrap/fluxstrap/internal/scan"
-	"github.com/fluxstrap/fluxstrap/internal/startup"
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
+	"github.com/fluxstrap/fluxstrap/internal/model/scan"
+	"github.com/fluxstrap/fluxstrap/internal/model/startup"
 )
 
 // This file is the part of the rule Start that is about needs which are met late, or from outside.

@@ -1,8 +1,8 @@
 package rules
 
 import (
-	"github.com/fluxstrap/fluxstrap/internal/finding"
-	"github.com/fluxstrap/fluxstrap/internal/kube"
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
+	"github.com/fluxstrap/fluxstrap/internal/base/kube"
 )
 
 // Suspended finds a sync that someone has stopped.

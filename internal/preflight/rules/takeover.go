@@ -5,7 +5,7 @@ import (
 
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 
-	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
 )
 
 // Takeover refuses a takeover that something would undo, or that would take a user's workload from Helm.

@@ -1,9 +1,9 @@
 package rules
 
 import (
-	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
+	"github.com/fluxstrap/fluxstrap/internal/manifests/render"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
-	"github.com/fluxstrap/fluxstrap/internal/render"
 )
 
 // Target refuses to move a cluster by mistake, and to add a second root Kustomization for its path.

@@ -7,7 +7,7 @@ import (
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
 )
 
 // Terminating finds a namespace or a CRD of Flux's that is being deleted.

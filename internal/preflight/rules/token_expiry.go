@@ -3,8 +3,8 @@ package rules
 import (
 	"time"
 
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
 	"github.com/fluxstrap/fluxstrap/internal/config"
-	"github.com/fluxstrap/fluxstrap/internal/finding"
 )
 
 // TokenExpiry warns of a token that will expire, above all if the cluster's credential depends on it.

@@ -3,7 +3,7 @@ package rules
 import (
 	"strings"
 
-	"github.com/fluxstrap/fluxstrap/internal/finding"
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
 )
 
 // Undecryptable finds SOPS files for which the cluster has no key.

@@ -1,0 +1,86 @@
+package render
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+
+	"github.com/fluxcd/flux2/v2/pkg/manifestgen"
+
+	"github.com/fluxstrap/fluxstrap/internal/base/flux"
+	"github.com/fluxstrap/fluxstrap/internal/base/kube"
+	"github.com/fluxstrap/fluxstrap/internal/config"
+)
+
+// Each of these names an option's objects for notification-controller, and the Secret that they read.
+const (
+	WebhookName      = "fluxstrap-webhook"
+	CommitStatusName = "fluxstrap-commit-status"
+	AlertsName       = "fluxstrap-alerts"
+)
+
+type metadata struct {
+	Name      string            `json:"name"`
+	Namespace string            `json:"namespace,omitempty"`
+	Labels    map[string]string `json:"labels"`
+}
+
+// metadata labels an object of ours as part of the install.
+func (s Setup) metadata(name string) metadata {
+	return metadata{name, s.Namespace, map[string]string{
+		manifestgen.PartOfLabelKey: manifestgen.PartOfLabelValue, manifestgen.InstanceLabelKey: s.Namespace, flux.ManagedByLabel: kube.Manager,
+	}}
+}
+
+// WebhookPath returns where notification-controller serves the Receiver with this token.
+func WebhookPath(token, namespace string) string {
+	return fmt.Sprintf("/hook/%x", sha256.Sum256([]byte(token+WebhookName+namespace)))
+}
+
+func (s Setup) webhook() part {
+	receiver := s.Provider.Spec().Receiver
+	return part{
+		name: "webhook", from: features(config.Features{Webhook: s.Webhook}), needsAPI: !s.Provider.Has(config.Webhooks),
+		objects: []string{manifest(`{
+			apiVersion: notification.toolkit.fluxcd.io/v1, kind: Receiver, metadata: %s, spec: {
+			type: %s, events: %s, secretRef: {name: %s},
+			resources: [{apiVersion: source.toolkit.fluxcd.io/v1, kind: GitRepository, name: %s}]}}`,
+			s.metadata(WebhookName), receiver.Type, receiver.Events, WebhookName, s.Namespace)},
+	}
+}
+
+type provider struct {
+	Type      string `json:"type"`
+	Address   string `json:"address,omitempty"`
+	Channel   string `json:"channel,omitempty"`
+	SecretRef struct {
+		Name string `json:"name"`
+	} `json:"secretRef"`
+}
+
+func (s Setup) alert(name string, to provider, severity, sources string) []string {
+	const api = "apiVersion: notification.toolkit.fluxcd.io/v1beta3"
+	to.SecretRef.Name = name
+	return []string{
+		manifest("{"+api+", kind: Provider, metadata: %s, spec: %s}", s.metadata(name), to),
+		manifest("{"+api+", kind: Alert, metadata: %s, spec: {providerRef: {name: %s}, eventSeverity: %s, eventSources: "+sources+"}}", s.metadata(name), name, severity),
+	}
+}
+
+func (s Setup) commitStatus() part {
+	to := provider{Type: string(s.Provider.Spec().Name), Address: s.StatusAddress}
+	return part{
+		name: "commit-status", from: features(config.Features{CommitStatus: s.CommitStatus}),
+		needsAPI: !s.Provider.Has(config.CommitStatuses),
+		objects:  s.alert(CommitStatusName, to, "info", "[{kind: Kustomization, name: '*'}]"),
+	}
+}
+
+func (s Setup) alerts() part {
+	a := cmp.Or(s.Alerts, &config.Alerts{})
+	return part{
+		name: "alerts", from: features(config.Features{Alerts: s.Alerts}),
+		objects: s.alert(AlertsName, provider{Type: a.Type, Channel: a.Channel}, cmp.Or(a.Severity, "error"),
+			"[{kind: GitRepository, name: '*'}, {kind: Kustomization, name: '*'}, {kind: HelmRelease, name: '*'}]"),
+	}
+}
