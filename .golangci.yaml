@@ -10,75 +10,99 @@ linters:
       forbid:
         - pattern: ^(fmt\.Print.*|println|os\.Exit)$
           msg: only report prints, and only main exits
-    # The layers of docs/architecture.md. A package may import only the layers below its own.
+    # The layers of docs/architecture.md, from the lowest. A folder may import itself and the folders before it.
     depguard:
       rules:
         base:
-          files:
-            - "**/internal/config/**"
-            - "**/internal/finding/**"
-            - "**/internal/flux/**"
-            - "**/internal/kube/**"
-            - "**/internal/secret/**"
+          files: ["**/internal/base/**", "!$test"]
           list-mode: lax
-          deny: &internal [{pkg: github.com/fluxstrap/fluxstrap/internal, desc: it is not below this package's layer}]
-          allow:
-            - &config github.com/fluxstrap/fluxstrap/internal/config
-            - &finding github.com/fluxstrap/fluxstrap/internal/finding
-            - &flux github.com/fluxstrap/fluxstrap/internal/flux
-            - &kube github.com/fluxstrap/fluxstrap/internal/kube
-            - &secret github.com/fluxstrap/fluxstrap/internal/secret
-        outside-systems:
-          files:
-            - "**/internal/cluster/**"
-            - "**/internal/forge/**"
-            - "**/internal/gitrepo/**"
-            - "**/internal/hostretry/**"
-            - "**/internal/release/**"
-            - "**/internal/worktree/**"
+          deny: &above [{pkg: github.com/fluxstrap/fluxstrap/internal, desc: it is in a higher layer}]
+          allow: [&base github.com/fluxstrap/fluxstrap/internal/base]
+        config:
+          files: ["**/internal/config/**", "!$test"]
           list-mode: lax
-          deny: *internal
-          allow:
-            - *config
-            - *finding
-            - *flux
-            - *kube
-            - *secret
-            - github.com/fluxstrap/fluxstrap/internal/forge
-            - github.com/fluxstrap/fluxstrap/internal/hostretry
+          deny: *above
+          allow: [*base, &config github.com/fluxstrap/fluxstrap/internal/config]
+        clients:
+          files: ["**/internal/clients/**", "!$test"]
+          list-mode: lax
+          deny: *above
+          allow: [*base, *config, &clients github.com/fluxstrap/fluxstrap/internal/clients]
+        manifests:
+          files: ["**/internal/manifests/**", "!$test"]
+          list-mode: lax
+          deny: *above
+          allow: [*base, *config, *clients, &manifests github.com/fluxstrap/fluxstrap/internal/manifests]
+        sizing:
+          files: ["**/internal/sizing/**", "!$test"]
+          list-mode: lax
+          deny: *above
+          allow: [*base, *config, *clients, *manifests, &sizing github.com/fluxstrap/fluxstrap/internal/sizing]
+        state:
+          files: ["**/internal/state/**", "!$test"]
+          list-mode: lax
+          deny: *above
+          allow: [*base, *config, *clients, *manifests, *sizing,
+            &state github.com/fluxstrap/fluxstrap/internal/state]
+        model:
+          files: ["**/internal/model/**", "!$test"]
+          list-mode: lax
+          deny: *above
+          allow: [*base, *config, *clients, *manifests, *sizing, *state,
+            &model github.com/fluxstrap/fluxstrap/internal/model]
+        creds:
+          files: ["**/internal/creds/**", "!$test"]
+          list-mode: lax
+          deny: *above
+          allow: [*base, *config, *clients, *manifests, *sizing, *state, *model,
+            &creds github.com/fluxstrap/fluxstrap/internal/creds]
+        desire:
+          files: ["**/internal/desire/**", "!$test"]
+          list-mode: lax
+          deny: *above
+          allow: [*base, *config, *clients, *manifests, *sizing, *state, *model, *creds,
+            &desire github.com/fluxstrap/fluxstrap/internal/desire]
+        step:
+          files: ["**/internal/step/**", "!$test"]
+          list-mode: lax
+          deny: *above
+          allow: [*base, *config, *clients, *manifests, *sizing, *state, *model, *creds, *desire,
+            &step github.com/fluxstrap/fluxstrap/internal/step]
+        plan:
+          files: ["**/internal/plan/**", "!$test"]
+          list-mode: lax
+          deny: *above
+          allow: [*base, *config, *clients, *manifests, *sizing, *state, *model, *creds, *desire, *step,
+            &plan github.com/fluxstrap/fluxstrap/internal/plan]
+        preflight:
+          files: ["**/internal/preflight/**", "!$test"]
+          list-mode: lax
+          deny: *above
+          allow: [*base, *config, *clients, *manifests, *sizing, *state, *model, *creds, *desire, *step, *plan,
+            &preflight github.com/fluxstrap/fluxstrap/internal/preflight]
+        verify:
+          files: ["**/internal/verify/**", "!$test"]
+          list-mode: lax
+          deny: *above
+          allow: [*base, *config, *clients, *manifests, *sizing, *state, *model, *creds, *desire, *step, *plan, *preflight,
+            &verify github.com/fluxstrap/fluxstrap/internal/verify]
         decisions:
           files:
             - "!$test"
-            - "**/internal/check/**"
+            - "**/internal/manifests/**"
+            - "**/internal/sizing/**"
+            - "**/internal/state/**"
+            - "**/internal/model/**"
             - "**/internal/creds/**"
-            - "**/internal/impact/**"
-            - "**/internal/operator/**"
-            - "**/internal/placement/**"
+            - "**/internal/desire/**"
             - "**/internal/plan/**"
             - "**/internal/preflight/**"
-            - "**/internal/prereq/**"
-            - "**/internal/render/**"
-            - "**/internal/scan/**"
-            - "**/internal/sizing/**"
-            - "**/internal/startup/**"
-            - "**/internal/state/**"
-            - "**/internal/upgrade/**"
           deny:
-            - {pkg: github.com/fluxstrap/fluxstrap/internal/clients, desc: &pure a decision reads only State and plan.Reader}
-            - {pkg: github.com/fluxstrap/fluxstrap/internal/cluster, desc: *pure}
-            - {pkg: github.com/fluxstrap/fluxstrap/internal/observe, desc: *pure}
-            - {pkg: github.com/fluxstrap/fluxstrap/internal/release, desc: *pure}
+            - {pkg: github.com/fluxstrap/fluxstrap/internal/clients$, desc: &pure a decision reads only the State and its own small interfaces}
+            - {pkg: github.com/fluxstrap/fluxstrap/internal/clients/cluster, desc: *pure}
+            - {pkg: github.com/fluxstrap/fluxstrap/internal/clients/release, desc: *pure}
             - {pkg: net/http, desc: *pure}
             - {pkg: os/exec, desc: *pure}
-        below-the-commands:
-          files: ["**/internal/**", "!**/internal/app/**", "!$test"]
-          deny:
-            - {pkg: github.com/fluxstrap/fluxstrap/internal/app, desc: only main runs a command}
-            - {pkg: github.com/fluxstrap/fluxstrap/internal/bootstrap, desc: &top only app uses this package}
-            - {pkg: github.com/fluxstrap/fluxstrap/internal/observe, desc: *top}
-            - {pkg: github.com/fluxstrap/fluxstrap/internal/preflight, desc: *top}
-            - {pkg: github.com/fluxstrap/fluxstrap/internal/report, desc: *top}
-            - {pkg: github.com/fluxstrap/fluxstrap/internal/review, desc: *top}
         product:
           files: ["!$test"]
           deny: [{pkg: github.com/fluxstrap/fluxstrap/internal/fixture, desc: it is for tests only}]
