@@ -10,7 +10,7 @@ linters:
       forbid:
         - pattern: ^(fmt\.Print.*|println|os\.Exit)$
           msg: only report prints, and only main exits
-    # The layers of docs/architecture.md, from the lowest. A folder may import itself and the folders before it.
+    # The layers of docs/development/architecture.md, from the lowest. A folder may import itself and the folders before it.
     depguard:
       rules:
         base:

@@ -11,7 +11,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/lab/tools"
 )
 
-// Platform is a kind of cluster to imitate. docs/lab.md says what each one imitates, and what it does not.
+// Platform is a kind of cluster to imitate. docs/development/lab.md says what each one imitates, and what it does not.
 type Platform string
 
 // The platforms. The empty one is a plain cluster.
