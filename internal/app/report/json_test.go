@@ -46,7 +46,7 @@ func without(all, some []string) []string {
 
 // docsTable returns the rows under a heading of docs/ci.md, as cells.
 func docsTable(t *testing.T, heading string) (rows [][]string) {
-	_, section, _ := strings.Cut(contentOf(t, "../../docs/ci.md"), "\n## "+heading+"\n")
+	_, section, _ := strings.Cut(contentOf(t, "../../../docs/ci.md"), "\n## "+heading+"\n")
 	section, _, _ = strings.Cut(section, "\n## ")
 	for line := range strings.Lines(section) {
 		if strings.HasPrefix(line, "| ") {

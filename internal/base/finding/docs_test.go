@@ -20,7 +20,7 @@ func TestEveryCheckIsDocumented(t *testing.T) {
 	for _, m := range matches("ids.go", `ID = "(.+)"`) {
 		declared[ID(m[1])] = slices.Contains(Waivable(), ID(m[1]))
 	}
-	for _, m := range matches("../../docs/checks.md", "(?m)^\\| `([a-z.-]+)` \\| (yes|no) (?:\\| [^|]+ ){2,3}\\|$") {
+	for _, m := range matches("../../../docs/checks.md", "(?m)^\\| `([a-z.-]+)` \\| (yes|no) (?:\\| [^|]+ ){2,3}\\|$") {
 		documented[ID(m[1])] = m[2] == "yes"
 	}
 	if len(declared) == 0 || !maps.Equal(declared, documented) {
