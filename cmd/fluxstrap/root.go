@@ -105,7 +105,7 @@ func (c *cli) command(cmd *cobra.Command, options []string, use action) {
 		err = cmp.Or(checkOutput(cmd, cfg), ambiguous, err)
 		out := c.printer(cmd, cfg)
 		if err == nil {
-			err = use(cmd.Context(), &app.App{Config: cfg, Access: access.In(cfg.Context), Out: out})
+			err = use(cmd.Context(), &app.App{Config: cfg, Access: access.In(cfg.Context), Out: out, Backend: app.Live{}})
 		}
 		c.exitCode = out.Finish(cmd.Context(), err)
 	}

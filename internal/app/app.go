@@ -19,9 +19,10 @@ import (
 
 // App is one run of one command on one cluster, or on the fleet that its config lists.
 type App struct {
-	Config *config.Config
-	Access cluster.Access
-	Out    *report.Printer
+	Config  *config.Config
+	Access  cluster.Access
+	Out     *report.Printer
+	Backend Backend
 }
 
 func (a *App) progress() finding.Progress { return a.Out.Progress }
@@ -37,7 +38,7 @@ func (a *App) observe(ctx context.Context, request observe.Request) (*observe.Ob
 	a.progress().Startf("reading the cluster and the repository")
 	request.Config, request.Access, request.Progress = a.Config, a.Access, a.progress()
 	request.Access.Timeout, request.Access.Progress = a.Config.Timeout, a.progress()
-	o, err := observe.Read(ctx, request)
+	o, err := a.Backend.Read(ctx, request)
 	if err := cmp.Or(context.Cause(ctx), err); err != nil {
 		return nil, err
 	}

@@ -40,7 +40,7 @@ func (a *App) examine(ctx context.Context, bundle string) error {
 	if err := a.judge(ctx, preflight.Reachable(s)); err != nil {
 		return err
 	}
-	p, err := plan.ForDoctor(ctx, a.Config, s, o.Server())
+	p, err := plan.ForDoctor(ctx, a.Config, s, a.Backend.Server(o))
 	if err != nil {
 		return err
 	}

@@ -35,7 +35,7 @@ func (a *App) fleet() fleet {
 	f := fleet{App: a}
 	for _, c := range a.Config.Fleet {
 		c.Found = a.Config.Found
-		own := &App{Config: c.Config, Access: a.Access.In(c.Context), Out: a.Out.Member(c.Name, c.Wave)}
+		own := a.on(c.Config, a.Out.Member(c.Name, c.Wave))
 		m := &member{job: own.installJob(), Member: c.Member}
 		m.review = func(j *job, _ context.Context) error { // the fleet proposes for its members
 			if j.proposes() {
@@ -48,6 +48,11 @@ func (a *App) fleet() fleet {
 	return f
 }
 
+// on returns the App of one cluster of the fleet.
+func (a *App) on(cfg *config.Config, out *report.Printer) *App {
+	return &App{Config: cfg, Access: a.Access.In(cfg.Context), Out: out, Backend: a.Backend}
+}
+
 // Only returns the App of the one cluster that a command is to run on.
 func (a *App) Only() (*App, error) {
 	clusters := a.Config.Fleet
@@ -55,7 +60,7 @@ func (a *App) Only() (*App, error) {
 	case 0:
 		return a, nil
 	case 1:
-		return &App{Config: clusters[0].Config, Access: a.Access.In(clusters[0].Context), Out: a.Out}, nil
+		return a.on(clusters[0].Config, a.Out), nil
 	}
 	return nil, config.Errorf("%s lists %d clusters, but this command works on one; choose it, as in --cluster-name %s",
 		a.Config.File, len(clusters), clusters[0].Name)

@@ -59,7 +59,7 @@ func (a *App) Init(ctx context.Context, named string, layout bool) error {
 	if err != nil {
 		return err
 	}
-	if lines := desire.SuggestPrerequisites(ctx, cfg, o.State, o.Server().Sources); lines != nil {
+	if lines := desire.SuggestPrerequisites(ctx, cfg, o.State, a.Backend.Server(o).Sources); lines != nil {
 		const why = "If the nodes have no network until Flux installs it, remove the # from these lines."
 		files[file] = fmt.Appendf(files[file], "\n# %s\n# %s\n", why, strings.Join(lines, "\n# "))
 		a.progress().Notef("the repository has a network plugin, so %s suggests prerequisites in a comment", file)

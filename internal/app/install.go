@@ -84,7 +84,7 @@ func (j *job) checkInstall(ctx context.Context, request observe.Request, dryRun 
 	if err := j.choosePath(ctx, s); err != nil {
 		return err
 	}
-	server := j.observed.Server()
+	server := j.Backend.Server(j.observed)
 	want, err := desire.Install(ctx, cfg, s, server.Sources)
 	if err != nil {
 		return err

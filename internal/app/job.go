@@ -10,7 +10,6 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/app/observe"
 	"github.com/fluxstrap/fluxstrap/internal/app/report"
 	"github.com/fluxstrap/fluxstrap/internal/base/finding"
-	"github.com/fluxstrap/fluxstrap/internal/clients/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/step"
 )
@@ -98,7 +97,7 @@ func (j *job) execute(ctx context.Context) error {
 	if j.plan.Empty() {
 		err = write(ctx, false)
 	} else {
-		err = run.Kube.Hold(ctx, cluster.InstallLease(), j.Config.Timeout, j.progress(), write)
+		err = j.Backend.Hold(ctx, run, write)
 	}
 	if err != nil {
 		return err

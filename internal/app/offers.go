@@ -52,7 +52,7 @@ func (a *App) sketch(ctx context.Context, forImages bool) (*state.State, *desire
 	if err != nil {
 		return nil, nil, sizing.Pods{}, err
 	}
-	want, pods, err := desire.Sketch(ctx, a.Config, o.State, o.Server().Sources, forImages)
+	want, pods, err := desire.Sketch(ctx, a.Config, o.State, a.Backend.Server(o).Sources, forImages)
 	a.hidePlannedSecrets(&want)
 	if err == nil && len(pods.Workloads(want.Choice)) == 0 {
 		err = cmp.Or(want.Findings.Err(), finding.Refuse(finding.BuildRoot.Failf("Flux's folder does not build").

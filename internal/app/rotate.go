@@ -28,7 +28,7 @@ func (j *job) planRotation(ctx context.Context, dryRun bool) (err error) {
 		return err
 	}
 	s := j.observed.State
-	p, err := plan.ForRotate(ctx, j.Config, s, j.observed.Server())
+	p, err := plan.ForRotate(ctx, j.Config, s, j.Backend.Server(j.observed))
 	if err != nil {
 		return err
 	}

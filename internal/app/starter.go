@@ -53,7 +53,7 @@ func (a *App) initLayout(
 		}
 	}
 	for _, cfg := range clusters {
-		starter, err := desire.Starter(ctx, cfg, o.State, o.Server().Sources)
+		starter, err := desire.Starter(ctx, cfg, o.State, a.Backend.Server(o).Sources)
 		if err != nil {
 			return err
 		}

@@ -55,7 +55,7 @@ func (w workstation) layout(path, keyFile string, code int, phrase string) {
 	var out strings.Builder
 	cfg := &config.Config{Target: config.Target{Path: path}, Credential: config.Credential{AgeKeyFile: keyFile}}
 	a := &App{
-		Config: cfg, Access: cluster.Access{Flags: genericclioptions.NewConfigFlags(false)},
+		Config: cfg, Access: cluster.Access{Flags: genericclioptions.NewConfigFlags(false)}, Backend: Live{},
 		Out: report.New(report.Streams{Out: &out, Err: &out}, "init", cfg.Run),
 	}
 	before := w.files()

@@ -49,7 +49,7 @@ func (j *job) planUninstall(ctx context.Context, also plan.Removal, dryRun bool)
 		return err
 	}
 	s := j.observed.State
-	p, err := plan.ForUninstall(ctx, j.Config, s, j.observed.Server(), also)
+	p, err := plan.ForUninstall(ctx, j.Config, s, j.Backend.Server(j.observed), also)
 	if err != nil {
 		return err
 	}
