@@ -126,7 +126,7 @@ func TestTheAction(t *testing.T) {
 	config := "-" + shell + ".yaml"
 	w.write(config, "repo: "+w.repo.FullName()+"\npath: "+path+"\n")
 
-	w.step("a plan needs only a token that reads, and the repository's text is no command", func(w *world) {
+	w.try("a plan needs only a token that reads, and the repository's text is no command", func(w *world) {
 		w.commit(files{path + "/kustomization.yaml": "commonAnnotations:\n  a: |\n    ::add-mask::x\n    ##[add-mask]x\nresources: [app.yaml]\n"})
 		r := w.with("KUBECONFIG=none").action(inputs{
 			"config": config, "args": "  --dry-run\r\n\n--profile=minimal\n--author-name=" + shell,
@@ -135,7 +135,7 @@ func TestTheAction(t *testing.T) {
 		r.wroteNothing().says(": :add-mask::x", "## [add-mask]x")
 		r.want(containsAll(r.summary, []string{"## fluxstrap install: done", "Plan: install", "gotk-sync.yaml"}), "the plan in the summary:\n%s", r.summary)
 	})
-	w.step("a token in the step's env comes before the job's, and after the input", func(w *world) {
+	w.try("a token in the step's env comes before the job's, and after the input", func(w *world) {
 		given := inputs{"config": config, "args": "--dry-run\n--profile=minimal"}
 		for _, name := range []string{"GITHUB_TOKEN", "GH_TOKEN"} {
 			w.with(name+"=ghp_wrong").action(given, nil).ends(3, "refused", "3").says("rejects the token from " + name)
@@ -143,7 +143,7 @@ func TestTheAction(t *testing.T) {
 		given["token"] = w.host.Token
 		w.with("GITHUB_TOKEN=ghp_wrong").action(given, nil).ends(0, "done", "0")
 	})
-	w.step("a refusal fails the step, with an annotation beside a whole report", func(w *world) {
+	w.try("a refusal fails the step, with an annotation beside a whole report", func(w *world) {
 		r := w.action(inputs{"config": config, "token": w.host.Token, "args": "--profile=full\n--output=junit"}, nil).ends(3, "refused", "3").onlyOurCommands()
 		var report struct {
 			Failures int `xml:"failures,attr"`
@@ -151,11 +151,11 @@ func TestTheAction(t *testing.T) {
 		r.want(xml.Unmarshal([]byte(r.stdout), &report) == nil && report.Failures == 2, "the check and the outcome to fail in JUnit")
 		r.want(strings.Contains(r.stderr, "\n::error title=fluxstrap%3A capacity.fit::"), "an annotation")
 	})
-	w.step("a mistake in the config is marked at its line", func(w *world) {
+	w.try("a mistake in the config is marked at its line", func(w *world) {
 		w.write("bad.yaml", "size: small\nprofil: minimal\n")
 		w.action(inputs{"config": "bad.yaml"}, nil).ends(2, "usage", "2").says("::error title=fluxstrap,file=bad.yaml,line=2::")
 	})
-	w.step("no input is read as shell, or as a command to the runner", func(w *world) {
+	w.try("no input is read as shell, or as a command to the runner", func(w *world) {
 		for _, name := range slices.Sorted(maps.Keys(readYAML[actionFile](w, "action.yml").Inputs)) {
 			given := inputs{"args": "--size=none"} // ends the run before it asks any server
 			if name == "releases" {

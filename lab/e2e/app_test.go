@@ -44,7 +44,7 @@ func TestAppsAndClusterTokens(t *testing.T) {
 		w.expect(len(w.keys()) == 0 && w.get(secret(fluxNS)) == nil, "the key and its Secret to be gone")
 		w.syncs()
 	})
-	admin.step("a token that can only read leaves it so", func(w *world) {
+	admin.try("a token that can only read leaves it so", func(w *world) {
 		w.withToken(githost.Grant{Kind: githost.Actions, Contents: githost.Read}).run("install").unchanged().finds("pass", "credential.usable")
 	})
 	w.step("an App that is gone is named, and another takes its place", func(w *world) {
@@ -70,7 +70,7 @@ func TestAppsAndClusterTokens(t *testing.T) {
 		w.install("--auth", "token", "--cluster-token-file", w.write("token", token+"\r\n"), "--verify=false").ok().finds("pass", "credential.usable", "cannot push")
 		w.expect(w.stored(fluxNS, "password") == token && w.get(secret(appSecret)) == nil && w.field(source(fluxNS), "spec.provider") == "", "that token alone")
 	})
-	admin.step("that token is not shown to another host", func(w *world) {
+	admin.try("that token is not shown to another host", func(w *world) {
 		other, token := w.withFiles(nil), w.stored(fluxNS, "password")
 		other.host.Intercept(func(next http.Handler) http.Handler {
 			return http.HandlerFunc(func(to http.ResponseWriter, r *http.Request) {

@@ -47,13 +47,13 @@ func TestBeyondTheRoot(t *testing.T) {
 		w.run("verify", "--probe", "passive", "--all").ok()
 	})
 
-	w.step("doctor says what it could not see", func(w *world) {
+	w.try("doctor says what it could not see", func(w *world) {
 		w.run("doctor").ok().wroteNothing().finds("pass", "credential.usable").finds("pass", "flux.drift").finds("pass", "capacity.fit")
 		viewer := w.as("viewer", bind("ClusterRoleBinding", "", "view"))
 		viewer.run("doctor").ok().finds("unknown", "credential.usable").finds("unknown", "capacity.fit").finds("pass", "sync.apply")
 		viewer.with("GITHUB_TOKEN=").run("doctor").ok().wroteNothing().finds("unknown", "token.valid").finds("unknown", "flux.drift").finds("pass", "controller.running")
 	})
-	w.step("doctor sees drift, and a token about to expire", func(w *world) {
+	w.try("doctor sees drift, and a token about to expire", func(w *world) {
 		expires := time.Now().AddDate(0, 0, 5)
 		w.setSecret("password", w.host.NewToken(githost.Grant{Scopes: []string{"repo"}, Expires: expires}))
 		w.patch(controller("helm-controller"), `{"spec":{"template":{"spec":{"terminationGracePeriodSeconds":1}}}}`)

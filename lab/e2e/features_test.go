@@ -72,7 +72,7 @@ func TestFromEdgeToProductionAndBack(t *testing.T) {
 		w.expect(strings.Contains(w.field(ref{"v1", "ServiceAccount", fluxNS, "source-controller"}, "metadata.annotations"), "role-arn"), "the raw patch")
 		w.expect(w.field(kustomization(fluxNS), "spec.retryInterval") == "1m0s" && w.secretValue(secret("cluster-secrets"), "db_password") == "planted-password", "the sync options and the Secret")
 	})
-	w.step("the Receiver, the Alerts and the webhook", func(w *world) {
+	w.try("the Receiver, the Alerts and the webhook", func(w *world) {
 		token, hooks := w.secretValue(secret("fluxstrap-webhook"), "token"), w.repo.Hooks()
 		url := fmt.Sprintf("https://flux.example.com/hook/%x", sha256.Sum256([]byte(token+"fluxstrap-webhook"+fluxNS)))
 		w.expect(len(hooks) == 1 && hooks[0].Config.URL == url && hooks[0].Config.Secret == token && hooks[0].Config.ContentType == "json", "one hook, to the Receiver: %v", hooks)
@@ -80,7 +80,7 @@ func TestFromEdgeToProductionAndBack(t *testing.T) {
 		w.expect(w.field(ref{"notification.toolkit.fluxcd.io/v1beta3", "Provider", fluxNS, "fluxstrap-commit-status"}, "spec.address")+".git" == w.repo.HTTPSURL(), "the status Provider")
 		w.expect(w.field(ref{"notification.toolkit.fluxcd.io/v1beta3", "Alert", fluxNS, "fluxstrap-alerts"}, "spec.eventSeverity") == "error", "the Alert")
 	})
-	w.step("again, with no variables, with an empty config, and with the config that init writes, nothing changes", func(w *world) {
+	w.try("again, with no variables, with an empty config, and with the config that init writes, nothing changes", func(w *world) {
 		w.install("-f", production).unchanged()
 		w.run("install", "-f", w.write("empty.yaml", ""), "--dry-run", "--exit-code").ok()
 		w.run("init", "described.yaml").ok()

@@ -72,7 +72,7 @@ clusters:
 		}
 	}
 
-	w.step("one cluster's refusal changes none", func(w *world) {
+	w.try("one cluster's refusal changes none", func(w *world) {
 		r := w.run("install", "-f", config(w, "", "context: alias")).exits(3).wroteNothing().outcomes("staging=skipped eu=skipped us=refused")
 		r.Clusters[2].finds("fail", "fleet.conflict", "same cluster as staging")
 		untouched(w)
@@ -102,11 +102,11 @@ clusters:
 		w.expect(clusters[0].cpu("source-controller") != clusters[1].cpu("source-controller"), "staging's own size")
 		w.expect(len(w.keys()) == 0 && len(w.pulls()) == 1, "no deploy key, and no second request")
 	})
-	w.step("a change to running clusters is proposed a wave at a time", func(w *world) {
+	w.try("a change to running clusters is proposed a wave at a time", func(w *world) {
 		w.run("install", "-f", config(w, "size: small, interval: 2m", "interval: 2m")).exits(5).outcomes("staging=waiting eu=skipped us=skipped")
 		w.expect(!strings.Contains(w.pulls()[1].Body, "clusters/us"), "only the first wave in %s", w.pulls()[1].Body)
 	})
-	w.step("a wave that fails stops the next, and doctor still sees all", func(w *world) {
+	w.try("a wave that fails stops the next, and doctor still sees all", func(w *world) {
 		clusters[0].stop("kustomize-controller")
 		w.run("verify", "-f", "fleet.yaml").exits(4).outcomes("staging=not-syncing eu=skipped us=skipped")
 		w.run("doctor", "-f", "fleet.yaml").exits(4).outcomes("staging=not-syncing eu=done us=done")

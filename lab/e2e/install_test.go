@@ -22,11 +22,11 @@ import (
 
 func TestInstallOnASmallNode(t *testing.T) {
 	w := newWorld(t, cluster.SmallBusyNode())
-	w.step("a profile that does not fit is refused, with those that do", func(w *world) {
+	w.try("a profile that does not fit is refused, with those that do", func(w *world) {
 		w.text(w.target("install", "--profile", "full")...).exits(3).wroteNothing().
 			says("capacity.fit", "750m of 1000m requested, 250m free; Flux needs 550m", "--size small (150m)", "--profile minimal (150m)", "Nothing was changed.")
 	})
-	w.step("a dry run shows the plan, and writes nothing", func(w *world) {
+	w.try("a dry run shows the plan, and writes nothing", func(w *world) {
 		w.install("--profile", "minimal", "--dry-run", "--exit-code").exits(6).wroteNothing().
 			plans("create", folder+"gotk-sync.yaml", "+  url: "+w.repo.SSHURL()).plans("create", "read-only deploy key").plans("create", "Deployment/flux-system/source-controller")
 	})
@@ -41,14 +41,14 @@ func TestInstallOnASmallNode(t *testing.T) {
 		w.expect(len(w.files()) == 5, "the user's two files and Flux's three")
 		w.tidy()
 	})
-	w.step("a second run changes nothing, also with a token that can only read", func(w *world) {
+	w.try("a second run changes nothing, also with a token that can only read", func(w *world) {
 		w.install("--profile", "minimal").unchanged().probed("passive", "nothing changed")
 		reader := w.withToken(githost.Grant{Kind: githost.FineGrained, Contents: githost.Read})
 		reader.run("install").unchanged().finds("unknown", "repo.push")
 		reader.run("install", "--dry-run", "--exit-code").ok().wroteNothing()
 		reader.run("install", "--dry-run", "--size", "small").ok().wroteNothing().plans("create", "fluxstrap-size.yaml")
 	})
-	w.step("the flux CLI changes nothing after us", func(w *world) { w.sameAfterFluxCLI(twoControllers) })
+	w.try("the flux CLI changes nothing after us", func(w *world) { w.sameAfterFluxCLI(twoControllers) })
 	w.step("verify names a controller that is stopped", func(w *world) {
 		w.check(w.cluster.Freeze("kustomize-controller"))
 		w.run("verify", "--timeout", "8s").named("sync.timeout", "kustomize-controller did not apply the probe", "last seen")
@@ -93,7 +93,7 @@ func TestInstallWithAToken(t *testing.T) {
 		w.run("install").refused("credential.usable", "--auth token")
 		w.run("install", "--auth", "token", "--verify=false").ok()
 	})
-	w.step("its kind does not change under others that use the Secret", func(w *world) {
+	w.try("its kind does not change under others that use the Secret", func(w *world) {
 		w.apply(manifest(source("other"), "spec: {interval: 1h, url: "+w.repo.HTTPSURL()+", secretRef: {name: flux-system}}"))
 		w.run("install", "--auth", "deploy-key").refused("credential.shared", "GitRepository/flux-system/other")
 		w.remove(source("other"))
@@ -113,7 +113,7 @@ func TestInstallFromAConfig(t *testing.T) {
 	w := newWorld(t, cluster.SmallBusyNode())
 	config := strings.ReplaceAll(string(must(os.ReadFile(example(t, "ci.yaml")))(t)), "acme/fleet", w.repo.FullName())
 	w.write("fluxstrap.yaml", config)
-	w.step("a config that was only found is no consent", func(w *world) {
+	w.try("a config that was only found is no consent", func(w *world) {
 		w.run("install").exits(2).says("--yes").wroteNothing()
 	})
 	w.step("auto lowers the size, and keeps it", func(w *world) {
@@ -130,11 +130,11 @@ func TestInstallInsideACloneOnATerminal(t *testing.T) {
 	for _, args := range [][]string{{"init", "-q"}, {"remote", "add", "origin", w.repo.HTTPSURL()}} {
 		w.exec(w.command(must(exec.LookPath("git"))(t), args...), nil).ok()
 	}
-	w.step("with no terminal, it asks for flags", func(w *world) {
+	w.try("with no terminal, it asks for flags", func(w *world) {
 		w.run("install").exits(2).says("--path clusters/lab").wroteNothing()
 		w.run("install", "--path", path).exits(2).says("--repo").wroteNothing()
 	})
-	w.step("no leaves all as it was", func(w *world) {
+	w.try("no leaves all as it was", func(w *world) {
 		code, screen := w.onTerminal([]string{"install", "--profile", "minimal"}, "[clusters/lab]: ", "", "[y/N]: ", "n")
 		w.expect(code == 3 && len(w.keys()) == 0 && w.get(namespace(fluxNS)) == nil, "a refusal, but got %d:\n%s", code, screen)
 		w.expect(strings.Contains(screen, "Cluster folders in the repository: clusters/lab"), "the folders that exist:\n%s", screen)
@@ -188,7 +188,7 @@ func TestRepositoriesOfEveryShape(t *testing.T) {
 		w = w.withRepo(githost.RepoOptions{DefaultBranch: "master", Files: starter(nil)}).with("FLUXSTRAP_VERSION=", "FLUXSTRAP_MANIFESTS=")
 		w.run("install", "--repo", w.repo.HTTPSURL(), "--path", `.\clusters\lab\`, "--profile", "MINIMAL", "--flux-binary", shared.Tools.Flux, "--verify=false").ok()
 		w.expect(w.field(source(fluxNS), "spec.ref.branch") == "master" && w.field(kustomization(fluxNS), "spec.path") == "./"+path, "master and a clean path")
-		w.step("renamed, under either name", func(w *world) {
+		w.try("renamed, under either name", func(w *world) {
 			old := w.repo.FullName()
 			w.check(w.repo.Rename(w.Context(), "armada"))
 			for _, name := range []string{old, w.repo.FullName()} {
@@ -208,7 +208,7 @@ func TestRepositoriesOfEveryShape(t *testing.T) {
 		w.run("install", "--team", "ops:admin").unchanged()
 		w.run("install", "--team", "ops:admin", "--private=false", "--reconcile", "--verify=false").ok()
 		w.expect(!w.repo.Private() && w.repo.TeamPermission("ops") == "admin", "--reconcile to set both")
-		w.step("public now, it needs no credential", func(w *world) {
+		w.try("public now, it needs no credential", func(w *world) {
 			// source-controller has no other way to learn the lab's CA.
 			r := w.run("install", "--auth", "none", "--dry-run").ok().plans("delete", "deploy key")
 			r.plans("update", "gotk-sync.yaml", "-  secretRef:", "+  url: https://")

@@ -67,17 +67,17 @@ func TestTheScheduledSmokeTest(t *testing.T) {
 		r.want(containsAll(metrics, lines), "%q in:\n%s", lines, metrics)
 	}
 
-	w.step("the passive probe needs only the first Role", func(w *world) {
+	w.try("the passive probe needs only the first Role", func(w *world) {
 		r, metrics := w.runCronJob()
 		has(r.ok(), metrics, passed, `probe="passive",stage="fetch"}`, `stage="apply"}`, "fluxstrap_verify_timestamp_seconds{")
 		r.want(!strings.Contains(metrics, "expiry"), "no expiry without the permission to read the token")
 	})
-	w.step("with token-expiry.yaml, it reports when the cluster's token expires", func(w *world) {
+	w.try("with token-expiry.yaml, it reports when the cluster's token expires", func(w *world) {
 		w.deploy("token-expiry.yaml")
 		r, metrics := w.runCronJob()
 		has(r.ok(), metrics, passed, fmt.Sprintf(`credential="cluster"} %g`, float64(expires.Unix())))
 	})
-	w.step("the branch probe needs branch-probe.yaml and a token", func(w *world) {
+	w.try("the branch probe needs branch-probe.yaml and a token", func(w *world) {
 		branch := []string{"FLUXSTRAP_PROBE=branch", "GITHUB_TOKEN=" + w.host.Token}
 		r, metrics := w.runCronJob(branch...)
 		has(r.exits(3), metrics, failed, `check="cluster.rights"} 1`)

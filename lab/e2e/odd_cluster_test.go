@@ -149,7 +149,7 @@ func TestAdmissionThatChangesFluxsDeployments(t *testing.T) {
 	w.raiseRequests()
 	w.installed()
 	w.expect(w.cpu("source-controller") == "250m", "the webhook to raise the request")
-	w.step("a second run has nothing to change", func(w *world) {
+	w.try("a second run has nothing to change", func(w *world) {
 		w.install("--dry-run", "--exit-code").ok()
 	})
 	w.step("a real difference is still seen", func(w *world) {

@@ -67,7 +67,7 @@ func TestAnAPIServerThatComesAndGoes(t *testing.T) {
 		w.minimal().probed("commit")
 		w.finished(1)
 	})
-	w.step("it is gone for longer than the Lease lasts", func(w *world) {
+	w.try("it is gone for longer than the Lease lasts", func(w *world) {
 		w.loseAPIServer(scaled(18*time.Second, time.Minute), func(r *http.Request) bool {
 			return r.Method == http.MethodPatch && strings.Contains(r.URL.Path, "/gitrepositories/") &&
 				!r.URL.Query().Has("dryRun")
@@ -122,7 +122,7 @@ func TestAClusterThatIsNotLikeTheLab(t *testing.T) {
 		})
 		w.run("install", "--verify=false").ok()
 	})
-	w.step("a source that waits for its next try is asked to try again", func(w *world) {
+	w.try("a source that waits for its next try is asked to try again", func(w *world) {
 		var requests atomic.Int32
 		w.cluster.CutEgress(true)
 		w.cluster.OnWrite(func(traffic.Request) {

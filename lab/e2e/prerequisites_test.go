@@ -158,7 +158,7 @@ func TestColdStartOnANodeWithNoNetwork(t *testing.T) {
 		return r
 	}
 
-	w.step("with no prerequisites, the refusal has the node's reason and the lines to add", func(w *world) {
+	w.try("with no prerequisites, the refusal has the node's reason and the lines to add", func(w *world) {
 		w.install().refused("capacity.fit", "cni plugin not initialized", "- helmRelease: flux-system/network")
 		w.text(w.target("init", "suggested.yaml")...).ok()
 		w.expect(strings.Contains(w.read("suggested.yaml"), "#   - helmRelease: flux-system/network"), "init to suggest them too")
@@ -194,7 +194,7 @@ func TestColdStartOnANodeWithNoNetwork(t *testing.T) {
 		w.expect(w.field(namespace("network"), "metadata.labels.team") == "platform", "the namespace as Git has it")
 		w.expect(w.get(ref{"example.com/v1", "Widget", fluxNS, "dns"}) != nil, "the chart to have seen the CRD")
 	})
-	w.step("from then on they are left alone, with or without the config", func(w *world) {
+	w.try("from then on they are left alone, with or without the config", func(w *world) {
 		before := server.Requests.Load()
 		w.install("-f", config).unchanged()
 		w.install().unchanged().finds("pass", "prerequisite.source", "flux-system/network", "Flux manages it")

@@ -49,10 +49,10 @@ func TestPullRequests(t *testing.T) {
 	proposed := func(w *world) files { return must(w.repo.Files(w.Context(), branch))(w) }
 	commits := func(w *world) []githost.Commit { return must(w.repo.Log(w.Context(), branch))(w) }
 
-	w.step("a direct push is refused, with the way round", func(w *world) {
+	w.try("a direct push is refused, with the way round", func(w *world) {
 		w.install("--pull-request=false").refused("repo.protected", "--pull-request")
 	})
-	w.step("a token that may not open one leaves no branch", func(w *world) {
+	w.try("a token that may not open one leaves no branch", func(w *world) {
 		w.withToken(githost.Grant{Kind: githost.FineGrained, Contents: githost.Write, Administration: githost.Write}).
 			install().exits(3).finds("fail", "repo.pull-request", "Pull requests: read and write")
 		w.expect(len(must(w.repo.Branches(w.Context()))(w)) == 1, "no branch but main")
@@ -68,7 +68,7 @@ func TestPullRequests(t *testing.T) {
 		w.expect(!strings.Contains(message, "skip ci") && strings.Contains(message, "see the wiki"), "a commit that starts the checks: %s", message)
 		w.expect(w.head() == head && len(w.keys()) == 0, "no commit on main, and no key")
 	})
-	w.step("the same run leaves it alone, though main has moved", func(w *world) {
+	w.try("the same run leaves it alone, though main has moved", func(w *world) {
 		w.commit(files{"README.md": "# moved\n"})
 		w.install("--size", "small", "--commit-message-appendix", "[skip ci] see the wiki").waits().wroteNothing()
 	})
@@ -88,7 +88,7 @@ func TestPullRequests(t *testing.T) {
 		w.install("--interval", "2m").probed("branch", "pull requests")
 		w.expect(w.head() == head && len(w.keys()) == 1 && w.get(workload("app")) != nil, "the workload, with no commit on main")
 	})
-	w.step("a Secret that the merge would need is refused, with the steps", func(w *world) {
+	w.try("a Secret that the merge would need is refused, with the steps", func(w *world) {
 		w.install("--auth", "token").refused("sync.ahead-of-merge", "flux -n flux-system create secret git NAME", "--secret-name NAME")
 		w.with("DB=x").configured("secrets: [{name: db, fromVariables: {password: DB}}]").
 			refused("sync.ahead-of-merge", "kubectl -n flux-system create secret generic db --from-file password=FILE")

@@ -120,7 +120,7 @@ func TestOneRunRepairsIt(t *testing.T) {
 		w.expect(w.get(workload("db")) != nil, "the workload to stay")
 		w.syncs()
 	})
-	w.step("rotation fails no fetch", func(w *world) {
+	w.try("rotation fails no fetch", func(w *world) {
 		before := w.keys()
 		fetches, failures := w.fetchingThrough(func() {
 			for range scaled(2, 12) {

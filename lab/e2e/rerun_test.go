@@ -21,11 +21,11 @@ func TestAdoptingWhatTheFluxCLIInstalled(t *testing.T) {
 	w.fluxBootstrap(imageControllers, "--toleration-keys=dedicated", "--interval=2m", "--log-level=debug").ok()
 	app := w.uid(workload("app"))
 
-	w.step("a bare install, or one with a flag left out, changes nothing", func(w *world) {
+	w.try("a bare install, or one with a flag left out, changes nothing", func(w *world) {
 		w.run("install").unchanged()
 		w.install("--components=source-controller,kustomize-controller,helm-controller,notification-controller", "--dry-run", "--exit-code").ok()
 	})
-	w.step("init describes it, and that config changes nothing", func(w *world) {
+	w.try("init describes it, and that config changes nothing", func(w *world) {
 		w.run("init").ok().wroteNothing()
 		config := w.read("fluxstrap.yaml")
 		w.expect(containsAll(config, []string{"profile: full", "version: v2.8.8", "interval: 2m", "- dedicated", "context: lab", "path: " + path}), "the install in:\n%s", config)
@@ -33,12 +33,12 @@ func TestAdoptingWhatTheFluxCLIInstalled(t *testing.T) {
 		w.run("init").exits(2).says("exists")
 		w.write("fluxstrap.yaml", "")
 	})
-	w.step("verify works on it", func(w *world) {
+	w.try("verify works on it", func(w *world) {
 		before := w.files()
 		w.run("verify").probed("commit")
 		w.expect(maps.Equal(before, w.files()), "the tree as before")
 	})
-	w.step("another repository, branch or path is refused", func(w *world) {
+	w.try("another repository, branch or path is refused", func(w *world) {
 		other := must(w.host.CreateRepo(w.Context(), githost.RepoOptions{Name: "other"}))(w)
 		w.run("install", "--repo", other.FullName()).refused("sync.target", w.repo.SSHURL(), other.FullName(), "ConfigMap/default/app")
 		w.run("install", "--path", "clusters/other").refused("sync.target", "./"+path, "./clusters/other", "ConfigMap/default/app")
@@ -52,10 +52,10 @@ func TestAdoptingWhatTheFluxCLIInstalled(t *testing.T) {
 			w.patch(r, `{"spec":{"suspend":null}}`)
 		}
 	})
-	w.step("a config that names an older version than Git is refused by its line", func(w *world) {
+	w.try("a config that names an older version than Git is refused by its line", func(w *world) {
 		w.run("install", "-f", w.write("old.yaml", "# pinned\nversion: 2.8.3\n")).refused("flux.downgrade", "old.yaml:2", "v2.8.8 is installed")
 	})
-	w.step("a field that only the flux CLI set really goes", func(w *world) {
+	w.try("a field that only the flux CLI set really goes", func(w *world) {
 		w.run("install", "--toleration-keys=", "--verify=false").ok().plans("update", "source-controller", "tolerations", "the earlier installer set")
 		w.expect(len(w.deployment("source-controller").Spec.Template.Spec.Tolerations) == 0, "no toleration")
 	})

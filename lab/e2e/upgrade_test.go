@@ -273,7 +273,7 @@ func TestRebuildFromAnOldRepository(t *testing.T) {
 		old := withRemovedFields(atVersionsOf(apisOf(storingOldest(components)), child("apps", "apps")))
 		w.commit(files{folder + "gotk-components.yaml": text.String(), path + "/apps.yaml": old})
 	}
-	first.step("a version that is out of support gets a plan and a warning", func(w *world) {
+	first.try("a version that is out of support gets a plan and a warning", func(w *world) {
 		describe(w, "v2.2.3")
 		r := w.install("--dry-run").ok().finds("warn", "flux.version", "v2.2.3 is out of support")
 		r.want(!slices.ContainsFunc(r.Plan.Git, func(c change) bool { return strings.Contains(c.Subject, "components") }),

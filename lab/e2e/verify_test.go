@@ -37,25 +37,25 @@ func (w *world) configure(kustomization files) {
 
 func TestTheCommitProbe(t *testing.T) {
 	w := newWorld(t).installed()
-	w.step("it needs a token, and says so", func(w *world) {
+	w.try("it needs a token, and says so", func(w *world) {
 		w.with("GITHUB_TOKEN=").run("verify").refused("probe.safe", "--probe passive")
 		w.withToken(fineGrained(githost.Read, githost.None)).run("verify").refused("probe.safe", "--probe passive")
 		w.with("GITHUB_TOKEN=").run("verify", "--probe", "passive").probed("passive")
 		w.expect(len(w.host.Requests()) == 0, "no request to the host")
 	})
-	w.step("it needs permissions in Flux's namespace only", func(w *world) {
+	w.try("it needs permissions in Flux's namespace only", func(w *world) {
 		tenant := w.as("tenant", bind("RoleBinding", fluxNS, "cluster-admin"))
 		tenant.unharmed("commit", "real commits")
 		tenant.unharmed("branch", "--probe", "--probe", "branch")
 		w.as("viewer", clusterRole("read", "get, list, watch")+bind("RoleBinding", fluxNS, "read")).run("verify").refused("cluster.rights", "patch gitrepositories")
 	})
-	w.step("the user's build may rename it, and a list in brackets stays as it was", func(w *world) {
+	w.try("the user's build may rename it, and a list in brackets stays as it was", func(w *world) {
 		w.configure(files{folder + "kustomization.yaml": "resources: [ gotk-components.yaml,   gotk-sync.yaml ]\npatches:\n  - target: {kind: ConfigMap}\n    patch: '[" + set("/metadata/name", `"renamed"`) + "]'\n"})
 		before := w.files()
 		w.unharmed("commit", "real commits")
 		w.expect(maps.Equal(before, w.files()), "every byte as before")
 	})
-	w.step("with pruning off fluxstrap deletes it", func(w *world) {
+	w.try("with pruning off fluxstrap deletes it", func(w *world) {
 		w.configure(patched("Kustomization", fluxNS, set("/spec/prune", "false")))
 		w.unharmed("commit", "deleted the probe itself")
 		w.configure(fluxKustomization("commonAnnotations: {kustomize.toolkit.fluxcd.io/prune: disabled}\n"))
@@ -67,14 +67,14 @@ func TestTheCommitProbe(t *testing.T) {
 		r.want(!slices.ContainsFunc(r.clusterWrites, func(write traffic.Request) bool { return !strings.Contains(write.Path, "/leases") }), "no request to reconcile")
 		w.configure(fluxKustomization(""))
 	})
-	w.step("two at once both pass", func(w *world) {
+	w.try("two at once both pass", func(w *world) {
 		other := w.command(binary, "verify")
 		w.check(other.Start())
 		w.run("verify").ok()
 		w.check(other.Wait())
 		w.tidy()
 	})
-	w.step("an interrupt removes it", func(w *world) {
+	w.try("an interrupt removes it", func(w *world) {
 		before := w.files()
 		w.signalAt(w.command(binary, "verify", "-o", "json"), os.Interrupt, atPush(1)).exits(130).says("Interrupted", "removal")
 		w.expect(maps.Equal(before, w.files()), "the tree as before")
@@ -124,14 +124,14 @@ func TestTheCommitProbe(t *testing.T) {
 
 func TestWhereACommitWouldDoHarm(t *testing.T) {
 	w := newWorld(t).installed()
-	w.step("a chart that follows every revision", func(w *world) {
+	w.try("a chart that follows every revision", func(w *world) {
 		chart := ref{"source.toolkit.fluxcd.io/v1", "HelmChart", fluxNS, "web"}
 		w.apply(manifest(chart, "spec: {interval: 1h, chart: ./web, reconcileStrategy: Revision, sourceRef: {kind: GitRepository, name: flux-system}}"))
 		w.run("verify", "--probe", "commit").refused("probe.safe", "HelmChart web", "--probe branch")
 		w.unharmed("branch", "reconcileStrategy")
 		w.remove(chart)
 	})
-	w.step("an ignore rule that lets in only the known files", func(w *world) {
+	w.try("an ignore rule that lets in only the known files", func(w *world) {
 		w.configure(files{".sourceignore": folder + "*\n!" + folder + "gotk-*\n!" + folder + "kustomization.yaml\n"})
 		w.unharmed("branch", "would not build")
 		w.commit(nil, ".sourceignore")
@@ -173,7 +173,7 @@ func TestWhereACommitWouldDoHarm(t *testing.T) {
 		w.patch(source(fluxNS), `{"spec":{"ref":{"tag":null}}}`)
 		w.sync()
 	})
-	w.step("a protected branch", func(w *world) {
+	w.try("a protected branch", func(w *world) {
 		w.check(w.repo.Protect(w.Context(), "main", githost.ClassicProtection))
 		w.run("verify", "--probe", "commit").refused("probe.safe", "protected")
 		w.unharmed("branch", "protected")

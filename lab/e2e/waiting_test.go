@@ -125,7 +125,7 @@ func TestANetworkThatDoesNotCarry(t *testing.T) {
 		w.run("install", "--ssh-hostname", w.host.SSHHostname, "--verify=false").ok()
 		w.expect(w.field(source(fluxNS), "spec.url") == w.repo.SSHURL() && len(w.keys()) == 1, "the new address, and one key")
 	})
-	w.step("what only a real network says", func(w *world) {
+	w.try("what only a real network says", func(w *world) {
 		w.failsWith("dial tcp: lookup git.example.com on 10.96.0.10:53: no such host").named("sync.fetch", "cannot resolve", "DNS")
 		w.failsWith("proxyconnect tcp: connection refused").named("sync.fetch", "proxy")
 		w.failsWith("x509: certificate is valid for *.corp.example, not git.example.com").named("sync.fetch", "search domain", "likely")
@@ -183,7 +183,7 @@ func TestPassingFaultsAreRiddenOut(t *testing.T) {
 		w.expect(w.files()["README.md"] == "# theirs\n" && w.get(workload("theirs")) != nil, "no commit to be lost")
 		w.finished(1)
 	})
-	w.step("a later commit than ours counts", func(w *world) {
+	w.try("a later commit than ours counts", func(w *world) {
 		w.host.OnWrite(func(write traffic.Request) {
 			if isPush(write) {
 				w.commit(files{"README.md": w.head()})
@@ -192,7 +192,7 @@ func TestPassingFaultsAreRiddenOut(t *testing.T) {
 		defer w.host.OnWrite(nil)
 		w.run("install", "--interval", "5m").probed("commit")
 	})
-	w.step("a controller that restarts", func(w *world) {
+	w.try("a controller that restarts", func(w *world) {
 		var once sync.Once
 		w.host.OnWrite(func(traffic.Request) { once.Do(func() { w.check(w.cluster.Kill("source-controller")) }) })
 		defer w.host.OnWrite(nil)
