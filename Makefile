@@ -9,20 +9,43 @@ actionlint = $(call conda,actionlint,1.7.12)
 shellcheck = $(call conda,shellcheck,0.11.0)
 goreleaser = $(call conda,goreleaser,2.11.2)
 
-.PHONY: build test test-race test-long test-release demo lab lint lint-workflows snapshot release bench bench-parts
+# make lint runs go vet. Here it would analyse every dependency again, for each way of building.
+go-test = go test -vet=off
+lab-test = $(go-test) -count 1 -p 1 -parallel 4
+
+# The stories of lab/e2e that make test runs. docs/development/lab.md says how they are chosen.
+core-stories = \
+	TestRefusalsForLackOfRoom \
+	TestRefusalsOfTokens \
+	TestInstallOnASmallNode \
+	TestInstallWithAToken \
+	TestAdoptingWhatTheFluxCLIInstalled \
+	TestAnInstallThatAnEarlierVersionMade \
+	TestPullRequests \
+	TestPassingFaultsAreRiddenOut \
+	TestAnInterruptSaysWhereThingsStand \
+	TestNoDataIsLostWithoutApproval \
+	TestBeyondTheRoot \
+	TestRescue
+core-pattern = ^($(subst $() ,|,$(strip $(core-stories))))$$
+
+.PHONY: build test test-lab test-race test-long test-release demo lab lint lint-workflows snapshot release bench bench-parts
 
 build: ## bin/fluxstrap
 	go build -o bin/fluxstrap ./cmd/fluxstrap
 
-test: ## unit tests, then the end-to-end tests on the lab
-	go test ./...
-	cd lab && go test -count 1 -p 1 -timeout 60m -parallel 4 ./...
+test: ## the unit tests, and the core stories on the lab
+	$(go-test) ./...
+	cd lab && $(lab-test) -timeout 30m -run '$(core-pattern)' ./e2e
 
-test-long: ## the large matrices
-	cd lab && LAB_LONG=1 go test -count 1 -p 1 -timeout 180m -parallel 4 ./scheduler ./impact ./startup ./e2e
+test-lab: test ## every story once, and the comparisons with the real programs
+	cd lab && $(lab-test) -timeout 60m -skip '$(core-pattern)' ./...
+
+test-long: ## the slow stories, the large matrices, many random seeds, and a kill at every write
+	cd lab && LAB_LONG=1 $(lab-test) -timeout 300m ./scheduler ./impact ./sops ./startup ./e2e
 
 test-race: ## unit tests with the race detector, which needs a C compiler
-	CGO_ENABLED=1 go test -race ./...
+	CGO_ENABLED=1 $(go-test) -race ./...
 
 test-release: snapshot ## look inside dist/, and run its binary and one from go install on the lab
 	go mod download
@@ -35,6 +58,9 @@ lab: build ## a cluster and a Git host to try bin/fluxstrap on
 	cd lab && go run ./cmd/lab
 
 lint: lint-workflows ## go vet and golangci-lint, on both modules
+	for story in $(core-stories); do \
+		grep -q "^func $$story(" lab/e2e/*_test.go || { echo "the core story $$story is not in lab/e2e" >&2; exit 1; }; \
+	done
 	go vet ./...
 	cd lab && go vet -tags snapshot ./...
 	$(golangci-lint) run

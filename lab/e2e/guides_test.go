@@ -125,9 +125,7 @@ func TestTheGuidesForOneCluster(t *testing.T) {
 }
 
 func TestTheGuidesForTwoClusters(t *testing.T) {
-	if scaled(true, false) {
-		t.Skip("This test takes over a minute, so it runs only with LAB_LONG=1.")
-	}
+	onlyInLongRun(t, "it takes over a minute")
 	r := newReader(t, "staging", "production")
 	r.link(must(shared.Tools.Cache.Conda(t.Context(), "go-sops", "3.13.1"))(t)+"/sops",
 		must(shared.Tools.Cache.Conda(t.Context(), "age", "1.3.1"))(t)+"/age-keygen")
@@ -137,8 +135,6 @@ func TestTheGuidesForTwoClusters(t *testing.T) {
 }
 
 func TestTheGuideForUpgrades(t *testing.T) {
-	if scaled(true, false) {
-		t.Skip("TestUpgradeInOneRun covers the upgrade in the short run. This one runs with LAB_LONG=1.")
-	}
+	onlyInLongRun(t, "TestUpgradeInOneRun covers the main path")
 	readerIn(newOldWorld(t, "v2.2.3").world).follow("upgrade.md")
 }

@@ -3,7 +3,6 @@ package e2e
 import (
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -11,9 +10,7 @@ import (
 )
 
 func TestAMinuteWithoutTheGitHost(t *testing.T) {
-	if os.Getenv("LAB_LONG") == "" {
-		t.Skip("it waits for a minute; set LAB_LONG=1")
-	}
+	onlyInLongRun(t, "it waits for a minute")
 	w := newWorld(t)
 	var mu sync.Mutex
 	var back time.Time

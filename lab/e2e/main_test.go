@@ -1,7 +1,7 @@
 // Package e2e runs the built fluxstrap on the lab, as a user would.
 //
 // A cluster costs more than a run does, so a test is a story of steps on one cluster.
-// LAB_LONG=1 makes the matrices whole.
+// Stories share no cluster and no repository, so any of them can run alone. The Makefile sorts them into tiers.
 package e2e
 
 import (
@@ -48,7 +48,15 @@ func setUp() (err error) {
 	return nil
 }
 
-// scaled returns the first value for `make test`, and the second for `make test-long`.
+// onlyInLongRun leaves a story to `make test-long`.
+func onlyInLongRun(t *testing.T, reason string) {
+	t.Helper()
+	if scaled(true, false) {
+		t.Skipf("This story runs with LAB_LONG=1, because %s.", reason)
+	}
+}
+
+// scaled returns the first value by default, and the second for `make test-long`, which sets LAB_LONG=1.
 func scaled[T any](short, long T) T {
 	if os.Getenv("LAB_LONG") != "" {
 		return long

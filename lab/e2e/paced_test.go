@@ -31,9 +31,7 @@ func greeterFiles(greeting string) files {
 }
 
 func TestEachCommandAtARealPace(t *testing.T) {
-	if !scaled(false, true) {
-		t.Skip("This test takes minutes and builds helm-controller, so it runs only with LAB_LONG=1.")
-	}
+	onlyInLongRun(t, "it takes minutes")
 	t.Parallel()
 	pace := cluster.RealPace()
 	w := (&world{TB: t}).onCluster(cluster.Options{Pace: pace}).withFiles(greeterFiles("hello"))

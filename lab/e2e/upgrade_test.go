@@ -194,9 +194,7 @@ func TestUpgradeInOneRun(t *testing.T) {
 
 // Each run is killed at the first write that no earlier run has made. So every write is once the last.
 func TestUpgradeKilledAtEveryWrite(t *testing.T) {
-	if !scaled(false, true) {
-		t.Skip("This test takes minutes for each release, so it runs only with LAB_LONG=1.")
-	}
+	onlyInLongRun(t, "it takes minutes for each release")
 	t.Parallel()
 	for _, version := range []string{flux0, "v2.2.3", "v2.3.0", "v2.5.1", "v2.6.4", "v2.7.5"} {
 		t.Run(version, func(t *testing.T) {
@@ -222,9 +220,7 @@ func TestUpgradeKilledAtEveryWrite(t *testing.T) {
 }
 
 func TestUpgradeByPullRequest(t *testing.T) {
-	if !scaled(false, true) {
-		t.Skip("TestUpgradeInOneRun covers the upgrade in the short run. This one runs with LAB_LONG=1.")
-	}
+	onlyInLongRun(t, "TestUpgradeInOneRun covers the main path")
 	w := newOldWorld(t, "v2.5.1")
 	upgrade := []string{"install", "--version", labrelease.Next, "--pull-request", "--verify=false"}
 	r := w.run(upgrade...).exits(5).finds("warn", "sync.ahead-of-merge", "after the merge")
@@ -237,9 +233,7 @@ func TestUpgradeByPullRequest(t *testing.T) {
 
 // The release in this test is made up: it is 2.9.5 with the Alert and Provider APIs renamed to v1.
 func TestUpgradeToAReleaseNewerThanFluxstrap(t *testing.T) {
-	if !scaled(false, true) {
-		t.Skip("TestUpgradeInOneRun covers the upgrade in the short run. This one runs with LAB_LONG=1.")
-	}
+	onlyInLongRun(t, "TestUpgradeInOneRun covers the main path")
 	w := newWorld(t).withPublishedReleases().with("STATUS_TOKEN=a-token-for-statuses")
 	config := w.write("alerts.yaml", "commitStatus: {tokenVariable: STATUS_TOKEN}\n")
 	w.install("-f", config, "--profile", "standard", "--verify=false").ok()
