@@ -138,6 +138,7 @@ func TestCommandsThatOnlyRead(t *testing.T) {
 	t.Parallel()
 	const dryRun = "This was a dry run. Nothing was changed."
 	withExitCode := func(a *App) error { return a.DryRun(t.Context(), true) }
+	preflight := func(a *App) error { return a.Preflight(t.Context()) }
 	uninstall := func(a *App) error { return a.Uninstall(t.Context(), plan.Removal{}, true) }
 	for name, c := range map[string]struct {
 		installed bool
@@ -148,7 +149,7 @@ func TestCommandsThatOnlyRead(t *testing.T) {
 		"install --dry-run":             {run: func(a *App) error { return a.DryRun(t.Context(), false) }, says: dryRun},
 		"--exit-code with a change":     {run: withExitCode, code: 6, says: dryRun},
 		"--exit-code with no change":    {installed: true, run: withExitCode, says: "Nothing to change."},
-		"preflight":                     {run: func(a *App) error { return a.Preflight(t.Context()) }, says: "No check failed."},
+		"preflight":                     {run: preflight, says: "No check failed."},
 		"uninstall --dry-run":           {installed: true, run: uninstall, says: dryRun},
 		"uninstall on an empty cluster": {run: uninstall, says: "There is nothing to remove."},
 		"rotate --dry-run": {
