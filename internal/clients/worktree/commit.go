@@ -1,6 +1,7 @@
 package worktree
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"io/fs"
@@ -20,14 +21,15 @@ type Commit struct {
 	Hash string
 
 	clone      *git.Repository
+	onDisk     *smallFiles
 	blobs      map[string]plumbing.Hash
 	paths      []string
 	submodules []string
 }
 
-func readCommit(clone *git.Repository, hash plumbing.Hash) (*Commit, error) {
-	c := &Commit{Hash: hash.String(), clone: clone, blobs: map[string]plumbing.Hash{}}
-	commit, err := clone.CommitObject(hash)
+func (t *Tree) readCommit(hash plumbing.Hash) (*Commit, error) {
+	c := &Commit{Hash: hash.String(), clone: t.clone, onDisk: &t.small, blobs: map[string]plumbing.Hash{}}
+	commit, err := t.clone.CommitObject(hash)
 	if err == nil {
 		err = c.addFolder("", commit.TreeHash)
 	}
@@ -74,6 +76,10 @@ func (c *Commit) Open(name string) (io.ReadCloser, error) {
 	hash, found := c.blobs[name]
 	if !found {
 		return nil, &fs.PathError{Op: "read", Path: name, Err: fs.ErrNotExist}
+	}
+	// Most files are the same on disk, and a hash costs far less than finding and inflating a blob.
+	if content, kept := c.onDisk.get(name); kept && plumbing.ComputeHash(plumbing.BlobObject, content) == hash {
+		return io.NopCloser(bytes.NewReader(content)), nil
 	}
 	blob, err := c.clone.BlobObject(hash)
 	if err != nil {

@@ -3,6 +3,7 @@
 package worktree
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -36,6 +37,7 @@ type Tree struct {
 	cloneErr   error
 	paths      []string
 	submodules []string
+	small      smallFiles
 }
 
 // Open lists the files of the repository that contains dir. A folder outside a clone is a repository by itself.
@@ -180,6 +182,9 @@ func (t *Tree) Submodules() []string { return t.submodules }
 
 // Open returns the content of a file, or flux.ErrLimit if it is too large for a build.
 func (t *Tree) Open(name string) (io.ReadCloser, error) {
+	if content, kept := t.small.get(name); kept {
+		return io.NopCloser(bytes.NewReader(content)), nil
+	}
 	info, err := os.Stat(t.abs(name))
 	if err != nil {
 		return nil, err
@@ -187,7 +192,15 @@ func (t *Tree) Open(name string) (io.ReadCloser, error) {
 	if err := flux.CheckSize(name, info.Size()); err != nil {
 		return nil, err
 	}
-	return os.Open(t.abs(name))
+	if !t.small.hasRoomFor(info.Size()) {
+		return os.Open(t.abs(name))
+	}
+	content, err := os.ReadFile(t.abs(name))
+	if err != nil {
+		return nil, err
+	}
+	t.small.add(name, content)
+	return io.NopCloser(bytes.NewReader(content)), nil
 }
 
 // Read is like Open, but returns the whole content.
@@ -239,5 +252,5 @@ func (t *Tree) Commit(revision string) (*Commit, error) {
 		return nil, fmt.Errorf("this clone has no commit %q; fetch it first (in a GitHub job, "+
 			"set fetch-depth on actions/checkout)", revision)
 	}
-	return readCommit(t.clone, *hash)
+	return t.readCommit(*hash)
 }
