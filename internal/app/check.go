@@ -10,6 +10,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/manifests/render"
 	"github.com/fluxstrap/fluxstrap/internal/model"
+	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 	"github.com/fluxstrap/fluxstrap/internal/preflight"
 )
 
@@ -22,7 +23,7 @@ type CheckOptions struct {
 // Check judges the files of a repository on disk. It reads no cluster, token or network.
 func (a *App) Check(ctx context.Context, tree *worktree.Tree, options CheckOptions) error {
 	a.Out.Public(tree.Paths()...)
-	clone := preflight.Clone{Files: tree, URLs: tree.Remotes(), Strict: options.Strict}
+	clone := preflight.Clone{Files: tree, URLs: tree.Remotes(), Strict: options.Strict, Cache: &scan.Cache{}}
 	if options.Base != "" {
 		commit, err := tree.Commit(options.Base)
 		if err != nil {

@@ -74,6 +74,9 @@ type Desired struct {
 
 	// sync is the options of gotk-sync.yaml.
 	sync fluxsync.Options
+
+	// builds is shared by every Tree that is loaded for this Desired.
+	builds *scan.Cache
 }
 
 // Installs reports whether there is a Flux to install, or to keep up to date.

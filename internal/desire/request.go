@@ -68,7 +68,7 @@ func start(cfg *config.Config, s *state.State, sources Sources) (*request, Desir
 			r.Progress.Startf("building the manifests with kustomize (the repository has %d files)", count)
 		}
 	})
-	d := Desired{Base: s.Repo.Head.Value}
+	d := Desired{Base: s.Repo.Head.Value, builds: &scan.Cache{}}
 	d.Layout = render.Layout{Path: cmp.Or(s.Target.Path, "."), Namespace: s.Install.Namespace}
 	d.FailedRead(s.Cluster.FailedReads()...)
 	var err error
@@ -84,7 +84,7 @@ func start(cfg *config.Config, s *state.State, sources Sources) (*request, Desir
 // InputsOf returns what a build for the cluster depends on, once the Desired's Secrets and ConfigMaps are written.
 func InputsOf(d *Desired, s *state.State, cluster kube.Reader) model.Inputs {
 	return model.Inputs{
-		Live: cluster, Given: d.Given, SameRepo: s.Target.Is, Running: s.Kustomizations(),
+		Live: cluster, Given: d.Given, SameRepo: s.Target.Is, Running: s.Kustomizations(), Cache: d.builds,
 		Sources: kube.AllAs[kube.Source](s.Cluster.Objects.Value, sourcev1.GitRepositoryKind),
 	}
 }

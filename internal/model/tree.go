@@ -48,6 +48,8 @@ type Inputs struct {
 	RootOnly bool
 	// Lenient lets a build succeed in spite of a variable that nothing sets.
 	Lenient bool
+	// Cache spares a command the builds that it has done already, for any commit or cluster. It may be nil.
+	Cache *scan.Cache
 
 	decrypt bool
 	keys    []sops.Key
@@ -121,7 +123,7 @@ func Load(ctx context.Context, files Files, root Root, in Inputs) (*Tree, error)
 	options := scan.Options{
 		Root: root.Kustomization, Source: root.Source, SameRepo: in.SameRepo, RootOnly: in.RootOnly,
 		Live: in.Running, LiveSources: in.Sources, Decrypt: in.decrypt, Keys: in.keys,
-		BetaPatches: !flux.Has(root.Version, flux.IgnoresBetaPatches),
+		BetaPatches: !flux.Has(root.Version, flux.IgnoresBetaPatches), Cache: in.Cache,
 	}
 	strictRelease := root.Version != "" && flux.Has(root.Version, flux.StrictSubstitution)
 	options.Strict = !in.Lenient && t.Flux.Arguments(flux.Kustomize).Gate(flux.StrictGate, strictRelease)

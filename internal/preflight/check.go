@@ -25,6 +25,8 @@ type Clone struct {
 	Base *model.Base
 	// Strict turns every warning into a failure.
 	Strict bool
+	// Cache is shared by the checks of all clusters. It may be nil.
+	Cache *scan.Cache
 }
 
 // Report is what Check found for one cluster.
@@ -68,7 +70,7 @@ func Check(ctx context.Context, target Target, clone Clone) (report Report, err 
 // load gives a Pass its Tree and its Change. It returns the values from Secrets in both commits.
 func load(ctx context.Context, pass *rules.Pass, target Target, clone Clone) (secrets []secret.Value, err error) {
 	urls := append(slices.Clone(clone.URLs), target.Root.Source.Spec.URL)
-	in := model.Inputs{SameRepo: func(url string) bool {
+	in := model.Inputs{Cache: clone.Cache, SameRepo: func(url string) bool {
 		return slices.ContainsFunc(urls, func(own string) bool { return model.SameName(own, url) })
 	}}
 	loadFiles := func(running []*kustomizev1.Kustomization) (tree *model.Tree, err error) {

@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/fluxcd/pkg/sourceignore"
 	"github.com/fluxcd/pkg/sourceignore/gitignore"
@@ -29,11 +30,24 @@ type artifact struct {
 
 func newArtifact(files Files) *artifact {
 	return &artifact{
-		files:  files,
+		files:  &serialFiles{Files: files},
 		paths:  slices.Sorted(slices.Values(files.Paths())),
 		ignore: sourceignore.NewMatcher(nil),
 		opaque: map[string]string{},
 	}
+}
+
+// serialFiles lets parallel builds read Files, which need not be safe for concurrent use.
+type serialFiles struct {
+	Files
+	mu sync.Mutex
+}
+
+// Read implements Files.
+func (f *serialFiles) Read(name string) ([]byte, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.Files.Read(name)
 }
 
 func (a *artifact) addSubmodules() {

@@ -24,8 +24,6 @@ import (
 	"sigs.k8s.io/kustomize/api/resource"
 	"sigs.k8s.io/kustomize/api/types"
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
-
-	fluxbase "github.com/fluxstrap/fluxstrap/internal/base/flux"
 )
 
 // compiled is what kustomize makes of a path, before substitution.
@@ -37,6 +35,8 @@ type compiled struct {
 	remoteBase string
 	inputs     []string
 	usesSOPS   bool
+	// seen is what the result depends on, besides its recipe.
+	seen observations
 }
 
 // shape returns the part of a spec that kustomize sees.
@@ -48,18 +48,24 @@ func shape(s *kustomizev1.KustomizationSpec) *kustomizev1.KustomizationSpec {
 	}
 }
 
-// compile builds a spec's path. The error is for failures that are not the repository's.
+// run builds the job's path. The error is for failures that are not the repository's.
+func (j job) run(ctx context.Context, g *globals) (compiled, error) {
+	a := newView(j.key.artifact)
+	out, err := compile(ctx, a, shape(j.spec), j.decryption, g)
+	out.seen = a.seen
+	return out, err
+}
+
 func compile(
-	ctx context.Context, a *artifact, spec *kustomizev1.KustomizationSpec, d decryption,
+	ctx context.Context, a *view, spec *kustomizev1.KustomizationSpec, d decryption, g *globals,
 ) (out compiled, err error) {
-	spec = shape(spec)
 	if what := a.opaqueAt(spec.Path); what != "" {
 		return compiled{gaps: []string{spec.Path + " is in " + what}}, nil
 	}
 	if !a.hasDir(spec.Path) {
 		return compiled{err: &PathError{spec.Path, cmp.Or(a.whyAbsent(spec.Path), "is not a folder")}}, nil
 	}
-	e, err := newExport(a)
+	e, err := newExport(a, g)
 	if err != nil {
 		return compiled{}, err
 	}
@@ -78,6 +84,11 @@ func compile(
 		e.decryptSources(spec.Path, d.keys, map[string]bool{})
 	}
 	out.objects, out.err = e.build(spec.Path)
+	if out.err != nil {
+		if err := e.checkManifests(); err != nil {
+			return compiled{err: err}, nil
+		}
+	}
 	switch {
 	case out.err != nil && e.decrypted.err != nil:
 		e.decrypted.needed = true
@@ -113,7 +124,7 @@ func compile(
 // generate has Flux's generator make the kustomization that the build starts from.
 func (e *export) generate(spec *kustomizev1.KustomizationSpec) error {
 	e.reach(spec.Path)
-	manifests := e.reachManifests(spec.Path)
+	e.manifests = e.reachManifests(spec.Path)
 	for _, component := range spec.Components {
 		e.reach(cleanPath(path.Join(spec.Path, component)))
 	}
@@ -127,22 +138,28 @@ func (e *export) generate(spec *kustomizev1.KustomizationSpec) error {
 	if err != nil {
 		return err
 	}
-	fluxbase.KustomizeLock.Lock()
-	defer fluxbase.KustomizeLock.Unlock()
+	defer e.globals.acquire()()
 	data, file, _, err := kustomize.NewGenerator(e.root, object).GenerateManifest(e.abs(spec.Path))
 	if err == nil {
 		e.generated[e.rel(file)] = data
 		return nil
 	}
-	for _, name := range manifests {
-		if err := e.checkManifest(name); err != nil {
-			return err
-		}
-	}
 	if file := e.kustomizationIn(spec.Path); file != "" {
 		return e.kustomizationError(file, err)
 	}
 	return fmt.Errorf("%s: %w", e.artifact.origin(spec.Path), e.presentable(err))
+}
+
+// checkManifests returns the error of the first file that Flux's generator would refuse. The generator sees
+// only empty files here, so that a build which succeeds parses each file once.
+func (e *export) checkManifests() error {
+	defer e.globals.acquire()()
+	for _, name := range e.manifests {
+		if err := e.checkManifest(name); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func asUnstructured(ks *kustomizev1.Kustomization) (unstructured.Unstructured, error) {
@@ -154,9 +171,7 @@ func asUnstructured(ks *kustomizev1.Kustomization) (unstructured.Unstructured, e
 }
 
 func (e *export) build(dir string) (objects []Object, err error) {
-	fluxbase.KustomizeLock.Lock()
-	defer fluxbase.KustomizeLock.Unlock()
-	defer e.globals.restore()
+	defer e.globals.acquire()()
 	defer func() {
 		if err != nil {
 			objects, err = nil, e.explain(dir, err)

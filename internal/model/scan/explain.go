@@ -3,9 +3,11 @@ package scan
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -28,7 +30,7 @@ func (e *export) explain(dir string, err error) error {
 		}
 		if listed := e.listedBy[e.last]; listed.file != "" {
 			line := LineOf(e.content(listed.file), listed.entry)
-			return &FileError{e.artifact.origin(listed.file), line, errors.New(e.last + " " + why)}
+			return &FileError{e.artifact.origin(listed.file), line, errors.New(e.last + " " + why + e.alsoAbsent(listed.file))}
 		}
 		return fmt.Errorf("build %s: %s %s", dir, e.last, why)
 	}
@@ -48,12 +50,23 @@ func (e *export) explain(dir string, err error) error {
 	return fmt.Errorf("build %s: %w", dir, e.presentable(err))
 }
 
-// whyAbsent explains a path that is not in the artifact, and returns "" for one that is.
-func (a *artifact) whyAbsent(name string) string {
-	switch {
-	case a.hasFile(name) || a.hasDir(name):
+// alsoAbsent names the other missing paths that a kustomization lists, because kustomize stops at the first.
+func (e *export) alsoAbsent(file string) string {
+	var absent []string
+	for _, name := range slices.Sorted(maps.Keys(e.listedBy)) {
+		if name != e.last && e.listedBy[name].file == file && e.artifact.whyAbsent(name) != "" {
+			absent = append(absent, name)
+		}
+	}
+	if len(absent) == 0 {
 		return ""
-	case a.tracks(name) || len(a.below(name)) > 0:
+	}
+	return " (also missing: " + strings.Join(absent, ", ") + ")"
+}
+
+// whyAbsent explains a path that is not in the artifact.
+func (a *artifact) whyAbsent(name string) string {
+	if a.tracks(name) || len(a.below(name)) > 0 {
 		return "is left out of the artifact by .sourceignore, or by the source's ignore or sparseCheckout"
 	}
 	for _, dir := range a.files.Submodules() {

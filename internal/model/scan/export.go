@@ -3,7 +3,6 @@ package scan
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -21,7 +20,7 @@ import (
 // folder that holds only what the build has reached.
 type export struct {
 	filesys.FileSystem
-	artifact *artifact
+	artifact *view
 	root     string
 	// cancelled returns an error once the folder is being removed.
 	cancelled func() error
@@ -29,9 +28,10 @@ type export struct {
 	generated map[string][]byte // the kustomization that Flux writes, by its path
 	contents  map[string][]byte // the files that were read and checked, by path
 	origins   map[string]string // the paths that origin annotations name
+	manifests []string          // the YAML files that Flux lists, in a path that has no kustomization
 	lenient   bool              // let a patch find no target
 	decrypted decryptedSources
-	globals   globals
+	globals   *globals
 	limits    limits
 
 	gaps         []string           // what was left out, since it cannot be had offline
@@ -50,12 +50,12 @@ type export struct {
 // A mention is an entry of a kustomization file.
 type mention struct{ file, entry string }
 
-func newExport(a *artifact) (*export, error) {
+func newExport(a *view, g *globals) (*export, error) {
 	scratch, err := os.MkdirTemp("", "fluxstrap-scan-")
 	if err != nil {
 		return nil, fmt.Errorf("create a scratch folder: %w", err)
 	}
-	e := &export{artifact: a, generated: map[string][]byte{}, resources: map[string]bool{}}
+	e := &export{artifact: a, globals: g, generated: map[string][]byte{}, resources: map[string]bool{}}
 	e.contents, e.listedBy, e.origins = map[string][]byte{}, map[string]mention{}, map[string]string{}
 	e.decrypted.contents = map[string][]byte{}
 	// kustomize resolves symlinks, and on macOS the temporary folder is behind one.
@@ -90,7 +90,7 @@ func (e *export) ReadFile(abs string) ([]byte, error) {
 		return nil, err
 	}
 	name := e.rel(abs)
-	isKustomization := slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(name))
+	isKustomization := isKustomizationFile(name)
 	data, generated := e.generated[name]
 	if !generated && !e.artifact.hasFile(name) {
 		if !isKustomization { // kustomize tries all three names
@@ -108,6 +108,10 @@ func (e *export) ReadFile(abs string) ([]byte, error) {
 		return e.offline(name, data)
 	}
 	return data, e.limits.err
+}
+
+func isKustomizationFile(name string) bool {
+	return slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(name))
 }
 
 // CleanedAbs is how kustomize enters a folder.
@@ -146,19 +150,24 @@ func (e *export) leaveOut(reason string) {
 	}
 }
 
-// reach puts a file, or a folder without its content, on disk.
+// reach puts a file or a folder on disk, without its content: kustomize gets that from ReadFile.
+// Only a kustomization is written whole, because Flux's generator reads it from there.
 func (e *export) reach(name string) {
 	switch {
 	case e.cancelled() != nil:
-	case name == "":
+	case !filepath.IsLocal(name):
 		e.escaped = true
 	case e.artifact.opaqueAt(name) != "":
 		e.leaveOut(name + " is in " + e.artifact.opaqueAt(name))
 	case e.artifact.hasFile(name):
-		e.fail(e.MkdirAll(e.abs(path.Dir(name))))
-		e.fail(e.WriteFile(e.abs(name), e.content(name)))
+		data := e.content(name)
+		if !isKustomizationFile(name) {
+			data = nil
+		}
+		e.fail(os.MkdirAll(e.abs(path.Dir(name)), 0o700))
+		e.fail(os.WriteFile(e.abs(name), data, 0o600))
 	case e.artifact.hasDir(name):
-		e.fail(e.MkdirAll(e.abs(name)))
+		e.fail(os.MkdirAll(e.abs(name), 0o700))
 	}
 }
 
@@ -170,13 +179,12 @@ func (e *export) reachManifests(dir string) (manifests []string) {
 		e.reach(file)
 		return nil
 	}
-	for _, opaque := range slices.Sorted(maps.Keys(e.artifact.opaque)) {
-		if within(opaque, dir) && !e.artifact.excludes(opaque, true) {
-			e.leaveOut("it may take in " + e.artifact.opaque[opaque])
-		}
+	folder := e.artifact.folder(dir)
+	for _, what := range folder.opaque {
+		e.leaveOut("it may take in " + what)
 	}
 	var visited string
-	for _, name := range e.artifact.below(dir) {
+	for _, name := range folder.paths {
 		first, _, nested := strings.Cut(strings.TrimPrefix(name, dir+"/"), "/")
 		switch ext := path.Ext(name); {
 		case nested && first != visited:

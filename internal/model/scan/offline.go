@@ -37,7 +37,10 @@ func (e *export) offline(file string, data []byte) ([]byte, error) {
 		return data, nil // kustomize stops at the same error
 	}
 	k.FixKustomization()
-	e.globals.prepare(&k)
+	if err := e.globals.prepare(&k); err != nil {
+		e.fail(err)
+		return nil, err
+	}
 	if k.CheckEmpty() != nil {
 		return data, nil
 	}

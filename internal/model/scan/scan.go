@@ -85,6 +85,8 @@ type Options struct {
 	// LiveSources lists GitRepositories in the cluster. It is used only for Result.Live and Result.FromLive,
 	// and only where no build yields a GitRepository of the same name.
 	LiveSources []*sourcev1.GitRepository
+	// Cache has the builds of earlier scans, and gets those of this one. It may be nil.
+	Cache *Cache
 }
 
 // Object is an object that a build yields.
@@ -208,6 +210,7 @@ func Run(ctx context.Context, files Files, opts Options) (*Result, error) {
 	if opts.Root == nil || opts.Source == nil {
 		return nil, errors.New("scan needs a root Kustomization and its GitRepository")
 	}
+	opts.Cache.startScan()
 	s := newScanner(files, opts)
 	root, err := s.root(ctx)
 	if err != nil {
@@ -233,7 +236,8 @@ func Run(ctx context.Context, files Files, opts Options) (*Result, error) {
 func Folder(files Files, dir string) ([]Object, error) {
 	whole := newArtifact(files)
 	whole.addSubmodules()
-	out, err := compile(context.Background(), whole, &kustomizev1.KustomizationSpec{Path: dir}, decryption{})
+	alone := job{key: compileKey{artifact: whole}, spec: &kustomizev1.KustomizationSpec{Path: dir}}
+	out, err := alone.run(context.Background(), &globals{})
 	switch {
 	case err != nil:
 		return nil, err

@@ -3,7 +3,6 @@ package scan
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"path"
@@ -43,12 +42,6 @@ type scanner struct {
 	lookups    map[Ref]lookup
 }
 
-type compileKey struct {
-	artifact *artifact
-	shape    string
-	keys     string
-}
-
 func newScanner(files Files, opts Options) *scanner {
 	return &scanner{
 		opts:       opts,
@@ -63,23 +56,6 @@ func newScanner(files Files, opts Options) *scanner {
 }
 
 func (s *scanner) sourceRef() Ref { return refOf(s.source) }
-
-func (s *scanner) compile(ctx context.Context, a *artifact, ks *kustomizev1.Kustomization) (compiled, error) {
-	spec, d := &ks.Spec, s.decryptionOf(ctx, ks)
-	text, err := json.Marshal(shape(spec))
-	if err != nil {
-		return compiled{}, fmt.Errorf("encode the spec for %s: %w", spec.Path, err)
-	}
-	key := compileKey{a, string(text), d.id()}
-	out, cached := s.compiled[key]
-	if !cached {
-		if out, err = compile(ctx, a, spec, d); err != nil {
-			return compiled{}, err
-		}
-		s.compiled[key] = out
-	}
-	return out, nil
-}
 
 // root builds the root with the specs that it gives itself. Only its own
 // objects can meet its needs, since nothing else is applied before it.
@@ -164,7 +140,14 @@ func (s *scanner) descendants(ctx context.Context, root Build) ([]Build, error) 
 func (s *scanner) walk(ctx context.Context, root Build) ([]Build, error) {
 	builds := []Build{root}
 	seen := map[Ref]bool{root.Ref(): true}
+	nextDepth := 0 // the index of its first build
 	for i := 0; i < len(builds); i++ {
+		if i == nextDepth {
+			nextDepth = len(builds)
+			if err := s.compileAhead(ctx, builds[i:]); err != nil {
+				return nil, err
+			}
+		}
 		for _, obj := range builds[i].Objects {
 			ref := obj.Ref()
 			if !IsKustomization(obj) || seen[ref] {
@@ -192,14 +175,11 @@ func IsKustomization(obj Object) bool {
 }
 
 func (s *scanner) child(ctx context.Context, obj Object) (Build, error) {
-	ks, err := decode[kustomizev1.Kustomization](obj.Unstructured)
+	ks, err := s.kustomizationOf(obj)
 	if err != nil {
 		ks = &kustomizev1.Kustomization{ObjectMeta: metav1.ObjectMeta{Namespace: obj.GetNamespace(), Name: obj.GetName()}}
 		unknown := "its spec in " + obj.File + " cannot be read"
 		return Build{Kustomization: ks, File: obj.File, Unknown: unknown, Partial: true}, nil
-	}
-	if s.opts.BetaPatches {
-		ks.Spec.Patches = append(ks.Spec.Patches, betaPatches(obj.Unstructured)...)
 	}
 	return s.build(ctx, ks, obj)
 }
