@@ -2,68 +2,147 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/fluxstrap/fluxstrap/lab/tools"
 )
 
 const (
-	// checkRow names the rows of check, which need no cluster.
-	checkRow = "check"
+	// checkRow names the rows of check, which need no cluster. largeCheckRow takes longer than all of those.
+	checkRow      = "check"
+	largeCheckRow = "check-large"
 
 	treeSize = 300
 	// checkMemory is the goal for the peak, in MiB.
-	checkMemory  = 300
-	appsPerGroup = 29
+	checkMemory = 300
 )
 
-// measureCheck returns the rows that compare check with `flux build`, and with itself on ten times the tree.
-func (b *bench) measureCheck(ctx context.Context) ([]string, error) {
-	var dirs [2]string
-	for i, size := range []int{treeSize, 10 * treeSize} {
-		dirs[i] = filepath.Join(b.lab.Dir, fmt.Sprint("tree-", size))
-		if err := b.writeTree(ctx, dirs[i], size); err != nil {
-			return nil, err
+// A command is one tool's run on a tree.
+type command struct {
+	tree
+	// flux runs `flux build`, and baseline the other fluxstrap binary. base adds --base.
+	flux, baseline, base bool
+}
+
+// A comparison is a row of two commands.
+type comparison struct {
+	row
+	first, second command
+}
+
+// comparisons returns the rows of check that have one of the names.
+func comparisons(names []string, withBaseline bool) (chosen []comparison) {
+	compare := func(name, title string, first, second command, goal float64) {
+		c := comparison{row{name: name, title: title, goal: goal}, first, second}
+		if name == checkRow {
+			c.peakGoal = checkMemory
+		}
+		if withBaseline {
+			c.title, _, _ = strings.Cut(title, ", against ")
+			c.second, c.goal = first, baselineGoal
+			c.second.baseline = true
+		}
+		if slices.Contains(names, name) {
+			chosen = append(chosen, c)
 		}
 	}
-	commands := []struct {
-		dir, program, args, says string
-	}{
-		{dirs[0], b.fluxstrap, "check", fmt.Sprintf("built %d Kustomizations", treeSize+1)},
-		{
-			dirs[0], b.lab.Tools.Flux,
-			"build kustomization flux-system --recursive --dry-run --path ./" + clusterPath +
-				" --kustomization-file " + clusterPath + "/flux-system/gotk-sync.yaml" +
-				" --local-sources GitRepository/flux-system/flux-system=.",
-			fmt.Sprintf("name: app-%d-worker", treeSize-1),
-		},
-		{dirs[1], b.fluxstrap, "check", fmt.Sprintf("built %d Kustomizations", 10*treeSize+1)},
+	againstFlux := func(title string, t tree) {
+		compare(checkRow, title+", against `flux build`", command{tree: t}, command{tree: t, flux: true}, 0.5)
 	}
-	samples := make([][]sample, len(commands))
-	order := []int{0, 1, 2}
-	for range b.pairs {
-		for _, i := range order {
-			c := commands[i]
-			cmd := exec.CommandContext(ctx, c.program, strings.Fields(c.args)...)
-			cmd.Dir, cmd.Env = c.dir, []string{"HOME=" + b.lab.Dir, "TMPDIR=" + b.lab.Dir}
-			measured, err := timeCommand(cmd, c.says)
-			if err != nil {
-				return nil, err
+	joined, split := tree{kustomizations: treeSize}, tree{kustomizations: treeSize, split: true}
+	againstFlux("300 Kustomizations with 20 files each", split)
+	againstFlux("The same with no `kustomization.yaml`", tree{kustomizations: treeSize, split: true, unlisted: true})
+	compare(checkRow, "`--base` on the first tree with one file changed, against a plain run",
+		command{tree: split, base: true}, command{tree: split}, 1.2)
+	againstFlux("300 Kustomizations with 5 files each", joined)
+	compare(largeCheckRow, "3,000 Kustomizations with 5 files each, against 300",
+		command{tree: tree{kustomizations: 10 * treeSize}}, command{tree: joined}, 12)
+	return chosen
+}
+
+// A checkBench runs commands on trees, which it writes below dir.
+type checkBench struct {
+	fluxstrap, baseline, flux string
+	dir                       string
+	log                       io.Writer
+}
+
+// measureCheck prints a line for each comparison. It runs the two commands in turn, in the opposite order each time.
+func measureCheck(ctx context.Context, fluxstrap, baseline string, chosen []comparison, pairs int) (err error) {
+	set, err := tools.Ensure(ctx, os.Stderr)
+	if err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp("", "fluxstrap-bench-")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	b := checkBench{fluxstrap: fluxstrap, baseline: baseline, flux: set.Flux, dir: dir, log: os.Stderr}
+	for _, c := range chosen {
+		samples := map[command][]sample{}
+		order := []command{c.first, c.second}
+		for range pairs {
+			for _, cmd := range order {
+				measured, err := b.take(ctx, cmd)
+				if err != nil {
+					return err
+				}
+				samples[cmd] = append(samples[cmd], measured)
 			}
-			_, _ = fmt.Fprintf(b.log, "  %s in %s: %s\n", filepath.Base(c.program), filepath.Base(c.dir), measured)
-			samples[i] = append(samples[i], measured)
+			slices.Reverse(order)
 		}
-		slices.Reverse(order)
+		fmt.Println(c.line(samples[c.first], samples[c.second]))
 	}
-	beside := row{
-		title: "`check` on 300 Kustomizations and 6,000 objects, against `flux build`", goal: 0.5, peakGoal: checkMemory,
+	return nil
+}
+
+func (b checkBench) take(ctx context.Context, c command) (sample, error) {
+	dir, err := b.folderOf(ctx, c.tree)
+	if err != nil {
+		return sample{}, err
 	}
-	growth := row{title: "`check` on ten times that tree, against `check` on the first", goal: 12}
-	return []string{beside.line(samples[0], samples[1]), growth.line(samples[2], samples[0])}, nil
+	program, args, says := b.fluxstrap, "check", fmt.Sprintf("built %d Kustomizations", c.kustomizations+1)
+	if c.base {
+		args, says = "check --base HEAD", "1 object added"
+	}
+	if c.baseline {
+		program = b.baseline
+	}
+	if c.flux {
+		program, says = b.flux, fmt.Sprintf("name: app-%d-worker", c.kustomizations-1)
+		args = "build kustomization flux-system --recursive --dry-run --path ./" + clusterPath +
+			" --kustomization-file " + clusterPath + "/flux-system/gotk-sync.yaml" +
+			" --local-sources GitRepository/flux-system/flux-system=."
+	}
+	cmd := exec.CommandContext(ctx, program, strings.Fields(args)...)
+	cmd.Dir, cmd.Env = dir, []string{"HOME=" + b.dir, "TMPDIR=" + b.dir}
+	measured, err := timeCommand(cmd, says)
+	if err != nil {
+		return sample{}, err
+	}
+	_, _ = fmt.Fprintf(b.log, "  %s %.17s: %s\n", filepath.Base(program), args, measured)
+	return measured, nil
+}
+
+// folderOf writes a tree on its first use.
+func (b checkBench) folderOf(ctx context.Context, t tree) (string, error) {
+	dir := filepath.Join(b.dir, fmt.Sprintf("tree-%d-%t-%t", t.kustomizations, t.split, t.unlisted))
+	if _, err := os.Stat(dir); err == nil {
+		return dir, nil
+	}
+	if err := t.write(ctx, dir, b.flux); err != nil {
+		return "", err
+	}
+	return dir, commitAndEdit(ctx, dir)
 }
 
 // timeCommand counts a run only if it succeeds, and says what shows that it has done all of the work.
@@ -82,139 +161,3 @@ func timeCommand(cmd *exec.Cmd, says string) (sample, error) {
 	cpu := cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
 	return sample{seconds: took.Seconds(), cpu: cpu.Seconds(), mebibytes: peak}, nil
 }
-
-// writeTree writes Flux's own files, and a tree of Kustomizations below the root one. Each group applies a
-// Namespace and its apps, and depends on the group before it. Each app has a patch and a variable.
-func (b *bench) writeTree(ctx context.Context, dir string, kustomizations int) error {
-	own, err := exec.CommandContext(ctx, b.lab.Tools.Flux, "install", "--export").Output()
-	if err != nil {
-		return err
-	}
-	files := map[string]string{
-		clusterPath + "/flux-system/gotk-components.yaml": string(own),
-		clusterPath + "/flux-system/gotk-sync.yaml":       sourceManifest + kustomization("flux-system", clusterPath, ""),
-	}
-	var group, dependsOn string
-	for i := range kustomizations {
-		if i%(appsPerGroup+1) == 0 {
-			group = fmt.Sprint("group-", i)
-			files[clusterPath+"/"+group+".yaml"] = kustomization(group, "groups/"+group, dependsOn)
-			files["groups/"+group+"/namespace.yaml"] = "apiVersion: v1\nkind: Namespace\nmetadata:\n  name: " + group + "\n"
-			dependsOn = "  dependsOn:\n  - name: " + group + "\n"
-			continue
-		}
-		app := fmt.Sprint("app-", i)
-		files["groups/"+group+"/"+app+".yaml"] = kustomization(app, "apps/"+app,
-			"  targetNamespace: "+group+"\n  postBuild:\n    substitute:\n      DOMAIN: example.test\n")
-		list := "resources:\n"
-		for _, part := range []string{"web", "api", "cache", "queue", "worker"} {
-			files["apps/"+app+"/"+part+".yaml"] = strings.ReplaceAll(partManifests, "NAME", app+"-"+part)
-			list += "- " + part + ".yaml\n"
-		}
-		files["apps/"+app+"/kustomization.yaml"] = list + appPatch
-	}
-	for name, content := range files {
-		file := filepath.Join(dir, name)
-		if err := os.MkdirAll(filepath.Dir(file), 0o750); err != nil {
-			return err
-		}
-		if err := os.WriteFile(file, []byte(content), 0o600); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func kustomization(name, path, fields string) string {
-	return `---
-apiVersion: kustomize.toolkit.fluxcd.io/v1
-kind: Kustomization
-metadata:
-  name: ` + name + `
-  namespace: flux-system
-spec:
-  interval: 10m
-  path: ./` + path + `
-  prune: true
-  sourceRef:
-    kind: GitRepository
-    name: flux-system
-` + fields
-}
-
-const sourceManifest = `---
-apiVersion: source.toolkit.fluxcd.io/v1
-kind: GitRepository
-metadata:
-  name: flux-system
-  namespace: flux-system
-spec:
-  interval: 1m
-  ref:
-    branch: main
-  url: ssh://git@git.test/acme/fleet
-`
-
-const appPatch = `patches:
-- target:
-    kind: Deployment
-    name: .*-web
-  patch: |
-    - op: replace
-      path: /spec/replicas
-      value: 3
-`
-
-// partManifests are four objects. An app has five such parts.
-const partManifests = `apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: NAME
----
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: NAME
-data:
-  address: https://NAME.${DOMAIN}
-  level: info
----
-apiVersion: v1
-kind: Service
-metadata:
-  name: NAME
-spec:
-  selector:
-    app: NAME
-  ports:
-  - name: http
-    port: 80
----
-apiVersion: apps/v1
-kind: Deployment
-metadata:
-  name: NAME
-spec:
-  replicas: 1
-  selector:
-    matchLabels:
-      app: NAME
-  template:
-    metadata:
-      labels:
-        app: NAME
-    spec:
-      serviceAccountName: NAME
-      containers:
-      - name: main
-        image: registry.test/NAME:1.0.0
-        envFrom:
-        - configMapRef:
-            name: NAME
-        ports:
-        - containerPort: 80
-        resources:
-          requests:
-            cpu: 10m
-            memory: 32Mi
-`

@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -22,7 +21,7 @@ func main() {
 	for _, r := range rows() {
 		all = append(all, r.name)
 	}
-	all = append(all, checkRow)
+	all = append(all, checkRow, largeCheckRow)
 	names := flag.String("rows", strings.Join(all, ","), "the rows to measure")
 	pairs := flag.Int("pairs", 5, "how often each tool runs for a row")
 	trace := flag.Bool("trace", false, "show every request and line of output of each run, with its time")
@@ -37,14 +36,14 @@ func main() {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(2)
 	}
-	withCheck := slices.Contains(strings.Split(*names, ","), checkRow) && *baseline == ""
-	if err := run(flag.Arg(0), *baseline, chosen, withCheck, *pairs, *trace); err != nil {
+	ofCheck := comparisons(strings.Split(*names, ","), *baseline != "")
+	if err := run(flag.Arg(0), *baseline, chosen, ofCheck, *pairs, *trace); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
-func run(fluxstrap, baseline string, chosen []row, withCheck bool, pairs int, trace bool) error {
+func run(fluxstrap, baseline string, chosen []row, ofCheck []comparison, pairs int, trace bool) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	fluxstrap, err := filepath.Abs(fluxstrap)
@@ -60,17 +59,27 @@ func run(fluxstrap, baseline string, chosen []row, withCheck bool, pairs int, tr
 			return err
 		}
 	}
+	fmt.Printf(header+"\n", other)
+	if len(chosen) > 0 {
+		b := &bench{
+			fluxstrap: fluxstrap, baseline: baseline,
+			pairs: pairs, trace: trace, log: os.Stderr, remotes: map[shape]*remote{},
+		}
+		if err := b.measureInstalls(ctx, chosen); err != nil {
+			return err
+		}
+	}
+	return measureCheck(ctx, fluxstrap, baseline, ofCheck, pairs)
+}
+
+// measureInstalls starts a lab, and prints a line for each row.
+func (b *bench) measureInstalls(ctx context.Context, chosen []row) error {
 	l, err := lab.Start(ctx, os.Stderr)
 	if err != nil {
 		return err
 	}
 	defer l.Close()
-
-	b := &bench{
-		lab: l, fluxstrap: fluxstrap, baseline: baseline,
-		pairs: pairs, trace: trace, log: os.Stderr, remotes: map[shape]*remote{},
-	}
-	fmt.Printf(header+"\n", other)
+	b.lab = l
 	for _, group := range groups(chosen) {
 		samples, err := b.measure(ctx, group)
 		if err != nil {
@@ -80,10 +89,5 @@ func run(fluxstrap, baseline string, chosen []row, withCheck bool, pairs int, tr
 			fmt.Println(r.line(samples[r.ours], samples[r.theirs]))
 		}
 	}
-	if !withCheck {
-		return nil
-	}
-	lines, err := b.measureCheck(ctx)
-	fmt.Println(strings.Join(lines, "\n"))
-	return err
+	return nil
 }

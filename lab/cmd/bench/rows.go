@@ -87,7 +87,8 @@ func rows() []row {
 
 func choose(names []string) ([]row, error) {
 	for _, name := range names {
-		if name != checkRow && !slices.ContainsFunc(rows(), func(r row) bool { return r.name == name }) {
+		ofCheck := name == checkRow || name == largeCheckRow
+		if !ofCheck && !slices.ContainsFunc(rows(), func(r row) bool { return r.name == name }) {
 			return nil, fmt.Errorf("there is no row %q; -help lists them", name)
 		}
 	}
