@@ -1,7 +1,9 @@
 package scan
 
 import (
+	"context"
 	"maps"
+	"reflect"
 	"slices"
 	"sync"
 )
@@ -74,4 +76,38 @@ func (c *Cache) add(r recipe, out compiled) {
 		c.builds = map[recipe][]*cachedBuild{}
 	}
 	c.builds[r] = append(c.builds[r], &cachedBuild{out, c.scans})
+}
+
+// substituted is what a substitution has made of a compiled path.
+type substituted struct {
+	substitution
+	result Build
+}
+
+// fits reports whether another substitution has the same result. Strictness matters only for an unset variable.
+func (s *substituted) fits(other substitution) bool {
+	if len(s.result.Unset) == 0 {
+		other.strict = s.strict
+	}
+	return reflect.DeepEqual(s.substitution, other)
+}
+
+// substitute gives b the objects after a substitution. It reuses the last result if the variables are the same.
+func (c compiled) substitute(ctx context.Context, b *Build, sub substitution) {
+	if len(c.objects) == 0 {
+		sub.apply(ctx, b)
+		return
+	}
+	last := c.substituted.Load()
+	if last == nil || !last.fits(sub) {
+		last = &substituted{sub, Build{Objects: slices.Clone(c.objects), Err: c.err}}
+		sub.apply(ctx, &last.result)
+		c.substituted.Store(last)
+	}
+	result := last.result
+	b.Objects, b.Err, b.templates = slices.Clone(result.Objects), result.Err, result.templates
+	b.Secrets, b.Unset = slices.Concat(b.Secrets, result.Secrets), slices.Concat(b.Unset, result.Unset)
+	if result.Unknown != "" {
+		b.doubt(result.Unknown)
+	}
 }

@@ -27,6 +27,7 @@ func variants() map[string][]string {
 			fluxObject("extra", "./app", "decryption: {provider: sops}"), fluxObject("extra", "./app/sub"),
 			fluxObject("extra", "./app/module"),
 		},
+		"cluster/vars.yaml":          {configMap("vars", "X: one"), configMap("vars", "X: two"), sopsSecret("vars", "X", ageKey)},
 		".sourceignore":              {"a.yaml", "/base/", "/app/sub/", "kustomization.yaml"},
 		"app/.sourceignore":          {"new.yaml", "!a.yaml"},
 		"app/a.yaml":                 {configMap("a", "v: '1'"), configMap("a", "v: '2'"), sopsSecret("a", "k", ageKey)},
@@ -41,7 +42,7 @@ func variants() map[string][]string {
 		},
 		"base/kustomization.yaml": {"resources: [b.yaml]", "{resources: [b.yaml], namePrefix: x-}"},
 		"base/kustomization.yml":  {"resources: [b.yaml]"},
-		"base/b.yaml":             {configMap("b", "v: '1'"), configMap("b", "v: '2'")},
+		"base/b.yaml":             {configMap("b", "v: '${X}'"), configMap("b", "v: '${X}${Y}'")},
 		"base/text":               {"one", "two"},
 		"part/kustomization.yaml": {"{kind: Component, nameSuffix: -y}"},
 	}
@@ -51,7 +52,8 @@ func variants() map[string][]string {
 func outcome(result *Result) string {
 	var text strings.Builder
 	for _, b := range result.Builds() {
-		fmt.Fprintln(&text, b.Ref(), b.Err, b.Unknown, b.Partial, b.RemoteBase, b.Inputs, b.UsesSOPS, b.Missing)
+		fmt.Fprintln(&text, b.Ref(), b.Err, b.Unknown, b.Partial, b.RemoteBase, b.Inputs, b.UsesSOPS)
+		fmt.Fprintln(&text, b.Missing, b.Unset, len(b.Secrets), b.templates)
 		for _, obj := range b.Objects {
 			fmt.Fprintln(&text, " ", obj.File, obj.Encrypted, obj.DecryptErr, obj.Object)
 		}
@@ -60,11 +62,13 @@ func outcome(result *Result) string {
 }
 
 func TestACachedBuildIsWhatANewOneWouldBe(t *testing.T) {
+	const postBuild = "postBuild: {substitute: {Z: z}, substituteFrom: " +
+		"[{kind: ConfigMap, name: vars, optional: true}, {kind: Secret, name: vars, optional: true}]}"
 	choices := variants()
 	paths := slices.Sorted(maps.Keys(choices))
 	for seed := range uint64(15) {
 		random := rand.New(rand.NewPCG(seed, 1))
-		files := repo{"cluster/apps.yaml": fluxObject("app", "./app") + fluxObject("base", "./base")}
+		files := repo{"cluster/apps.yaml": fluxObject("app", "./app") + fluxObject("base", "./base", postBuild)}
 		edit := func(name string) {
 			if _, exists := files[name]; exists && random.IntN(2) == 0 {
 				delete(files, name)
@@ -81,7 +85,7 @@ func TestACachedBuildIsWhatANewOneWouldBe(t *testing.T) {
 		for _, i := range random.Perm(len(paths)) {
 			edit(paths[i])
 			opts := options(nil)
-			opts.Decrypt = random.IntN(8) == 0
+			opts.Decrypt, opts.Strict = random.IntN(8) == 0, random.IntN(2) == 0
 			want := outcome(mustRun(t, files, opts))
 			opts.Cache = cache
 			if got := outcome(mustRun(t, files, opts)); got != want {

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/kustomize"
@@ -37,6 +38,8 @@ type compiled struct {
 	usesSOPS   bool
 	// seen is what the result depends on, besides its recipe.
 	seen observations
+	// substituted is its last substitution. All copies share it.
+	substituted *atomic.Pointer[substituted]
 }
 
 // shape returns the part of a spec that kustomize sees.
@@ -52,7 +55,7 @@ func shape(s *kustomizev1.KustomizationSpec) *kustomizev1.KustomizationSpec {
 func (j job) run(ctx context.Context, g *globals) (compiled, error) {
 	a := newView(j.key.artifact)
 	out, err := compile(ctx, a, shape(j.spec), j.decryption, g)
-	out.seen = a.seen
+	out.seen, out.substituted = a.seen, &atomic.Pointer[substituted]{}
 	return out, err
 }
 

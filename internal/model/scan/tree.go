@@ -228,7 +228,7 @@ func (s *scanner) finish(ctx context.Context, b *Build, out compiled, encrypted 
 		}
 	}
 	if ks.Spec.PostBuild != nil {
-		s.substitution(ctx, b, encrypted).apply(ctx, b)
+		out.substitute(ctx, b, s.substitution(ctx, b, encrypted))
 	}
 	s.noteDecryption(b)
 	if common := ks.Spec.CommonMetadata; common != nil {
