@@ -8,8 +8,11 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/spf13/pflag"
+
 	"github.com/fluxstrap/fluxstrap/docs"
 	"github.com/fluxstrap/fluxstrap/internal/app/report"
+	"github.com/fluxstrap/fluxstrap/internal/preflight/rules"
 )
 
 var update = flag.Bool("update", false, "write the golden files again")
@@ -30,6 +33,9 @@ func TestHelp(t *testing.T) {
 		if cmd.IsAvailableCommand() {
 			pages[cmd.Name()] = []string{cmd.Name(), "--help"}
 		}
+		if cmd.IsAvailableCommand() && strings.Contains(output(t, false, cmd.Name(), "--help"), "--help-all`") {
+			pages[cmd.Name()+"-all"] = []string{cmd.Name(), "--help-all"}
+		}
 	}
 	for name, args := range pages {
 		got, file := output(t, false, args...), filepath.Join("testdata", name+".txt")
@@ -46,6 +52,24 @@ func TestHelp(t *testing.T) {
 				t.Errorf("%s: this line is wider than %d columns: %s", name, helpWidth, line)
 			}
 		}
+	}
+}
+
+func TestTheHelpFitsOnAScreenAndHelpAllHasEveryFlag(t *testing.T) {
+	const screen = 44
+	for _, cmd := range new(cli).root().Commands() {
+		if !cmd.IsAvailableCommand() {
+			continue
+		}
+		short, all := output(t, false, cmd.Name(), "--help"), output(t, false, cmd.Name(), "--help-all")
+		if lines := strings.Count(short, "\n"); lines > screen {
+			t.Errorf("%s --help has %d lines, want at most %d", cmd.Name(), lines, screen)
+		}
+		cmd.Flags().VisitAll(func(f *pflag.Flag) {
+			if !f.Hidden && !strings.Contains(all, " --"+f.Name+" ") {
+				t.Errorf("%s --help-all lacks --%s", cmd.Name(), f.Name)
+			}
+		})
 	}
 }
 
@@ -73,6 +97,16 @@ func TestEveryCheckIsExplained(t *testing.T) {
 	for _, check := range docs.Checks() {
 		if text := output(t, false, "explain", check.ID); !strings.Contains(text, "\nMeaning\n") || !strings.Contains(text, "\nFix\n") {
 			t.Errorf("want a meaning and a fix:\n%s", text)
+		}
+	}
+}
+
+func TestEveryIDOfARuleIsExplained(t *testing.T) {
+	for _, rule := range rules.All() {
+		for _, id := range rule.IDs {
+			if text := output(t, false, "explain", string(id)); !strings.HasPrefix(text, string(id)+"\n") {
+				t.Errorf("want the row of %s in docs/checks.md, got:\n%s", id, text)
+			}
 		}
 	}
 }

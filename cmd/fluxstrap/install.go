@@ -42,6 +42,6 @@ func (c *cli) install() *cobra.Command {
 		}
 		return a.Install(ctx)
 	})
-	return showFirst(cmd, "repo", "path", "branch", "context", "config", "profile", "version", "dry-run", "pull-request",
-		"yes", "output")
+	return showFirst(cmd, "repo", "path", "branch", "provider", "context", "config", "profile", "version", "dry-run",
+		"pull-request", "allow", "yes", "output")
 }

@@ -18,7 +18,7 @@ func TestManPages(t *testing.T) {
 		t.Fatalf("exit code %d: %s", code, &out)
 	}
 	page, err := os.ReadFile(filepath.Join(folder, "fluxstrap-install.1"))
-	if err != nil || !strings.Contains(string(page), "--profile") || strings.Contains(string(page), home) {
-		t.Errorf("want the flags, and nothing of the packager's home (%v):\n%s", err, page)
+	if err != nil || !strings.Contains(string(page), "--ssh-rsa-bits") || strings.Contains(string(page), home) {
+		t.Errorf("want all flags, and nothing of the packager's home (%v):\n%s", err, page)
 	}
 }

@@ -69,6 +69,7 @@ func (c *cli) root() *cobra.Command {
 	root.SetErr(c.streams.Err)
 	root.SetVersionTemplate(report.Version{Fluxstrap: "{{.Version}}", Flux: flux.DefaultVersion}.String() + "\n")
 	root.SetHelpFunc(c.help)
+	addHelpFlags(root)
 	root.SetFlagErrorFunc(unknownFlag)
 	if c.streams.Plugin {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "flux strap"}

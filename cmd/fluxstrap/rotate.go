@@ -27,5 +27,5 @@ func (c *cli) rotate() *cobra.Command {
 	c.single(cmd, options, func(ctx context.Context, a *app.App) error {
 		return a.Rotate(ctx, *dryRun)
 	})
-	return showFirst(cmd, "context", "config", "dry-run", "yes", "output")
+	return showFirst(cmd, "context", "config", "ssh-key-algorithm", "dry-run", "yes", "output")
 }

@@ -16,6 +16,9 @@ const (
 	helpWidth       = 100
 	commonGroup     = "Common"
 	kubeconfigGroup = "Kubeconfig"
+	helpAllFlag     = "help-all"
+	// flagsOnOneScreen is how many flags a command may have before --help shows only its common ones.
+	flagsOnOneScreen = 15
 )
 
 const generalHelp = `A flag overrides an environment variable, which overrides the config file. ` +
@@ -40,7 +43,16 @@ func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
 	root.AddCommand(commands...)
 }
 
-// showFirst moves flags to the top of a command's help. Install has over a hundred flags, and most people need five.
+// addHelpFlags gives every command --help, and --help-all, which implies it.
+func addHelpFlags(root *cobra.Command) {
+	flags := root.PersistentFlags()
+	flags.BoolP("help", "h", false, "show the help")
+	flags.BoolFunc(helpAllFlag, "show the help with every flag", func(value string) error {
+		return flags.Set("help", value)
+	})
+}
+
+// showFirst chooses the flags that --help shows. Install has over a hundred flags, and most people need five.
 func showFirst(cmd *cobra.Command, names ...string) *cobra.Command {
 	for i, name := range names {
 		cmd.Flag(name).Annotations = map[string][]string{config.GroupAnnotation: {commonGroup, fmt.Sprintf("%02d", i)}}
@@ -68,7 +80,7 @@ func (c *cli) help(cmd *cobra.Command, _ []string) {
 	if cmd.HasExample() {
 		sections = append(sections, "Examples:\n"+cmd.Example)
 	}
-	sections = slices.Concat(sections, commandSections(cmd), flagSections(cmd))
+	sections = slices.Concat(sections, commandSections(cmd), flagHelp(cmd))
 	if !cmd.HasParent() {
 		sections = append(sections, generalHelp, "Run `"+cmd.CommandPath()+" COMMAND --help` for the flags of a command.")
 	}
@@ -111,19 +123,33 @@ func flagTitles() [][]string {
 	}
 }
 
-func flagSections(cmd *cobra.Command) (sections []string) {
+// flagHelp returns the sections for all flags, or for the common ones if all would not fit on a screen.
+func flagHelp(cmd *cobra.Command) []string {
+	var flags []*pflag.Flag
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		if !f.Hidden {
+			flags = append(flags, f)
+		}
+	})
+	sections := flagSections(flags)
+	if len(flags) <= flagsOnOneScreen || cmd.Flags().Changed(helpAllFlag) {
+		return sections
+	}
+	return []string{sections[0], fmt.Sprintf("Run `%s --%s` to see all flags.", cmd.CommandPath(), helpAllFlag)}
+}
+
+// flagSections sorts flags under their headings, with the common flags first.
+func flagSections(all []*pflag.Flag) (sections []string) {
 	titles := flagTitles()
 	grouped := make([][]*pflag.Flag, len(titles))
-	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+	for _, f := range all {
 		group := append(f.Annotations[config.GroupAnnotation], "")[0]
 		i := slices.IndexFunc(titles, func(title []string) bool { return slices.Contains(title[1:], group) })
 		if i < 0 {
 			i = len(titles) - 1
 		}
-		if !f.Hidden {
-			grouped[i] = append(grouped[i], f)
-		}
-	})
+		grouped[i] = append(grouped[i], f)
+	}
 	slices.SortFunc(grouped[0], func(a, b *pflag.Flag) int {
 		return slices.Compare(a.Annotations[config.GroupAnnotation], b.Annotations[config.GroupAnnotation])
 	})

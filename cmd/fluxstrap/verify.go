@@ -23,5 +23,5 @@ func (c *cli) verify() *cobra.Command {
 	c.configured(cmd, []string{"Proof", "Commit", "timeout"}, func(ctx context.Context, a *app.App) error {
 		return a.Verify(ctx)
 	})
-	return showFirst(cmd, "context", "config", "probe", "all", "timeout", "output")
+	return showFirst(cmd, "context", "config", "probe", "no-reconcile", "all", "timeout", "output")
 }

@@ -28,7 +28,7 @@ func TestEveryFlagOfFluxBootstrapIsOurs(t *testing.T) {
 	}
 	const inHelp = `(?m)^\s+((?:-\w, )?--[\w-]+)`
 	// The help hides --cache-dir, and fails if that flag is not accepted.
-	ours := append(flagsIn(inHelp, output(binary, "install", "--cache-dir=x", "--help")), "--cache-dir")
+	ours := append(flagsIn(inHelp, output(binary, "install", "--cache-dir=x", "--help-all")), "--cache-dir")
 	var theirs []string
 	sources := []string{"main.go", "bootstrap.go"}
 	for _, provider := range []string{"github", "gitlab", "gitea", "git"} {
