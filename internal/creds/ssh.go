@@ -35,11 +35,11 @@ func (p *Plan) decideKey(r Request, entries map[string][]byte) error {
 	case r.Current.Key == nil:
 		p.Why = "the cluster has none"
 	case r.keyIsUnknown(listed != nil):
-		p.Why = "the repository does not know the Secret's key"
+		p.Why = "the cluster's key is not registered for this repository"
 	case listed != nil && listed.ReadOnly && writes:
-		p.Why = "the present one cannot push"
+		p.Why = "the cluster's key is read-only, and needs write access"
 	case listed != nil && !listed.ReadOnly && !writes && r.Key.ReadWriteKey != nil:
-		p.Why = "the present one can push"
+		p.Why = "the cluster's key has write access, and you asked for a read-only key"
 	case r.Rotate:
 		p.Why = Rotation
 	case r.Supplied == nil:

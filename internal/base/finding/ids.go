@@ -162,7 +162,7 @@ func checks() []check {
 		{BuildCycle, waivable},
 
 		{StartDeadlock, waivable}, {StartOrder, final}, {StartDelay, waivable},
-		{StartInputs, final}, {BuildUnknown, final},
+		{StartInputs, waivable}, {BuildUnknown, final},
 
 		{CRDPresent, waivable}, {CRDStoredVersions, waivable}, {CRDInUse, waivable},
 		{FluxUpgrade, waivable}, {FluxShardInUse, waivable},

@@ -95,7 +95,7 @@ func outside(p *Pass, needs []startup.Outside) (findings finding.List) {
 		return findings
 	}
 	return append(findings, finding.StartInputs.
-		Passf("an empty cluster also needs these, which no manifest in the repository contains").With(lines...))
+		Passf("an empty cluster also needs these objects from outside the repository").With(lines...))
 }
 
 // faultOfNeed picks the needs from outside that are more likely a mistake.
@@ -107,14 +107,27 @@ func faultOfNeed(p *Pass, o startup.Outside) (f finding.Finding, isFault bool) {
 				With("On a cluster that lacks " + need.String() + ", that blocks the whole sync.").
 				Fixf("move it to a Kustomization that has dependsOn on the one that installs the CRD, or list a prerequisite"),
 			slices.Contains(o.Users, p.Tree.Root.Ref()) && !need.Guessed
-	case startup.Namespace:
-		created := map[scan.Ref]bool{}
-		for _, namespace := range p.Tree.Objects() {
-			created[namespace.Ref()] = true
-		}
-		similar := strings.TrimPrefix(similarTo(need.Ref, created), "/")
+	case startup.Namespace, startup.Input:
+		meant := meantBy(p, need.Ref)
 		return finding.StartInputs.Warnf("nothing in the repository creates %s", need.Ref).
-			With("it is needed by "+names(p, 3, uniqueRefs(o.Users))).Fixf("did you mean %s?", similar), similar != ""
+			With("it is needed by "+names(p, 3, uniqueRefs(o.Users))).
+			Fixf("correct the name, or add that object to the repository; did you mean %s?", meant), meant != ""
 	}
 	return f, false
+}
+
+// meantBy returns the name that ref is probably a typo of: that of an object which the repository or the config
+// creates in the same namespace. It is empty if there is none.
+func meantBy(p *Pass, ref scan.Ref) string {
+	refs := slices.Clone(p.Given.Objects)
+	for _, o := range p.Tree.Objects() {
+		refs = append(refs, o.Ref())
+	}
+	created := map[scan.Ref]bool{}
+	for _, other := range refs {
+		if other.Namespace == ref.Namespace && other.Name != ref.Name {
+			created[other] = true
+		}
+	}
+	return strings.TrimPrefix(similarTo(ref, created), ref.Namespace+"/")
 }

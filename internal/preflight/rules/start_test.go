@@ -69,6 +69,18 @@ func TestStart(t *testing.T) {
 			change: two(release("w", "w", "targetNamespace: shop", "install: {createNamespace: true}"), configMap("shop/b", ""), afterInfra),
 		},
 		"a Namespace from nowhere": {change: files{appsFile: configMap("shop/b", "")}, want: want("pass start.inputs|Namespace shop")},
+		"a typo in a Namespace": {
+			change: files{appsFile: namespace("shop") + configMap("shopp/b", "")},
+			want:   want("warn start.inputs|Namespace shopp|did you mean shop?"),
+		},
+		"a typo in a ConfigMap with variables": {
+			change: files{apps: kustomization("apps", usesVars) + configMap("flux-system/varss", "")},
+			want:   want("warn start.inputs|ConfigMap flux-system/vars|did you mean varss?"),
+		},
+		"variables from outside, with a namesake in another namespace": {
+			change: files{apps: kustomization("apps", usesVars) + configMap("default/vars", "")},
+			want:   want("pass start.inputs|ConfigMap flux-system/vars"),
+		},
 		"variables from itself": {
 			change: ownVars, want: want("fail start.deadlock|which only it creates|`configMaps`|@cluster/apps.yaml:9"),
 		},
