@@ -45,6 +45,7 @@ archives:
       - docs/*.md
       - docs/*.y*ml
       - docs/guides/*
+      - docs/development/*
       - configs/*
       - deploy/*
       - {src: bin/release/completions/*, dst: completions, strip_parent: true}

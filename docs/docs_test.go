@@ -15,7 +15,7 @@ var (
 )
 
 func pages(t *testing.T) (all []string) {
-	for _, pattern := range []string{"../*.md", "*.md", "guides/*.md"} {
+	for _, pattern := range []string{"../*.md", "*.md", "guides/*.md", "development/*.md"} {
 		found, err := filepath.Glob(pattern)
 		if err != nil || found == nil {
 			t.Fatalf("no page matches %s: %v", pattern, err)

@@ -112,13 +112,13 @@ func TestTheSchemaIsCurrent(t *testing.T) {
 }
 
 func TestTheReferenceIsCurrent(t *testing.T) {
-	const file, marker = "../../docs/configuration.md", "<!-- Generated from the Go types: go test ./internal/config -update -->\n"
+	const file, marker = "../../docs/reference.md", "<!-- Generated from the Go types: go test ./internal/config -update -->\n"
 	content, err := os.ReadFile(file)
 	prose, _, found := strings.Cut(string(content), marker)
 	if err != nil || !found {
 		t.Fatalf("%s has no marker: %v", file, err)
 	}
-	text := prose + marker + "\n### Options\n\n| Key | Flag | Meaning |\n| --- | --- | --- |\n"
+	text := prose + marker + "\n## Options\n\n| Key | Flag | Meaning |\n| --- | --- | --- |\n"
 	for _, o := range Options() {
 		name := "none"
 		if o.Key != "" {
@@ -126,7 +126,7 @@ func TestTheReferenceIsCurrent(t *testing.T) {
 		}
 		text += fmt.Sprintf("| %s | `--%s` | %s |\n", name, o.Flag, meaning(o.Help, o.Choices, o.Type))
 	}
-	golden(t, file, text+"\n### Features\n\n| Key | Meaning |\n| --- | --- |\n"+featureRows("", reflect.TypeFor[Features]()))
+	golden(t, file, text+"\n## Features\n\n| Key | Meaning |\n| --- | --- |\n"+featureRows("", reflect.TypeFor[Features]()))
 }
 
 func meaning(help string, choices []string, t reflect.Type) string {
