@@ -57,7 +57,10 @@ func Preview(
 		}
 	}
 	isNew := root.File == ""
-	if !model.HasFolder(files, root.Path()) || !isNew && (!cfg.HasFeatures || root.Folder != root.Layout().Dir()) {
+	// Without gotk-components.yaml, the features have nothing to patch, and an outline would hide that the file is gone.
+	getsFeatures := cfg.HasFeatures && root.Folder == root.Layout().Dir() &&
+		slices.Contains(files.Paths(), root.Layout().File(render.ComponentsFile))
+	if !model.HasFolder(files, root.Path()) || !isNew && !getsFeatures {
 		tree, err := model.Load(ctx, files, root, in)
 		return tree, nil, err
 	}
