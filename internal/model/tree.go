@@ -172,6 +172,14 @@ func (t *Tree) Secrets() []secret.Value {
 	return t.Result.Secrets()
 }
 
+// Derive returns what the builds would make of the data of a Secret with variables. The Tree may be nil.
+func (t *Tree) Derive(data map[string]string) []secret.Value {
+	if t == nil {
+		return nil
+	}
+	return t.Result.Derive(data)
+}
+
 // Needs returns the controllers that the objects are for. The Tree may be nil.
 func (t *Tree) Needs() (needs sizing.Needs) {
 	for _, o := range t.Objects() {
