@@ -21,8 +21,9 @@ import (
 
 // Change is what happens in a cluster that moves from one Tree to another.
 type Change struct {
-	// Base is the commit of the first Tree.
+	// Base is the commit of the first Tree, and BaseFiles are its files.
 	Base           string
+	BaseFiles      Files
 	Added, Changed int
 	Deletions      []Deletion
 	// Truncated says that the messages of some commits since Base could not be read.
@@ -54,7 +55,7 @@ func Compare(
 	if err != nil {
 		return nil, nil, err
 	}
-	change := &Change{Base: base.Commit}
+	change := &Change{Base: base.Commit, BaseFiles: base.Files}
 	old, now := objectsOf(before), objectsOf(after)
 	for id, o := range now {
 		if was, existed := old[id]; !existed {

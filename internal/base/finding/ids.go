@@ -75,6 +75,8 @@ const (
 	BuildDuplicate   ID = "build.duplicate"
 	BuildControllers ID = "build.controllers"
 	BuildCycle       ID = "build.cycle"
+	BuildUnlisted    ID = "build.unlisted"
+	BuildPlainSecret ID = "build.plain-secret"
 
 	StartDeadlock ID = "start.deadlock"
 	StartOrder    ID = "start.order"
@@ -159,7 +161,7 @@ func checks() []check {
 		{BuildVariables, waivable}, {BuildInputs, waivable}, {BuildKinds, waivable},
 		{BuildAPIVersions, waivable}, {BuildSchema, waivable}, {BuildDecryption, waivable},
 		{BuildReference, waivable}, {BuildDuplicate, waivable}, {BuildControllers, waivable},
-		{BuildCycle, waivable},
+		{BuildCycle, waivable}, {BuildUnlisted, waivable}, {BuildPlainSecret, waivable},
 
 		{StartDeadlock, waivable}, {StartOrder, final}, {StartDelay, waivable},
 		{StartInputs, waivable}, {BuildUnknown, final},

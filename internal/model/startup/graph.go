@@ -96,6 +96,23 @@ func knotBehind(n *node) []*node {
 	}
 }
 
+// followsFrom reports whether a node of a knot would be done if the given ones were.
+func followsFrom(n *node, knot []*node, given func(*node) bool) bool {
+	follows := map[*node]bool{}
+	isMet := func(e edge) bool { return e.to.done || follows[e.to] }
+	isOpen := func(e edge) bool { return !isMet(e) }
+	for before := -1; before < len(follows); {
+		before = len(follows)
+		for _, other := range knot {
+			needIsMet := other.need != nil && slices.ContainsFunc(other.edges, isMet)
+			if given(other) || needIsMet || !slices.ContainsFunc(other.edges, isOpen) {
+				follows[other] = true
+			}
+		}
+	}
+	return follows[n]
+}
+
 // cycleThrough returns a shortest cycle of nodes that are not done. It starts with n, which must be in a knot.
 func cycleThrough(n *node) []*node {
 	_, previous := search(n, (*node).awaited)

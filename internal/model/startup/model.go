@@ -50,13 +50,14 @@ type model struct {
 	// unread are the charts and builds that may contain any CRD.
 	unread       []unreadPart
 	unreadCharts int
+	early        []earlyRelease
 }
 
 func newModel(tree *scan.Result, files scan.Files, given Given) *model {
 	m := &model{
 		tree: tree, files: files, given: given, definitions: tree.Definitions(),
 		needs: map[needKey]*node{}, outside: map[*node]bool{}, actors: map[scan.Ref]*actor{},
-		creators: map[scan.Ref][]*node{}, sources: map[scan.Ref]scan.Object{},
+		creators: map[scan.Ref][]*node{}, sources: map[scan.Ref]scan.Object{}, early: earlyReleases(files),
 	}
 	m.given.Objects = append(slices.Clone(given.Objects), tree.SourceRef(), tree.Root.Ref())
 	for _, name := range []string{"default", "kube-system", "kube-public", "kube-node-lease", tree.Root.Ref().Namespace} {
@@ -171,6 +172,10 @@ func (m *model) newNeed(kind Kind, ref scan.Ref) *node {
 		return n
 	case kind == CRD:
 		providers = m.crdProviders(n.need)
+		n.need.Helmfile = m.helmfileFor(n.need, providers)
+		if n.need.Helmfile != "" {
+			providers = nil
+		}
 	}
 	for _, step := range providers {
 		n.assumed = n.assumed || kind == CRD && slices.Contains(m.given.Charts, step.actor.ref)

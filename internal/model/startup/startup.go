@@ -41,6 +41,8 @@ type Need struct {
 	Ref  scan.Ref
 	// Guessed is true for a CRD that may come from a chart or a build that cannot be read.
 	Guessed bool
+	// Helmfile is the file that installs a CRD before Flux starts; empty if none does.
+	Helmfile string
 	// anywhere is true if no name suggests which of those brings it.
 	anywhere bool
 }
@@ -153,7 +155,17 @@ func withoutEffects(deadlocks []Deadlock) []Deadlock {
 }
 
 // causeOf returns the need of a knot that is the least certain, or else the easiest to meet in another way.
+// It passes over a CRD that one of its providers would bring in time, if the other CRDs were there.
 func causeOf(knot []*node) *node {
+	isCRD := func(n *node) bool { return n.need != nil && n.need.Kind == CRD }
+	causes := slices.DeleteFunc(slices.Clone(knot), func(n *node) bool {
+		return isCRD(n) && len(n.edges) > 1 && followsFrom(n, knot, func(other *node) bool {
+			return isCRD(other) && other.need.Ref.Namespace != n.need.Ref.Namespace
+		})
+	})
+	if slices.ContainsFunc(causes, isCRD) {
+		knot = causes
+	}
 	rank := func(n *node) int {
 		switch {
 		case n.need == nil:

@@ -59,11 +59,15 @@ func uniqueRefs(refs []scan.Ref) []scan.Ref {
 }
 
 // outside lists, once each, what an empty cluster needs and the repository does not create.
-func outside(p *Pass, needs []startup.Outside) (findings finding.List) {
+func outside(p *Pass, needs []startup.Outside) finding.List {
+	findings, mistaken := mistakenNamespaces(p)
 	var refs []scan.Ref
 	users := map[scan.Ref][]scan.Ref{}
 	namespaces := map[scan.Ref][]string{}
 	for _, o := range needs {
+		if o.Need.Kind == startup.Namespace && slices.Contains(mistaken, o.Need.Ref.Name) {
+			continue
+		}
 		if f, isFault := faultOfNeed(p, o); isFault {
 			findings = append(findings, f)
 			continue
@@ -71,6 +75,9 @@ func outside(p *Pass, needs []startup.Outside) (findings finding.List) {
 		ref := scan.Ref{Kind: o.Need.Ref.Kind, Name: o.Need.Ref.Name}
 		if o.Need.Kind == startup.CRD {
 			ref = scan.Ref{Kind: "the CRDs of", Name: o.Need.Ref.Namespace}
+			if o.Need.Helmfile != "" {
+				ref.Name += " (from " + o.Need.Helmfile + ")"
+			}
 		} else if o.Need.Ref.Namespace != "" && !slices.Contains(namespaces[ref], o.Need.Ref.Namespace) {
 			namespaces[ref] = append(namespaces[ref], o.Need.Ref.Namespace)
 		}
@@ -106,8 +113,8 @@ func faultOfNeed(p *Pass, o startup.Outside) (f finding.Finding, isFault bool) {
 				Warnf("the root Kustomization contains a %s, and nothing in the repository installs its CRD", need.Ref.Name).
 				With("On a cluster that lacks " + need.String() + ", that blocks the whole sync.").
 				Fixf("move it to a Kustomization that has dependsOn on the one that installs the CRD, or list a prerequisite"),
-			slices.Contains(o.Users, p.Tree.Root.Ref()) && !need.Guessed
-	case startup.Namespace, startup.Input:
+			slices.Contains(o.Users, p.Tree.Root.Ref()) && !need.Guessed && need.Helmfile == ""
+	case startup.Input:
 		meant := meantBy(p, need.Ref)
 		return finding.StartInputs.Warnf("nothing in the repository creates %s", need.Ref).
 			With("it is needed by "+names(p, 3, uniqueRefs(o.Users))).

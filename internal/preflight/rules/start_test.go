@@ -79,7 +79,7 @@ func TestStart(t *testing.T) {
 		},
 		"variables from outside, with a namesake in another namespace": {
 			change: files{apps: kustomization("apps", usesVars) + configMap("default/vars", "")},
-			want:   want("pass start.inputs|ConfigMap flux-system/vars"),
+			want:   want("warn build.reference|it exists in namespace default", "pass start.inputs|ConfigMap flux-system/vars"),
 		},
 		"variables from itself": {
 			change: ownVars, want: want("fail start.deadlock|which only it creates|`configMaps`|@cluster/apps.yaml:9"),

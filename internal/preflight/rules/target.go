@@ -8,10 +8,10 @@ import (
 
 // Target refuses to move a cluster by mistake, and to add a second root Kustomization for its path.
 func (Catalog) Target() Rule {
-	return Rule{IDs: []finding.ID{finding.SyncTarget}, For: Install, Needs: Cluster, Run: target}
+	return Rule{IDs: []finding.ID{finding.SyncTarget}, For: Install, Needs: Cluster, Run: syncTarget}
 }
 
-func target(p *Pass) finding.List {
+func syncTarget(p *Pass) finding.List {
 	root := p.Install.Root
 	if p.Plan.Moves {
 		f := otherTarget(p, p.Plan.Layout.Path)
