@@ -21,8 +21,11 @@ check:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
   variables:
     GIT_DEPTH: "0" # the base commit must be in the clone
+  cache:
+    key: charts
+    paths: [.charts]
   script:
-    - fluxstrap check --base "$CI_MERGE_REQUEST_DIFF_BASE_SHA" -o junit > fluxstrap.xml
+    - fluxstrap check --fetch --chart-cache .charts --base "$CI_MERGE_REQUEST_DIFF_BASE_SHA" -o junit > fluxstrap.xml
 
 # This job needs two protected CI/CD variables: GITLAB_TOKEN (masked), and KUBECONFIG (of type File).
 # GitLab sets CI_SERVER_URL, which tells fluxstrap the host that may get the token.

@@ -21,7 +21,12 @@ done <<< "${INPUT_ARGS//$'\r'/}"
 
 # On a pull request, GITHUB_SHA is a merge whose first parent is the base branch. A later --base in args wins.
 if [[ $INPUT_COMMAND == check && ${GITHUB_EVENT_NAME:-} == pull_request ]]; then
-  args=(check "--base=$GITHUB_SHA^1" "${args[@]:1}")
+  args=(check "--base=$GITHUB_SHA^1" --diff "${args[@]:1}")
+fi
+
+# A later --fetch=false in args wins too.
+if [[ $INPUT_COMMAND == check ]]; then
+  args=(check --fetch "${args[@]:1}")
 fi
 
 # An empty input does not hide the job's own variable.

@@ -16,18 +16,21 @@ import (
 func (c *cli) check() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check [DIR]",
-		Short: "Check a repository's files, with no cluster, token or network",
+		Short: "Check a repository's files, with no cluster or token",
 		Long: "Check the files on disk, uncommitted ones too, for every cluster that the repository describes: " +
-			"whether Flux can apply them, what they delete compared with --base, and whether an empty cluster " +
-			"can start from them.\n\nThe exit code is 0, or 3 if a check fails.",
+			"whether Flux can apply them and their charts, what they change compared with --base, and whether an empty " +
+			"cluster can start from them. Only --fetch uses the network.\n\nThe exit code is 0, or 3 if a check fails.",
 		Example: `  fluxstrap check
-  fluxstrap check --base origin/main
+  fluxstrap check --fetch --base origin/main --diff
   fluxstrap check ~/fleet --path clusters/staging --strict`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	var options app.CheckOptions
 	flags := cmd.Flags()
 	flags.StringVar(&options.Base, "base", "", "also show what is added, changed and deleted since this commit")
+	flags.BoolVar(&options.Diff, "diff", false, "with --base, show how each object changes, with Secrets masked")
+	flags.BoolVar(&options.Fetch, "fetch", false, "download the Helm charts that are not in the cache")
+	flags.StringVar(&options.ChartCache, "chart-cache", "", "folder for charts (default: fluxstrap/charts in your cache folder)")
 	flags.BoolVar(&options.Strict, "strict", false, "treat warnings as failures")
 	named := flags.StringP("config", "f", "", "config file (default: every config in the repository)")
 	config.AddFlags(cmd, "path", "branch", "namespace", "cluster-name", "version", "allow", "output", "verbose")
@@ -44,6 +47,9 @@ func (c *cli) check() *cobra.Command {
 		} else if file == "" || found {
 			others = configsIn(tree)
 		}
+		if home, err := os.UserCacheDir(); err == nil && options.ChartCache == "" {
+			options.ChartCache = filepath.Join(home, "fluxstrap", "charts")
+		}
 		cfg, err := config.LoadAll(file, others, flags)
 		err = cmp.Or(checkOutput(cmd, cfg), openErr, ambiguous, err)
 		out := c.printer(cmd, cfg)
@@ -52,7 +58,7 @@ func (c *cli) check() *cobra.Command {
 		}
 		c.exitCode = out.Finish(cmd.Context(), err)
 	}
-	return showFirst(cmd, "base", "path", "strict", "allow", "output")
+	return showFirst(cmd, "base", "diff", "fetch", "path", "strict", "allow", "output")
 }
 
 // configsIn returns the config files of a repository, as paths from the current folder.

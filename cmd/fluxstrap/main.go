@@ -3,6 +3,8 @@ package main
 
 import (
 	"context"
+	"io"
+	"log"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -19,6 +21,7 @@ import (
 
 func main() {
 	// Only report prints.
+	log.SetOutput(io.Discard) // Helm logs values there
 	klog.SetLogger(logr.Discard())
 	ctrllog.SetLogger(logr.Discard())
 	// A URL must mean here what it will mean in the cluster. With a HostName in ~/.ssh/config, go-git would even drop its port.

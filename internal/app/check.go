@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/fluxstrap/fluxstrap/internal/app/report"
+	"github.com/fluxstrap/fluxstrap/internal/clients/chart"
 	"github.com/fluxstrap/fluxstrap/internal/clients/worktree"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/manifests/render"
@@ -16,14 +17,21 @@ import (
 
 // CheckOptions are the options that only check has.
 type CheckOptions struct {
-	Base   string
-	Strict bool
+	Base, ChartCache    string
+	Strict, Fetch, Diff bool
 }
 
-// Check judges the files of a repository on disk. It reads no cluster, token or network.
+// Check judges the files of a repository on disk. It reads no cluster or token, and uses the network only to fetch charts.
 func (a *App) Check(ctx context.Context, tree *worktree.Tree, options CheckOptions) error {
 	a.Out.Public(tree.Paths()...)
 	clone := preflight.Clone{Files: tree, URLs: tree.Remotes(), Strict: options.Strict, Cache: &scan.Cache{}}
+	if options.Diff && options.Base == "" {
+		return config.Errorf("--diff needs --base, which is the commit to compare with")
+	}
+	if options.Fetch && options.ChartCache == "" {
+		return config.Errorf("--fetch needs --chart-cache, because this user has no cache folder")
+	}
+	clone.Charts = chart.NewPreviewer(&chart.Cache{Dir: options.ChartCache, Fetch: options.Fetch, Progress: a.progress()})
 	if options.Base != "" {
 		commit, err := tree.Commit(options.Base)
 		if err != nil {
@@ -51,8 +59,9 @@ func (a *App) Check(ctx context.Context, tree *worktree.Tree, options CheckOptio
 		out.Target(report.Target{
 			Namespace: t.Root.Kustomization.Namespace, Path: render.Dotted(t.Root.Path()), Flux: result.Flux,
 		})
-		out.Comparison(result.Change)
+		out.Comparison(result.Change, options.Diff)
 		out.Findings(result.Findings)
+		out.Diffs()
 		return result.Findings.Err()
 	}
 	if len(targets) == 1 {

@@ -10,15 +10,15 @@ import (
 
 // DidYouMean returns the end of a message about a mistyped word, or nothing if no name is close to it.
 func DidYouMean(word string, names []string) string {
-	if name := nearest(word, names); name != "" {
+	if name := Nearest(word, names); name != "" {
 		return fmt.Sprintf("; did you mean %q?", name)
 	}
 	return ""
 }
 
-// nearest returns the name that a mistyped word most likely meant. It is empty unless the word is a near miss:
+// Nearest returns the name that a mistyped word most likely meant. It is empty unless the word is a near miss:
 // at most one wrong letter in four, two letters swapped, or the start of the name.
-func nearest(word string, names []string) string {
+func Nearest(word string, names []string) string {
 	typed := fold(word)
 	distance := func(name string) int { return levenshtein.Distance(typed, fold(name), nil) }
 	near := slices.DeleteFunc(slices.Clone(names), func(name string) bool {

@@ -101,7 +101,7 @@ func (w *walker) walkStruct(node *yaml.Node, keys []key, path string) {
 		case i < 0:
 			w.rejectf(name, path, "unknown key %q%s", name.Value,
 				cmp.Or(DidYouMean(name.Value, names(keys)), "; the keys here are "+strings.Join(names(keys), ", ")))
-			seen[nearest(name.Value, names(keys))] = true
+			seen[Nearest(name.Value, names(keys))] = true
 		case seen[name.Value]:
 			w.rejectf(name, path, "%s is set twice", name.Value)
 		default:

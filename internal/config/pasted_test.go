@@ -45,7 +45,7 @@ func TestOnlyANearMissGetsASuggestion(t *testing.T) {
 		"kustomise-controler": "kustomize-controller",
 		"gitlab":              "", "tiny": "", "apiVersion": "", "s": "", "": "", "image-controller": "",
 	} {
-		if got := nearest(word, names); got != want {
+		if got := Nearest(word, names); got != want {
 			t.Errorf("%q: got %q, want %q", word, got, want)
 		}
 	}

@@ -3,12 +3,10 @@ package model
 import (
 	"cmp"
 	"context"
-	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/fluxcd/cli-utils/pkg/object"
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -22,10 +20,12 @@ import (
 // Change is what happens in a cluster that moves from one Tree to another.
 type Change struct {
 	// Base is the commit of the first Tree, and BaseFiles are its files.
-	Base           string
-	BaseFiles      Files
-	Added, Changed int
-	Deletions      []Deletion
+	Base        string
+	BaseFiles   Files
+	Differences []Difference
+	Deletions   []Deletion
+	// Unseen are the releases that change, and whose objects are not known.
+	Unseen []scan.Ref
 	// Truncated says that the messages of some commits since Base could not be read.
 	Truncated bool
 }
@@ -55,19 +55,14 @@ func Compare(
 	if err != nil {
 		return nil, nil, err
 	}
-	change := &Change{Base: base.Commit, BaseFiles: base.Files}
-	old, now := objectsOf(before), objectsOf(after)
-	for id, o := range now {
-		if was, existed := old[id]; !existed {
-			change.Added++
-		} else if was.Unstructured != o.Unstructured && !reflect.DeepEqual(was.Object, o.Object) {
-			change.Changed++
-		}
-	}
+	now := versionsOf(after, before)
+	change := &Change{Base: base.Commit, BaseFiles: base.Files, Differences: differences(versionsOf(before, after), now)}
+	change.Unseen = unseenUpgrades(before, after, change.Differences)
 	deletions := slices.DeleteFunc(impact.Deletions(ctx, cluster, after.Result), func(d impact.Deletion) bool {
 		replacement, found := now[identity(d.ID)]
 		return found && replacement.GetName() != d.ID.Name && d.Via == nil
 	})
+	deletions = withReleases(deletions, impact.RemovedByUpgrades(before.Result, after.Result))
 	if len(deletions) == 0 {
 		return after, change, nil
 	}
@@ -80,23 +75,22 @@ func Compare(
 	return after, change, err
 }
 
-// hashSuffix matches what kustomize appends to the name of a ConfigMap or Secret that it generates.
-var hashSuffix = regexp.MustCompile(`-[245-9bcdfghkmt]{10}$`)
-
-// identity is the same for all versions of an object, also for a generated one whose name follows its content.
-func identity(id object.ObjMetadata) object.ObjMetadata {
-	if id.GroupKind.Group == "" && (id.GroupKind.Kind == "ConfigMap" || id.GroupKind.Kind == "Secret") {
-		id.Name = hashSuffix.ReplaceAllString(id.Name, "-")
+// withReleases adds what Helm upgrades remove. An uninstall destroys data if one of its objects has data,
+// so that one approval of the HelmRelease is enough.
+func withReleases(deletions, byUpgrades []impact.Deletion) []impact.Deletion {
+	for i, release := range deletions {
+		if release.ID.GroupKind.Kind == helmv2.HelmReleaseKind && slices.ContainsFunc(deletions, func(d impact.Deletion) bool {
+			return d.Data && slices.Contains(d.Follows, release.ID)
+		}) {
+			deletions[i].Data = true
+		}
 	}
-	return id
-}
-
-func objectsOf(tree *Tree) map[object.ObjMetadata]scan.Object {
-	objects := map[object.ObjMetadata]scan.Object{}
-	for _, o := range tree.Objects() {
-		objects[identity(object.UnstructuredToObjMetadata(o.Unstructured))] = o
+	for _, removed := range byUpgrades {
+		if !slices.ContainsFunc(deletions, func(d impact.Deletion) bool { return d.ID == removed.ID }) {
+			deletions = append(deletions, removed)
+		}
 	}
-	return objects
+	return deletions
 }
 
 // needsToSync reports whether the cluster stops syncing when an object is deleted.

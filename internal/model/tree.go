@@ -109,6 +109,9 @@ func (f Flux) NewestVersion() string {
 	return f.Version
 }
 
+// NewestOrDefault is NewestVersion, or the version that an install would choose if that is not known.
+func (f Flux) NewestOrDefault() string { return cmp.Or(f.NewestVersion(), flux.DefaultVersion) }
+
 // InFolder reports whether an object comes from Flux's folder.
 func (f Flux) InFolder(o scan.Object) bool { return f.Folder != "" && Within(o.File, f.Folder) }
 

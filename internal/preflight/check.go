@@ -23,6 +23,8 @@ type Clone struct {
 	URLs []string
 	// Base is nil if there is no commit to compare with.
 	Base *model.Base
+	// Charts renders the HelmReleases. If it is nil, they are not rendered.
+	Charts model.Charts
 	// Strict turns every warning into a failure.
 	Strict bool
 	// Cache is shared by the checks of all clusters. It may be nil.
@@ -54,12 +56,21 @@ func Check(ctx context.Context, target Target, clone Clone) (report Report, err 
 		}
 	}
 	report.Flux, report.Change = target.Root.Version, pass.Change
-	if tree := pass.Tree; tree != nil {
-		report.Flux = tree.Flux.Version
-		folder := func(dir string) ([]scan.Object, error) { return tree.Folder(ctx, dir, nil) }
-		pass.Prerequisites = prereq.Find(target.Config.Prerequisites, prereq.TreeOf(tree.Builds()), folder)
+	if pass.Tree != nil {
+		report.Flux = pass.Tree.Flux.Version
 	}
-	report.Findings = run(pass, every)
+	findings := judgeFiles(ctx, pass)
+	isFault := func(f finding.Finding) bool {
+		return f.File != "" && (f.Status == finding.Fail || f.Status == finding.Warn)
+	}
+	if pass.Change != nil && slices.ContainsFunc(findings, isFault) {
+		base := &rules.Pass{Command: rules.Check, Config: target.Config}
+		if base.Tree, err = loadBase(ctx, target, clone, false); err != nil {
+			return Report{}, err
+		}
+		findings = markOld(findings, judgeFiles(ctx, base), target.Config.File)
+	}
+	report.Findings = present(pass, findings)
 	if clone.Strict {
 		report.Findings = report.Findings.Strict()
 	}
@@ -67,33 +78,52 @@ func Check(ctx context.Context, target Target, clone Clone) (report Report, err 
 	return report, ctx.Err()
 }
 
-// load gives a Pass its Tree and its Change. It returns the values from Secrets in both commits.
-func load(ctx context.Context, pass *rules.Pass, target Target, clone Clone) (secrets []secret.Value, err error) {
-	urls := append(slices.Clone(clone.URLs), target.Root.Source.Spec.URL)
-	in := model.Inputs{Cache: clone.Cache, SameRepo: func(url string) bool {
+func judgeFiles(ctx context.Context, pass *rules.Pass) finding.List {
+	if tree := pass.Tree; tree != nil {
+		folder := func(dir string) ([]scan.Object, error) { return tree.Folder(ctx, dir, nil) }
+		pass.Prerequisites = prereq.Find(pass.Config.Prerequisites, prereq.TreeOf(tree.Builds()), folder)
+	}
+	return judge(pass, every)
+}
+
+func (c Clone) inputs(target Target) model.Inputs {
+	urls := append(slices.Clone(c.URLs), target.Root.Source.Spec.URL)
+	return model.Inputs{Cache: c.Cache, SameRepo: func(url string) bool {
 		return slices.ContainsFunc(urls, func(own string) bool { return model.SameName(own, url) })
 	}}
+}
+
+// load gives a Pass its Tree and its Change. It returns the values from Secrets in both commits.
+func load(ctx context.Context, pass *rules.Pass, target Target, clone Clone) (secrets []secret.Value, err error) {
 	loadFiles := func(running []*kustomizev1.Kustomization) (tree *model.Tree, err error) {
-		now := in
-		now.Running = running
-		tree, pass.Notes, err = desire.Preview(ctx, target.Config, clone.Files, target.Root, now)
-		return tree, err
+		in := clone.inputs(target)
+		in.Running = running
+		if tree, pass.Notes, err = desire.Preview(ctx, target.Config, clone.Files, target.Root, in); err != nil {
+			return nil, err
+		}
+		return tree.WithCharts(ctx, clone.Charts)
 	}
 	if clone.Base == nil {
 		pass.Tree, err = loadFiles(nil)
 		return pass.Tree.Secrets(), err
 	}
-
-	// A cluster still has the objects of a build that has started to fail.
-	earlier, root, cfg := in, target.Root, target.Config
-	earlier.Lenient = true
-	if target.Before != nil { // the files of the base say what was installed, whatever the config says now
-		root, cfg = *target.Before, &config.Config{}
-	}
-	before, _, err := desire.Preview(ctx, cfg, clone.Base.Files, root, earlier)
+	before, err := loadBase(ctx, target, clone, true) // a cluster still has the objects of a build that has started to fail
 	if err != nil {
 		return nil, err
 	}
 	pass.Tree, pass.Change, err = model.Compare(ctx, *clone.Base, before, loadFiles)
 	return append(before.Secrets(), pass.Tree.Secrets()...), err
+}
+
+func loadBase(ctx context.Context, target Target, clone Clone, lenient bool) (*model.Tree, error) {
+	in, root, cfg := clone.inputs(target), target.Root, target.Config
+	in.Lenient = lenient
+	if target.Before != nil { // the files of the base say what was installed, whatever the config says now
+		root, cfg = *target.Before, &config.Config{}
+	}
+	tree, _, err := desire.Preview(ctx, cfg, clone.Base.Files, root, in)
+	if err != nil {
+		return nil, err
+	}
+	return tree.WithCharts(ctx, clone.Charts)
 }

@@ -17,7 +17,10 @@ import (
 
 // run runs each rule that is for the Pass's command, whose facts exist, and that keep accepts.
 // It returns their findings and the Pass's notes, merged and in order.
-func run(p *rules.Pass, keep func(rules.Rule) bool) finding.List {
+func run(p *rules.Pass, keep func(rules.Rule) bool) finding.List { return present(p, judge(p, keep)) }
+
+// judge returns the findings as the rules make them.
+func judge(p *rules.Pass, keep func(rules.Rule) bool) finding.List {
 	facts := factsOf(p)
 	if p.Tree != nil {
 		index(p)
@@ -30,6 +33,10 @@ func run(p *rules.Pass, keep func(rules.Rule) bool) finding.List {
 		}
 		findings = append(findings, rule.Run(p)...)
 	}
+	return findings
+}
+
+func present(p *rules.Pass, findings finding.List) finding.List {
 	return slices.Concat(p.Notes, mergeAlike(rules.SumUpUnknown(p, findings))).Sorted()
 }
 
@@ -78,13 +85,14 @@ func mergeAlike(findings finding.List) (merged finding.List) {
 	type cause struct {
 		id            finding.ID
 		evidence, fix string
+		old           bool
 	}
 	groups := map[cause]finding.List{}
 	causeOf := func(f finding.Finding) cause {
 		if f.File == "" { // it is about the run, and not about an object
-			return cause{f.ID, fmt.Sprint(f.Summary, f.Details), f.Fix}
+			return cause{f.ID, fmt.Sprint(f.Summary, f.Details), f.Fix, f.Old}
 		}
-		return cause{f.ID, cmp.Or(strings.Join(f.Details, "\n"), f.Summary), f.Fix}
+		return cause{f.ID, cmp.Or(strings.Join(f.Details, "\n"), f.Summary), f.Fix, f.Old}
 	}
 	for _, f := range findings {
 		groups[causeOf(f)] = append(groups[causeOf(f)], f)

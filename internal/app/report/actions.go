@@ -127,7 +127,8 @@ func (j *job) addSummary(r *Result) error {
 		room -= int(earlier.Size())
 	}
 	if len(text) <= room {
-		return appendTo(j.summary, text)
+		const headings = 16 << 10
+		return appendTo(j.summary, text+r.markdownDiffs(room-len(text)-headings))
 	}
 	// Others' text is quoted line by line, so a cut within a line would set it free.
 	end := strings.LastIndex(text[:max(room-len(cut), 0)], "\n")

@@ -17,10 +17,11 @@ const checkCommand = "check"
 
 // Comparison is what changes in a cluster that moves from the base commit to the files.
 type Comparison struct {
-	Base      string     `json:"base"`
-	Added     int        `json:"added"`
-	Changed   int        `json:"changed"`
-	Deletions []Deletion `json:"deletions"`
+	Base      string       `json:"base"`
+	Added     int          `json:"added"`
+	Changed   int          `json:"changed"`
+	Deletions []Deletion   `json:"deletions"`
+	Objects   []Difference `json:"objects"`
 }
 
 // Deletion is an object that Flux will or may delete.
@@ -36,11 +37,19 @@ type Deletion struct {
 }
 
 // Comparison records what differs from the base commit, if there is one. The findings show it as text.
-func (p *Printer) Comparison(change *model.Change) {
+func (p *Printer) Comparison(change *model.Change, withDiffs bool) {
 	if change == nil {
 		return
 	}
-	c := &Comparison{Base: change.Base, Added: change.Added, Changed: change.Changed, Deletions: []Deletion{}}
+	c := &Comparison{Base: change.Base, Added: change.Count(model.Added), Changed: change.Count(model.Changed)}
+	c.Deletions, c.Objects = []Deletion{}, []Difference{}
+	for _, d := range change.Differences {
+		shown := Difference{Object: clean(d.Name), Action: d.Action, Release: clean(d.Release)}
+		if withDiffs {
+			shown.Diff = diffOf(d)
+		}
+		c.Objects = append(c.Objects, shown)
+	}
 	for _, d := range change.Deletions {
 		var via []string
 		for _, id := range slices.Insert(slices.Clone(d.Via), 0, d.By) {

@@ -86,6 +86,8 @@ func (p *Printer) Findings(findings finding.List) {
 		line := row(markOf(f.Status), subject(f.ID), f.Summary)
 		if f.Waived {
 			line += faint("  [" + string(f.ID) + ", allowed]")
+		} else if f.Old {
+			line += faint("  [" + string(f.ID) + ", " + inBaseToo + "]")
 		} else if f.Status != finding.Pass || p.verbose {
 			line += faint("  [" + string(f.ID) + "]")
 		}
@@ -177,3 +179,6 @@ func (p *Printer) branches(tree diagnose.Tree, indent string) {
 		p.branches(node.Dependents, indent+"  ")
 	}
 }
+
+// inBaseToo marks a fault that is not new.
+const inBaseToo = "the base has it too"

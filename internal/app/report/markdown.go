@@ -86,7 +86,11 @@ func markdownTable(rows [][]string) []string {
 
 func markdownFindings(findings finding.List) (lines []string) {
 	for _, f := range findings {
-		lines = append(lines, fmt.Sprintf("- **%s** %s: %s", f.Status, f.ID, code(f.Summary)))
+		line := fmt.Sprintf("- **%s** %s: %s", f.Status, f.ID, code(f.Summary))
+		if f.Old {
+			line += " (" + inBaseToo + ")"
+		}
+		lines = append(lines, line)
 		for _, detail := range f.Details {
 			lines = append(lines, "  - "+code(detail))
 		}

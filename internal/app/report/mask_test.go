@@ -25,6 +25,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/finding"
 	"github.com/fluxstrap/fluxstrap/internal/base/secret"
@@ -54,7 +55,9 @@ func showEverything(t *testing.T, p *Printer, text string) error {
 		{Changes: []step.Change{{Action: "prune", Subject: text, Details: []string{text}}}},
 	}}, true)
 	named := object.ObjMetadata{Name: text}
-	p.Comparison(&model.Change{Deletions: []model.Deletion{{Deletion: impact.Deletion{ID: named, Via: []object.ObjMetadata{named}}}}})
+	p.Comparison(&model.Change{Deletions: []model.Deletion{{Deletion: impact.Deletion{ID: named, Via: []object.ObjMetadata{named}}}},
+		Differences: []model.Difference{{Name: text, Release: text, After: &unstructured.Unstructured{Object: map[string]any{"a": text}}}}}, true)
+	p.Diffs()
 	p.Probe(verify.Result{Kind: config.CommitProbe, Reason: text, Hops: diagnose.Timings{{Name: "push"}}}, true)
 	child := &diagnose.Node{Kind: "HelmRelease", Name: text, Health: diagnose.Failed, Message: text}
 	p.Tree(diagnose.Tree{{Kind: "Kustomization", Name: text, Health: diagnose.Healthy, Dependents: diagnose.Tree{child}}})

@@ -31,6 +31,8 @@ type Finding struct {
 	Line int    `json:"line,omitempty"`
 	// Waived marks a failure that --allow turned into a warning.
 	Waived bool `json:"waived,omitempty"`
+	// Old marks a fault that the base commit has too. It is a warning, also with --strict.
+	Old bool `json:"old,omitempty"`
 	// Binding marks a failure that --allow does not waive, although it waives others of the same check.
 	Binding bool `json:"-"`
 	// Minor marks a finding that needs no action. The text output shows it only with --verbose.
@@ -95,11 +97,11 @@ func (l List) Waive(ids []ID) List {
 	return waived
 }
 
-// Strict turns every warning into a failure.
+// Strict turns every new warning into a failure.
 func (l List) Strict() List {
 	strict := slices.Clone(l)
 	for i, f := range strict {
-		if f.Status == Warn {
+		if f.Status == Warn && !f.Old {
 			strict[i].Status = Fail
 		}
 	}

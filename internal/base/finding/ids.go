@@ -77,6 +77,8 @@ const (
 	BuildCycle       ID = "build.cycle"
 	BuildUnlisted    ID = "build.unlisted"
 	BuildPlainSecret ID = "build.plain-secret"
+	BuildChart       ID = "build.chart"
+	BuildValues      ID = "build.values"
 
 	StartDeadlock ID = "start.deadlock"
 	StartOrder    ID = "start.order"
@@ -157,7 +159,9 @@ func checks() []check {
 
 		{PrerequisiteSource, final}, {PrerequisiteChart, final}, {PrerequisiteObjects, waivable},
 
-		{BuildRoot, waivable}, {BuildChild, waivable}, {BuildPatches, waivable},
+		{BuildRoot, waivable}, {BuildChild, waivable},
+		{BuildChart, waivable},
+		{BuildValues, waivable}, {BuildPatches, waivable},
 		{BuildVariables, waivable}, {BuildInputs, waivable}, {BuildKinds, waivable},
 		{BuildAPIVersions, waivable}, {BuildSchema, waivable}, {BuildDecryption, waivable},
 		{BuildReference, waivable}, {BuildDuplicate, waivable}, {BuildControllers, waivable},

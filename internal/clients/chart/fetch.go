@@ -1,11 +1,11 @@
 package chart
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -13,11 +13,10 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 	"github.com/fluxcd/pkg/version"
-	helmchart "helm.sh/helm/v4/pkg/chart/v2"
-	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	"sigs.k8s.io/yaml"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/signature"
+	"github.com/fluxstrap/fluxstrap/internal/config"
 )
 
 // indexEntry is one version of a chart in a repository's index.
@@ -27,35 +26,52 @@ type indexEntry struct {
 	URLs    []string `json:"urls"`
 }
 
+// repositoryIndex has the versions of each chart in a HelmRepository.
+type repositoryIndex struct {
+	Entries map[string][]indexEntry `json:"entries"`
+}
+
+func (c *Client) readIndex(ctx context.Context, base *url.URL, access Access) (repositoryIndex, error) {
+	download := func() (i repositoryIndex, err error) {
+		text, err := c.download(ctx, base.JoinPath("index.yaml"), access, true)
+		if err == nil && (yaml.Unmarshal(text, &i) != nil || i.Entries == nil) {
+			err = fmt.Errorf("%s does not serve the index of a chart repository", printable(base))
+		}
+		return i, err
+	}
+	if c.Cache == nil {
+		return download()
+	}
+	return c.Cache.indexes.get(base.String(), download)
+}
+
 // fromRepository fetches the newest chart in a range from a HelmRepository of either type.
-func (c *Client) fromRepository(ctx context.Context, o Origin) (*helmchart.Chart, error) {
+func (c *Client) fromRepository(ctx context.Context, o Origin) (packaged, error) {
 	if strings.HasPrefix(o.URL, ociScheme) {
 		return c.pullVersion(ctx, strings.TrimSuffix(o.URL, "/")+"/"+o.Chart, o)
 	}
 	if o.Verify != nil {
-		return nil, notInRegistry(o)
+		return packaged{}, notInRegistry(o)
 	}
 	base, err := url.Parse(o.URL)
 	if err != nil {
-		return nil, errors.New("the repository's URL is not valid")
+		return packaged{}, errors.New("the repository's URL is not valid")
 	}
-	text, err := c.download(ctx, base.JoinPath("index.yaml"), o.Access, true)
+	index, err := c.readIndex(ctx, base, o.Access)
 	if err != nil {
-		return nil, err
+		return packaged{}, err
 	}
-	var index struct {
-		Entries map[string][]indexEntry `json:"entries"`
-	}
-	if err := yaml.Unmarshal(text, &index); err != nil || index.Entries == nil {
-		return nil, fmt.Errorf("%s does not serve the index of a chart repository", printable(base))
+	if index.Entries[o.Chart] == nil {
+		return packaged{}, fmt.Errorf("%s has no chart %s%s", printable(base), o.Chart,
+			config.DidYouMean(o.Chart, slices.Sorted(maps.Keys(index.Entries))))
 	}
 	chosen, err := selectEntry(index.Entries[o.Chart], o.Version)
 	if err != nil {
-		return nil, fmt.Errorf("chart %s in %s: %w", o.Chart, printable(base), err)
+		return packaged{}, fmt.Errorf("chart %s in %s: %w", o.Chart, printable(base), err)
 	}
 	address, err := url.Parse(chosen.URLs[0])
 	if err != nil {
-		return nil, fmt.Errorf("the index of %s has an address for chart %s that is not valid", printable(base), o.Chart)
+		return packaged{}, fmt.Errorf("the index of %s has an address for chart %s that is not valid", printable(base), o.Chart)
 	}
 	if !address.IsAbs() {
 		address = base.JoinPath("/").ResolveReference(address)
@@ -67,10 +83,7 @@ func (c *Client) fromRepository(ctx context.Context, o Origin) (*helmchart.Chart
 	}
 	sameHost := address.Scheme == base.Scheme && address.Host == base.Host
 	archive, err := c.download(ctx, address, o.Access, sameHost || o.Access.PassCredentials)
-	if err != nil {
-		return nil, err
-	}
-	return loader.LoadArchive(bytes.NewReader(archive))
+	return packaged{Archive: archive}, err
 }
 
 // notInRegistry is the error for a spec.verify on a chart that cannot have a signature.
@@ -81,7 +94,7 @@ func notInRegistry(o Origin) error {
 
 // selectEntry returns the entry with exactly that version, or else the newest in that range.
 func selectEntry(entries []indexEntry, wanted string) (indexEntry, error) {
-	entries = slices.DeleteFunc(entries, func(e indexEntry) bool { return len(e.URLs) == 0 })
+	entries = slices.DeleteFunc(slices.Clone(entries), func(e indexEntry) bool { return len(e.URLs) == 0 })
 	if i := slices.IndexFunc(entries, func(e indexEntry) bool { return e.Version == wanted }); i >= 0 && wanted != "" {
 		return entries[i], nil
 	}

@@ -29,7 +29,7 @@ func (c *Client) load(ctx context.Context, r Release) (chart *helmchart.Chart, e
 	switch {
 	case o.Artifact != nil:
 		var digest string
-		chart, digest, err = c.pull(ctx, o)
+		chart, digest, err = c.remote(ctx, o)
 		if err != nil || r.Gates.DisableChartDigestTracking {
 			return chart, err
 		}
@@ -40,7 +40,7 @@ func (c *Client) load(ctx context.Context, r Release) (chart *helmchart.Chart, e
 		read = o.Files.Read
 		chart, err = c.fromFiles(ctx, o, inTree(o.Chart), maxNesting)
 	default:
-		chart, err = c.fromRepository(ctx, o)
+		chart, _, err = c.remote(ctx, o)
 	}
 	if err != nil || len(o.ValuesFiles) == 0 {
 		return chart, err
@@ -121,7 +121,7 @@ func (c *Client) fromFiles(ctx context.Context, o Origin, dir string, depth int)
 			dependency, err = c.fromFiles(ctx, o, inTree(path.Join(dir, relative)), depth-1)
 		} else {
 			remote := Origin{URL: d.Repository, Chart: d.Name, Version: d.Version, Access: o.Repositories(d.Repository)}
-			dependency, err = c.fromRepository(ctx, remote)
+			dependency, _, err = c.remote(ctx, remote)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("dependency %s: %w", d.Name, err)

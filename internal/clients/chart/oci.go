@@ -1,7 +1,6 @@
 package chart
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -17,8 +16,6 @@ import (
 	"github.com/fluxcd/pkg/version"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
-	helmchart "helm.sh/helm/v4/pkg/chart/v2"
-	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	helmregistry "helm.sh/helm/v4/pkg/registry"
 	"oras.land/oras-go/v2"
 	"oras.land/oras-go/v2/content"
@@ -46,20 +43,19 @@ func (c *Client) FindArtifact(ctx context.Context, o Origin) error {
 }
 
 // pullVersion pulls a HelmRepository's chart from its address in a registry.
-func (c *Client) pullVersion(ctx context.Context, url string, o Origin) (*helmchart.Chart, error) {
+func (c *Client) pullVersion(ctx context.Context, url string, o Origin) (packaged, error) {
 	o.URL, o.MediaType = url, helmregistry.ChartLayerMediaType
-	chart, _, err := c.pull(ctx, o)
-	return chart, err
+	return c.pull(ctx, o)
 }
 
-// pull returns the chart in an artifact, and the artifact's digest.
+// pull returns the chart in an artifact.
 //
 // The tag is read once. The signature is checked for the digest of that manifest, and the chart for the digest that
 // the manifest lists. So a tag that moves cannot replace the chart that was verified.
-func (c *Client) pull(ctx context.Context, o Origin) (chart *helmchart.Chart, digest string, err error) {
+func (c *Client) pull(ctx context.Context, o Origin) (_ packaged, err error) {
 	repository, err := c.openRegistry(ctx, o.URL, o.Access)
 	if err != nil {
-		return nil, "", err
+		return packaged{}, err
 	}
 	defer func() { err = classify(repository.Reference.Registry, err) }()
 	selectReference := selectArtifact
@@ -68,36 +64,32 @@ func (c *Client) pull(ctx context.Context, o Origin) (chart *helmchart.Chart, di
 	}
 	reference, err := selectReference(ctx, repository, o)
 	if err != nil {
-		return nil, "", err
+		return packaged{}, err
 	}
 	descriptor, text, err := oras.FetchBytes(ctx, repository, reference, oras.DefaultFetchBytesOptions)
 	if err != nil {
-		return nil, "", err
+		return packaged{}, err
 	}
 	if o.Verify != nil {
 		if err := c.verify(ctx, *o.Verify, signature.Artifact{Repository: repository, Manifest: descriptor}); err != nil {
-			return nil, "", fmt.Errorf("%s:%s %w: %w", o.URL, reference, ErrUnverified, err)
+			return packaged{}, fmt.Errorf("%s:%s %w: %w", o.URL, reference, ErrUnverified, err)
 		}
 	}
 	var manifest ocispec.Manifest
 	if err := json.Unmarshal(text, &manifest); err != nil {
-		return nil, "", fmt.Errorf("the manifest of %s: %w", o.URL, err)
+		return packaged{}, fmt.Errorf("the manifest of %s: %w", o.URL, err)
 	}
 	i := slices.IndexFunc(manifest.Layers, func(layer ocispec.Descriptor) bool {
 		return o.MediaType == "" || layer.MediaType == o.MediaType
 	})
 	switch {
 	case i < 0:
-		return nil, "", fmt.Errorf("%s:%s has no layer of type %s", o.URL, reference, cmp.Or(o.MediaType, "any"))
+		return packaged{}, fmt.Errorf("%s:%s has no layer of type %s", o.URL, reference, cmp.Or(o.MediaType, "any"))
 	case manifest.Layers[i].Size > maxDownload:
-		return nil, "", fmt.Errorf("%s:%s is larger than %d MiB, which is the limit", o.URL, reference, maxDownload>>20)
+		return packaged{}, fmt.Errorf("%s:%s is larger than %d MiB, which is the limit", o.URL, reference, maxDownload>>20)
 	}
 	archive, err := content.FetchAll(ctx, repository, manifest.Layers[i])
-	if err != nil {
-		return nil, "", err
-	}
-	chart, err = loader.LoadArchive(bytes.NewReader(archive))
-	return chart, descriptor.Digest.Encoded(), err
+	return packaged{archive, descriptor.Digest.Encoded()}, err
 }
 
 func (c *Client) verify(ctx context.Context, policy signature.Policy, artifact signature.Artifact) error {

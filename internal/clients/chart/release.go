@@ -5,9 +5,12 @@
 package chart
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"net/url"
+	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
@@ -32,6 +35,8 @@ type Client struct {
 	CA []byte
 	// Cluster is nil if there is none. Charts are then rendered for Helm's default version of Kubernetes.
 	Cluster *rest.Config
+	// Cache is nil if every chart is to be downloaded.
+	Cache *Cache
 }
 
 // Release is a HelmRelease, with everything that it refers to.
@@ -70,6 +75,18 @@ type Origin struct {
 	IgnoreMissingValuesFiles bool
 }
 
+// String names a chart that is not in Git. It leaves out the login and the query of the address.
+func (o Origin) String() string {
+	address, err := url.Parse(o.URL)
+	if err != nil {
+		address = &url.URL{}
+	}
+	if ref := o.Artifact; ref != nil {
+		return strings.TrimSpace("chart " + printable(address).String() + " " + cmp.Or(ref.Digest, ref.SemVer, ref.Tag))
+	}
+	return strings.TrimSpace("chart "+o.Chart+" "+o.Version) + " of " + printable(address).String()
+}
+
 // Files is the tree of one commit.
 type Files interface {
 	Paths() []string
@@ -92,6 +109,8 @@ type Access struct {
 	PlainHTTP bool
 	// MayBePlainHTTP is for a registry that may have no TLS. AnyCertificate accepts TLS that cannot be verified.
 	MayBePlainHTTP, AnyCertificate bool
+	// Private says that the source has credentials, which were left out.
+	Private bool
 }
 
 // ReleaseName returns the name under which helm-controller stores a release. It shortens a name that Helm would reject.
@@ -103,4 +122,10 @@ func ReleaseName(hr *helmv2.HelmRelease) string {
 	}
 	hash := fmt.Sprintf("%x", sha256.Sum256([]byte(name)))
 	return name[:longest-hashLength-1] + "-" + hash[:hashLength]
+}
+
+// InstallsCRDs reports whether helm-controller creates the CRDs in the crds folder of a release's chart.
+func InstallsCRDs(hr *helmv2.HelmRelease) bool {
+	install := hr.GetInstall()
+	return install.CRDs != helmv2.Skip && (install.CRDs != "" || !install.SkipCRDs)
 }

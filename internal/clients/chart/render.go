@@ -16,12 +16,10 @@ import (
 	helmrelease "helm.sh/helm/v4/pkg/release/v1"
 	"helm.sh/helm/v4/pkg/storage"
 	"helm.sh/helm/v4/pkg/storage/driver"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/flux"
-	"github.com/fluxstrap/fluxstrap/internal/base/kube"
 )
 
 // Rendered is what a release would put in the cluster.
@@ -33,6 +31,8 @@ type Rendered struct {
 	CRDs []*unstructured.Unstructured
 	// Objects have no namespace if the chart gives them none. Hooks are those that run on an install.
 	Objects, Hooks []*unstructured.Unstructured
+	// HasDeleteHooks says that an uninstall runs something.
+	HasDeleteHooks bool
 	// SkippedSchemas says which values schemas were not applied, because they refer to a URL or a file.
 	SkippedSchemas []string
 
@@ -46,7 +46,28 @@ func (c *Client) Render(ctx context.Context, r Release, crds []*unstructured.Uns
 	if err != nil {
 		return nil, err
 	}
-	out := &Rendered{Release: r, Chart: chart.Name() + " " + chart.Metadata.Version, loaded: chart}
+	cfg := newDryRun()
+	if c.Cluster != nil {
+		cfg.RESTClientGetter = c.connect(r.GetReleaseNamespace())
+		if err := readCapabilities(cfg); err != nil {
+			return nil, fmt.Errorf("the cluster's list of APIs %w: %w", ErrUnreachable, err)
+		}
+	}
+	cfg.Capabilities.APIVersions = slices.Concat(cfg.Capabilities.APIVersions, APIsOf(crds))
+	return renderChart(ctx, cfg, r, chart)
+}
+
+// newDryRun has a stand-in for the cluster and for Helm's storage, and may be given a cluster for lookups.
+// Helm's own dry run either has no cluster for those, or fails on a kind that is not served yet.
+func newDryRun() *action.Configuration {
+	cfg := action.NewConfiguration()
+	cfg.KubeClient, cfg.Releases = &kubefake.PrintingKubeClient{Out: io.Discard}, storage.Init(driver.NewMemory())
+	cfg.Capabilities = common.DefaultCapabilities.Copy()
+	return cfg
+}
+
+func renderChart(ctx context.Context, cfg *action.Configuration, r Release, chart *helmchart.Chart) (out *Rendered, err error) {
+	out = &Rendered{Release: r, Chart: chart.Name() + " " + chart.Metadata.Version, loaded: chart}
 	if err := out.readCRDs(); err != nil {
 		return nil, err
 	}
@@ -60,18 +81,7 @@ func (c *Client) Render(ctx context.Context, r Release, crds []*unstructured.Uns
 		return out, fmt.Errorf("%s, and %w", out.SkippedSchemas[0], ErrExternalSchema)
 	}
 
-	// Helm's own dry run either has no cluster for the lookup function, or fails on a kind that is not served yet.
-	// This one has the cluster for lookups, and a stand-in for everything else.
-	cfg := action.NewConfiguration()
-	cfg.KubeClient, cfg.Releases = &kubefake.PrintingKubeClient{Out: io.Discard}, storage.Init(driver.NewMemory())
-	cfg.Capabilities = common.DefaultCapabilities.Copy()
-	if c.Cluster != nil {
-		cfg.RESTClientGetter = c.connect(r.GetReleaseNamespace())
-		if err := readCapabilities(cfg); err != nil {
-			return nil, fmt.Errorf("the cluster's list of APIs %w: %w", ErrUnreachable, err)
-		}
-	}
-	cfg.Capabilities.APIVersions = slices.Concat(cfg.Capabilities.APIVersions, apisOf(slices.Concat(crds, out.CRDs)))
+	cfg.Capabilities.APIVersions = slices.Concat(cfg.Capabilities.APIVersions, APIsOf(out.CRDs))
 	install := newInstall(cfg, r)
 	install.DryRunStrategy = action.DryRunServer
 	result, err := install.RunWithContext(ctx, chart, r.Values)
@@ -100,6 +110,9 @@ func (r *Rendered) readCRDs() error {
 
 func (r *Rendered) readRelease(release *helmrelease.Release) (err error) {
 	r.Objects, err = parse("the rendered chart", []byte(release.Manifest))
+	r.HasDeleteHooks = slices.ContainsFunc(release.Hooks, func(hook *helmrelease.Hook) bool {
+		return slices.Contains(hook.Events, helmrelease.HookPreDelete) || slices.Contains(hook.Events, helmrelease.HookPostDelete)
+	})
 	if err != nil || r.GetInstall().DisableHooks {
 		return err
 	}
@@ -140,17 +153,4 @@ func parse(name string, text []byte) ([]*unstructured.Unstructured, error) {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	return objects, nil
-}
-
-// apisOf lists what CRDs serve, in the two forms that a chart can ask for.
-func apisOf(crds []*unstructured.Unstructured) (apis []string) {
-	for _, crd := range kube.AllAs[apiextensionsv1.CustomResourceDefinition](crds, "CustomResourceDefinition") {
-		for _, version := range crd.Spec.Versions {
-			if version.Served {
-				groupVersion := crd.Spec.Group + "/" + version.Name
-				apis = append(apis, groupVersion, groupVersion+"/"+crd.Spec.Names.Kind)
-			}
-		}
-	}
-	return apis
 }

@@ -56,16 +56,30 @@ func Apply(tree *scan.Result) Before {
 				live.SetAnnotations(labels.Merge(live.GetAnnotations(), labels.Set{ssaKey: kustomizev1.IgnoreValue}))
 			}
 			if chart, isRelease := charts[o.Ref()]; isRelease && id.GroupKind == helmReleaseKind {
-				if chart.Dir != "" && chartHoldsNoData(tree.Files, chart.Dir) {
-					// A release with an inventory is judged by the objects in that.
-					live.Object["status"] = map[string]any{"inventory": map[string]any{}}
-				}
+				a.install(live, tree.RenderingOf(o.Ref()))
 				before.Releases = append(before.Releases, Release{scan.Object{Unstructured: live}, chart})
 			}
 		}
 		before.Kustomizations = append(before.Kustomizations, ks)
 	}
 	return before
+}
+
+// install adds the objects of a release, if they are all known and its uninstall does nothing but delete them.
+// A HelmRelease with an inventory is judged by the objects in that.
+func (a *applied) install(release *unstructured.Unstructured, r *scan.Rendering) {
+	if r == nil || r.Doubt != "" || r.HasDeleteHooks || slices.ContainsFunc(r.Objects, scan.IsKustomization) {
+		return
+	}
+	entries := []any{}
+	for _, o := range r.Objects {
+		id := object.UnstructuredToObjMetadata(o.Unstructured)
+		entries = append(entries, map[string]any{"id": id.String(), "v": o.GroupVersionKind().Version})
+		if a.objects[id] == nil {
+			a.objects[id], a.all = o.Unstructured, append(a.all, o.Unstructured)
+		}
+	}
+	release.Object["status"] = map[string]any{"inventory": map[string]any{"entries": entries}}
 }
 
 // appliesInstance reports whether a tree contains a FluxInstance, or a release of the chart that makes one.

@@ -1,7 +1,6 @@
 package impact
 
 import (
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -54,59 +53,4 @@ func holdsData(kind schema.GroupKind, live *unstructured.Unstructured) bool {
 	retains := kind == schema.GroupKind{Group: "postgresql.cnpg.io", Kind: "Database"} &&
 		o.Field("spec.databaseReclaimPolicy") != "delete"
 	return kindHoldsData(kind) && !orphans && !retains
-}
-
-var (
-	documentStart = regexp.MustCompile(`(?m)^---.*`)
-	literalType   = regexp.MustCompile(`(?m)^(apiVersion|kind): *["']?([\w./-]+)["']?\s*$`)
-	// silentLine matches a comment, and a template action that prints nothing.
-	silentLine = regexp.MustCompile(`(?m)^\s*(#.*|\{\{-? *(if|else|end|range|with|/\*|\$\w+ *:?=)[^{}]*\}\})\s*$`)
-	// topLevelAction matches an action at the start of a line that is not indented, which can print whole objects.
-	topLevelAction = regexp.MustCompile(`(?m)^\{\{[^{}]*\}\}`)
-)
-
-// chartHoldsNoData reports whether the templates of a chart in the repository show that it makes no object with data.
-func chartHoldsNoData(files scan.Files, dir string) bool {
-	for _, file := range files.Paths() {
-		name, inChart := strings.CutPrefix(file, strings.TrimPrefix(dir+"/", "./"))
-		isTemplate := strings.HasPrefix(name, "templates/") && !strings.HasPrefix(path.Base(name), "_") &&
-			path.Base(name) != "NOTES.txt"
-		listsDependencies := name == "Chart.yaml" || name == "requirements.yaml"
-		switch {
-		case inChart && strings.HasPrefix(name, "charts/"):
-			return false
-		case !inChart || !isTemplate && !listsDependencies:
-			continue
-		}
-		content, err := files.Read(file)
-		if err != nil || listsDependencies && strings.Contains(string(content), "dependencies:") {
-			return false
-		}
-		if isTemplate && !all(documentStart.Split(string(content), -1), templateHoldsNoData) {
-			return false
-		}
-	}
-	return true
-}
-
-func templateHoldsNoData(document string) bool {
-	document = silentLine.ReplaceAllString(document, "")
-	if strings.TrimSpace(document) == "" {
-		return true
-	}
-	for _, action := range topLevelAction.FindAllString(document, -1) {
-		if !strings.Contains(action, "indent") {
-			return false
-		}
-	}
-	fields := map[string]string{}
-	for _, match := range literalType.FindAllStringSubmatch(document, -1) {
-		if fields[match[1]] != "" && match[1] == "kind" {
-			return false // a condition chooses the kind
-		}
-		fields[match[1]] = match[2]
-	}
-	kind := schema.FromAPIVersionAndKind(fields["apiVersion"], fields["kind"]).GroupKind()
-	bringsOthers := slices.Contains([]string{"", "List", "StatefulSet", "HelmRelease", "Kustomization"}, kind.Kind)
-	return fields["apiVersion"] != "" && !bringsOthers && !kindHoldsData(kind)
 }

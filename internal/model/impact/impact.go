@@ -57,6 +57,8 @@ type Deletion struct {
 	Data bool
 	// Retarget is set for a HelmRelease that stays while its release is uninstalled, and says what changes in it.
 	Retarget string
+	// Upgrade says that the object leaves the chart of a release that stays. That release is in Via.
+	Upgrade bool
 	// By is the Kustomization whose reconciliation starts the deletion.
 	By object.ObjMetadata
 	// Via lists the deleted objects that take this one with them, outermost first.
@@ -190,6 +192,8 @@ func (d Deletion) Explain() string {
 	switch {
 	case d.Retarget != "":
 		return fmt.Sprintf("%s: its release %s uninstalled, because %s", name, verb, d.Retarget)
+	case d.Upgrade:
+		return fmt.Sprintf("%s %s deleted by the upgrade of %s", name, verb, ssautils.FmtObjMetadata(d.Via[0]))
 	case len(d.Via) > 0:
 		return fmt.Sprintf("%s %s deleted together with %s", name, verb, ssautils.FmtObjMetadata(d.Via[len(d.Via)-1]))
 	}

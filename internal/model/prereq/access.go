@@ -19,9 +19,18 @@ import (
 
 func (r *Resolver) accessTo(ctx context.Context, repository *sourcev1.HelmRepository) (chart.Access, error) {
 	spec := repository.Spec
+	if r.Anonymous {
+		private := isCloudProvider(spec.Provider) || cmp.Or(spec.SecretRef, spec.CertSecretRef) != nil
+		return chart.Access{PlainHTTP: spec.Insecure, Private: private}, nil
+	}
 	access, err := r.Access(ctx, repository.Namespace, spec.SecretRef, spec.CertSecretRef)
 	access.PassCredentials, access.PlainHTTP = spec.PassCredentials, spec.Insecure
 	return access, err
+}
+
+// isCloudProvider reports whether a source signs in with the identity of its pod.
+func isCloudProvider(provider string) bool {
+	return provider != "" && provider != sourcev1.GenericOCIProvider
 }
 
 // accessByURL finds the HelmRepository of a chart's dependency. With none, the dependency is fetched with no credential.

@@ -33,6 +33,9 @@ type Resolver struct {
 	Lookup scan.Lookup
 	Live   func(ctx context.Context, kind schema.GroupVersionKind, namespace, name string) (*unstructured.Unstructured, error)
 
+	// Anonymous leaves out every credential, proxy and signature of a source.
+	Anonymous bool
+
 	// Secrets collects the values that were read from Secrets. An error about the release may quote them.
 	Secrets []secret.Value
 	// ChartSource is the GitRepository that Origin found a chart in, or nil.
@@ -112,6 +115,12 @@ func (r *Resolver) ofArtifact(ctx context.Context, source scan.Ref) (chart.Origi
 	o := chart.Origin{
 		URL: spec.URL, Artifact: cmp.Or(spec.Reference, &sourcev1.OCIRepositoryRef{}), MediaType: repository.GetLayerMediaType(),
 	}
+	if r.Anonymous {
+		o.Access.MayBePlainHTTP = spec.Insecure
+		o.Access.Private = isCloudProvider(spec.Provider) || spec.ServiceAccountName != "" ||
+			cmp.Or(spec.SecretRef, spec.CertSecretRef, spec.ProxySecretRef) != nil
+		return o, nil
+	}
 	o.Verify, err = r.policy(ctx, source.Namespace, spec.Verify)
 	if err != nil {
 		return o, err
@@ -126,7 +135,7 @@ func (r *Resolver) ofChart(ctx context.Context, source scan.Ref, spec sourcev1.H
 		Chart: spec.Chart, Version: spec.Version,
 		ValuesFiles: spec.ValuesFiles, IgnoreMissingValuesFiles: spec.IgnoreMissingValuesFiles,
 	}
-	if v := spec.Verify; v != nil {
+	if v := spec.Verify; v != nil && !r.Anonymous {
 		o.Verify, err = r.policy(ctx, source.Namespace, &sourcev1.OCIRepositoryVerification{
 			Provider: v.Provider, SecretRef: v.SecretRef, MatchOIDCIdentity: v.MatchOIDCIdentity,
 		})

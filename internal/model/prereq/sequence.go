@@ -211,7 +211,7 @@ func (s *Sequence) render(ctx context.Context, q *Prerequisite, release chart.Re
 	q.Release = rendered
 	s.needNamespace(ctx, q, release.GetReleaseNamespace())
 	s.needNamespace(ctx, q, release.GetStorageNamespace())
-	if install := release.GetInstall(); install.CRDs != helmv2.Skip && (install.CRDs != "" || !install.SkipCRDs) {
+	if chart.InstallsCRDs(release.HelmRelease) {
 		for _, crd := range rendered.CRDs {
 			s.claim(ctx, q, crd)
 		}

@@ -18,8 +18,6 @@ type Chart struct {
 	Name string
 	// Guessed says that Name is only the end of the chart's address.
 	Guessed bool
-	// Dir is the chart's folder, if it is in the scanned repository.
-	Dir string
 }
 
 // archiveSuffix matches what `helm package` appends to the name of a chart.
@@ -71,7 +69,7 @@ func (r *Result) Charts() map[Ref]Chart {
 		source, address := chartAddress(sources, release)
 		if r.Source != nil && source == r.SourceRef() {
 			if name := nameInChartFile(r.Files, cleanPath(address)); name != "" {
-				chart = Chart{Name: name, Dir: cleanPath(address)}
+				chart = Chart{Name: name}
 			}
 		}
 		charts[release.Ref()] = chart

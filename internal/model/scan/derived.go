@@ -15,6 +15,11 @@ func (r *Result) Secrets() (values []secret.Value) {
 	for _, b := range r.everyBuild() {
 		values = append(values, b.Secrets...)
 	}
+	if r != nil {
+		for _, release := range r.Releases {
+			values = append(values, release.Secrets...)
+		}
+	}
 	return values
 }
 

@@ -38,15 +38,22 @@ func IsBuiltIn(group string) bool {
 // Definitions holds the CRDs of a tree, by the kind that each defines.
 type Definitions map[schema.GroupKind][]Object
 
-// Definitions returns the CRDs of all builds.
+// Definitions returns the CRDs of all builds, and of the charts that are rendered.
 func (r *Result) Definitions() Definitions {
 	crds := Definitions{}
-	for _, b := range r.Builds() {
-		for _, o := range b.Objects {
+	add := func(objects []Object) {
+		for _, o := range objects {
 			if kind, isCRD := o.DefinedKind(); isCRD {
 				crds[kind] = append(crds[kind], o)
 			}
 		}
+	}
+	for _, b := range r.Builds() {
+		add(b.Objects)
+	}
+	for _, release := range r.Releases {
+		add(release.CRDs)
+		add(release.Objects)
 	}
 	return crds
 }
@@ -69,6 +76,15 @@ func (d Definitions) IsNamespaced(o Object) bool {
 	return namespaced
 }
 
+// MayBeNamespaced is like IsNamespaced, and goes by the name for a kind that is not known.
+func (d Definitions) MayBeNamespaced(o Object) bool {
+	kind := o.GroupVersionKind().GroupKind()
+	if d[kind] == nil && !IsBuiltIn(kind.Group) {
+		return !strings.HasPrefix(kind.Kind, "Cluster") || kind.Kind == "Cluster"
+	}
+	return d.IsNamespaced(o)
+}
+
 // Release is what a HelmRelease says about the objects that it needs and brings. All API versions have these fields.
 type Release struct {
 	Object
@@ -78,6 +94,11 @@ type Release struct {
 	Values []Ref
 	// Chart is a name, or a path in Source; empty if Source is the chart.
 	Chart string
+}
+
+// TargetNamespace returns the namespace that the release is installed in.
+func (r Release) TargetNamespace() string {
+	return cmp.Or(r.Field("spec.targetNamespace"), r.GetNamespace())
 }
 
 // releaseSpec leaves out the other fields, where a variable may stand for a duration or a number.

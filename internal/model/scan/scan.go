@@ -194,6 +194,8 @@ type Result struct {
 	// FromLive contains the builds of all other specs that the cluster can receive: those that a build in
 	// Live yields, at any depth, and those in Children that read one of Options.LiveSources.
 	FromLive []Build
+	// Releases has each HelmRelease with the objects of its chart. It is empty unless model.Tree.WithCharts adds them.
+	Releases []Rendering
 }
 
 // Builds returns the root, then the children.

@@ -9,8 +9,10 @@ import (
 	"strings"
 
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
+	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/flux"
+	"github.com/fluxstrap/fluxstrap/internal/base/kube"
 	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 )
 
@@ -28,10 +30,13 @@ func (m *model) addChart(r scan.Release) {
 	}
 	install := m.actors[r.Ref()].start
 	if createsNamespace(r) {
-		m.creates(install, namespaceRef(cmp.Or(r.Field("spec.targetNamespace"), r.GetNamespace())))
+		m.creates(install, namespaceRef(r.TargetNamespace()))
 	}
-	complete := false
-	if r.Source == m.tree.SourceRef() && r.Chart != "" {
+	complete, rendering := false, m.tree.RenderingOf(r.Ref())
+	if rendering != nil {
+		m.creates(install, contentsOf(rendering)...)
+		complete = rendering.Doubt == "" && !slices.ContainsFunc(slices.Concat(rendering.Objects, rendering.Hooks), mayCreateCRDs)
+	} else if r.Source == m.tree.SourceRef() && r.Chart != "" {
 		var crds []scan.Ref
 		crds, complete = readCRDs(m.files, path.Join(".", r.Chart))
 		if !skipsCRDs(r) {
@@ -46,7 +51,34 @@ func (m *model) addChart(r scan.Release) {
 		name = cmp.Or(source.Field("spec.chart"), path.Base(source.Field("spec.url")))
 	}
 	m.unread = append(m.unread, unreadPart{install, cmp.Or(name, r.Source.Name)})
-	m.unreadCharts++
+}
+
+// contentsOf returns what the install of a release creates, with its CRDs as CRDRef names them.
+func contentsOf(r *scan.Rendering) (refs []scan.Ref) {
+	for _, o := range slices.Concat(r.CRDs, r.Objects, r.Hooks) {
+		if kind, isCRD := o.DefinedKind(); isCRD {
+			refs = append(refs, CRDRef(kind.Group, kind.Kind))
+		} else {
+			refs = append(append(refs, o.Ref()), scan.Provides(o.Unstructured)...)
+		}
+	}
+	return refs
+}
+
+// mayCreateCRDs reports whether an object of a chart can lead to more CRDs: it brings other charts or builds,
+// or it lets a pod create CRDs, as Cilium's operator does.
+func mayCreateCRDs(o scan.Object) bool {
+	if o.GetKind() != "ClusterRole" {
+		return o.IsFluxKind() || o.GetKind() == "ClusterRoleBinding" && o.Field("roleRef.name") == "cluster-admin"
+	}
+	role, err := kube.As[rbacv1.ClusterRole](o.Unstructured)
+	has := func(list []string, name string) bool {
+		return slices.Contains(list, name) || slices.Contains(list, "*")
+	}
+	return err != nil || slices.ContainsFunc(role.Rules, func(rule rbacv1.PolicyRule) bool {
+		return has(rule.APIGroups, "apiextensions.k8s.io") && has(rule.Resources, "customresourcedefinitions") &&
+			(has(rule.Verbs, "create") || has(rule.Verbs, "patch"))
+	})
 }
 
 // readCRDs returns the CRDs in the crds folder of a chart, and whether the chart can bring no others.

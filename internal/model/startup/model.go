@@ -48,9 +48,8 @@ type model struct {
 	creators map[scan.Ref][]*node
 	sources  map[scan.Ref]scan.Object
 	// unread are the charts and builds that may contain any CRD.
-	unread       []unreadPart
-	unreadCharts int
-	early        []earlyRelease
+	unread []unreadPart
+	early  []earlyRelease
 }
 
 func newModel(tree *scan.Result, files scan.Files, given Given) *model {

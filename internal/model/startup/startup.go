@@ -88,8 +88,6 @@ type Outcome struct {
 	Deadlocks []Deadlock
 	Delays    []Delay
 	Outside   []Outside
-	// UnreadCharts counts the HelmReleases whose CRDs are not known.
-	UnreadCharts int
 }
 
 // Given is what the cluster has before Flux starts, beside Flux itself.
@@ -112,7 +110,7 @@ func CRDRef(group, kind string) scan.Ref {
 // Predict returns how an empty cluster converges on a tree. Files are read for charts in the same repository.
 func Predict(tree *scan.Result, files scan.Files, given Given) Outcome {
 	m := newModel(tree, files, given)
-	outcome := Outcome{UnreadCharts: m.unreadCharts}
+	var outcome Outcome
 	solve(m.nodes, func(knot []*node) {
 		cause := causeOf(knot)
 		// A CRD that no name points to is more likely to come from outside than from one of many charts.

@@ -101,16 +101,18 @@ func TestHelmUninstalls(t *testing.T) {
 	}
 	local := func(dir, name, template string) files {
 		return files{
-			file: release("store", "./"+dir), dir + "/Chart.yaml": "name: " + name, dir + "/templates/a.yaml": template,
+			file: release("store", "./"+dir), dir + "/Chart.yaml": chartFile(name), dir + "/templates/a.yaml": template,
 		}
 	}
-	withChart := func(template, finding string) row {
+	uninstalling := func(template, finding string) row {
 		return row{base: local("chart", "store", template), change: files{file: ""}, want: want(finding)}
 	}
 	const (
 		uninstalled = destroys + "Delete: HelmRelease/default/store|its release is uninstalled, because its "
-		settings    = "{{- if .Values.on }}\napiVersion: v1\nkind: ConfigMap\ndata:\n{{ toYaml .Values.a | indent 2 }}\n{{- end }}"
-		volume      = "apiVersion: v1\nkind: PersistentVolumeClaim"
+		settings    = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}"
+		volume      = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: a}, spec: {accessModes: [ReadWriteOnce], " +
+			"resources: {requests: {storage: 1Gi}}}}"
+		hook = "\n---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: b, annotations: {helm.sh/hook: pre-delete}}}"
 	)
 	table(t, map[string]row{
 		"removed":           changed("", destroys+"HelmRelease/default/store is pruned", "warn plan.deletes|HelmRepository"),
@@ -135,9 +137,12 @@ func TestHelmUninstalls(t *testing.T) {
 		"a local chart is renamed": {
 			base: local("chart", "store", volume), change: local("chart", "shop", volume), want: want(uninstalled + "chart"),
 		},
-		"a local chart without data":     withChart(settings, "warn plan.deletes|HelmRelease"),
-		"a local chart with a claim":     withChart(settings+"\n---\n"+volume, destroys),
-		"a local chart with any objects": withChart("{{ range .Values.extra }}\n---\n{{ toYaml . }}\n{{ end }}", destroys),
+		"a chart without data": uninstalling(settings, "warn plan.deletes|ConfigMap/default/a is deleted together with HelmRelease"),
+		"a chart with a claim": uninstalling(volume, destroys+"Claim/default/a|Delete: HelmRelease/default/store\nFix"),
+		"a chart that keeps its claim": uninstalling(strings.Replace(volume, "name: a", "name: a, annotations: {helm.sh/resource-policy: keep}", 1),
+			"warn plan.deletes|HelmRelease"),
+		"a chart with a hook for the uninstall": uninstalling(settings+hook, destroys),
+		"a chart that asks the cluster":         uninstalling(`{{ $_ := lookup "v1" "Secret" "a" "a" }}`+settings, destroys),
 	})
 }
 

@@ -19,7 +19,7 @@ import (
 // Deletes is the one rule that no change and no run deletes the user's objects unasked.
 func (Catalog) Deletes() Rule {
 	return Rule{
-		IDs: []finding.ID{finding.PlanDeletesFlux, finding.PlanDeletes, finding.PlanChanges},
+		IDs: []finding.ID{finding.PlanDeletesFlux, finding.PlanDeletes},
 		For: Check | Install | Doctor | Rotate,
 		Run: deletes,
 	}
@@ -73,6 +73,10 @@ func deletedByChange(change *model.Change) (findings finding.List) {
 			fix = "to keep a release, keep its name, its namespaces and the name of its chart " +
 				"(from Flux 2.9, spec.upgrade.chartNameChangeStrategy: InPlaceUpdate permits another chart); " + keep
 		}
+		if !slices.ContainsFunc(data, func(d impact.Deletion) bool { return !d.Upgrade }) {
+			fix = "to keep an object of a chart, first merge the annotation helm.sh/resource-policy: keep on it, " +
+				"with the chart's values or a post-renderer"
+		}
 		refuse(finding.PlanDeletes.Failf("%s, which can destroy data", willDelete(data)), data, fix)
 	}
 	if others != nil {
@@ -82,8 +86,7 @@ func deletedByChange(change *model.Change) (findings finding.List) {
 		findings = append(findings,
 			finding.PlanDeletes.Passf("%s, as a commit message approves", willDelete(approved)).With(lines(approved)...))
 	}
-	return append(findings, finding.PlanChanges.Passf("since %.7s: %s added, %d changed, %d deleted",
-		change.Base, finding.Count(change.Added, "object"), change.Changed, len(change.Deletions)))
+	return findings
 }
 
 func willDelete(deletions []impact.Deletion) string {

@@ -12,6 +12,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/base/flux"
 	"github.com/fluxstrap/fluxstrap/internal/base/kube"
 	"github.com/fluxstrap/fluxstrap/internal/model/scan"
+	"github.com/fluxstrap/fluxstrap/internal/model/validate"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/sizing"
 	"github.com/fluxstrap/fluxstrap/internal/sizing/placement"
@@ -80,6 +81,11 @@ func crdsOf(p *Pass, kind schema.GroupKind) []*apiextensionsv1.CustomResourceDef
 		}))
 	}
 	return kube.AllAs[apiextensionsv1.CustomResourceDefinition](scan.Plain(definitions), "CustomResourceDefinition")
+}
+
+func newValidator(p *Pass) *validate.Validator {
+	crds := func(kind schema.GroupKind) []*apiextensionsv1.CustomResourceDefinition { return crdsOf(p, kind) }
+	return validate.New(crds, p.Definitions, p.Tree.Flux.Version, p.Tree.Flux.NewestVersion())
 }
 
 // isJudged leaves out the objects that Flux does not apply, and those that are encrypted as a whole.

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/finding"
+	"github.com/fluxstrap/fluxstrap/internal/clients/chart"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/model"
 	"github.com/fluxstrap/fluxstrap/internal/preflight"
@@ -138,6 +139,7 @@ type row struct {
 	// base is a change that both commits have. If it is set, the commits are compared.
 	base, change files
 	config       config.Config
+	strict       bool
 	// message is that of a commit since the base.
 	message string
 	// want has each warning and failure, and any other findings that the row is about. An entry is a status,
@@ -152,7 +154,7 @@ func textOf(f finding.Finding) string {
 
 func (r row) run(t *testing.T) (findings finding.List) {
 	t.Helper()
-	clone := preflight.Clone{Files: fleet().with(r.base, r.change)}
+	clone := preflight.Clone{Files: fleet().with(r.base, r.change), Charts: chart.NewPreviewer(&chart.Cache{}), Strict: r.strict}
 	roots, err := model.Roots(clone)
 	var before []model.Root
 	if err == nil && r.base != nil {

@@ -11,7 +11,7 @@ func TestPrerequisites(t *testing.T) {
 		return config.Config{Features: config.Features{Prerequisites: []config.Prerequisite{p}}}
 	}
 	besideItsChart := files{
-		"charts/w/Chart.yaml": "name: w", "charts/w/crds/w.yaml": widgetCRD,
+		"charts/w/Chart.yaml": chartFile("w"), "charts/w/crds/w.yaml": widgetCRD,
 		appsFile: release("w", "./charts/w") + widget(""),
 	}
 	ownVariables := files{

@@ -4,9 +4,7 @@ import (
 	"slices"
 
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/finding"
 	"github.com/fluxstrap/fluxstrap/internal/base/flux"
@@ -27,9 +25,7 @@ func (Catalog) Schemas() Rule {
 }
 
 func schemas(p *Pass) (findings finding.List) {
-	validator := validate.New(func(kind schema.GroupKind) []*apiextensionsv1.CustomResourceDefinition {
-		return crdsOf(p, kind)
-	}, p.Definitions, p.Tree.Flux.Version, p.Tree.Flux.NewestVersion())
+	validator := newValidator(p)
 	answers := map[*unstructured.Unstructured]plan.DryRun{}
 	if p.HasCluster() {
 		for _, answer := range p.Plan.Evidence.Root {

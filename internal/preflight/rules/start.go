@@ -49,9 +49,6 @@ func start(p *Pass) (findings finding.List) {
 	if findings == nil && !slices.ContainsFunc(p.Tree.Builds(), func(b scan.Build) bool { return b.Err != nil }) {
 		findings = append(findings, order(p, outcome.Waves))
 	}
-	for range outcome.UnreadCharts {
-		findings = append(findings, unreadChart.about("charts are not rendered"))
-	}
 	return slices.Concat(findings, delays(p, outcome.Delays), outside(p, outcome.Outside))
 }
 

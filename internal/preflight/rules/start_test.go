@@ -17,7 +17,7 @@ func TestStart(t *testing.T) {
 	}
 	const afterInfra, usesVars = "dependsOn: [{name: infra}]", "postBuild: {substituteFrom: [{kind: ConfigMap, name: vars}]}"
 	vars := configMap("flux-system/vars", "a: b")
-	chart := files{"charts/w/Chart.yaml": "name: w", "charts/w/crds/w.yaml": widgetCRD}
+	chart := files{"charts/w/Chart.yaml": chartFile("w"), "charts/w/crds/w.yaml": widgetCRD}
 	ownVars := files{apps: kustomization("apps", usesVars), appsFile: vars}
 	manyKeys := files{}
 	for i := range 36 {

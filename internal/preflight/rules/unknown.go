@@ -15,6 +15,8 @@ const (
 	otherSource     unknown = "source"
 	partialBuild    unknown = "build"
 	unreadChart     unknown = "chart"
+	uncachedChart   unknown = "cache"
+	doubtfulChart   unknown = "release"
 	hiddenValues    unknown = "values"
 	noSchema        unknown = "schema"
 	unseenReference unknown = "reference"
@@ -28,10 +30,14 @@ func (u unknown) describe(count int) string {
 		return finding.Count(count, "Kustomization") + " with remote or encrypted parts"
 	case unreadChart:
 		return "the contents of " + finding.Count(count, "chart")
+	case uncachedChart:
+		return "the charts of " + finding.Count(count, "HelmRelease") + " (add --fetch to download them)"
+	case doubtfulChart:
+		return "the objects of " + finding.Count(count, "HelmRelease") + " with hidden values or lookups"
 	case hiddenValues:
 		return "the fields of " + finding.Count(count, "object") + " whose values are encrypted, or are not in Git"
 	case noSchema:
-		return finding.Count(count, "object") + " whose CRD is not in the repository"
+		return finding.Count(count, "object") + " whose CRD was not found"
 	default:
 		return finding.Count(count, "reference") + " that such parts may resolve"
 	}
@@ -48,7 +54,7 @@ func SumUpUnknown(p *Pass, findings finding.List) finding.List {
 	isUnknown := func(f finding.Finding) bool { return f.ID == finding.BuildUnknown }
 	others, unknowns := slices.DeleteFunc(slices.Clone(findings), isUnknown), kube.Where(findings, isUnknown)
 	var parts, details []string
-	for _, u := range []unknown{otherSource, partialBuild, unreadChart, hiddenValues, noSchema, unseenReference} {
+	for _, u := range []unknown{otherSource, partialBuild, uncachedChart, unreadChart, doubtfulChart, hiddenValues, noSchema, unseenReference} {
 		var lines []string
 		for _, f := range unknowns {
 			if f.Summary == string(u) {

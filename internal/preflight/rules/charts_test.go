@@ -1,0 +1,206 @@
+package rules_test
+
+import (
+	"maps"
+	"strings"
+	"testing"
+)
+
+func chartFile(name string) string { return "{apiVersion: v2, name: " + name + ", version: 1.0.0}" }
+
+const webValues = `replicas: 1
+image: {repository: web, tag: v1}
+podLabels: {}
+resources: {limits: {memory: 1Gi}}
+persistence: {enabled: false}
+server: {logLevel: info}
+`
+
+const webTemplate = `apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web, annotations: null}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {{ merge (dict "app" "web") .Values.podLabels | toJson }}}
+    spec:
+      containers:
+      - name: web
+        image: {{ required "a tag is needed" .Values.image.tag | printf "%s:%s" .Values.image.repository }}
+        args: ["{{ .Values.server.logLevel }}", "{{ randAlphaNum 8 }}"]
+        resources: {{ toJson .Values.resources }}
+{{- if .Values.persistence.enabled }}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: data}
+spec: {accessModes: [ReadWriteOnce], storageClassName: "{{ .Values.persistence.class }}", resources: {requests: {storage: 1Gi}}}
+{{- end }}
+`
+
+// withChart is a release of a chart in the repository. Its fields start at line 8 of apps/web.yaml.
+func withChart(more files, fields ...string) files {
+	all := files{
+		"apps/web.yaml": release("web", "./web", fields...), "web/Chart.yaml": chartFile("web"),
+		"web/values.yaml": webValues, "web/templates/web.yaml": webTemplate,
+	}
+	maps.Copy(all, more)
+	return all
+}
+
+func template(text string) files { return files{"web/templates/more.yaml": text} }
+
+func TestCharts(t *testing.T) {
+	const (
+		fromSecret = "valuesFrom: [{kind: Secret, name: web}]"
+		noTag      = "values: {image: {tag: ''}}"
+		needsAPI   = `{{ if not (.Capabilities.APIVersions.Has "acme.test/v1/Widget") }}{{ fail "no CRD" }}{{ end }}`
+	)
+	schema := files{"web/values.schema.json": `{"properties": {"replicas": {"type": "integer"},
+  "image": {"additionalProperties": false, "properties": {"repository": {}, "tag": {}}}}}`}
+	values := func(yaml string) files {
+		return files{"apps/values.yaml": configMap("default/web", "values.yaml: '"+yaml+"'")}
+	}
+	table(t, map[string]row{
+		"a chart that works": {change: withChart(nil), want: want("pass build.chart|rendered 1 HelmRelease, with 1 object")},
+		"a template error":   {change: withChart(nil, noTag), want: want("fail build.chart|a tag is needed|@apps/web.yaml:8")},
+		"while suspended":    {change: withChart(nil, noTag, "suspend: true"), want: want("warn build.chart")},
+		"with hidden values": {change: withChart(nil, noTag, fromSecret), want: want("unknown build.unknown|contents of 1 chart")},
+		"values from Git": {
+			change: withChart(values(`image: {tag: ""}`), "valuesFrom: [{kind: ConfigMap, name: web}]"), want: want("fail build.chart|a tag"),
+		},
+		"a key that the ConfigMap lacks": {
+			change: withChart(values("{}"), "valuesFrom: [{kind: ConfigMap, name: web, valuesKey: other}]"),
+			want:   want("fail build.chart|has no key other", "warn build.reference|values.yaml"),
+		},
+		"a value of the wrong type":   {change: withChart(schema, "values: {replicas: many}"), want: want("fail build.chart|/replicas")},
+		"that a Secret may overwrite": {change: withChart(schema, "values: {replicas: many}", fromSecret)},
+		"a key that is not allowed, beside a Secret": {
+			change: withChart(schema, "values:", "  image:", "    tga: v2", fromSecret), want: want("fail build.chart|tga|@apps/web.yaml:10"),
+		},
+		"a post-renderer that fails": {
+			change: withChart(nil, `postRenderers: [{kustomize: {patches: [{target: {kind: Deployment}, patch: "- {op: remove, path: /a}"}]}}]`),
+			want:   want("fail build.chart|postRenderers[0]"),
+		},
+		"an error after a lookup": {
+			change: withChart(template(`{{ (lookup "v1" "Secret" "a" "a").data | required "no Secret" }}`)), want: want("unknown build.unknown"),
+		},
+		"an API that no file brings": {change: withChart(template(needsAPI)), want: want("unknown build.unknown|lookups")},
+		"a removed API as a fallback": {change: withChart(template(`{{ if not (.Capabilities.APIVersions.Has "batch/v1/CronJob") }}
+{{ fail "too old" }}{{ end }}`))},
+		"a list without end": {change: withChart(template("{{ range until 1000000000 }}{{ end }}")), want: want("fail build.chart|exceeds a limit")},
+		"a chart that is not cached": {
+			change: files{"apps/web.yaml": release("web", "web")}, want: want("unknown build.unknown|add --fetch"),
+		},
+		"an object that the API server rejects": {
+			change: withChart(nil, "values: {replicas: many}"), want: want("fail build.schema|Deployment/default/web, from chart web 1.0.0"),
+		},
+		"an unknown field in an object": {
+			change: withChart(nil, "values: {resources: {limit: {cpu: 1}}}"), want: want("warn build.schema|limit"),
+		},
+		"a release that a chart brings": {
+			change: withChart(files{
+				"web/templates/more.yaml": release("inner", "./inner"), "inner/Chart.yaml": chartFile("inner"),
+				"inner/templates/a.yaml": `{{ fail "broken" }}`,
+			}),
+			want: want("fail build.chart|HelmRelease default/inner|broken"),
+		},
+	})
+}
+
+func TestTheCRDsOfCharts(t *testing.T) {
+	later := func(content string, more files) files {
+		more["cluster/later.yaml"], more["later/a.yaml"] = kustomization("later", "dependsOn: [{name: apps}]"), content
+		more[apps] = kustomization("apps", "wait: true")
+		return withChart(more)
+	}
+	const asks = `{{ if .Capabilities.APIVersions.Has "acme.test/v1" }}{{ fail "it has the API" }}{{ end }}`
+	table(t, map[string]row{
+		"a resource that matches": {change: later(widget("size: 1"), template(widgetCRD))},
+		"one that does not":       {change: later(widget("sise: 1"), template(widgetCRD)), want: want("fail build.schema|sise")},
+		"from the crds folder": {
+			change: later(widget("size: big"), files{"web/crds/w.yaml": widgetCRD}), want: want("fail build.schema|size"),
+		},
+		"beside its release": {
+			change: withChart(files{"web/templates/more.yaml": widgetCRD, "apps/w.yaml": widget("")}),
+			want:   want("fail start.deadlock|would wait forever for the CRD of Widget"),
+		},
+		"another chart sees it": {
+			change: later(release("user", "./user"), files{
+				"web/templates/more.yaml": widgetCRD, "user/Chart.yaml": chartFile("user"), "user/templates/a.yaml": asks,
+			}),
+			want: want("fail build.chart|it has the API"),
+		},
+	})
+}
+
+func TestUnusedValues(t *testing.T) {
+	unused := func(values, finding string) row {
+		return row{change: withChart(nil, "values: "+values), want: want("warn build.values|" + finding + "|@apps/web.yaml:8")}
+	}
+	used := func(values string) row { return row{change: withChart(nil, "values: "+values)} }
+	withDatabase := func(values string) files {
+		return withChart(files{
+			"web/Chart.yaml": "apiVersion: v2\nname: web\nversion: 1.0.0\n" +
+				"dependencies: [{name: db, version: 1.0.0, condition: db.enabled}]",
+			"web/charts/db/Chart.yaml": chartFile("db"), "web/charts/db/values.yaml": "storage: 1Gi",
+		}, "values: "+values)
+	}
+	table(t, map[string]row{
+		"a typo":                 unused("{replica: 2}", "value replica of|did you mean replicas?"),
+		"a typo below":           unused("{image: {repositry: a}}", "did you mean image.repository?"),
+		"a key on another level": unused("{logLevel: debug}", "did you mean server.logLevel?"),
+		"a key of another chart": unused("{ingress: {enabled: true}}", "remove it\n"),
+		"a free-form map":        used("{podLabels: {team: a}, resources: {requests: {cpu: 1}}}"),
+		"a key with no default, in a feature that is off": used("{persistence: {class: fast}}"),
+		"anchors and globals":                             used("{x-common: {a: b}, global: {a: b}}"),
+		"a key that is read by its name":                  {change: withChart(template(`{{ range $k, $v := .Values }}{{ if hasPrefix "cm" $k }}`+configMap("x", "")+`{{ end }}{{ end }}`), "values: {cm1: a}")},
+		"in a dependency":                                 {change: withDatabase("{db: {enabled: true, storge: 2Gi}}"), want: want("warn build.values|did you mean db.storage?")},
+		"a dependency that is off":                        {change: withDatabase("{db: {enabled: false, storage: 2Gi}}")},
+	})
+}
+
+func TestWhatAChangeDoesInsideCharts(t *testing.T) {
+	const stored = "values: {persistence: {enabled: true}}"
+	remote := func(version string) files { return files{"apps/web.yaml": release("web", "web, version: "+version)} }
+	table(t, map[string]row{
+		"a value": {
+			base: withChart(nil), change: withChart(nil, "values: {replicas: 2}"),
+			want: want("pass plan.changes|2 changed, 0 deleted|changed Deployment/default/web, from the chart of HelmRelease/default/web"),
+		},
+		"a random value is no change": {
+			base: withChart(nil), change: withChart(nil, "timeout: 1m"), want: want("pass plan.changes|1 changed"),
+		},
+		"an upgrade that removes a claim": {
+			base: withChart(nil, stored), change: withChart(nil),
+			want: want(destroys + "PersistentVolumeClaim/default/data is deleted by the upgrade of HelmRelease/default/web|resource-policy"),
+		},
+		"with an approval": {base: withChart(nil, stored), change: withChart(nil), message: "Fluxstrap-Allow-Delete: PersistentVolumeClaim/default/data"},
+		"a claim that Helm keeps": {
+			base: withChart(files{"web/templates/web.yaml": strings.Replace(webTemplate, "name: data",
+				"name: data, annotations: {helm.sh/resource-policy: keep}", 1)}, stored),
+			change: withChart(nil),
+		},
+		"a chart that is not cached": {
+			base: remote("1.0.0"), change: remote("2.0.0"), want: want("unknown plan.changes|1 changed release", "pass plan.changes|1 changed\n"),
+		},
+	})
+}
+
+func TestOnlyNewFaultsFail(t *testing.T) {
+	wrong := func(name string) string { return configMap("default/"+name, "a: 1") }
+	unset := files{apps: kustomization("apps", "postBuild: {substitute: {A: a}}"), appsFile: configMap("default/a", "a: '${B}'")}
+	table(t, map[string]row{
+		"an old fault, on another line": {
+			base: files{appsFile: wrong("a")}, change: files{appsFile: "# a comment\n" + wrong("a")}, strict: true,
+			want: want("warn build.schema"),
+		},
+		"the same fault in another object": {
+			base: files{appsFile: wrong("a")}, change: files{"apps/b.yaml": wrong("b")},
+			want: want("warn build.schema|default/a", "fail build.schema|default/b"),
+		},
+		"an old variable": {base: unset, change: files{"README.md": "text"}, want: want("warn build.variables")},
+		"a new warning":   {base: withChart(nil), change: withChart(nil, "values: {replica: 2}"), strict: true, want: want("fail build.values")},
+	})
+}
