@@ -132,7 +132,10 @@ func writeOutline(folder *render.Folder, cfg *config.Config, root model.Root, co
 	namespace.SetLabels(map[string]string{manifestgen.PartOfLabelKey: manifestgen.PartOfLabelValue})
 	manifests := []byte(ssautils.ObjectToYAML(namespace))
 	for _, name := range controllers {
-		text, _ := json.Marshal(flux.Outline(name, folder.Namespace)) // API types always marshal
+		outline := flux.Outline(name, folder.Namespace)
+		// This marks it as a part of an object, so that no check misses its image or its volumes.
+		outline.Annotations = map[string]string{"kustomize.toolkit.fluxcd.io/ssa": "merge"}
+		text, _ := json.Marshal(outline) // API types always marshal
 		manifests = fmt.Appendf(manifests, "%s\n---\n", text)
 	}
 	folder.Write(render.Resource(render.ComponentsFile), manifests)

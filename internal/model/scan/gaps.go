@@ -9,6 +9,13 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
+// Problem is one reason for which the API server rejects an object.
+type Problem struct {
+	// Field is a path such as spec.ports[0].name; empty if it is not known.
+	Field string
+	Text  string
+}
+
 // Gaps are the fields of an object whose values are not known, such as "spec.rules.host". They have no list indexes.
 type Gaps []string
 
@@ -71,4 +78,19 @@ func (g Gaps) Explain(p Problem) bool {
 		inner, isParent := strings.CutPrefix(gap, field+".")
 		return gap == field || field == "" || isParent && !strings.Contains(inner, ".") && strings.Contains(p.Text, inner)
 	})
+}
+
+// Overlap reports whether a field is not known as a whole: a gap is at that field, above it or below it.
+func (g Gaps) Overlap(field string) bool {
+	return slices.ContainsFunc(g, func(gap string) bool {
+		a, b := keysOf(gap), keysOf(field)
+		shared := min(len(a), len(b))
+		return slices.Equal(a[:shared], b[:shared])
+	})
+}
+
+// keysOf splits a path, in which a key may be written as a.key or as a[key]. It leaves out list indexes.
+func keysOf(field string) []string {
+	keys := strings.FieldsFunc(field, func(r rune) bool { return r == '.' || r == '[' || r == ']' })
+	return slices.DeleteFunc(keys, func(key string) bool { return strings.Trim(key, "0123456789") == "" })
 }

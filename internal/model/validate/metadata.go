@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -21,7 +22,7 @@ func (val *Validator) commonProblems(o scan.Object) (problems []scan.Problem) {
 	reject := func(field, text string) {
 		problems = append(problems, scan.Problem{Field: field, Text: field + " " + text})
 	}
-	if len(nameRule(o)(o.GetName())) > 0 {
+	if len(val.nameRule(o)(o.GetName())) > 0 {
 		reject("metadata.name", "is not a valid name for a "+o.GetKind()+variableHint(o.GetName()))
 	}
 	if val.definitions.IsNamespaced(o) {
@@ -39,6 +40,15 @@ func (val *Validator) commonProblems(o scan.Object) (problems []scan.Problem) {
 			reject("metadata.labels."+key, "is not a valid label"+variableHint(key+labels[key]))
 		}
 	}
+	annotations := o.GetAnnotations()
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		if len(validation.IsQualifiedName(strings.ToLower(key))) > 0 {
+			reject("metadata.annotations."+key, "is not a valid key for an annotation"+variableHint(key))
+		}
+	}
+	if apivalidation.ValidateAnnotationsSize(annotations) != nil {
+		reject("metadata.annotations", "are larger than the limit of 256 KiB")
+	}
 	if o.GetUID() != "" { // kubectl get writes it, and the API server does not create an object that has one
 		reject("metadata.uid", "belongs to one live object, and must not be in a manifest")
 	}
@@ -55,16 +65,28 @@ func variableHint(text string) string {
 	return ""
 }
 
-// nameRule returns the rule for an object's name. Where kinds differ, it is the one that allows the most.
-func nameRule(o scan.Object) func(string) []string {
-	switch kind := o.GroupVersionKind(); {
-	case kind.Group == "" && (kind.Kind == "Namespace" || kind.Kind == "Service"):
+// nameRule returns the rule for an object's name. Where versions of Kubernetes differ, it allows the most.
+func (val *Validator) nameRule(o scan.Object) func(string) []string {
+	kind := o.GroupVersionKind()
+	switch kind.GroupKind().String() {
+	case "Namespace", "Service", "StatefulSet.apps":
 		return validation.IsDNS1123Label
-	case o.IsFluxKind(), slices.Contains([]string{"apps", "batch"}, kind.Group),
-		kind.Group == "" && slices.Contains([]string{"ConfigMap", "Secret", "ServiceAccount"}, kind.Kind):
+	case "Event", "IPAddress.networking.k8s.io":
+		return content.IsPathSegmentName
+	}
+	switch kind.Group {
+	case "", "apps", "batch", "autoscaling", "networking.k8s.io", "scheduling.k8s.io", "admissionregistration.k8s.io":
+		return validation.IsDNS1123Subdomain
+	}
+	if val.kinds[kind] != nil || kind.Kind == "StorageClass" || needsCRD(kind.Group) && o.GetName() != "" {
 		return validation.IsDNS1123Subdomain
 	}
 	return content.IsPathSegmentName
+}
+
+// needsCRD is false for the groups of Kubernetes and of OpenShift, whose API servers have rules of their own.
+func needsCRD(group string) bool {
+	return !scan.IsBuiltIn(group) && strings.Contains(group, ".") && !strings.HasSuffix(group, ".openshift.io")
 }
 
 func dataSize(o *unstructured.Unstructured) error {

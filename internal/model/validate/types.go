@@ -38,48 +38,62 @@ func newBuiltIns() builtIns {
 	})}
 }
 
-func (b builtIns) judge(o scan.Object) (v Verdict) {
+func (b builtIns) judge(o scan.Object, gaps scan.Gaps) (v Verdict) {
 	gvk := o.GroupVersionKind()
 	object, err := scheme.Scheme.New(gvk)
 	if err != nil {
 		return unknownBuiltIn(o)
 	}
 	if removed, ok := object.(interface{ APILifecycleRemoved() (major, minor int) }); ok {
-		if major, minor := removed.APILifecycleRemoved(); minor <= int(flux.ReleaseOf(flux.DefaultVersion).Kubernetes.Oldest) {
+		major, minor := removed.APILifecycleRemoved()
+		if minor <= int(flux.ReleaseOf(flux.DefaultVersion).Kubernetes.Oldest) {
 			v.Version = fmt.Sprintf("Kubernetes %d.%d and later do not serve it", major, minor)
 		}
 	}
 	unknown, invalid := decodeStrictly(o.Unstructured, object)
+	v.Rejected, v.Dropped = b.schemaProblems(o, unknown, invalid)
+	v.Rejected = slices.DeleteFunc(v.Rejected, gaps.Explain)
+	if invalid == nil && len(v.Rejected) == 0 { // the API server too validates only what it can decode
+		v.Rejected, v.Doubtful = applyRules(o, object, gaps)
+	}
+	return v
+}
+
+// schemaProblems takes the results of decodeStrictly. It returns what server-side apply rejects, and what Flux drops.
+func (b builtIns) schemaProblems(o scan.Object, unknown, invalid []scan.Problem) (rejected, dropped []scan.Problem) {
 	var applied *unstructured.Unstructured
 	switch {
 	case invalid != nil:
 		applied = withoutServerFields(o.Unstructured)
-	case gvk.Kind == "Role" || gvk.Kind == "ClusterRole": // Flux sends these as they are
-		v.Rejected = unknown
-		return v
+	case o.GetKind() == "Role" || o.GetKind() == "ClusterRole": // Flux sends these as they are
+		return unknown, nil
 	case unknown == nil && !hasKeyedLists(o):
-		return v
+		return nil, nil
 	default:
 		applied = kube.AsFluxApplies(o.Unstructured)
 		for _, field := range kube.DroppedFields(o.Unstructured, applied) {
 			if slices.ContainsFunc(unknown, func(p scan.Problem) bool { return p.Field == field }) {
-				v.Dropped = append(v.Dropped, scan.Problem{Field: field, Text: field})
+				dropped = append(dropped, scan.Problem{Field: field, Text: field})
 			}
 		}
 	}
 	// This schema finds duplicates in lists, and has better words for a wrong type.
-	_, err = b.converter().ObjectToTyped(applied)
-	if problems, ok := errors.AsType[typed.ValidationErrors](err); ok {
-		for _, p := range problems {
-			field := strings.TrimPrefix(p.Path, ".")
-			text, _, _ := strings.Cut(p.ErrorMessage, ", got ") // the rest quotes the value
-			v.Rejected = append(v.Rejected, scan.Problem{Field: field, Text: field + ": " + text})
-		}
-		slices.SortFunc(v.Rejected, func(a, b scan.Problem) int { return strings.Compare(a.Text, b.Text) })
-	} else {
-		v.Rejected = invalid
+	_, err := b.converter().ObjectToTyped(applied)
+	problems, ok := errors.AsType[typed.ValidationErrors](err)
+	if !ok {
+		return invalid, dropped
 	}
-	return v
+	for _, p := range problems {
+		field := strings.TrimPrefix(p.Path, ".")
+		text, _, _ := strings.Cut(p.ErrorMessage, ", got ") // the rest quotes the value
+		rejected = append(rejected, scan.Problem{Field: field, Text: field + ": " + text})
+	}
+	return sorted(rejected), dropped
+}
+
+func sorted(problems []scan.Problem) []scan.Problem {
+	slices.SortFunc(problems, func(a, b scan.Problem) int { return strings.Compare(a.Text, b.Text) })
+	return slices.Compact(problems)
 }
 
 // hasKeyedLists is true for the kinds in whose lists people repeat a key: those with pods or ports.
@@ -94,7 +108,8 @@ func unknownBuiltIn(o scan.Object) Verdict {
 	switch {
 	case !scheme.Scheme.IsGroupRegistered(gvk.Group):
 		return Verdict{} // the API server's own extensions
-	case len(scheme.Scheme.VersionsForGroupKind(gvk.GroupKind())) > 0, !scheme.Scheme.IsVersionRegistered(gvk.GroupVersion()),
+	case len(scheme.Scheme.VersionsForGroupKind(gvk.GroupKind())) > 0,
+		!scheme.Scheme.IsVersionRegistered(gvk.GroupVersion()),
 		strings.Contains(gvk.Version, "alpha"), strings.Contains(gvk.Version, "beta"):
 		return Verdict{Version: "current versions of Kubernetes do not serve " + gvk.Kind + " at that version"}
 	}
@@ -106,7 +121,7 @@ func unknownBuiltIn(o scan.Object) Verdict {
 func judgeByFluxType(o scan.Object, fluxVersion, newestFlux string) (v Verdict) {
 	kind, _ := flux.KindOf(o.GroupVersionKind().GroupKind())
 	if version := o.GroupVersionKind().Version; version != kind.Version() {
-		if strings.Contains(version, "beta") && flux.Has(fluxVersion, flux.StableAPIs) {
+		if strings.Contains(version, "beta") && flux.Has(fluxVersion, flux.NoOldBetaAPIs) {
 			return Verdict{Version: "Flux 2.8 and later serve " + kind.Kind + " at " + kind.Version()}
 		}
 		return Verdict{NoSchema: true}

@@ -4,7 +4,8 @@ package validate
 import (
 	"slices"
 
-	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -15,6 +16,8 @@ import (
 type Verdict struct {
 	// Rejected are the reasons for which it rejects the object. Dropped are unknown fields that Flux leaves out.
 	Rejected, Dropped []scan.Problem
+	// Doubtful are reasons that do not hold if another field manager, a webhook or an unseen CRD is involved.
+	Doubtful []scan.Problem
 	// Version says why the object's API version is not served, and VersionCertain that there is no doubt about it.
 	Version        string
 	VersionCertain bool
@@ -22,7 +25,8 @@ type Verdict struct {
 	NoSchema bool
 }
 
-// Validator judges the objects of one cluster. It is not safe for concurrent use.
+// Validator judges the objects of one cluster. It compiles a CRD once, when the first object needs it.
+// It is not safe for concurrent use.
 type Validator struct {
 	crdsOf      func(schema.GroupKind) []*apiextensionsv1.CustomResourceDefinition
 	definitions scan.Definitions
@@ -38,7 +42,10 @@ func New(
 	crdsOf func(schema.GroupKind) []*apiextensionsv1.CustomResourceDefinition, definitions scan.Definitions,
 	fluxVersion, newestFlux string,
 ) *Validator {
-	return &Validator{crdsOf, definitions, fluxVersion, newestFlux, map[schema.GroupVersionKind]*customKind{}, newBuiltIns()}
+	return &Validator{
+		crdsOf: crdsOf, definitions: definitions, fluxVersion: fluxVersion, newestFlux: newestFlux,
+		kinds: map[schema.GroupVersionKind]*customKind{}, builtIn: newBuiltIns(),
+	}
 }
 
 // Judge judges all of an object that is known. A field with a hidden value neither fails nor hides another's fault.
@@ -52,49 +59,21 @@ func (val *Validator) Judge(whole scan.Object) (v Verdict) {
 	case o.GroupVersionKind() != gvk:
 		return Verdict{NoSchema: true}
 	case val.kinds[gvk] != nil:
-		v = val.kinds[gvk].judge(o)
+		v = val.kinds[gvk].judge(o, gaps)
 	case o.IsFluxKind():
 		v = judgeByFluxType(o, val.fluxVersion, val.newestFlux)
 	case scan.IsBuiltIn(gvk.Group):
-		v = val.builtIn.judge(o)
+		v = val.builtIn.judge(o, gaps)
 	default:
-		v.NoSchema = true
+		v = judgeWithoutCRD(o)
 	}
 	v.Rejected = slices.DeleteFunc(append(v.Rejected, val.commonProblems(o)...), gaps.Explain)
 	return v
 }
 
-// A customKind is one version of a kind that a CRD in the repository defines.
-type customKind struct {
-	served  bool
-	schemas []*scan.Schema
-}
-
-// newCustomKind returns nil if there is no CRD.
-func newCustomKind(crds []*apiextensionsv1.CustomResourceDefinition, version string) *customKind {
-	if crds == nil {
-		return nil
-	}
-	kind := &customKind{}
-	for _, crd := range crds {
-		if apihelpers.HasServedCRDVersion(crd, version) {
-			s, _ := scan.NewSchema(crd, version) // without a schema, nothing is certain
-			kind.served, kind.schemas = true, append(kind.schemas, s)
-		}
-	}
-	return kind
-}
-
-// judge accepts what any CRD of the kind accepts, since either of two may be applied last.
-func (k *customKind) judge(o scan.Object) (v Verdict) {
-	if !k.served {
-		return Verdict{Version: "its CRD in the repository does not serve that version", VersionCertain: true}
-	}
-	for _, s := range k.schemas {
-		v.Rejected = slices.Concat(s.Problems(o.Unstructured))
-		if len(v.Rejected) == 0 {
-			break
-		}
-	}
-	return v
+// isMerged reports whether a manifest says that it is only a part of an object, whose rest has another owner.
+func isMerged(o scan.Object) bool {
+	return ssautils.AnyInMetadata(o.Unstructured, map[string]string{
+		"kustomize.toolkit.fluxcd.io/ssa": kustomizev1.MergeValue,
+	})
 }

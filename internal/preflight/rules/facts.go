@@ -71,8 +71,8 @@ func unservedKinds(p *Pass) (objects []scan.Object) {
 	return objects
 }
 
-// crdsOf returns the CRDs that the repository has for a kind, also in a folder of Flux's that is applied beside it.
-func crdsOf(p *Pass, kind schema.GroupKind) []*apiextensionsv1.CustomResourceDefinition {
+// definitionsOf returns the repository's CRDs for a kind, also in a folder of Flux's that is applied beside it.
+func definitionsOf(p *Pass, kind schema.GroupKind) []scan.Object {
 	definitions := p.Definitions[kind]
 	if p.Tree.Flux.Beside {
 		definitions = slices.Concat(definitions, kube.Where(p.Tree.Flux.Objects, func(o scan.Object) bool {
@@ -80,7 +80,12 @@ func crdsOf(p *Pass, kind schema.GroupKind) []*apiextensionsv1.CustomResourceDef
 			return defined == kind
 		}))
 	}
-	return kube.AllAs[apiextensionsv1.CustomResourceDefinition](scan.Plain(definitions), "CustomResourceDefinition")
+	return definitions
+}
+
+func crdsOf(p *Pass, kind schema.GroupKind) []*apiextensionsv1.CustomResourceDefinition {
+	definitions := scan.Plain(definitionsOf(p, kind))
+	return kube.AllAs[apiextensionsv1.CustomResourceDefinition](definitions, "CustomResourceDefinition")
 }
 
 func newValidator(p *Pass) *validate.Validator {

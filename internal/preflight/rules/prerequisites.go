@@ -13,6 +13,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/desire"
 	"github.com/fluxstrap/fluxstrap/internal/model/prereq"
 	"github.com/fluxstrap/fluxstrap/internal/model/scan"
+	"github.com/fluxstrap/fluxstrap/internal/model/validate"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
 )
 
@@ -132,7 +133,7 @@ func rejectedObjects(q *plan.Prerequisite, upToIt []*plan.Prerequisite) (finding
 		case plan.CRDOf(upToIt, kind) == nil:
 			unserved = append(unserved, o.GetAPIVersion()+" "+kind.Kind+" "+o.GetName())
 		default:
-			if err := scan.Validate(o.Unstructured, plan.CRDOf(upToIt, kind)); err != nil {
+			if err := validate.AgainstCRD(o.Unstructured, plan.CRDOf(upToIt, kind)); err != nil {
 				rejected = append(rejected, fmt.Sprintf("%s %s: %v", kind.Kind, o.GetName(), err))
 			}
 		}

@@ -32,12 +32,16 @@ func schemas(p *Pass) (findings finding.List) {
 			answers[answer.Unstructured] = answer
 		}
 	}
+	absent := absentControllers(p)
 	for _, b := range p.Tree.Builds() {
 		for _, o := range kube.Where(b.Objects, isJudged) {
 			if p.HasCluster() && isRoot(p, b) && p.Plan.IsFlux(o) && !o.IsFluxKind() {
 				continue // the rule Admission has the dry runs of these
 			}
 			v := validator.Judge(o)
+			if isFor(absent, o) {
+				v.Version = "" // no version is served, and the rule Controllers says so
+			}
 			answer, asked := answers[o.Unstructured]
 			if asked && p.Definitions[o.GroupVersionKind().GroupKind()] == nil {
 				v = withAnswer(v, answer)
@@ -52,13 +56,13 @@ func schemas(p *Pass) (findings finding.List) {
 func withAnswer(v validate.Verdict, answer plan.DryRun) validate.Verdict {
 	switch kube.Classify(answer.Err) {
 	case kube.Accepted:
-		v.Rejected, v.Version = nil, ""
+		v.Rejected, v.Doubtful, v.Version = nil, nil, ""
 	case kube.Malformed:
 		var field string
-		if len(v.Rejected) > 0 {
-			field = v.Rejected[0].Field
+		if expected := slices.Concat(v.Rejected, v.Doubtful); len(expected) > 0 {
+			field = expected[0].Field
 		}
-		v.Rejected = []scan.Problem{{Field: field, Text: answer.Err.Error()}}
+		v.Rejected, v.Doubtful = []scan.Problem{{Field: field, Text: answer.Err.Error()}}, nil
 	}
 	return v
 }
@@ -97,6 +101,10 @@ func describeVerdict(p *Pass, b scan.Build, o scan.Object, v validate.Verdict) (
 	if len(v.Rejected) > 0 {
 		add(Certain, finding.BuildSchema.Newf("the API server rejects %s", nameOf(o)).Fixf("correct %s", fieldsOf(v.Rejected)),
 			v.Rejected...)
+	}
+	if len(v.Doubtful) > 0 {
+		add(Possible, finding.BuildSchema.Newf("the API server may reject %s", nameOf(o)).
+			Fixf("correct %s", fieldsOf(v.Doubtful)), v.Doubtful...)
 	}
 	if len(v.Dropped) > 0 {
 		add(Possible, finding.BuildSchema.Newf("Flux will ignore unknown fields of %s", nameOf(o)).
