@@ -118,14 +118,14 @@ clusters:
 	})
 }
 
-// A short run leaves the full race to gitrepo's own test, which needs no clusters.
 func TestRunsThatPushAtOnceAllLand(t *testing.T) {
-	names := scaled([]string{"a", "b"}, strings.Fields("a b c d e f g h"))
+	onlyInLongRun(t, "it needs eight clusters, and TestTwoInstallsAtOnce covers two")
+	names := strings.Fields("a b c d e f g h")
 	w := newWorld(t).fleet(names...)[0]
 	before := len(w.log())
 	runs, outputs := make([]*exec.Cmd, len(names)), make([]strings.Builder, len(names))
 	for i, name := range names {
-		runs[i] = w.command(binary, "install", "--repo", w.repo.FullName(), "--context", name, "--path", "clusters/"+name, "--profile", "minimal", scaled("--verify=false", "--verify"))
+		runs[i] = w.command(binary, "install", "--repo", w.repo.FullName(), "--context", name, "--path", "clusters/"+name, "--profile", "minimal")
 		runs[i].Stdout, runs[i].Stderr = &outputs[i], &outputs[i]
 		w.check(runs[i].Start())
 	}
@@ -133,7 +133,7 @@ func TestRunsThatPushAtOnceAllLand(t *testing.T) {
 		w.expect(run.Wait() == nil, "%s to succeed:\n%s", names[i], &outputs[i])
 	}
 	log, all := w.log(), w.files()
-	w.expect(len(log) == before+len(names)*scaled(1, 3) && len(w.keys()) == len(names), "every commit and key, and none twice: %v", log)
+	w.expect(len(log) == before+len(names)*3 && len(w.keys()) == len(names), "every commit and key, and none twice: %v", log)
 	w.expect(!slices.ContainsFunc(names, func(name string) bool { return all["clusters/"+name+"/flux-system/gotk-sync.yaml"] == "" }), "each cluster's files")
 	w.tidy()
 }

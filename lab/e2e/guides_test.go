@@ -119,13 +119,12 @@ func (r *reader) follow(guide string) {
 
 func TestTheGuidesForOneCluster(t *testing.T) {
 	r := newReader(t, "staging")
-	for _, guide := range scaled([]string{"first-install.md"}, []string{"first-install.md", "undo.md", "not-syncing.md"}) {
+	for _, guide := range []string{"first-install.md", "undo.md", "not-syncing.md"} {
 		r.follow(guide)
 	}
 }
 
 func TestTheGuidesForTwoClusters(t *testing.T) {
-	onlyInLongRun(t, "it takes over a minute")
 	r := newReader(t, "staging", "production")
 	r.link(must(shared.Tools.Cache.Conda(t.Context(), "go-sops", "3.13.1"))(t)+"/sops",
 		must(shared.Tools.Cache.Conda(t.Context(), "age", "1.3.1"))(t)+"/age-keygen")
@@ -135,6 +134,5 @@ func TestTheGuidesForTwoClusters(t *testing.T) {
 }
 
 func TestTheGuideForUpgrades(t *testing.T) {
-	onlyInLongRun(t, "TestUpgradeInOneRun covers the main path")
 	readerIn(newOldWorld(t, "v2.2.3").world).follow("upgrade.md")
 }

@@ -33,7 +33,7 @@ func (w *world) finished(keys int) {
 func TestAFirstInstallKilledAtAnyWrite(t *testing.T) {
 	t.Parallel()
 	const beyondTheLast = 37
-	for _, nth := range scaled([]int{2, 12}, upTo(beyondTheLast)) {
+	for _, nth := range scaled([]int{12}, upTo(beyondTheLast)) {
 		t.Run(fmt.Sprint(nth), func(t *testing.T) {
 			w := newWorld(t)
 			killed := w.signalAt(w.command(binary, w.target("install", "--profile", "minimal")...), os.Kill, atWrite(nth))
@@ -58,17 +58,18 @@ func (w *world) eachWrite(stride int, args func() []string, next func(w *world, 
 }
 
 func TestAChangeKilledAtAnyWrite(t *testing.T) {
+	onlyInLongRun(t, "it runs three commands once for each of their writes")
 	w := newWorld(t).installed()
 	app := w.uid(workload("app"))
 	w.step("rotate", func(w *world) {
-		w.eachWrite(scaled(3, 1), func() []string { return []string{"rotate", "--verify=false"} }, func(w *world, _ []string) {
+		w.eachWrite(1, func() []string { return []string{"rotate", "--verify=false"} }, func(w *world, _ []string) {
 			w.run("install", "--verify=false").ok()
 			w.finished(1)
 		})
 	})
 	w.step("between key and token", func(w *world) {
 		keys := 1
-		w.eachWrite(scaled(4, 1), func() []string {
+		w.eachWrite(1, func() []string {
 			keys = 1 - keys
 			return []string{"install", "--verify=false", "--auth", []string{"token", "deploy-key"}[keys]}
 		}, func(w *world, args []string) {
@@ -77,7 +78,7 @@ func TestAChangeKilledAtAnyWrite(t *testing.T) {
 		})
 	})
 	w.step("uninstall", func(w *world) {
-		w.eachWrite(scaled(40, 2), func() []string {
+		w.eachWrite(2, func() []string {
 			w.installed("--auth", "deploy-key")
 			return w.target("uninstall", "--yes")
 		}, func(w *world, args []string) {

@@ -18,7 +18,6 @@ func fluxInstance() ref { return ref{"fluxcd.controlplane.io/v1", "FluxInstance"
 
 // operatorWorld has the real Flux Operator, which takes minutes to build, and a workstation that trusts its chart server.
 func operatorWorld(t *testing.T, node cluster.Node) (*world, *charts.Server) {
-	onlyInLongRun(t, "it builds the Flux Operator")
 	t.Parallel()
 	w := startWorld(t, cluster.Options{HelmController: true, Operator: true, Nodes: []cluster.Node{node}})
 	operator := must(charts.Operator(must(shared.Tools.Operator(w.Context()))(w)))(w)

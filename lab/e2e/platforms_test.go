@@ -23,7 +23,7 @@ var platformChecks = map[cluster.Platform]func(w *world, took time.Duration){
 
 func TestInstallOnEachPlatform(t *testing.T) {
 	t.Parallel()
-	quick := []cluster.Platform{cluster.Autopilot, cluster.OpenShift, cluster.K3s}
+	quick := []cluster.Platform{cluster.Autopilot, cluster.OpenShift}
 	for _, platform := range scaled(quick, cluster.Platforms()) {
 		t.Run(string(platform), func(t *testing.T) {
 			t.Parallel()

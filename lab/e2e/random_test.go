@@ -10,8 +10,9 @@ import (
 )
 
 func TestRandomLives(t *testing.T) {
+	onlyInLongRun(t, "it needs many seeds to find anything")
 	t.Parallel()
-	for _, seed := range upTo(scaled(2, 20)) {
+	for _, seed := range upTo(20) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			l := life{world: newWorld(t), random: rand.New(rand.NewPCG(uint64(seed), 1))}
 			l.install()

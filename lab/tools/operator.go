@@ -31,7 +31,7 @@ type Operator struct {
 	CRDs string
 }
 
-// Operator returns the Flux Operator. Only the long tests need it, so Ensure does not build it.
+// Operator returns the Flux Operator. Only a few stories need it, so Ensure does not build it.
 func (s *Set) Operator(ctx context.Context) (Operator, error) {
 	doing := "Building the Flux Operator (about 5 minutes on two cores)"
 	dir, err := s.Cache.Entry(ctx, "flux-operator-"+OperatorVersion, doing, func(dir string) error {
