@@ -35,8 +35,7 @@ func links(p *Pass) (findings finding.List) {
 			uses[l.to] = append(uses[l.to], l)
 		}
 	}
-	// The objects of a build that fails are not known, and they would all seem to be missing.
-	if missing == nil || slices.ContainsFunc(p.Tree.Builds(), func(b scan.Build) bool { return b.Err != nil }) {
+	if missing == nil {
 		return findings
 	}
 	files := unlistedFiles(p)
@@ -97,16 +96,30 @@ func (e *existing) similarName(l link) string {
 			return other.name
 		case isShortened && isFromGit(t.kind) && !made && !e.incomplete:
 			return other.name
-		case sameFolder(e.objects[other], l.from) && haveCommonWord(t.name, other.name) && e.isUnused(other):
+		case e.isNear(l, other) && e.isUnused(other):
 			beside = append(beside, other.name)
 		}
 	}
 	// A chart creates its own objects, but not those that its values call existing.
 	mayExist := (made || e.isOpen(t.namespace)) && l.from.GetKind() != "HelmRelease"
+	if slices.Contains(beside, l.from.GetName()) {
+		beside = []string{l.from.GetName()}
+	}
 	if len(beside) != 1 || mayExist {
 		return ""
 	}
 	return beside[0] + ", which nothing uses"
+}
+
+// isNear reports whether an object in the same namespace seems to belong to the object that has a link.
+// Where the repository shows all that a namespace contains, one sign of that is enough.
+func (e *existing) isNear(l link, other target) bool {
+	inFolder, sharesWord := sameFolder(e.objects[other], l.from), haveCommonWord(l.to.name, other.name)
+	// People create Secrets by hand.
+	if l.to.kind == kindSecret || other.namespace == "" || e.isOpen(other.namespace) {
+		return inFolder && sharesWord
+	}
+	return inFolder || sharesWord && !e.incomplete
 }
 
 // otherNamespace returns the namespace of an object with the same name that a link probably means, or nothing.

@@ -64,7 +64,13 @@ func TestLinks(t *testing.T) {
 			change: inApps(mounts("web-data"), volumeClaim("default/web-config")),
 			want:   want("warn build.reference|did you mean web-config, which nothing uses?"),
 		},
-		"a claim with another number": {change: inApps(mounts("data1"), volumeClaim("default/data2"))},
+		"the only Service that nothing uses": {
+			change: inApps(ingress("name: www, port: {number: 8080}"), port),
+			want:   want("warn build.reference|Service default/www|did you mean web, which nothing uses?"),
+		},
+		"a Secret beside one with another purpose": {
+			change: inApps(web("envFrom: [{secretRef: {name: login}}]", ""), manifest("v1", "Secret", "default/backup", "")),
+		},
 		"a claim in Helm values": {
 			change: inApps(release("web", "web", "values: {persistence: {existingClaim: web-data}}"), volumeClaim("default/web-config")),
 			want:   want("warn build.reference|spec.values.persistence.existingClaim|did you mean web-config"),
