@@ -53,12 +53,12 @@ func releaseNamespace(o scan.Object) string {
 	return cmp.Or(o.Field("spec.targetNamespace"), o.GetNamespace())
 }
 
-// existing is what the repository and its charts create.
+// existing is what the repository creates.
 type existing struct {
 	// objects has the object that is, or that creates, each target. It is empty for one that the config supplies.
 	objects map[target]scan.Object
 	byKind  map[string][]target
-	// all are the objects of the Kustomizations and of the charts.
+	// all are the objects whose content is known.
 	all []scan.Object
 	// makers has, for each namespace, the custom resources and the HelmReleases whose charts are not rendered.
 	makers map[string][]scan.Object
@@ -76,14 +76,13 @@ func whatExists(p *Pass) *existing {
 	for _, b := range p.Tree.Builds() {
 		e.incomplete = e.incomplete || b.Partial || b.Err != nil
 	}
-	charts, rendered := chartObjects(p)
-	e.all = slices.Concat(p.Tree.Objects(), charts)
+	e.all = p.Tree.Objects()
 	for _, o := range e.all {
 		for _, t := range targetsOf(o) {
 			e.add(t, o)
 		}
 		switch {
-		case o.GetKind() == "HelmRelease" && !rendered[o.Ref()]:
+		case o.GetKind() == "HelmRelease":
 			e.makers[releaseNamespace(o)] = append(e.makers[releaseNamespace(o)], o)
 		case o.GetKind() == "ResourceSet":
 			e.incomplete = true
@@ -93,9 +92,6 @@ func whatExists(p *Pass) *existing {
 	}
 	return e
 }
-
-// chartObjects returns what the charts render to, and the HelmReleases for which that is known.
-func chartObjects(*Pass) (objects []scan.Object, rendered map[scan.Ref]bool) { return nil, nil }
 
 // isOperated reports whether an operator may create objects for a custom resource, beyond those of targetsOf.
 func isOperated(o scan.Object) bool {

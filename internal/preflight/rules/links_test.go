@@ -142,6 +142,14 @@ func TestUnlisted(t *testing.T) {
 			base: files{list: "resources: [a.yaml]"}, change: files{"apps/shop/ks.yaml": kustomization("shop")},
 			want: want("warn build.unlisted|add shop/ks.yaml to"),
 		},
+		"a new folder is one finding": {
+			base: files{list: "resources: [a.yaml]"},
+			change: files{
+				"apps/shop/kustomization.yaml": "resources: [a.yaml, b.yaml]",
+				"apps/shop/a.yaml":             configMap("default/x", ""), "apps/shop/b.yaml": configMap("default/y", ""),
+			},
+			want: want("warn build.unlisted|apps/shop is new|add shop to"),
+		},
 		"a new file of another tool": {base: files{list: "resources: [a.yaml]"}, change: files{"apps/values.yaml": "a: b"}},
 		"a dependency": {
 			change: files{

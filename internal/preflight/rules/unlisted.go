@@ -23,13 +23,19 @@ func (Catalog) Unlisted() Rule {
 
 func reportUnlisted(p *Pass) (findings finding.List) {
 	var old []string
+	reported := map[string]bool{}
 	for _, f := range unlistedFiles(p) {
 		if p.Change == nil || slices.Contains(p.Change.BaseFiles.Paths(), f.name) {
 			old = append(old, f.name)
 			continue
 		}
+		entry := path.Join(path.Dir(f.list), f.entry) // the files of a folder may be one entry
+		if reported[entry] {
+			continue
+		}
+		reported[entry] = true
 		findings = append(findings, finding.BuildUnlisted.
-			Warnf("no kustomization.yaml lists the new file %s, so Flux does not apply it", f.name).At(f.name, 0).
+			Warnf("%s is new, but no kustomization.yaml lists it, so Flux does not apply it", entry).At(f.name, 0).
 			Fixf("add %s to the resources in %s; if it is not ready, add it as a comment", f.entry, f.list))
 	}
 	if old != nil {
