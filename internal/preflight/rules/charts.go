@@ -71,5 +71,7 @@ func reportRelease(p *Pass, r scan.Rendering, field string, c Certainty, f findi
 	}
 	builds := p.Tree.Builds()
 	i := slices.IndexFunc(builds, func(b scan.Build) bool { return b.Ref() == r.In })
-	return p.Report(builds[i], p.Field(r.Object, field), c, f)
+	at := p.Field(r.Object, field)
+	f.Summary += ", in " + at.String()
+	return p.Report(builds[i], at, c, f)
 }
