@@ -38,3 +38,12 @@ func (r Real) In(ctx context.Context, dir string) (map[string]string, error) {
 		return err
 	})
 }
+
+// Archive returns the chart as `helm package` would.
+func (r Real) Archive(ctx context.Context) ([]byte, error) {
+	files, err := r.In(ctx, r.Name)
+	if err != nil {
+		return nil, err
+	}
+	return pack(files)
+}

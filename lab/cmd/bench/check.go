@@ -19,10 +19,11 @@ const (
 	// checkRow names the rows of check, which need no cluster. largeCheckRow takes longer than all of those.
 	checkRow      = "check"
 	largeCheckRow = "check-large"
+	chartsRow     = "check-charts"
 
 	treeSize = 300
-	// checkMemory is the goal for the peak, in MiB.
-	checkMemory = 300
+	// checkMemory and chartsMemory are the goals for the peak, in MiB.
+	checkMemory, chartsMemory = 300, 600
 )
 
 // A command is one tool's run on a tree.
@@ -42,8 +43,11 @@ type comparison struct {
 func comparisons(names []string, withBaseline bool) (chosen []comparison) {
 	compare := func(name, title string, first, second command, goal float64) {
 		c := comparison{row{name: name, title: title, goal: goal}, first, second}
-		if name == checkRow {
+		switch name {
+		case checkRow:
 			c.peakGoal = checkMemory
+		case chartsRow:
+			c.peakGoal = chartsMemory
 		}
 		if withBaseline {
 			c.title, _, _ = strings.Cut(title, ", against ")
@@ -65,6 +69,13 @@ func comparisons(names []string, withBaseline bool) (chosen []comparison) {
 	againstFlux("300 Kustomizations with 5 files each", joined)
 	compare(largeCheckRow, "3,000 Kustomizations with 5 files each, against 300",
 		command{tree: tree{kustomizations: 10 * treeSize}}, command{tree: joined}, 12)
+	fleet := tree{kustomizations: treeSize, releases: 100}
+	compare(chartsRow, "300 Kustomizations and 100 releases, against `flux build` and `helm template`",
+		command{tree: fleet}, command{tree: fleet, flux: true}, 1)
+	compare(chartsRow, "`--base` on that tree with one release changed, against a plain run",
+		command{tree: fleet, base: true}, command{tree: fleet}, 1.2)
+	compare(largeCheckRow, "1,000 releases, against 100",
+		command{tree: tree{kustomizations: 2, releases: 1000}}, command{tree: tree{kustomizations: 2, releases: 100}}, 12)
 	return chosen
 }
 
@@ -111,6 +122,9 @@ func (b checkBench) take(ctx context.Context, c command) (sample, error) {
 		return sample{}, err
 	}
 	program, args, says := b.fluxstrap, "check", fmt.Sprintf("built %d Kustomizations", c.kustomizations+1)
+	if c.releases > 0 {
+		says = fmt.Sprintf("rendered %d HelmReleases", c.releases)
+	}
 	if c.base {
 		args, says = "check --base HEAD", "1 object added"
 	}
@@ -124,7 +138,14 @@ func (b checkBench) take(ctx context.Context, c command) (sample, error) {
 			" --local-sources GitRepository/flux-system/flux-system=."
 	}
 	cmd := exec.CommandContext(ctx, program, strings.Fields(args)...)
-	cmd.Dir, cmd.Env = dir, []string{"HOME=" + b.dir, "TMPDIR=" + b.dir}
+	if c.flux && c.releases > 0 {
+		script, err := b.thenHelm(ctx, fmt.Sprintf("%q %s", program, args), c.releases)
+		if err != nil {
+			return sample{}, err
+		}
+		cmd = exec.CommandContext(ctx, "sh", "-c", script)
+	}
+	cmd.Dir, cmd.Env = dir, []string{"HOME=" + b.dir, "TMPDIR=" + b.dir, "PATH=" + os.Getenv("PATH")}
 	measured, err := timeCommand(cmd, says)
 	if err != nil {
 		return sample{}, err
@@ -135,14 +156,20 @@ func (b checkBench) take(ctx context.Context, c command) (sample, error) {
 
 // folderOf writes a tree on its first use.
 func (b checkBench) folderOf(ctx context.Context, t tree) (string, error) {
-	dir := filepath.Join(b.dir, fmt.Sprintf("tree-%d-%t-%t", t.kustomizations, t.split, t.unlisted))
+	dir := filepath.Join(b.dir, fmt.Sprintf("tree-%d-%t-%t-%d", t.kustomizations, t.split, t.unlisted, t.releases))
 	if _, err := os.Stat(dir); err == nil {
 		return dir, nil
 	}
 	if err := t.write(ctx, dir, b.flux); err != nil {
 		return "", err
 	}
-	return dir, commitAndEdit(ctx, dir)
+	if t.releases == 0 {
+		return dir, commitAndEdit(ctx, dir)
+	}
+	if err := b.addReleases(ctx, dir, t.releases); err != nil {
+		return "", err
+	}
+	return dir, errors.Join(commitAndEdit(ctx, dir), editRelease(dir))
 }
 
 // timeCommand counts a run only if it succeeds, and says what shows that it has done all of the work.

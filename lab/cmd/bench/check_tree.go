@@ -20,6 +20,8 @@ type tree struct {
 	split bool
 	// unlisted leaves out each app's kustomization.yaml, so that Flux generates one.
 	unlisted bool
+	// releases is the number of HelmReleases, which have real charts.
+	releases int
 }
 
 // write writes Flux's own files, and a tree of Kustomizations below the root one. Each group applies a
@@ -61,8 +63,15 @@ func (t tree) write(ctx context.Context, dir, flux string) error {
 			files["apps/"+app+"/kustomization.yaml"] = list + appPatch
 		}
 	}
+	placed := map[string]string{}
 	for name, content := range files {
-		file := filepath.Join(dir, name)
+		placed[filepath.Join(dir, name)] = content
+	}
+	return writeFiles(placed)
+}
+
+func writeFiles(files map[string]string) error {
+	for file, content := range files {
 		if err := os.MkdirAll(filepath.Dir(file), 0o750); err != nil {
 			return err
 		}

@@ -21,7 +21,7 @@ func main() {
 	for _, r := range rows() {
 		all = append(all, r.name)
 	}
-	all = append(all, checkRow, largeCheckRow)
+	all = append(all, checkRow, chartsRow, largeCheckRow)
 	names := flag.String("rows", strings.Join(all, ","), "the rows to measure")
 	pairs := flag.Int("pairs", 5, "how often each tool runs for a row")
 	trace := flag.Bool("trace", false, "show every request and line of output of each run, with its time")

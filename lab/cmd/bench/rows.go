@@ -87,7 +87,7 @@ func rows() []row {
 
 func choose(names []string) ([]row, error) {
 	for _, name := range names {
-		ofCheck := name == checkRow || name == largeCheckRow
+		ofCheck := name == checkRow || name == chartsRow || name == largeCheckRow
 		if !ofCheck && !slices.ContainsFunc(rows(), func(r row) bool { return r.name == name }) {
 			return nil, fmt.Errorf("there is no row %q; -help lists them", name)
 		}
