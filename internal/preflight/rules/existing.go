@@ -53,7 +53,7 @@ func releaseNamespace(o scan.Object) string {
 	return cmp.Or(o.Field("spec.targetNamespace"), o.GetNamespace())
 }
 
-// existing is what the repository creates.
+// existing is what the repository and its charts create.
 type existing struct {
 	// objects has the object that is, or that creates, each target. It is empty for one that the config supplies.
 	objects map[target]scan.Object
@@ -77,12 +77,13 @@ func whatExists(p *Pass) *existing {
 		e.incomplete = e.incomplete || b.Partial || b.Err != nil
 	}
 	e.all = p.Tree.Objects()
+	rendered := e.addCharts(p.Tree.Releases)
 	for _, o := range e.all {
 		for _, t := range targetsOf(o) {
 			e.add(t, o)
 		}
 		switch {
-		case o.GetKind() == "HelmRelease":
+		case o.GetKind() == "HelmRelease" && !rendered[o.Ref()]:
 			e.makers[releaseNamespace(o)] = append(e.makers[releaseNamespace(o)], o)
 		case o.GetKind() == "ResourceSet":
 			e.incomplete = true
@@ -91,6 +92,23 @@ func whatExists(p *Pass) *existing {
 		}
 	}
 	return e
+}
+
+// addCharts adds the objects of the charts, and returns the HelmReleases for which they are certain.
+func (e *existing) addCharts(releases []scan.Rendering) map[scan.Ref]bool {
+	certain := map[scan.Ref]bool{}
+	for _, r := range releases {
+		certain[r.Ref()] = r.Err == nil && r.Unknown == nil && r.Doubt == ""
+		for _, o := range slices.Concat(r.Objects, r.Hooks) {
+			o.File = "" // no manifest in Git has it
+			if certain[r.Ref()] {
+				e.all = append(e.all, o)
+			} else {
+				e.add(targetsOf(o)[0], scan.Object{})
+			}
+		}
+	}
+	return certain
 }
 
 // isOperated reports whether an operator may create objects for a custom resource, beyond those of targetsOf.

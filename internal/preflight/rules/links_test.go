@@ -91,6 +91,12 @@ func TestLinks(t *testing.T) {
 				"spec: {rules: [{backendRefs: [{name: web, port: 80}]}]}")),
 			want: want("warn build.reference|HTTPRoute default/web refers to port 80"),
 		},
+		"a port of a Service that a chart renders": {
+			change: inApps(ingress("name: web, port: {number: 80}"), release("web", "./charts/web")).with(files{
+				"charts/web/Chart.yaml": "{apiVersion: v2, name: web, version: 1.0.0}", "charts/web/templates/s.yaml": port,
+			}),
+			want: want("warn build.reference|port 80 of Service default/web"),
+		},
 		"a shorter name of an issuer": {
 			change: inApps(manifest("cert-manager.io/v1", "ClusterIssuer", "acme-prod", ""), release("w", "w",
 				"values: {ingress: {annotations: {cert-manager.io/cluster-issuer: acme-production}}}")),
@@ -260,7 +266,7 @@ func TestProvidersOfCRDs(t *testing.T) {
 				"infra/a.yaml":       release("proxy", "traefik") + widget(""),
 				apps:                 kustomization("apps", "dependsOn: [{name: infra}]"),
 				appsFile:             manifest("traefik.io/v1alpha1", "Middleware", "default/m", ""),
-				"cluster/late.yaml":  kustomization("late", "dependsOn: [{name: apps}]"),
+				"cluster/a.yaml":     kustomization("late", "dependsOn: [{name: apps}]"),
 				"late/a.yaml":        release("acme", "acme") + release("more", "traefik"),
 			},
 			want: want("warn start.deadlock|flux-system/infra may wait|Widget.acme.test", "warn start.delay"),
