@@ -41,7 +41,8 @@ func TestRepositoriesAsPeopleKeepThem(t *testing.T) {
 	})
 	w.try("fields that the schema rejects", func(w *world) {
 		w = w.withFiles(files{path + "/apps.yaml": child("apps", "apps", "validation: client"), path + "/app.yaml": manifest(workload("app"), "data: {count: 1}")})
-		w.minimal().refused("build.schema", path+"/apps.yaml", "validation", path+"/app.yaml", "count")
+		w.minimal().refused("build.schema", path+"/apps.yaml", "validation").
+			finds("fail", "build.schema", path+"/app.yaml", "count")
 	})
 	w.try("objects that the profile cannot serve, at any depth", func(w *world) {
 		w = w.withFiles(apps(child("deep", "deep")))
