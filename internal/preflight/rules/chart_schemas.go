@@ -30,7 +30,7 @@ func chartSchemas(p *Pass) (findings finding.List) {
 			if v.VersionCertain {
 				lines, certainty = []string{v.Version}, Certain
 			}
-			for _, problem := range slices.Concat(v.Rejected, v.Dropped) {
+			for _, problem := range slices.Concat(v.Rejected, v.Doubtful, v.Dropped) {
 				lines = append(lines, problem.Text)
 				if slices.Contains(v.Rejected, problem) && !onlyForApply.MatchString(problem.Text) {
 					certainty = Certain
@@ -41,7 +41,7 @@ func chartSchemas(p *Pass) (findings finding.List) {
 			}
 			verb := "rejects"
 			if certainty == Possible {
-				verb = "rejects or ignores fields of"
+				verb = "may reject or ignore fields of"
 			}
 			f := finding.BuildSchema.Newf("the API server %s %s, from chart %s of %s", verb, nameOf(o), r.Name, r.Ref()).
 				With(first(p, 5, lines)...).Fixf("correct the values that set those fields, or choose another version of the chart")
