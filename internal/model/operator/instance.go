@@ -6,6 +6,7 @@ package operator
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
@@ -55,6 +56,7 @@ type Spec struct {
 	Distribution struct {
 		// Version is exact, or a range such as 2.x.
 		Version         string `json:"version"`
+		Artifact        string `json:"artifact"`
 		Registry        string `json:"registry"`
 		ImagePullSecret string `json:"imagePullSecret"`
 	} `json:"distribution"`
@@ -124,6 +126,16 @@ func (i *Instance) LikelyVersion() string {
 		return flux.DefaultVersion
 	}
 	return cmp.Or(firstOfNewestMinor(allowed), flux.DefaultVersion)
+}
+
+// MayBeOlder reports whether the operator may select an earlier minor release than LikelyVersion. It selects among
+// the releases in its artifact, and one that is pinned may not have the newest.
+func (i *Instance) MayBeOlder() bool {
+	artifact := path.Base(i.Spec.Distribution.Artifact)
+	pinned := strings.Contains(artifact, "@") || strings.Contains(artifact, ":") && !strings.HasSuffix(artifact, ":latest")
+	allowed, err := semver.NewConstraint(cmp.Or(i.Spec.Distribution.Version, "2.x"))
+	earlier := semver.New(2, uint64(max(flux.Minor(i.LikelyVersion()), 1)-1), 0, "", "")
+	return pinned && err == nil && allowed.Check(earlier)
 }
 
 // NewestVersion returns a version of the newest minor release that the operator may select, now or later.

@@ -116,3 +116,20 @@ func TestAClusterWithoutItsFolder(t *testing.T) {
 		},
 	})
 }
+
+func TestAnUnsetVariableFailsOnlyIfTheOperatorSelectsAStrictFlux(t *testing.T) {
+	with := func(distribution, status string) row {
+		return row{want: want(status + " build.variables"), change: files{
+			components: "", syncFile: "", "cluster/flux.yaml": instance("cluster", ", distribution: {"+distribution+"}"),
+			apps: kustomization("apps", "postBuild: {substitute: {A: a}}"), appsFile: configMap("default/a", "a: '${B}'"),
+		}}
+	}
+	const pinned = "artifact: 'oci://registry.test/manifests:v0.46.0'"
+	rows := map[string]row{
+		"the newest":                      with("version: 2.x, artifact: 'oci://registry.test/manifests:latest'", "fail"),
+		"the newest of an older artifact": with("version: 2.x, "+pinned, "warn"),
+		"one minor release of that":       with("version: 2.9.x, "+pinned, "fail"),
+		"an earlier release":              with("version: '~2.7.3'", "warn"),
+	}
+	table(t, rows)
+}
