@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,6 +48,7 @@ func (t *Tree) newRenderer(charts Charts, cluster chart.Cluster) *renderer {
 // The reasons for a Rendering's Doubt.
 const (
 	hiddenValues = "some of its values are encrypted, or are not in Git"
+	otherFiles   = "its source has files from other repositories"
 	asksCluster  = "its chart asks the cluster for objects or APIs"
 )
 
@@ -109,6 +111,9 @@ func (r *renderer) resolve(ctx context.Context, out *scan.Rendering) (release ch
 	if release.Origin, err = sources.Origin(ctx, release.HelmRelease); err != nil {
 		return release, err
 	}
+	if from := sources.ChartSource; from != nil && (len(from.Spec.Include) > 0 || from.Spec.RecurseSubmodules) {
+		out.Doubt = otherFiles
+	}
 	o := release.Origin
 	if strings.Contains(fmt.Sprint(o.URL, o.Chart, o.Version, o.ValuesFiles), "${") {
 		return release, errors.New("its chart depends on a variable that cannot be read")
@@ -125,8 +130,9 @@ func (r *renderer) resolve(ctx context.Context, out *scan.Rendering) (release ch
 func (r *renderer) values(ctx context.Context, hr *helmv2.HelmRelease, out *scan.Rendering) (map[string]any, error) {
 	return chart.Values(ctx, hr, func(kind, name string) (map[string]string, bool, error) {
 		o, inGit := r.data[scan.RefTo(kind, hr.Namespace, name)]
+		inGit = inGit && !scan.IsFilledLater(o.Unstructured)
 		if !inGit || o.Encrypted {
-			out.Doubt = hiddenValues
+			out.Doubt = cmp.Or(out.Doubt, hiddenValues)
 		}
 		if inGit && !scan.IsSealed(o.Unstructured) {
 			data := scan.Data(o.Unstructured)
@@ -158,7 +164,8 @@ func failOrDoubt(out *scan.Rendering, field string, err error) {
 // judgeLoad takes a chart that cannot be loaded for a fault, unless it may be fine for the cluster.
 func judgeLoad(out *scan.Rendering, err error) {
 	switch {
-	case errors.Is(err, chart.ErrNotCached), errors.Is(err, chart.ErrUnreachable), errors.Is(err, chart.ErrDenied):
+	case errors.Is(err, chart.ErrNotCached), errors.Is(err, chart.ErrUnreachable), errors.Is(err, chart.ErrDenied),
+		out.Doubt == otherFiles:
 		out.Unknown = err
 	case out.Chart == "":
 		out.Err, out.ErrField = err, "spec.chartRef"

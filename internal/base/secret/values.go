@@ -1,14 +1,21 @@
 package secret
 
-import "sigs.k8s.io/yaml"
+import (
+	"fmt"
+	"strconv"
 
-// ValuesOf returns a Secret's values. For one that is a YAML mapping, it returns the texts in that.
+	"sigs.k8s.io/yaml"
+)
+
+// ValuesOf returns a Secret's values. For one that is a YAML mapping, it returns the texts and numbers in that.
 func ValuesOf(data map[string]string) (values []Value) {
 	var collect func(any)
 	collect = func(value any) {
 		switch value := value.(type) {
 		case string:
 			values = append(values, Value(value))
+		case float64: // a template prints a large number with an exponent
+			values = append(values, Value(strconv.FormatFloat(value, 'f', -1, 64)), Value(fmt.Sprint(value)))
 		case []any:
 			for _, item := range value {
 				collect(item)

@@ -58,18 +58,16 @@ func APIsOf(crds []*unstructured.Unstructured) (apis []string) {
 
 var customAPI = regexp.MustCompile(`[a-z0-9-]+(\.[a-z0-9-]+)+/v\d\w*(/\w+)?`)
 
-// apisMentionedIn returns the APIs that a chart names in the files in which it asks for the cluster's APIs.
-func apisMentionedIn(chart *helmchart.Chart) (apis []string) {
+// apisMentionedIn returns the APIs that a chart may ask for: those in the templates that ask, and in the values.
+func apisMentionedIn(chart *helmchart.Chart, values map[string]any) (apis []string) {
 	for _, file := range chart.Templates {
-		if !bytes.Contains(file.Data, []byte("APIVersions")) && !bytes.Contains(file.Data, []byte("apiVersions.has")) {
-			continue
-		}
-		for _, api := range customAPI.FindAll(file.Data, -1) {
-			apis = append(apis, string(api))
+		if bytes.Contains(file.Data, []byte("APIVersions")) || bytes.Contains(file.Data, []byte("apiVersions.has")) {
+			apis = append(apis, customAPI.FindAllString(string(file.Data), -1)...)
 		}
 	}
+	apis = append(apis, customAPI.FindAllString(fmt.Sprint(chart.Values, values), -1)...)
 	for _, dependency := range chart.Dependencies() {
-		apis = append(apis, apisMentionedIn(dependency)...)
+		apis = append(apis, apisMentionedIn(dependency, nil)...)
 	}
 	return slices.Compact(slices.Sorted(slices.Values(apis)))
 }

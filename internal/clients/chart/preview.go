@@ -54,7 +54,7 @@ func (p *Previewer) Preview(ctx context.Context, r Release, cluster Cluster) (*P
 	mentioned, seen := p.mentions.Load(key)
 	if err == nil && !seen {
 		if chart, err = p.client.load(ctx, r); err == nil {
-			mentioned, _ = p.mentions.LoadOrStore(key, apisMentionedIn(chart))
+			mentioned, _ = p.mentions.LoadOrStore(key, apisMentionedIn(chart, r.Values))
 		}
 	}
 	if errors.Is(err, ErrCache) {
@@ -63,21 +63,22 @@ func (p *Previewer) Preview(ctx context.Context, r Release, cluster Cluster) (*P
 		return &Preview{Err: err}, ctx.Err()
 	}
 	wanted := mentioned.([]string)
-	cluster.APIs = inGroupsOf(wanted, cluster.APIs)
+	all := slices.Concat(cluster.APIs, wanted)
+	cluster.APIs = inGroupsOf(wanted, cluster.APIs) // so that another chart's CRDs do not make it render again
 	return p.previews.get(fmt.Sprint(key, cluster.APIs), func() (*Preview, error) {
 		if err := p.cores.Acquire(ctx, 1); err != nil {
 			return nil, err
 		}
 		defer p.cores.Release(1)
-		return p.preview(ctx, r, chart, cluster, wanted), ctx.Err()
+		return p.preview(ctx, r, chart, cluster, all), ctx.Err()
 	})
 }
 
-// preview renders a release, whose chart is nil if it has not been loaded.
-func (p *Previewer) preview(ctx context.Context, r Release, chart *helmchart.Chart, cluster Cluster, wanted []string) *Preview {
+// preview renders a release, whose chart is nil if it has not been loaded. If that fails, it tries with all APIs.
+func (p *Previewer) preview(ctx context.Context, r Release, chart *helmchart.Chart, cluster Cluster, all []string) *Preview {
 	out := p.render(ctx, r, chart, cluster)
-	if out.Rendered != nil && out.Err != nil && !errors.Is(out.Err, flux.ErrLimit) && len(wanted) > 0 {
-		cluster.APIs = slices.Concat(cluster.APIs, wanted)
+	if out.Rendered != nil && out.Err != nil && !errors.Is(out.Err, flux.ErrLimit) {
+		cluster.APIs = all
 		if again := p.render(ctx, r, nil, cluster); again.Err == nil {
 			out, again.AsksCluster = again, true
 		}

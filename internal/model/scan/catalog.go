@@ -102,7 +102,7 @@ func (s *scanner) holding(ctx context.Context, ref Ref) holding {
 	}
 	obj, inGit := s.catalog.get(ref)
 	switch {
-	case inGit && !h.found && obj.GetKind() == ref.Kind && isFilledLater(obj.Unstructured):
+	case inGit && !h.found && obj.GetKind() == ref.Kind && IsFilledLater(obj.Unstructured):
 		h.doubt = ref.String() + " is yet to be filled by a controller"
 	case inGit && obj.GetKind() == ref.Kind:
 		for name, value := range Data(obj.Unstructured) {
@@ -117,8 +117,8 @@ func (s *scanner) holding(ctx context.Context, ref Ref) holding {
 	return h
 }
 
-// isFilledLater reports whether an object asks one of the common replicators to copy another's data into it.
-func isFilledLater(obj *unstructured.Unstructured) bool {
+// IsFilledLater reports whether an object asks one of the common replicators to copy another's data into it.
+func IsFilledLater(obj *unstructured.Unstructured) bool {
 	annotations := obj.GetAnnotations()
 	return annotations["reflector.v1.k8s.emberstack.com/reflects"] != "" ||
 		annotations["replicator.v1.mittwald.de/replicate-from"] != ""

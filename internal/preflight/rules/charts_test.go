@@ -89,6 +89,14 @@ func TestCharts(t *testing.T) {
 		"an API that no file brings": {change: withChart(template(needsAPI)), want: want("unknown build.unknown|lookups")},
 		"a removed API as a fallback": {change: withChart(template(`{{ if not (.Capabilities.APIVersions.Has "batch/v1/CronJob") }}
 {{ fail "too old" }}{{ end }}`))},
+		"an API that the values name": {
+			change: withChart(files{"apps/crd.yaml": widgetCRD, "web/templates/more.yaml": `{{ if not (.Capabilities.APIVersions.Has .Values.api) }}
+{{ fail "no CRD" }}{{ end }}`}, "values: {api: acme.test/v1}"),
+		},
+		"values that a replicator fills in": {
+			change: withChart(files{"apps/values.yaml": "{apiVersion: v1, kind: Secret, metadata: {name: web, namespace: default, " +
+				"annotations: {reflector.v1.k8s.emberstack.com/reflects: a/b}}}"}, fromSecret),
+		},
 		"a list without end": {change: withChart(template("{{ range until 1000000000 }}{{ end }}")), want: want("fail build.chart|exceeds a limit")},
 		"a chart that is not cached": {
 			change: files{"apps/web.yaml": release("web", "web")}, want: want("unknown build.unknown|add --fetch"),
@@ -177,6 +185,22 @@ func TestWhatAChangeDoesInsideCharts(t *testing.T) {
 			want: want(destroys + "PersistentVolumeClaim/default/data is deleted by the upgrade of HelmRelease/default/web|resource-policy"),
 		},
 		"with an approval": {base: withChart(nil, stored), change: withChart(nil), message: "Fluxstrap-Allow-Delete: PersistentVolumeClaim/default/data"},
+		"an upgrade that removes a release": {
+			base:   withChart(template("{{ if .Values.db }}\n"+release("db", "db")+"{{ end }}"), "values: {db: true}"),
+			change: withChart(nil, "values: {db: false}"),
+			want:   want(destroys+"HelmRelease/default/db is deleted by the upgrade", "warn plan.deletes|HelmRepository"),
+		},
+		"an object whose scope becomes known": {
+			base:   withChart(template("{apiVersion: acme.test/v1, kind: Widget, metadata: {name: w}}")),
+			change: files{"cluster/crd.yaml": strings.Replace(widgetCRD, "Namespaced", "Cluster", 1)},
+		},
+		"an object whose CRD is now in a chart that is not cached": {
+			base: withChart(files{
+				"web/templates/more.yaml": `{{ if .Capabilities.APIVersions.Has "acme.test/v1" }}` + "\n" + widget("") + "{{ end }}",
+				"apps/crds.yaml":          release("crds", "./crds"), "crds/Chart.yaml": chartFile("crds"), "crds/crds/w.yaml": widgetCRD,
+			}),
+			change: files{"apps/crds.yaml": release("crds", "crds")}, want: want("unknown plan.changes"),
+		},
 		"a claim that Helm keeps": {
 			base: withChart(files{"web/templates/web.yaml": strings.Replace(webTemplate, "name: data",
 				"name: data, annotations: {helm.sh/resource-policy: keep}", 1)}, stored),

@@ -33,7 +33,7 @@ func (u unknown) describe(count int) string {
 	case uncachedChart:
 		return "the charts of " + finding.Count(count, "HelmRelease") + " (add --fetch to download them)"
 	case doubtfulChart:
-		return "the objects of " + finding.Count(count, "HelmRelease") + " with hidden values or lookups"
+		return "the objects of " + finding.Count(count, "HelmRelease") + " with hidden inputs or lookups"
 	case hiddenValues:
 		return "the fields of " + finding.Count(count, "object") + " whose values are encrypted, or are not in Git"
 	case noSchema:
