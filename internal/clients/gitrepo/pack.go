@@ -49,16 +49,13 @@ type delta struct {
 
 // unpack adds the objects of a pack to the store: all of them, or none.
 func unpack(pack io.Reader, store storer.EncodedObjectStorer) error {
-	spool, err := newSpool()
-	if err != nil {
-		return err
-	}
+	spool := newSpool()
 	u := unpacker{
 		spool: spool, store: store, objects: map[int64]*spooled{}, waiting: map[baseName][]delta{},
 		hashes: map[plumbing.Hash]*spooled{},
 	}
 	if err := u.read(packfile.NewScanner(pack)); err != nil {
-		return errors.Join(err, spool.file.Close())
+		return errors.Join(err, spool.bytes.Close())
 	}
 	for _, object := range u.hashes {
 		if _, err := store.SetEncodedObject(object); err != nil {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -118,17 +119,48 @@ func TestFoldersThatRepeatEachOtherAreRefused(t *testing.T) {
 	}
 }
 
-func TestAFetchLeavesNoFileBehind(t *testing.T) {
+func TestASmallFetchNeedsNoTemporaryFolder(t *testing.T) {
 	s := newServer(t)
 	s.commit("a")
-	folder := t.TempDir()
-	t.Setenv("TMPDIR", folder)
-	_, head := s.fetch()
-	if left, err := os.ReadDir(folder); err != nil || len(left) > 0 || string(head.Content("a")) != "a" {
-		t.Errorf("found %v in the temporary folder while the commit is in use (error: %v)", left, err)
+	t.Setenv("TMPDIR", filepath.Join(t.TempDir(), "missing"))
+	if _, head := s.fetch(); string(head.Content("a")) != "a" {
+		t.Errorf("got %q", head.Content("a"))
 	}
+}
+
+func TestALargeFetchLeavesNoFileBehind(t *testing.T) {
+	folder, spool := t.TempDir(), newSpool()
+	add := func(content string) (*spooled, error) {
+		return spool.add(plumbing.BlobObject, int64(len(content)), func(w io.Writer) error {
+			_, err := io.WriteString(w, content)
+			return err
+		})
+	}
+	t.Setenv("TMPDIR", folder)
+	large := strings.Repeat("b", maxInMemory)
+	objects := map[string]*spooled{}
+	for _, content := range []string{"a", "dropped", large, "dropped", "c"} {
+		object, err := add(content)
+		if objects[content] = object; err == nil && content == "dropped" {
+			delete(objects, content)
+			err = spool.dropLast(object)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	for content, object := range objects {
+		if got, err := io.ReadAll(object.section()); err != nil || string(got) != content {
+			t.Errorf("got %.10q for %.10q (error: %v)", got, content, err)
+		}
+	}
+	if left, err := os.ReadDir(folder); err != nil || len(left) > 0 {
+		t.Errorf("found %v in the temporary folder while the objects are in use (error: %v)", left, err)
+	}
+
 	t.Setenv("TMPDIR", filepath.Join(folder, "missing"))
-	if _, err := s.remote().Fetch(t.Context(), "main"); !errors.Is(err, ErrTemporaryFile) {
+	spool = newSpool()
+	if _, err := add(large + "b"); !errors.Is(err, ErrTemporaryFile) {
 		t.Errorf("with no temporary folder: got %v", err)
 	}
 }

@@ -2,11 +2,9 @@ package gitrepo
 
 import (
 	"bufio"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/format/packfile"
@@ -17,21 +15,17 @@ import (
 // ErrTemporaryFile is wrapped by the error for a fetch that finds no room on this machine.
 var ErrTemporaryFile = errors.New("the temporary file for the fetch cannot be written")
 
-// A spool keeps the objects of one fetch in a temporary file, so that a file that nobody reads takes no memory.
-// The system frees that file when the process ends in any way, or when no object in it is in use any more.
+// A spool keeps the objects of one fetch outside the store, so that a large file that nobody reads takes no memory.
 type spool struct {
-	file   *os.File
+	bytes  *scratch
 	writer *bufio.Writer
-	// end is the length of the file. Total also counts the objects that were dropped.
-	end, total int64
+	// total also counts the objects that were dropped.
+	total int64
 }
 
-func newSpool() (*spool, error) {
-	file, err := createSelfDeleting("fluxstrap-fetch-")
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrTemporaryFile, err)
-	}
-	return &spool{file: file, writer: bufio.NewWriter(file)}, nil
+func newSpool() *spool {
+	bytes := &scratch{}
+	return &spool{bytes: bytes, writer: bufio.NewWriter(bytes)}
 }
 
 // add stores the object that write produces. It checks the limits first.
@@ -43,7 +37,7 @@ func (s *spool) add(kind plumbing.ObjectType, size int64, write func(io.Writer) 
 	case readWhole && size > flux.MaxFileSize:
 		return nil, flux.CheckSize("a Git "+kind.String(), size)
 	}
-	hasher := plumbing.NewHasher(kind, size)
+	start, hasher := s.bytes.size, plumbing.NewHasher(kind, size)
 	err := write(io.MultiWriter(s.writer, hasher))
 	if diskErr := s.writer.Flush(); diskErr != nil { // the writer also reports an earlier failure
 		return nil, fmt.Errorf("%w: %w", ErrTemporaryFile, diskErr)
@@ -51,31 +45,25 @@ func (s *spool) add(kind plumbing.ObjectType, size int64, write func(io.Writer) 
 	if err != nil {
 		return nil, err
 	}
-	end, err := s.file.Seek(0, io.SeekCurrent)
-	if err != nil || end != s.end+size {
-		return nil, cmp.Or(err, packfile.ErrMalformedPackFile)
+	if s.bytes.size != start+size {
+		return nil, packfile.ErrMalformedPackFile
 	}
-	object := &spooled{file: s.file, start: s.end, size: size, kind: kind, hash: hasher.Sum()}
-	s.end, s.total = end, s.total+size
-	return object, nil
+	s.total += size
+	return &spooled{bytes: s.bytes, start: start, size: size, kind: kind, hash: hasher.Sum()}, nil
 }
 
 // dropLast removes the object that was added last.
-func (s *spool) dropLast(object *spooled) error {
-	s.end = object.start
-	_, err := s.file.Seek(s.end, io.SeekStart)
-	return cmp.Or(err, s.file.Truncate(s.end))
-}
+func (s *spool) dropLast(object *spooled) error { return s.bytes.truncate(object.start) }
 
 // spooled is a plumbing.EncodedObject that cannot be changed.
 type spooled struct {
-	file        *os.File
+	bytes       *scratch
 	start, size int64
 	kind        plumbing.ObjectType
 	hash        plumbing.Hash
 }
 
-func (o *spooled) section() *io.SectionReader { return io.NewSectionReader(o.file, o.start, o.size) }
+func (o *spooled) section() *io.SectionReader { return io.NewSectionReader(o.bytes, o.start, o.size) }
 
 func (o *spooled) Hash() plumbing.Hash             { return o.hash }
 func (o *spooled) Type() plumbing.ObjectType       { return o.kind }
