@@ -18,9 +18,11 @@ func (w *world) signHead(key string) {
 	url := strings.Replace(w.repo.HTTPSURL(), "://", "://git:"+w.host.Token+"@", 1)
 	for _, args := range [][]string{
 		{"clone", url, "."},
-		{"-c", "gpg.format=ssh", "-c", "user.signingKey=" + key,
+		{
+			"-c", "gpg.format=ssh", "-c", "user.signingKey=" + key,
 			"-c", "user.name=Dev", "-c", "user.email=dev@example.com",
-			"commit", "--allow-empty", "-S", "-m", "Reviewed"},
+			"commit", "--allow-empty", "-S", "-m", "Reviewed",
+		},
 		{"push"},
 	} {
 		git := w.with("PATH="+os.Getenv("PATH"), "GIT_SSL_CAINFO="+w.host.CAFile).command("git", args...)
@@ -130,8 +132,10 @@ func TestOldEvidenceIsNotTrusted(t *testing.T) {
 		mirror.syncs()
 
 		// fluxstrap cannot list the keys of a plain Git server.
-		back := []string{"install", "--url", w.repo.HTTPSURL(), "--path", path, "--ssh-hostname", w.host.SSHHostname,
-			"--allow", "sync.target", "--verify=false"}
+		back := []string{
+			"install", "--url", w.repo.HTTPSURL(), "--path", path, "--ssh-hostname", w.host.SSHHostname,
+			"--allow", "sync.target", "--verify=false",
+		}
 		plain := w.with("GIT_PASSWORD="+w.host.Token, "FLUXSTRAP_HOSTNAME=", "FLUXSTRAP_SSH_HOSTNAME=")
 		w.patch(secret(fluxNS), `{"stringData":{"known_hosts":`+strconv.Quote(knownHostsOf(w, address))+`}}`)
 		shown := plain.run(back...).exits(5).PublicKey

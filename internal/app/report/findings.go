@@ -84,11 +84,12 @@ func (p *Printer) Findings(findings finding.List) {
 			continue
 		}
 		line := row(markOf(f.Status), subject(f.ID), f.Summary)
-		if f.Waived {
+		switch {
+		case f.Waived:
 			line += faint("  [" + string(f.ID) + ", allowed]")
-		} else if f.Old {
+		case f.Old:
 			line += faint("  [" + string(f.ID) + ", " + inBaseToo + "]")
-		} else if f.Status != finding.Pass || p.verbose {
+		case f.Status != finding.Pass || p.verbose:
 			line += faint("  [" + string(f.ID) + "]")
 		}
 		lines := []string{line}

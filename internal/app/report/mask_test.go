@@ -55,8 +55,10 @@ func showEverything(t *testing.T, p *Printer, text string) error {
 		{Changes: []step.Change{{Action: "prune", Subject: text, Details: []string{text}}}},
 	}}, true)
 	named := object.ObjMetadata{Name: text}
-	p.Comparison(&model.Change{Deletions: []model.Deletion{{Deletion: impact.Deletion{ID: named, Via: []object.ObjMetadata{named}}}},
-		Differences: []model.Difference{{Name: text, Release: text, After: &unstructured.Unstructured{Object: map[string]any{"a": text}}}}}, true)
+	p.Comparison(&model.Change{
+		Deletions:   []model.Deletion{{Deletion: impact.Deletion{ID: named, Via: []object.ObjMetadata{named}}}},
+		Differences: []model.Difference{{Name: text, Release: text, After: &unstructured.Unstructured{Object: map[string]any{"a": text}}}},
+	}, true)
 	p.Diffs()
 	p.Probe(verify.Result{Kind: config.CommitProbe, Reason: text, Hops: diagnose.Timings{{Name: "push"}}}, true)
 	child := &diagnose.Node{Kind: "HelmRelease", Name: text, Health: diagnose.Failed, Message: text}

@@ -68,7 +68,7 @@ func TestAChartInGitGetsItsValuesFilesAndDependencies(t *testing.T) {
 func controller(version string, arguments ...string) *appsv1.Deployment {
 	d := &appsv1.Deployment{}
 	d.Spec.Template.Spec.Containers = []corev1.Container{
-		{Name: "manager", Image: "ghcr.io/fluxcd/helm-controller:" + version, Args: arguments},
+		{Name: "manager", Image: "registry.test/helm-controller:" + version, Args: arguments},
 	}
 	return d
 }
