@@ -102,10 +102,11 @@ func (s *Sigstore) certifySigner(authority *x509.Certificate) error {
 	if err != nil {
 		return err
 	}
+	issuer := certificate.OIDIssuer //nolint:staticcheck // Fulcio still writes this extension, and every verifier reads it.
 	template := &x509.Certificate{
 		SerialNumber: big.NewInt(1), NotBefore: s.signedAt.Add(-time.Minute), NotAfter: s.signedAt.Add(9 * time.Minute),
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageCodeSigning},
-		URIs: []*url.URL{subject}, ExtraExtensions: []pkix.Extension{{Id: certificate.OIDIssuer, Value: []byte(Issuer)}},
+		URIs: []*url.URL{subject}, ExtraExtensions: []pkix.Extension{{Id: issuer, Value: []byte(Issuer)}},
 	}
 	first, err := s.issue(template, authority, s.signer)
 	if err != nil {

@@ -86,8 +86,8 @@ type checkBench struct {
 	log                       io.Writer
 }
 
-// measureCheck prints a line for each comparison. It runs the two commands in turn, in the opposite order each time.
-func measureCheck(ctx context.Context, fluxstrap, baseline string, chosen []comparison, pairs int) (err error) {
+// measureCheck shows a line for each comparison. It runs the two commands in turn, in the opposite order each time.
+func measureCheck(ctx context.Context, fluxstrap, baseline string, chosen []comparison, pairs int, show func(line string)) (err error) {
 	set, err := tools.Ensure(ctx, os.Stderr)
 	if err != nil {
 		return err
@@ -111,7 +111,7 @@ func measureCheck(ctx context.Context, fluxstrap, baseline string, chosen []comp
 			}
 			slices.Reverse(order)
 		}
-		fmt.Println(c.line(samples[c.first], samples[c.second]))
+		show(c.line(samples[c.first], samples[c.second]))
 	}
 	return nil
 }

@@ -69,7 +69,7 @@ func run(fluxstrap, baseline string, chosen []row, ofCheck []comparison, pairs i
 			return err
 		}
 	}
-	return measureCheck(ctx, fluxstrap, baseline, ofCheck, pairs)
+	return measureCheck(ctx, fluxstrap, baseline, ofCheck, pairs, func(line string) { fmt.Println(line) })
 }
 
 // measureInstalls starts a lab, and prints a line for each row.
