@@ -66,3 +66,16 @@ func TestAMistakeHasItsFileAndLine(t *testing.T) {
 		}
 	}
 }
+
+func TestAConflictOfNamesQuotesNoObject(t *testing.T) {
+	secret := func(namespace string) string {
+		return "{apiVersion: v1, kind: Secret, metadata: {name: a, namespace: " + namespace + "}, stringData: {a: planted}}"
+	}
+	_, err := Folder(repo{
+		"a/kustomization.yaml": "{namespace: all, resources: [one.yaml, two.yaml]}",
+		"a/one.yaml":           secret("one"), "a/two.yaml": secret("two"),
+	}, "a")
+	if err == nil || !strings.HasSuffix(err.Error(), "two objects of kind Secret with the same name") {
+		t.Errorf("got %v", err)
+	}
+}

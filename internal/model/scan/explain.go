@@ -90,6 +90,8 @@ var (
 	detour = regexp.MustCompile(`accumulating resources: accumulation err='(accumulating resources from '[^']*': read [^']*': )?|': must build at directory.*`)
 	// quoted is input between backticks: a plugin's configuration, or a value.
 	quoted = regexp.MustCompile("(?s):? `\n.*\n`| `[^`]*`")
+	// conflict has two whole objects as JSON. The group is their kind.
+	conflict = regexp.MustCompile(`(?s)ID conflict: \[\{.*"kind":"(\w+)","metadata":.*`)
 	// quotation is where input follows to the end. The group is worth keeping.
 	quotation = regexp.MustCompile(`(?s)(?:(invalid map key|unknown anchor|literal sources|env source files: \[[^\]]*\])|` +
 		`[:,]?\s*(?:node contents|(?:from )?\[?patch: "|map\[|in object |\[?apiVersion: )).*`)
@@ -99,6 +101,7 @@ var (
 // input, which may be a Secret's. So it cannot wrap the original.
 func (e *export) presentable(err error) error {
 	text := quoted.ReplaceAllString(detour.ReplaceAllString(err.Error(), ""), "")
+	text = conflict.ReplaceAllString(text, "two objects of kind $1 with the same name")
 	text = strings.NewReplacer(e.root+string(filepath.Separator), "", e.root, ".").Replace(text)
 	return errors.New(strings.Join(strings.Fields(quotation.ReplaceAllString(text, "$1")), " "))
 }
