@@ -50,6 +50,13 @@ runs:
       env:
         INPUT_VERSION: ${{ inputs.version }}
         INPUT_RELEASES: ${{ inputs.releases }}
+    - name: Keep the Helm charts that check downloads
+      if: inputs.command == 'check'
+      uses: actions/cache@v4
+      with:
+        path: ${{ runner.temp }}/fluxstrap-charts
+        key: fluxstrap-charts-${{ github.run_id }}
+        restore-keys: fluxstrap-charts-
     - name: Run fluxstrap
       id: run
       shell: bash

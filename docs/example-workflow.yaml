@@ -24,11 +24,6 @@ jobs:
         with:
           persist-credentials: false
           fetch-depth: 0 # check reads the base commit, and the messages of all commits since
-      - uses: actions/cache@v4 # keeps the Helm charts that check downloads
-        with:
-          path: ~/.cache/fluxstrap/charts
-          key: charts-${{ github.run_id }}
-          restore-keys: charts-
       - uses: fluxstrap/fluxstrap@v0.1.0
         with:
           version: ${{ env.RELEASE }}

@@ -26,7 +26,7 @@ fi
 
 # A later --fetch=false in args wins too.
 if [[ $INPUT_COMMAND == check ]]; then
-  args=(check --fetch "${args[@]:1}")
+  args=(check --fetch "--chart-cache=$RUNNER_TEMP/fluxstrap-charts" "${args[@]:1}")
 fi
 
 # An empty input does not hide the job's own variable.

@@ -74,6 +74,9 @@ func (w *world) action(given inputs, meanwhile func(*os.Process)) *jobRun {
 
 	run := &jobRun{outputs: map[string]string{}}
 	for _, step := range action.Runs.Steps {
+		if step.Uses == "actions/cache@v4" { // only GitHub can run it
+			continue
+		}
 		w.expect(!strings.Contains(step.Run, "${{"), "inputs to reach the shell only through variables: %s", step.Run)
 		w.expect(step.If == "" || step.If == "inputs.version != ''", "a known condition: %s", step.If)
 		if step.If != "" && given["version"] == "" {
