@@ -135,7 +135,11 @@ func TestSignedChartsAreJudgedAsBySourceController(t *testing.T) {
 		r := w.install("-f", w.write("one.yaml", components+"  - helmRelease: flux-system/bundle\n"), "--verify=false").ok()
 		repository := fluxSource("OCIRepository", "bundle")
 		w.awaitReady(repository, "True")
-		_, digest, _ := strings.Cut(w.field(repository, "status.artifact.revision"), "sha256:")
+		var digest string
+		w.await("the artifact's revision", func() (found bool) { // the controller writes its conditions first
+			_, digest, found = strings.Cut(w.field(repository, "status.artifact.revision"), "sha256:")
+			return found
+		})
 		r.plans("install", "flux-system/bundle", "1.0.0+"+digest[:12])
 	})
 	w.step("source-controller agrees on each", func(w *world) {
