@@ -45,7 +45,7 @@ test-long: ## the slow stories, the large matrices, many random seeds, and a kil
 	cd lab && LAB_LONG=1 $(lab-test) -timeout 300m ./scheduler ./impact ./sops ./startup ./e2e
 
 test-race: ## unit tests with the race detector, which needs a C compiler
-	CGO_ENABLED=1 $(go-test) -race ./...
+	CGO_ENABLED=1 $(go-test) -race -timeout 30m ./...
 
 test-release: snapshot ## look inside dist/, and run its binary and one from go install on the lab
 	go mod download
