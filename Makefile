@@ -1,6 +1,9 @@
 export CGO_ENABLED := 0
 # fluxstrap reads these. A test or the demo must not take the job that runs it for its own.
 unexport GITHUB_ACTIONS GITHUB_OUTPUT GITHUB_STEP_SUMMARY GITHUB_SERVER_URL
+# golangci-lint 2.12 replays cached findings with the paths of the checkout that they were made in.
+# If that checkout is gone, it cannot see their nolint comments. So each checkout has its own cache.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 
 # The path of a program from conda-forge, in a recipe: $(call conda,NAME,VERSION)
 conda = "$$(cd "$(CURDIR)/lab" && go run ./cmd/conda $(1) $(2))/$(1)"
