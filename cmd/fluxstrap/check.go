@@ -22,6 +22,7 @@ func (c *cli) check() *cobra.Command {
 			"cluster can start from them. Only --fetch uses the network.\n\nThe exit code is 0, or 3 if a check fails.",
 		Example: `  fluxstrap check
   fluxstrap check --fetch --base origin/main --diff
+  fluxstrap check --base origin/main --protect protect.patch
   fluxstrap check ~/fleet --path clusters/staging --strict`,
 		Args: cobra.MaximumNArgs(1),
 	}
@@ -29,6 +30,7 @@ func (c *cli) check() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&options.Base, "base", "", "also show what is added, changed and deleted since this commit")
 	flags.BoolVar(&options.Diff, "diff", false, "with --base, show how each object changes, with Secrets masked")
+	flags.StringVar(&options.Protect, "protect", "", "with --base, write a patch to this file that keeps the data which the change would delete")
 	flags.BoolVar(&options.Fetch, "fetch", false, "download the Helm charts that are not in the cache")
 	flags.StringVar(&options.ChartCache, "chart-cache", "", "folder for charts (default: fluxstrap/charts in your cache folder)")
 	flags.BoolVar(&options.Strict, "strict", false, "treat warnings as failures")
@@ -58,7 +60,7 @@ func (c *cli) check() *cobra.Command {
 		}
 		c.exitCode = out.Finish(cmd.Context(), err)
 	}
-	return showFirst(cmd, "base", "diff", "fetch", "path", "strict", "allow", "output")
+	return showFirst(cmd, "base", "diff", "protect", "fetch", "path", "strict", "allow", "output")
 }
 
 // configsIn returns the config files of a repository, as paths from the current folder.

@@ -2,23 +2,26 @@ package app
 
 import (
 	"context"
+	"os"
 	"slices"
 	"sync"
 
 	"github.com/fluxstrap/fluxstrap/internal/app/report"
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
 	"github.com/fluxstrap/fluxstrap/internal/clients/chart"
 	"github.com/fluxstrap/fluxstrap/internal/clients/worktree"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/manifests/render"
 	"github.com/fluxstrap/fluxstrap/internal/model"
+	"github.com/fluxstrap/fluxstrap/internal/model/protect"
 	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 	"github.com/fluxstrap/fluxstrap/internal/preflight"
 )
 
 // CheckOptions are the options that only check has.
 type CheckOptions struct {
-	Base, ChartCache    string
-	Strict, Fetch, Diff bool
+	Base, ChartCache, Protect string
+	Strict, Fetch, Diff       bool
 }
 
 // Check judges the files of a repository on disk. It reads no cluster or token, and uses the network only to fetch charts.
@@ -27,6 +30,9 @@ func (a *App) Check(ctx context.Context, tree *worktree.Tree, options CheckOptio
 	clone := preflight.Clone{Files: tree, URLs: tree.Remotes(), Strict: options.Strict, Cache: &scan.Cache{}}
 	if options.Diff && options.Base == "" {
 		return config.Errorf("--diff needs --base, which is the commit to compare with")
+	}
+	if options.Protect != "" && options.Base == "" {
+		return config.Errorf("--protect needs --base, which is the commit that the patch is for")
 	}
 	if options.Fetch && options.ChartCache == "" {
 		return config.Errorf("--fetch needs --chart-cache, because this user has no cache folder")
@@ -47,10 +53,19 @@ func (a *App) Check(ctx context.Context, tree *worktree.Tree, options CheckOptio
 	if err != nil {
 		return err
 	}
+	var protection finding.List
+	if options.Protect != "" {
+		if protection, err = writePatch(ctx, targets, clone, options.Protect); err != nil {
+			return err
+		}
+	}
 	judge := func(out *report.Printer, t preflight.Target) error {
 		result, err := preflight.Check(ctx, t, clone)
 		if err != nil {
 			return err
+		}
+		if result.Change != nil && (len(targets) == 1 || protect.Losses(result.Change) != nil) {
+			result.Findings = append(result.Findings, protection...).Sorted()
 		}
 		out.Hide(result.Secrets)
 		if result.Skipped {
@@ -72,6 +87,18 @@ func (a *App) Check(ctx context.Context, tree *worktree.Tree, options CheckOptio
 		out.End(ctx, judge(out, t))
 	}
 	return report.ErrMembers
+}
+
+// writePatch writes the patch that protects the data of all the targets, if there is one.
+func writePatch(ctx context.Context, targets []preflight.Target, clone preflight.Clone, file string) (finding.List, error) {
+	patch, explanation, err := preflight.Protect(ctx, targets, clone, file)
+	if err != nil || patch == "" {
+		return finding.List{explanation}, err
+	}
+	if err := os.WriteFile(file, []byte(patch), 0o600); err != nil {
+		return nil, config.Errorf("--protect: %w", err)
+	}
+	return finding.List{explanation}, nil
 }
 
 // checkTargets returns the clusters in the folder that was opened or, if it contains none, all of the repository's.

@@ -73,6 +73,9 @@ func (j *job) questions() (questions []question) {
 		}
 		questions = append(questions, q)
 	}
+	if p.Operator != nil && p.Operator.Handover != nil {
+		questions = append(questions, question{text: "hand the Flux of cluster " + s.Cluster.Context + " over to the Flux Operator"})
+	}
 	if losses := j.removedByFile(); cfg.Found && losses != nil {
 		text := fmt.Sprintf("remove %s from cluster %s", strings.Join(losses, ", "), s.Cluster.Context)
 		needsFlag := config.Errorf("%s was found in the current folder, and would %s; confirm it with -f or --yes",

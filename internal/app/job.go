@@ -53,10 +53,14 @@ func (j *job) run(ctx context.Context) error {
 		if err := j.confirm(ctx, j); err != nil {
 			return j.withKeptChanges(err)
 		}
-		if err := j.execute(ctx); !errors.Is(err, step.ErrPlanAgain) {
+		switch err := j.execute(ctx); {
+		case errors.Is(err, step.ErrNextStage):
+			j.progress().Notef("this stage is done; planning the next one")
+		case errors.Is(err, step.ErrPlanAgain):
+			j.progress().Notef("the cluster or the repository changed since the plan was made; planning again")
+		default:
 			return j.withKeptChanges(err)
 		}
-		j.progress().Notef("the cluster or the repository changed since the plan was made; planning again")
 		j.plan = nil
 	}
 	return fmt.Errorf("the cluster or its folder in Git changed %d times during this run; run the command again", maxPlans)

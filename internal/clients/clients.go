@@ -19,6 +19,8 @@ type Set struct {
 	// Git is nil if no repository may be asked. The parts of Forge are nil then too.
 	Git   *gitrepo.Remote
 	Forge forge.API
+	// FormerForge is for the repository that the cluster leaves, if the State has one.
+	FormerForge forge.API
 	// GitAs returns the repository over HTTPS, for another credential than the user's.
 	GitAs func(user string, credentials forge.Credentials) *gitrepo.Remote
 	// Provider is the row of the provider that Forge belongs to.

@@ -14,7 +14,6 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/base/finding"
 	"github.com/fluxstrap/fluxstrap/internal/base/flux"
 	"github.com/fluxstrap/fluxstrap/internal/base/kube"
-	"github.com/fluxstrap/fluxstrap/internal/clients/forge"
 	"github.com/fluxstrap/fluxstrap/internal/clients/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/manifests/render"
@@ -61,7 +60,9 @@ func For(ctx context.Context, host Host, need Need) (Plan, finding.Notes, error)
 		return Plan{}, c.Notes, err
 	}
 	if p.Moves && live.Status.Artifact != nil && (p.Why != "" || p.Switches || former != "") {
-		c.Note(leftBehind(live, host.Credential(ctx, cmp.Or(former, request.Owner.Secret), ""))...)
+		owner := request.Owner
+		owner.Secret = cmp.Or(former, owner.Secret)
+		c.leave(&p, live, owner, host.Credential(ctx, owner.Secret, ""))
 	}
 	c.noteEffects(p, request)
 	switch {
@@ -152,27 +153,6 @@ func testKey(ctx context.Context, host Host, c state.Credential, url string) err
 		return c.Test
 	}
 	return host.TryKey(ctx, url, c.Key, c.HostKeys.Value.KnownHosts())
-}
-
-// leftBehind says what happens to the credential for the repository that the cluster leaves.
-// fluxstrap signs in only to the new one, so it revokes nothing there.
-func leftBehind(source *kube.Source, old state.Credential) finding.List {
-	var what, fix string
-	switch auth := AuthInUse(render.Sync{Source: source}.Options(source.Namespace), old.Secret.Value); {
-	case !Holds(old.Secret.Value, auth):
-		return nil
-	case auth == config.DeployKey && old.Key != nil:
-		what, fix = "key "+ssh.FingerprintSHA256(old.Key.PublicKey()), "delete the key from that repository"
-	case auth == config.GitHubApp:
-		what, fix = "the App's key", "delete the key in the App's settings"
-	case forge.IsDeployTokenUser(Username(old.Secret.Value)):
-		what, fix = "deploy token "+Username(old.Secret.Value), "revoke the token in that project"
-	default:
-		what, fix = "its old "+string(auth), "revoke it on that Git host"
-	}
-	return finding.List{finding.PlanLeftover.
-		Warnf("the cluster stops using %s, which stays valid for %s", what, source.Spec.URL).
-		Fixf("after the move, and if nothing else uses it, %s", fix)}
 }
 
 // offered returns what the user has given to make a credential from.

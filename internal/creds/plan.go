@@ -92,6 +92,9 @@ type Plan struct {
 	// RetireTokens and AbandonedToken, which is a user name, are the same for deploy tokens.
 	RetireTokens   []forge.DeployToken
 	AbandonedToken string
+	// FormerKeys and FormerTokens are revoked in the repository that the cluster leaves, once it syncs from the new one.
+	FormerKeys   []forge.Key
+	FormerTokens []forge.DeployToken
 }
 
 // Awaited is a key that a person must still register.

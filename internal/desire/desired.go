@@ -39,7 +39,7 @@ type Desired struct {
 	Choice     sizing.Choice
 	Setup      render.Setup
 
-	// Base is the head of the branch. Edits are the run's commit on it, and are empty under the Flux Operator.
+	// Base is the head of the branch. Edits are the run's commit on it, and under the Flux Operator only end a Handover.
 	Base  *gitrepo.Snapshot
 	Edits gitrepo.Edits
 	// Tree is what Flux makes of the repository after the commit; nil if that could not be built.
@@ -84,6 +84,11 @@ func (d *Desired) Installs() bool { return len(d.Flux) > 0 }
 
 // Commits reports whether the run changes a file.
 func (d *Desired) Commits() bool { return len(d.Edits) > 0 }
+
+// Pushes also counts the commit of a later stage.
+func (d *Desired) Pushes() bool {
+	return d.Commits() || d.Operator != nil && d.Operator.Handover != nil
+}
 
 // Files returns the repository as it will be after the commit.
 func (d *Desired) Files() *gitrepo.Snapshot { return d.Base.With(d.Edits) }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
 	"github.com/fluxstrap/fluxstrap/internal/base/flux"
 	"github.com/fluxstrap/fluxstrap/internal/base/kube"
 	"github.com/fluxstrap/fluxstrap/internal/base/sops"
@@ -29,6 +30,8 @@ type Operator struct {
 	File      string
 	// Live is the FluxInstance in the cluster, or nil.
 	Live *operator.Instance
+	// Handover is nil unless Git still has Flux's own files.
+	Handover *Handover
 }
 
 // lacksInstance reports whether the cluster does not have the FluxInstance that Git describes.
@@ -66,8 +69,9 @@ func noticeOperator(ctx context.Context, r *request, d *Desired) {
 
 // followInstance takes the sync objects and the controllers from the FluxInstance, if the cluster's tree has one.
 func followInstance(ctx context.Context, r *request, d *Desired) error {
-	takesOver := r.cfg.Force && runByOperator(r.state)
-	if d.Installed.Objects != nil || takesOver || len(d.Base.Under(d.Layout.Path)) == 0 || !model.MentionsInstance(d.Base) {
+	hasFiles := d.Installed.Objects != nil
+	keepsFiles := hasFiles && !r.cfg.Force && !runByOperator(r.state)
+	if keepsFiles || len(d.Base.Under(d.Layout.Path)) == 0 || !model.MentionsInstance(d.Base) {
 		return nil
 	}
 	withSetup := *d
@@ -101,8 +105,16 @@ func followInstance(ctx context.Context, r *request, d *Desired) error {
 		obstacles = append(obstacles, targetConflicts(r, d)...)
 	}
 	d.Note(obstacles...)
-	if obstacles.Err() == nil {
-		d.Flux = scan.Plain(tree.Flux.Objects)
+	if obstacles.Err() != nil {
+		return nil
+	}
+	d.Flux = scan.Plain(tree.Flux.Objects)
+	if hasFiles {
+		return planHandover(ctx, r, d)
+	}
+	if r.cfg.Force && runByOperator(r.state) {
+		d.Note(finding.FluxTakeover.Passf("the Flux Operator keeps this Flux, because %s describes it", d.Operator.File).
+			With("To take Flux over from the operator, first suspend the FluxInstance, and remove it from Git."))
 	}
 	return nil
 }

@@ -1,13 +1,11 @@
 package desire
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"path"
 	"slices"
 	"time"
@@ -98,7 +96,7 @@ func previewFiles(
 			folder.Link()
 		}
 		edits, _ := folder.Edits() // the build reports a file that cannot be edited
-		return model.Load(ctx, editedFiles{files, edits}, root, in)
+		return model.Load(ctx, model.Edited(files, edits), root, in)
 	}
 	controllers := sizing.Of(config.Full)
 	tree, err := load(controllers, false)
@@ -157,34 +155,6 @@ func filesNearFolder(files model.Files, layout render.Layout) (*gitrepo.Snapshot
 		near[file] = append([]byte{}, content...)
 	}
 	return (&gitrepo.Snapshot{}).With(near), nil
-}
-
-// editedFiles are files with edits laid over them.
-type editedFiles struct {
-	model.Files
-	edits gitrepo.Edits
-}
-
-func (f editedFiles) Paths() []string {
-	paths := slices.Compact(slices.Sorted(slices.Values(slices.Concat(f.Files.Paths(), f.edits.Paths()))))
-	return slices.DeleteFunc(paths, func(file string) bool {
-		content, edited := f.edits[file]
-		return edited && content == nil
-	})
-}
-
-func (f editedFiles) Read(file string) ([]byte, error) {
-	if content := f.edits[file]; content != nil {
-		return content, nil
-	}
-	return f.Files.Read(file)
-}
-
-func (f editedFiles) Open(file string) (io.ReadCloser, error) {
-	if content := f.edits[file]; content != nil {
-		return io.NopCloser(bytes.NewReader(content)), nil
-	}
-	return f.Files.Open(file)
 }
 
 // Supplied returns what an install with a config puts into the cluster before Flux starts.

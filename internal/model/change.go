@@ -1,17 +1,23 @@
 package model
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"errors"
+	"path"
 	"slices"
 	"strings"
 
+	"github.com/fluxcd/cli-utils/pkg/object"
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/flux"
 	"github.com/fluxstrap/fluxstrap/internal/base/kube"
+	"github.com/fluxstrap/fluxstrap/internal/manifests/render"
 	"github.com/fluxstrap/fluxstrap/internal/model/impact"
 	"github.com/fluxstrap/fluxstrap/internal/model/operator"
 	"github.com/fluxstrap/fluxstrap/internal/model/scan"
@@ -24,8 +30,8 @@ type Change struct {
 	BaseFiles   Files
 	Differences []Difference
 	Deletions   []Deletion
-	// Unseen are the releases that change, and whose objects are not known.
-	Unseen []scan.Ref
+	Rejections  []impact.Rejection
+	Unknown     []impact.Unknown
 	// Truncated says that the messages of some commits since Base could not be read.
 	Truncated bool
 }
@@ -50,19 +56,21 @@ type Base struct {
 func Compare(
 	ctx context.Context, base Base, before *Tree, load func([]*kustomizev1.Kustomization) (*Tree, error),
 ) (*Tree, *Change, error) {
-	cluster := impact.Apply(before.Result)
+	cluster := impact.Apply(before.State())
 	after, err := load(cluster.Kustomizations)
 	if err != nil {
 		return nil, nil, err
 	}
 	now := versionsOf(after, before)
 	change := &Change{Base: base.Commit, BaseFiles: base.Files, Differences: differences(versionsOf(before, after), now)}
-	change.Unseen = unseenUpgrades(before, after, change.Differences)
-	deletions := slices.DeleteFunc(impact.Deletions(ctx, cluster, after.Result), func(d impact.Deletion) bool {
-		replacement, found := now[identity(d.ID)]
+	predicted := impact.Predict(ctx, cluster, after.State())
+	change.Rejections, change.Unknown = predicted.Rejections, predicted.Unknown
+	deletions := slices.DeleteFunc(predicted.Deletions, func(d impact.Deletion) bool {
+		replacement, found := now[scan.WithoutHash(d.ID)]
 		return found && replacement.GetName() != d.ID.Name && d.Via == nil
 	})
-	deletions = withReleases(deletions, impact.RemovedByUpgrades(before.Result, after.Result))
+	markReleasesWithData(deletions)
+	deletions = append(deletions, droppedFromBrokenBuilds(before, after)...)
 	if len(deletions) == 0 {
 		return after, change, nil
 	}
@@ -70,31 +78,66 @@ func Compare(
 	approvals := approvalsIn(history.Messages)
 	change.Truncated = history.Truncated
 	for _, d := range deletions {
-		change.Deletions = append(change.Deletions, Deletion{d, before.needsToSync(d.Object), approvals.cover(d)})
+		change.Deletions = append(change.Deletions, Deletion{d, !d.Stays() && before.needsToSync(d.Object), approvals.cover(d)})
 	}
 	return after, change, err
 }
 
-// withReleases adds what Helm upgrades remove. An uninstall destroys data if one of its objects has data,
-// so that one approval of the HelmRelease is enough.
-func withReleases(deletions, byUpgrades []impact.Deletion) []impact.Deletion {
+// State returns what a prediction reads of the Tree.
+func (t *Tree) State() impact.State {
+	return impact.State{Result: t.Result, Flux: t.Flux.Version, Instance: t.Flux.Instance}
+}
+
+// markReleasesWithData says that an uninstall destroys data if one of its objects has data, so that one approval of
+// the HelmRelease is enough.
+func markReleasesWithData(deletions []impact.Deletion) {
 	for i, release := range deletions {
-		if release.ID.GroupKind.Kind == helmv2.HelmReleaseKind && slices.ContainsFunc(deletions, func(d impact.Deletion) bool {
-			return d.Data && slices.Contains(d.Follows, release.ID)
-		}) {
+		hasData := func(d impact.Deletion) bool { return d.Data && slices.Contains(d.Follows, release.ID) }
+		if release.ID.GroupKind.Kind == helmv2.HelmReleaseKind && slices.ContainsFunc(deletions, hasData) {
 			deletions[i].Data = true
 		}
 	}
-	for _, removed := range byUpgrades {
-		if !slices.ContainsFunc(deletions, func(d impact.Deletion) bool { return d.ID == removed.ID }) {
-			deletions = append(deletions, removed)
+}
+
+// droppedFromBrokenBuilds finds the data that a fix removes from a Kustomization which did not build before.
+// With no build to compare, it goes by the manifests in that Kustomization's folder.
+func droppedFromBrokenBuilds(before, after *Tree) (deletions []impact.Deletion) {
+	for _, b := range before.Builds() {
+		if b.Err == nil || !b.Kustomization.Spec.Prune {
+			continue
+		}
+		dir := render.Path(b.Kustomization)
+		staying := append(manifestsIn(after.Files, dir), scan.Plain(after.Objects())...)
+		for _, o := range manifestsIn(before.Files, dir) {
+			id := object.UnstructuredToObjMetadata(o)
+			if impact.HoldsData(id.GroupKind, o) && render.Find(staying, o.GetKind(), o.GetName()) == nil {
+				deletions = append(deletions, impact.Deletion{ID: id, Object: o, Data: true, Cause: impact.Pruned, By: b.Ref().ID()})
+			}
 		}
 	}
 	return deletions
 }
 
+// manifestsIn returns the objects in the files of a folder, up to the first fault in each.
+func manifestsIn(files Files, dir string) (objects []*unstructured.Unstructured) {
+	for _, file := range files.Paths() {
+		if extension := path.Ext(file); !Within(file, dir) || extension != ".yaml" && extension != ".yml" {
+			continue
+		}
+		content, _ := files.Read(file) // the build has reported what is wrong with it
+		if _, err := flux.CheckYAML(file, content); !errors.Is(err, flux.ErrLimit) {
+			found, _ := ssautils.ReadObjects(bytes.NewReader(content))
+			objects = append(objects, found...)
+		}
+	}
+	return objects
+}
+
 // needsToSync reports whether the cluster stops syncing when an object is deleted.
 func (t *Tree) needsToSync(deleted *unstructured.Unstructured) bool {
+	if deleted == nil {
+		return false
+	}
 	o := scan.Object{Unstructured: deleted}
 	if release, isRelease := scan.AsRelease(o); isRelease {
 		return cmp.Or(release.Chart, release.Source.Name) == operator.InstanceChart

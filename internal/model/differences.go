@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"reflect"
-	"regexp"
 	"slices"
 
 	"github.com/fluxcd/cli-utils/pkg/object"
@@ -56,7 +55,7 @@ func versionsOf(tree, other *Tree) versions {
 	all := versions{}
 	add := func(objects []scan.Object, release string) {
 		for _, o := range objects {
-			all[identity(object.UnstructuredToObjMetadata(o.Unstructured))] = version{o.Unstructured, release}
+			all[scan.WithoutHash(object.UnstructuredToObjMetadata(o.Unstructured))] = version{o.Unstructured, release}
 		}
 	}
 	for _, r := range tree.Releases {
@@ -88,34 +87,4 @@ func differences(old, now versions) (all []Difference) {
 		return cmp.Or(cmp.Compare(a.Release, b.Release), cmp.Compare(a.Name, b.Name))
 	})
 	return all
-}
-
-// hashSuffix matches what kustomize appends to the name of a ConfigMap or Secret that it generates.
-var hashSuffix = regexp.MustCompile(`-[245-9bcdfghkmt]{10}$`)
-
-// identity is the same for all versions of an object, also for a generated one whose name follows its content.
-func identity(id object.ObjMetadata) object.ObjMetadata {
-	if id.GroupKind.Group == "" && (id.GroupKind.Kind == "ConfigMap" || id.GroupKind.Kind == "Secret") {
-		id.Name = hashSuffix.ReplaceAllString(id.Name, "-")
-	}
-	return id
-}
-
-// unseenUpgrades returns the releases that stay and whose inputs change, while a chart of theirs is not rendered.
-func unseenUpgrades(before, after *Tree, all []Difference) (releases []scan.Ref) {
-	changed := map[scan.Ref]bool{}
-	for _, d := range all {
-		if d.Action == Changed {
-			changed[scan.RefOf(d.After)] = true
-		}
-	}
-	for _, r := range after.Releases {
-		inputs := append([]scan.Ref{r.Ref(), r.Source}, r.Values...)
-		unseen := r.Unknown != nil || r.Err == nil && before.RenderingOf(r.Ref()) == nil
-		existed := slices.ContainsFunc(before.Releases, func(was scan.Rendering) bool { return was.Ref() == r.Ref() })
-		if unseen && existed && slices.ContainsFunc(inputs, func(ref scan.Ref) bool { return changed[ref] }) {
-			releases = append(releases, r.Ref())
-		}
-	}
-	return releases
 }

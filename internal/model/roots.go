@@ -29,6 +29,8 @@ type Root struct {
 	Source        *sourcev1.GitRepository
 	// File describes the cluster: a gotk-sync.yaml, or a file with a FluxInstance. It is empty for any other root.
 	File string
+	// OtherFiles describe the same path. After a move, one of them is still in the old path.
+	OtherFiles []string
 	// Folder has Flux's own files, if there is such a folder.
 	Folder string
 	// Version is that of the cluster's Flux; empty if it is not known.
@@ -106,7 +108,15 @@ func Roots(files Files) (roots []Root, err error) {
 	slices.SortStableFunc(roots, func(a, b Root) int {
 		return cmp.Or(cmp.Compare(a.Path(), b.Path()), rank(a)-rank(b))
 	})
-	return slices.CompactFunc(roots, func(a, b Root) bool { return a.Path() == b.Path() }), nil
+	var distinct []Root
+	for _, root := range roots {
+		if last := len(distinct) - 1; last >= 0 && distinct[last].Path() == root.Path() {
+			distinct[last].OtherFiles = append(distinct[last].OtherFiles, root.File)
+		} else {
+			distinct = append(distinct, root)
+		}
+	}
+	return distinct, nil
 }
 
 // rootsIn reads a file whole only if it may describe a cluster.

@@ -8,11 +8,13 @@ import (
 
 	"github.com/fluxcd/cli-utils/pkg/object"
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen"
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/flux"
 	"github.com/fluxstrap/fluxstrap/internal/base/kube"
+	"github.com/fluxstrap/fluxstrap/internal/clients/chart"
 	"github.com/fluxstrap/fluxstrap/internal/desire"
 	"github.com/fluxstrap/fluxstrap/internal/manifests/render"
 	"github.com/fluxstrap/fluxstrap/internal/model"
@@ -26,6 +28,8 @@ type Deletions struct {
 	Caused []impact.Deletion
 	// Waiting are the user's objects that commits in Git delete anyway, as soon as Flux applies them.
 	Waiting []impact.Deletion
+	// Unknown are the changes that Flux has not applied yet, and whose objects are not known.
+	Unknown []impact.Unknown
 	// others are Flux's own objects, and those that another check reports.
 	others []impact.Deletion
 }
@@ -45,9 +49,32 @@ func deletionsOf(ctx context.Context, r *run, p *Plan) (deletions Deletions, err
 		}
 	}
 	before := impact.Before{
-		Cluster: r.Contents, Kustomizations: live, Releases: impact.ReleasesAmong(r.state.Cluster.Objects.Value),
+		Cluster: r.Contents, DryRun: r.API.DryRun, Flux: r.state.Install.Version(),
+		Kustomizations: live, Releases: impact.ReleasesAmong(r.state.Cluster.Objects.Value),
 	}
-	after := impact.Deletions(ctx, before, p.Tree.Result)
+	if p.Operator != nil {
+		before.Instance = p.Operator.Live
+	}
+	predict := func(tree *model.Tree, isHead bool) (impact.Prediction, error) {
+		if mayReleaseChanges(r, p) {
+			if tree, err = tree.WithCharts(ctx, installedCharts{r.Previews, before.Releases}); err != nil {
+				return impact.Prediction{}, err
+			}
+		}
+		wanted := tree.State()
+		if isHead {
+			wanted.Commit = p.Base.Commit()
+		}
+		return impact.Predict(ctx, before, wanted), nil
+	}
+	predicted, err := predict(p.Tree, !p.Moves && !p.Commits())
+	if err != nil {
+		return deletions, err
+	}
+	after := predicted.Deletions
+	if mayReleaseChanges(r, p) {
+		deletions.Unknown = predicted.Unknown
+	}
 
 	isUsers := func(d impact.Deletion) bool { return belongsToUser(p, d) }
 	anyway := after
@@ -61,7 +88,10 @@ func deletionsOf(ctx context.Context, r *run, p *Plan) (deletions Deletions, err
 			return deletions, err
 		}
 		before.Kustomizations = r.state.Kustomizations()
-		anyway = impact.Deletions(ctx, before, tree.Result)
+		if predicted, err = predict(tree, true); err != nil {
+			return deletions, err
+		}
+		anyway = predicted.Deletions
 	}
 
 	certainAnyway := map[object.ObjMetadata]bool{}
@@ -82,6 +112,31 @@ func deletionsOf(ctx context.Context, r *run, p *Plan) (deletions Deletions, err
 	return deletions, nil
 }
 
+// mayReleaseChanges reports whether Flux may apply changes to the user's objects because of the run.
+// Only then is it worth fetching the charts.
+func mayReleaseChanges(r *run, p *Plan) bool {
+	isBehind := func(k *kustomizev1.Kustomization) bool {
+		return r.state.Install.Source != nil && kube.SourceKey(k).Name == r.state.Install.Source.Name &&
+			!strings.HasSuffix(k.Status.LastAppliedRevision, p.Base.Commit())
+	}
+	isHeldBack := p.Kind != Update || p.Credential.Current.Rejected() || p.Credential.Why != ""
+	return p.Moves || changesArtifact(p) || isHeldBack && slices.ContainsFunc(r.state.Kustomizations(), isBehind)
+}
+
+// installedCharts renders only the releases that the cluster has, since no other can lose an object.
+type installedCharts struct {
+	model.Charts
+	releases []impact.Release
+}
+
+func (c installedCharts) Preview(ctx context.Context, r chart.Release, cluster chart.Cluster) (*chart.Preview, error) {
+	isThis := func(live impact.Release) bool { return live.GetNamespace() == r.Namespace && live.GetName() == r.Name }
+	if !slices.ContainsFunc(c.releases, isThis) {
+		return &chart.Preview{Err: chart.ErrNotCached}, nil
+	}
+	return c.Charts.Preview(ctx, r, cluster)
+}
+
 // belongsToUser leaves out Flux's own objects, those that Kubernetes generates, and those that crd.in-use reports.
 func belongsToUser(p *Plan, d impact.Deletion) bool {
 	ofDroppedCRD := slices.ContainsFunc(flux.Kinds(), func(kind flux.Kind) bool {
@@ -93,7 +148,13 @@ func belongsToUser(p *Plan, d impact.Deletion) bool {
 	labels := d.Object.GetLabels()
 	ofFlux := labels[manifestgen.PartOfLabelKey] == manifestgen.PartOfLabelValue &&
 		labels[manifestgen.InstanceLabelKey] == p.Layout.Namespace
-	return !ofFlux && labels[render.ProbeLabel] == "" && (len(d.Via) == 0 || !kube.IsGenerated(d.Object))
+	return !ofFlux && labels[render.ProbeLabel] == "" && !isRemade(d)
+}
+
+// isRemade reports whether nothing is lost with an object: a controller has made it, or Flux creates it again.
+func isRemade(d impact.Deletion) bool {
+	generated := len(d.Via) > 0 && d.Object != nil && kube.IsGenerated(d.Object)
+	return !d.Data && (generated || d.Cause == impact.Recreated)
 }
 
 // prunes describes what Flux deletes, except what a step deletes too.
@@ -106,7 +167,7 @@ func prunes(r *run, p *Plan) (changes []step.Change) {
 		unseen := !d.Certain && slices.ContainsFunc(p.Deletions.others, func(o impact.Deletion) bool {
 			return o.ID == d.ID
 		})
-		if listed[d.ID] || unseen || len(d.Via) > 0 && d.Object != nil && kube.IsGenerated(d.Object) {
+		if listed[d.ID] || unseen || isRemade(d) {
 			continue
 		}
 		changes = append(changes,
@@ -117,18 +178,11 @@ func prunes(r *run, p *Plan) (changes []step.Change) {
 
 // explain says why an object is deleted, if it does not simply leave a build.
 func explain(d impact.Deletion) (notes []string) {
-	if !d.Certain {
+	switch {
+	case d.Cause != impact.Pruned || len(d.Via) > 0 || d.Volume != "":
+		notes = append(notes, d.Reason())
+	case !d.Certain:
 		notes = append(notes, "may be deleted")
-	}
-	if d.Retarget != "" {
-		notes = append(notes, "its release is uninstalled, because "+d.Retarget)
-	}
-	if len(d.Via) > 0 {
-		var chain []string
-		for _, id := range d.Via {
-			chain = append(chain, ssautils.FmtObjMetadata(id))
-		}
-		notes = append(notes, "together with "+strings.Join(chain, " → "))
 	}
 	if d.Unread != nil {
 		notes = append(notes, "could not be read in full: "+d.Unread.Error())

@@ -79,6 +79,37 @@ func webhookWrites(ctx context.Context, r *run, p *Plan, address string) (steps 
 	return steps
 }
 
+// formerRepositoryWrites removes the cluster's key, token and webhook from the repository that it leaves.
+func formerRepositoryWrites(ctx context.Context, r *run, p *Plan) (steps []step.Step) {
+	if !p.Credential.Moves {
+		return nil
+	}
+	for _, key := range p.Credential.FormerKeys {
+		steps = append(steps, step.DeleteKey(key, ""))
+	}
+	for _, token := range p.Credential.FormerTokens {
+		steps = append(steps, step.DeleteDeployToken(token, ""))
+	}
+	former := r.state.Repo.Former
+	stored, _, _ := model.Inputs{Live: r.Cluster}.Lookup(ctx, scan.RefTo("Secret", p.Layout.Namespace, render.WebhookName))
+	switch token := stored["token"]; {
+	case token == "":
+	case former == nil || former.Hooks.Err != nil:
+		p.Note(finding.PlanLeftover.Warnf("the webhook of %s stays, because it cannot be reached with this token",
+			r.state.Install.Source.Spec.URL).Fixf("after the move, delete it in the settings of that repository"))
+	default:
+		for _, hook := range former.Hooks.Value {
+			if strings.HasSuffix(hook.URL, render.WebhookPath(token, p.Layout.Namespace)) {
+				steps = append(steps, step.DeleteWebhook(hook))
+			}
+		}
+	}
+	for i, s := range steps {
+		steps[i] = step.InFormerRepository(former.Repo, s)
+	}
+	return steps
+}
+
 // lookupOf reads Secrets and ConfigMaps as the cluster will have them after the run.
 func lookupOf(r *run, p *Plan) scan.Lookup {
 	return model.Inputs{Live: r.Cluster, Given: p.Given}.Lookup

@@ -19,6 +19,8 @@ import (
 type writes struct {
 	manual, host, dismiss, freeRoom, restart, sync, ready, retire, cleanup []step.Step
 	backup, push, secret, suspend, resume, stop, migrate, start, unmark    step.Step
+	// nextStage ends a plan after which the run plans again.
+	nextStage step.Step
 }
 
 // order puts the writes of an install or a rotation in the safe order, with the waits between them.
@@ -62,6 +64,10 @@ func order(r *run, p *Plan, w writes) (steps step.List) {
 		steps.Add(step.Components, w.restart...)
 		steps.Add(step.Secret, w.secret)
 		steps.Add(step.Sync, w.sync...)
+		if w.nextStage.Do != nil {
+			steps.Add(step.Sync, w.nextStage)
+			return steps
+		}
 	} else {
 		steps.Add(step.Components, append(prerequisites, adopt)...)
 		steps.Add(step.Secret, w.secret)

@@ -15,6 +15,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/desire"
 	"github.com/fluxstrap/fluxstrap/internal/manifests/render"
+	"github.com/fluxstrap/fluxstrap/internal/model"
 	"github.com/fluxstrap/fluxstrap/internal/model/impact"
 	"github.com/fluxstrap/fluxstrap/internal/sizing"
 	"github.com/fluxstrap/fluxstrap/internal/state"
@@ -32,6 +33,10 @@ const (
 	Restore Kind = "restore"
 	// Repair fixes a Flux that cannot fix itself.
 	Repair Kind = "repair"
+	// Move makes the cluster sync from another repository, branch or path.
+	Move Kind = "move"
+	// Handover lets the Flux Operator take a Flux over, before an Update removes that Flux's files.
+	Handover Kind = "handover"
 	// Update leaves the applying to a Flux that is running.
 	Update Kind = "update"
 	// Upgrading stops a Flux whose APIs are too old for it to upgrade itself, migrates its objects, and replaces it.
@@ -62,7 +67,7 @@ type Plan struct {
 }
 
 // Empty reports whether the run has nothing to write.
-func (p *Plan) Empty() bool { return !p.Steps.Writes() }
+func (p *Plan) Empty() bool { return !p.Steps.Writes() && p.Kind != Handover }
 
 // AppliesDirectly reports whether fluxstrap applies Flux's objects itself.
 // A running Flux would undo what is applied before Git has it.
@@ -74,6 +79,8 @@ type Server struct {
 	Contents impact.Cluster
 	API      API
 	Webhooks Webhooks
+	// Previews renders the charts of the cluster's releases.
+	Previews model.Charts
 }
 
 // API asks the API server what it would do.
@@ -97,6 +104,8 @@ type run struct {
 func newPlan(want desire.Desired, s *state.State) *Plan {
 	commit := step.Commit{Base: want.Base, Edits: want.Edits, Author: s.Author, Path: want.Layout.Path}
 	switch {
+	case want.Operator != nil:
+		commit.Subject = "Hand Flux over to the Flux Operator"
 	case want.Installed.Objects == nil:
 		commit.Subject = "Add Flux " + want.Components.Version
 	case want.Installed.Version() != want.Components.Version, len(want.Conversion.Rewritten) > 0:
@@ -181,19 +190,23 @@ func kindOf(s *state.State, p *Plan) Kind {
 	}
 	isDown := func(name string) bool { return kube.IsDown(kube.Named(install.Deployments, name)) }
 	switch {
+	case p.Operator != nil && p.Operator.Handover != nil && !p.Operator.Handover.Protected:
+		return Handover
 	case p.Operator != nil && p.Operator.Live == nil:
 		return Restore
 	case !p.Installs():
 		return Update
 	case p.Operator != nil && (root == nil || p.InstallsPrerequisites()):
 		return Repair
+	case p.Moves && root != nil && !p.Upgrade.StopsFlux:
+		return Move
 	case p.Operator == nil && !p.Installed.InGit():
 		return Install
 	case root == nil:
 		return Restore
 	case p.Upgrade.StopsFlux:
 		return Upgrading
-	case root.Status.LastAppliedRevision == "", install.Source == nil, p.Moves, kube.SuspendedByFluxstrap(root):
+	case root.Status.LastAppliedRevision == "", install.Source == nil, kube.SuspendedByFluxstrap(root):
 		return Repair
 	case p.Takeover.Tool != "", slices.ContainsFunc(flux.Core(), isDown):
 		return Repair

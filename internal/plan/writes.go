@@ -23,9 +23,10 @@ func installWrites(ctx context.Context, r *run, p *Plan) writes {
 	if p.Operator != nil {
 		return withInstance(r, p, w)
 	}
-	if r.cfg.HasFeatures {
-		w.cleanup = webhookWrites(ctx, r, p, cmp.Or(r.cfg.Webhook, &config.Webhook{}).URL)
+	if r.cfg.HasFeatures || p.Moves && p.Setup.Webhook != nil {
+		w.cleanup = webhookWrites(ctx, r, p, cmp.Or(r.cfg.Webhook, p.Setup.Webhook, &config.Webhook{}).URL)
 	}
+	w.cleanup = append(w.cleanup, formerRepositoryWrites(ctx, r, p)...)
 	if !p.Installs() {
 		return w
 	}
@@ -81,6 +82,11 @@ func withInstance(r *run, p *Plan, w writes) writes {
 		w.backup = step.Backup(r.cfg.BackupDir, r.state.Cluster.Context, r.state.Cluster.Objects.Value)
 	}
 	w.sync = append(w.sync, instance.AwaitApplied())
+	w.push = step.Push(p.Commit)
+	if h := p.Operator.Handover; p.Kind == Handover {
+		w.backup = step.Backup(r.cfg.BackupDir, r.state.Cluster.Context, r.state.Cluster.Objects.Value)
+		w.nextStage = instance.AwaitTakenOver(h.Objects, h.Files)
+	}
 	if !in.HasSynced() {
 		w.ready = []step.Step{instance.AwaitReady()}
 	}

@@ -95,24 +95,38 @@ func (c Clone) inputs(target Target) model.Inputs {
 
 // load gives a Pass its Tree and its Change. It returns the values from Secrets in both commits.
 func load(ctx context.Context, pass *rules.Pass, target Target, clone Clone) (secrets []secret.Value, err error) {
-	loadFiles := func(running []*kustomizev1.Kustomization) (tree *model.Tree, err error) {
-		in := clone.inputs(target)
-		in.Running = running
-		if tree, pass.Notes, err = desire.Preview(ctx, target.Config, clone.Files, target.Root, in); err != nil {
-			return nil, err
-		}
-		return tree.WithCharts(ctx, clone.Charts)
-	}
+	var before *model.Tree
 	if clone.Base == nil {
-		pass.Tree, err = loadFiles(nil)
-		return pass.Tree.Secrets(), err
+		pass.Tree, err = loadFiles(ctx, target, clone, nil, &pass.Notes)
+	} else {
+		before, pass.Tree, pass.Change, err = compare(ctx, target, clone, &pass.Notes)
 	}
-	before, err := loadBase(ctx, target, clone, true) // a cluster still has the objects of a build that has started to fail
+	return append(before.Secrets(), pass.Tree.Secrets()...), err
+}
+
+func compare(
+	ctx context.Context, target Target, clone Clone, notes *finding.List,
+) (before, after *model.Tree, change *model.Change, err error) {
+	before, err = loadBase(ctx, target, clone, true) // a cluster still has the objects of a build that has started to fail
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	after, change, err = model.Compare(ctx, *clone.Base, before, func(running []*kustomizev1.Kustomization) (*model.Tree, error) {
+		return loadFiles(ctx, target, clone, running, notes)
+	})
+	return before, after, change, err
+}
+
+func loadFiles(
+	ctx context.Context, target Target, clone Clone, running []*kustomizev1.Kustomization, notes *finding.List,
+) (tree *model.Tree, err error) {
+	in := clone.inputs(target)
+	in.Running = running
+	tree, *notes, err = desire.Preview(ctx, target.Config, clone.Files, target.Root, in)
 	if err != nil {
 		return nil, err
 	}
-	pass.Tree, pass.Change, err = model.Compare(ctx, *clone.Base, before, loadFiles)
-	return append(before.Secrets(), pass.Tree.Secrets()...), err
+	return tree.WithCharts(ctx, clone.Charts)
 }
 
 func loadBase(ctx context.Context, target Target, clone Clone, lenient bool) (*model.Tree, error) {

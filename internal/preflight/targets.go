@@ -52,7 +52,9 @@ func Targets(cfg *config.Config, now, before []model.Root, branch string) (targe
 	for _, root := range before {
 		same := func(t Target) bool { return t.Root.Path() == root.Path() }
 		if !slices.ContainsFunc(targets, same) {
-			same = func(t Target) bool { return t.Root.File == root.File && t.Before == nil } // its path has changed
+			same = func(t Target) bool { // its path has changed
+				return t.Before == nil && (t.Root.File == root.File || slices.Contains(t.Root.OtherFiles, root.File))
+			}
 		}
 		for i := range targets {
 			if same(targets[i]) {

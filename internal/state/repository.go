@@ -6,6 +6,7 @@ import (
 
 	"github.com/fluxstrap/fluxstrap/internal/clients/forge"
 	"github.com/fluxstrap/fluxstrap/internal/clients/gitrepo"
+	"github.com/fluxstrap/fluxstrap/internal/config"
 )
 
 // Reasons why a repository was not asked.
@@ -54,8 +55,18 @@ type Repository struct {
 	DeployTokens Observed[[]forge.DeployToken]
 	// PublishedHostKeys are from the host's /meta.
 	PublishedHostKeys []string
+	// Former is nil unless the cluster syncs from another repository on the same host.
+	Former *FormerRepository
 	// Teams has the present permission of each team that the config lists.
 	Teams map[string]Observed[string]
+}
+
+// FormerRepository is what the cluster has in the repository that it leaves, as far as the user may see it.
+type FormerRepository struct {
+	config.Repo
+	Keys         []forge.Key
+	DeployTokens []forge.DeployToken
+	Hooks        Observed[[]forge.Hook]
 }
 
 // Installation is a GitHub App's access to the repository.

@@ -1,6 +1,7 @@
 package step
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -62,6 +63,21 @@ func (i Instance) AwaitReady() Step {
 			return err == nil && kube.IsReady(now.Status.Conditions)
 		})
 	})
+}
+
+// AwaitTakenOver waits until the operator has marked Flux's objects, so that kustomize-controller does not prune
+// them. The run then plans again, and that plan removes the files.
+func (i Instance) AwaitTakenOver(objects []*unstructured.Unstructured, files []string) Step {
+	s := i.await("waiting for the Flux Operator to take Flux's objects over", func(ctx context.Context, r *Run) error {
+		return r.Kube.AwaitEach(ctx, objects, operator.Protects)
+	})
+	wait := s.Do
+	s.Do = func(ctx context.Context, r *Run) error { return cmp.Or(wait(ctx, r), ErrNextStage) }
+	s.Changes = []Change{{
+		Place: InGit, Action: "await", Subject: "the operator's takeover; a commit then removes Flux from these files",
+		Details: files,
+	}}
+	return s
 }
 
 func (i Instance) await(starting string, wait func(context.Context, *Run) error) Step {

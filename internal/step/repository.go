@@ -105,3 +105,21 @@ func DeleteWebhook(hook forge.Hook) Step {
 		},
 	}
 }
+
+// InFormerRepository runs a step in the repository that the cluster has left. The move has worked by then,
+// so a failure only says what is left.
+func InFormerRepository(repo config.Repo, s Step) Step {
+	do, what := s.Do, s.Changes[0].Subject
+	s.Changes[0].Subject += fmt.Sprintf(" of %s, once the cluster syncs from the new repository", repo)
+	s.Done += " of " + repo.String()
+	s.Do = func(ctx context.Context, r *Run) error {
+		there := *r
+		there.Forge = r.FormerForge
+		if err := do(ctx, &there); err != nil {
+			r.Progress.Notef("%s stays in %s, so delete it yourself: %v", what, repo, err)
+			return errUnchanged
+		}
+		return nil
+	}
+	return s
+}

@@ -19,6 +19,9 @@ import (
 // ErrPlanAgain says that what the plan was based on has changed.
 var ErrPlanAgain = errors.New("the cluster or its path in Git changed while this run was planning")
 
+// ErrNextStage says that a run has done one stage of its work, and must plan the next.
+var ErrNextStage = fmt.Errorf("the next stage must be planned: %w", ErrPlanAgain)
+
 // errUnchanged is how a step says that it had nothing to change after all.
 var errUnchanged = errors.New("nothing was changed")
 

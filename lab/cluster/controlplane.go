@@ -146,7 +146,7 @@ func (c *Cluster) startControllers(ctx context.Context, options Options) error {
 	return nil
 }
 
-// controllersFlag names the controllers that an install of Flux depends on, and with charts that for DaemonSets.
+// controllersFlag names the controllers that an install of Flux depends on, and with charts those for other workloads.
 func controllersFlag(options Options) string {
 	names := []string{
 		"clusterrole-aggregation-controller",
@@ -161,7 +161,7 @@ func controllersFlag(options Options) string {
 		"serviceaccount-controller",
 	}
 	if options.HelmController {
-		names = append(names, "daemonset-controller")
+		names = append(names, "daemonset-controller", "statefulset-controller")
 	}
 	return "--controllers=" + strings.Join(names, ",")
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/fluxstrap/fluxstrap/lab/charts"
 	"github.com/fluxstrap/fluxstrap/lab/cluster"
+	"github.com/fluxstrap/fluxstrap/lab/githost"
 )
 
 const smallClaim = "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}"
@@ -101,4 +102,20 @@ func TestAnUpgradeThatWouldCauseDamageIsRefused(t *testing.T) {
 		w.run(upgrade...).refused("flux.upgrade", "HelmRepository/flux-system/tenant", "would stop syncing")
 		w.run(append(upgrade, "--dry-run", "--allow", "flux.upgrade")...).ok()
 	})
+}
+
+func TestAMoveRevokesWhatTheOldRepositoryHas(t *testing.T) {
+	w := newWorld(t)
+	w.configured("profile: minimal\ncomponentsExtra: [notification-controller]\nwebhook: {url: 'https://flux.example.com'}", "--verify=false").ok()
+	next := *w
+	next.repo = must(w.host.CreateRepo(w.Context(), githost.RepoOptions{Name: "platform", Files: w.files()}))(w)
+	hooks := func(w *world) int { return len(w.repo.Hooks()) }
+	w.expect(len(w.keys()) == 1 && hooks(w) == 1, "a key and a webhook")
+
+	r := next.install("--allow", "sync.target", "--verify=false").ok().
+		plans("delete", "deploy key", w.repo.FullName()).plans("delete", "webhook", w.repo.FullName())
+	r.want(r.Plan.Kind == "move", "a move").lacks("warn", "plan.leftover")
+	w.expect(len(w.keys()) == 0 && hooks(w) == 0, "nothing in the old repository")
+	w.expect(len(next.keys()) == 1 && hooks(&next) == 1, "a key and a webhook in the new one")
+	next.syncs()
 }

@@ -128,7 +128,7 @@ func TestTheGuidesForTwoClusters(t *testing.T) {
 	r := newReader(t, "staging", "production")
 	r.link(must(shared.Tools.Cache.Conda(t.Context(), "go-sops", "3.13.1"))(t)+"/sops",
 		must(shared.Tools.Cache.Conda(t.Context(), "age", "1.3.1"))(t)+"/age-keygen")
-	for _, guide := range []string{"staging-and-production.md", "check-pull-requests.md", "rebuild.md"} {
+	for _, guide := range []string{"staging-and-production.md", "check-pull-requests.md", "move.md", "rebuild.md"} {
 		r.follow(guide)
 	}
 }

@@ -154,8 +154,8 @@ func TestTakeOverFromTheRealOperator(t *testing.T) {
 		install("--operator-chart", "oci://"+server.Host+"/charts/flux-operator", "--verify=false").ok()
 	kept := w.uidsOf(workload("app"), kustomization(fluxNS), controller("source-controller"))
 
+	w.install("--force", "--dry-run").ok().finds("pass", "flux.takeover", "remove it from Git")
 	w = w.withPublishedReleases()
-	w.install("--force").refused("flux.takeover", "flux-system")
 	w.commit(nil, path+"/instance.yaml")
 	w.sync()
 	w.install().refused("flux.foreign", "flux-operator")

@@ -12,8 +12,10 @@ func (t *tree) edit() {
 		t.removeObject, t.removeObject, t.removeNamespaceOrCRD, t.removeKustomization, t.removeKustomization,
 		t.moveObject, t.renameKustomization, t.changeSpec, t.changeSpec, t.changePath, t.changeMark,
 		t.breakBuild, t.ignoreFile, t.addManualObjectToGit,
+		t.removeMember, t.removeOwner, t.retarget, t.changeClass, t.scaleDown, t.takeMemberOut,
+		t.removeOneCopy, t.removeLateMarked,
 	}
-	for range 1 + t.random.IntN(4) {
+	for range 2 + t.random.IntN(5) {
 		pick(t, edits)()
 	}
 }
@@ -145,8 +147,89 @@ func (t *tree) ignoreFile() {
 
 func (t *tree) addManualObjectToGit() {
 	added := pick(t, t.where(func(i *item) bool { return i.folder == "" && i != t.root }))
-	if added != nil {
+	if added != nil && added.ownerReference == nil {
 		added.folder = pick(t, t.folders)
 		t.note("add %s to %s", added, added.folder)
 	}
+}
+
+func (t *tree) anyMember() *item {
+	return pick(t, t.where(func(i *item) bool { return i.folder == inOwner }))
+}
+
+func (t *tree) removeMember() { t.remove(t.anyMember()) }
+
+func (t *tree) removeOwner() { t.remove(t.inGit(kindRelease, kindSet, kindStatefulSet)) }
+
+// takeMemberOut moves an object from a chart or a ResourceSet to a Kustomization.
+func (t *tree) takeMemberOut() {
+	if member := t.anyMember(); member != nil && len(t.folders) > 0 {
+		member.folder = pick(t, t.folders)
+		t.note("move %s from %s to %s", member, member.owner, member.folder)
+	}
+}
+
+func (t *tree) retarget() {
+	release := t.inGit(kindRelease)
+	switch {
+	case release == nil:
+		return
+	case t.chance(35):
+		release.chart = "fork"
+	default:
+		release.target = pick(t, []string{"releaseName: " + t.newName(), "storageNamespace: kube-public"})
+	}
+	t.note("give %s the chart %s and %q", release, release.chart, release.target)
+}
+
+// changeClass changes a field that the API server lets nobody change.
+func (t *tree) changeClass() {
+	changed := pick(t, t.where(func(i *item) bool {
+		return i.folder != "" && (i.kind == kindClaim || i.kind == kindStatefulSet)
+	}))
+	if changed == nil {
+		return
+	}
+	changed.class = "fast"
+	switch {
+	case t.chance(50):
+	case changed.folder == inOwner:
+		changed.annotation = "fluxcd.controlplane.io/force: enabled"
+	default:
+		changed.annotation = "kustomize.toolkit.fluxcd.io/force: enabled"
+	}
+	t.note("change the storage class of %s", changed)
+}
+
+func (t *tree) scaleDown() {
+	if set := t.inGit(kindStatefulSet); set != nil {
+		set.replicas = 1
+		t.note("scale %s down", set)
+	}
+}
+
+func (t *tree) removeOneCopy() {
+	shared := pick(t, t.where(func(i *item) bool { return i.secondFolder != "" }))
+	if shared == nil {
+		return
+	}
+	if t.chance(50) {
+		shared.folder, shared.annotation = shared.secondFolder, ""
+	}
+	shared.secondFolder = ""
+	t.note("keep only the copy of %s in %s", shared, shared.folder)
+}
+
+const lateMark = "kustomize.toolkit.fluxcd.io/reconcile: disabled"
+
+// markLate gives an object that exists a mark with which Flux no longer applies it.
+func (t *tree) markLate() {
+	if marked := t.inGit("ConfigMap", kindClaim); marked != nil && t.chance(30) {
+		marked.annotation = lateMark
+		t.note("mark %s after Flux has applied it", marked)
+	}
+}
+
+func (t *tree) removeLateMarked() {
+	t.remove(pick(t, t.where(func(i *item) bool { return i.annotation == lateMark })))
 }

@@ -1,5 +1,5 @@
-// Package impact_test compares impact's predictions with what the real kustomize-controller deletes,
-// on seeded random trees of Kustomizations.
+// Package impact_test compares impact's predictions with what the real kustomize-controller, helm-controller,
+// garbage collector and Flux Operator delete, on seeded random trees.
 package impact_test
 
 import (
@@ -12,64 +12,84 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
+	"github.com/fluxcd/cli-utils/pkg/object"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/fluxstrap/fluxstrap/internal/base/kube"
+	"github.com/fluxstrap/fluxstrap/internal/clients/chart"
+	"github.com/fluxstrap/fluxstrap/internal/model"
 	"github.com/fluxstrap/fluxstrap/internal/model/impact"
-	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 )
 
-type counts struct{ certain, may, mayAndDeleted, survivors int }
+type counts struct {
+	certain, may, mayAndDeleted, survivors int
+	// confirmed counts the predicted deletions that happened.
+	confirmed map[impact.Cause]int
+}
 
-func TestImpactAgreesWithKustomizeController(t *testing.T) {
-	count := 16
-	if os.Getenv("LAB_LONG") != "" {
-		count = 200
+// inBatches runs a test on few seeds, or on many with LAB_LONG. Each batch has a cluster of its own.
+func inBatches(t *testing.T, few, many int, test func(t *testing.T, seeds []int)) {
+	const batch = 50
+	if os.Getenv("LAB_LONG") == "" {
+		many = few
 	}
+	for first := 0; first < many; first += batch {
+		var seeds []int
+		for seed := first; seed < min(first+batch, many); seed++ {
+			seeds = append(seeds, seed)
+		}
+		t.Run(fmt.Sprint("from-", first), func(t *testing.T) { test(t, seeds) })
+	}
+}
+
+func TestImpactAgreesWithTheControllers(t *testing.T) { inBatches(t, 16, 300, compareWithControllers) }
+
+func compareWithControllers(t *testing.T, seeds []int) {
 	var trees []*tree
-	for seed := range count {
+	for _, seed := range seeds {
 		trees = append(trees, newTree(seed))
 	}
-	start := time.Now()
-	w := startWorld(t, trees)
+	w := startWorld(t, trees, filesOf(trees))
+	w.addSources()
 	w.applyTrees()
+	for _, tree := range trees {
+		tree.markLate()
+	}
+	w.push(filesOf(trees))
 	w.changeLiveObjects()
-	before := w.objects()
-	t.Logf("Flux applied the trees after %s", time.Since(start).Round(time.Second))
+	before, bases := w.objects(), map[*tree]commitFiles{}
 
 	for _, tree := range trees {
-		tree.note("the files before the commit:\n%s", printFiles(tree.files()))
+		bases[tree] = tree.files()
+		tree.note("the files before the commit:\n%s", printFiles(bases[tree]))
 		tree.edit()
 	}
-	predictions := w.predict()
-	t.Logf("the predictions were made after %s", time.Since(start).Round(time.Second))
-	w.commit()
-	w.fetch()
-	w.settle()
+	withCluster, fromFiles := w.predict(bases)
+	w.push(filesOf(trees))
 	after := w.objects()
 
-	var total counts
-	for _, tree := range trees {
-		problems := total.compare(predictions[tree], before[tree.name], after[tree.name])
-		if len(problems) > 0 {
-			t.Errorf("tree %s:\n%s\n\n%s\n\nthe files after the commit:\n%s", tree.name,
-				strings.Join(problems, "\n"), strings.Join(tree.history, "\n"), printFiles(tree.files()))
+	for name, predictions := range map[string]map[*tree][]impact.Deletion{"install": withCluster, "check": fromFiles} {
+		total := counts{confirmed: map[impact.Cause]int{}}
+		for tree, predicted := range predictions {
+			if problems := total.compare(predicted, before[tree.name], after[tree.name]); len(problems) > 0 {
+				t.Errorf("%s, tree %s:\n%s\n\n%s\n\nthe files after the commit:\n%s", name, tree.name,
+					strings.Join(problems, "\n"), strings.Join(tree.history, "\n"), printFiles(tree.files()))
+			}
 		}
-	}
-	t.Logf("%d trees: %d certain deletions, %d possible deletions of which %d happened, %d survivors",
-		len(trees), total.certain, total.may, total.mayAndDeleted, total.survivors)
-	if total.certain == 0 || total.survivors == 0 {
-		t.Error("the run proves nothing: it needs a certain deletion and a survivor")
+		t.Logf("%s, %d trees: %d certain deletions, %d possible ones of which %d happened, %d survivors; by cause: %v",
+			name, len(predictions), total.certain, total.may, total.mayAndDeleted, total.survivors, total.confirmed)
+		if total.certain == 0 || total.survivors == 0 {
+			t.Errorf("the run proves nothing for %s: it needs a certain deletion and a survivor", name)
+		}
 	}
 }
 
 // applyTrees lets Flux apply every tree, and then creates the objects that are not in Git.
 func (w *world) applyTrees() {
-	w.fetch()
+	w.fetch(w.sources()...)
 	for _, tree := range w.trees {
 		for _, k := range tree.ofKind(kindKustomization) {
 			if k == tree.root || k.folder == "" {
@@ -78,6 +98,7 @@ func (w *world) applyTrees() {
 		}
 	}
 	w.settle()
+	objects := w.objects()
 	for _, k := range w.kustomizations() {
 		if !isReady(k) {
 			w.t.Fatalf("Kustomization %s is not ready before the commit: %v", k.Name, k.Status.Conditions)
@@ -86,10 +107,20 @@ func (w *world) applyTrees() {
 	for _, tree := range w.trees {
 		for _, i := range tree.items {
 			if i.folder == "" && i.kind != kindKustomization {
-				w.apply(tree.manifest(i))
+				w.apply(strings.Replace(tree.manifest(i), "metadata: {", "metadata: {"+referenceTo(i.ownerReference, objects[tree.name]), 1))
 			}
 		}
 	}
+}
+
+// referenceTo returns the field ownerReferences for an owner, which may be nil.
+func referenceTo(owner *item, live []*unstructured.Unstructured) string {
+	if owner == nil {
+		return ""
+	}
+	o := named(live, owner.name)
+	return fmt.Sprintf("ownerReferences: [{apiVersion: %s, kind: %s, name: %s, uid: %s}], ",
+		o.GetAPIVersion(), o.GetKind(), o.GetName(), o.GetUID())
 }
 
 // changeLiveObjects suspends and marks some objects, as people do. Flux reverts only the changes of kubectl.
@@ -102,6 +133,10 @@ func (w *world) changeLiveObjects() {
 			manager := pick(tree, []string{"flux", "kubectl-patch"})
 			var patch string
 			switch {
+			case tree.allInGit:
+				continue
+			case i.owner != nil && i.owner.kind == kindRelease && tree.chance(25):
+				patch = `{"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}}`
 			case i.kind == kindKustomization && tree.chance(8):
 				patch = `{"spec": {"suspend": true}}`
 			case tree.chance(6):
@@ -116,44 +151,53 @@ func (w *world) changeLiveObjects() {
 	w.settle()
 }
 
-func (w *world) predict() map[*tree][]impact.Deletion {
-	all, sources := w.kustomizations(), w.sources()
-	predictions := map[*tree][]impact.Deletion{}
+// predict predicts each tree's change as install does, and those that are all in Git also as check does.
+func (w *world) predict(bases map[*tree]commitFiles) (withCluster, fromFiles map[*tree][]impact.Deletion) {
+	ctx, all, sources, objects := w.t.Context(), w.kustomizations(), w.sources(), w.objects()
+	withCluster, fromFiles = map[*tree][]impact.Deletion{}, map[*tree][]impact.Deletion{}
 	for _, tree := range w.trees {
-		live := slices.DeleteFunc(slices.Clone(all), func(k *kustomizev1.Kustomization) bool {
-			return treeOf(k) != tree.name
-		})
-		options := scan.Options{Root: named(live, tree.root.name), Source: named(sources, tree.source), Live: live}
-		after, err := scan.Run(w.t.Context(), commitFiles(tree.files()), options)
-		check(w.t, err)
-		predictions[tree] = impact.Deletions(w.t.Context(), impact.Before{Cluster: reader{w.client}, Kustomizations: live}, after)
+		live := kube.Where(all, func(k *kustomizev1.Kustomization) bool { return treeOf(k) == tree.name })
+		root := model.Root{Kustomization: named(live, tree.root.name), Source: named(sources, tree.source)}
+		load := func(files commitFiles, running []*kustomizev1.Kustomization) impact.State {
+			built, err := model.Load(ctx, files, root, model.Inputs{Running: running, SameRepo: func(string) bool { return true }})
+			check(w.t, err)
+			built, err = built.WithCharts(ctx, chart.NewPreviewer(&chart.Cache{}))
+			check(w.t, err)
+			return built.State()
+		}
+		cluster := impact.Before{
+			Cluster: reader{w.client}, DryRun: w.client.DryRun, Kustomizations: live,
+			Releases: impact.ReleasesAmong(objects[tree.name]),
+		}
+		withCluster[tree] = impact.Predict(ctx, cluster, load(tree.files(), live)).Deletions
+		if tree.allInGit {
+			cluster = impact.Apply(load(bases[tree], nil))
+			fromFiles[tree] = impact.Predict(ctx, cluster, load(tree.files(), cluster.Kustomizations)).Deletions
+		}
 	}
-	return predictions
+	return withCluster, fromFiles
 }
 
 // compare counts one tree's objects, and describes each wrong prediction. An object that was deleted and
 // created again has a new UID, so it counts as deleted.
-func (c *counts) compare(predicted []impact.Deletion, before, after []*unstructured.Unstructured) []string {
-	var problems []string
-	unchecked := map[types.UID]impact.Deletion{}
+func (c *counts) compare(predicted []impact.Deletion, before, after []*unstructured.Unstructured) (problems []string) {
+	byID := map[object.ObjMetadata]impact.Deletion{}
 	for _, d := range predicted {
 		if d.Unread != nil {
 			problems = append(problems, fmt.Sprintf("%s could not be read: %v", d.ID, d.Unread))
-			continue
 		}
-		unchecked[d.Object.GetUID()] = d
+		if !d.Stays() {
+			byID[d.ID] = d
+		}
 	}
-	for _, object := range before {
-		uid := object.GetUID()
-		deleted := !slices.ContainsFunc(after, func(o *unstructured.Unstructured) bool { return o.GetUID() == uid })
-		d, listed := unchecked[uid]
-		delete(unchecked, uid)
+	for _, o := range before {
+		deleted := !slices.ContainsFunc(after, func(now *unstructured.Unstructured) bool { return now.GetUID() == o.GetUID() })
+		d, listed := byID[object.UnstructuredToObjMetadata(o)]
 		switch {
 		case d.Certain && !deleted:
-			problems = append(problems, fmt.Sprintf("%s survived a certain deletion via %v", d.ID, d.Via))
+			problems = append(problems, "survived, although "+d.Explain())
 		case !listed && deleted:
-			name := object.GetKind() + " " + object.GetName()
-			problems = append(problems, name+" was deleted, but that was not predicted")
+			problems = append(problems, o.GetKind()+" "+o.GetName()+" was deleted, but that was not predicted")
 		case d.Certain:
 			c.certain++
 		case !listed:
@@ -164,9 +208,9 @@ func (c *counts) compare(predicted []impact.Deletion, before, after []*unstructu
 		default:
 			c.may++
 		}
-	}
-	for _, d := range unchecked {
-		problems = append(problems, fmt.Sprintf("%s was predicted, but is not an object of this tree", d.ID))
+		if listed && deleted {
+			c.confirmed[d.Cause]++
+		}
 	}
 	return problems
 }

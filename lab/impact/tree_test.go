@@ -3,9 +3,7 @@ package impact_test
 import (
 	"fmt"
 	"math/rand/v2"
-	"path"
 	"slices"
-	"strings"
 )
 
 const (
@@ -16,6 +14,13 @@ const (
 	kindNamespace     = "Namespace"
 	kindCRD           = "CustomResourceDefinition"
 	kindWidget        = "Widget"
+	kindClaim         = "PersistentVolumeClaim"
+	kindRelease       = "HelmRelease"
+	kindSet           = "ResourceSet"
+	kindStatefulSet   = "StatefulSet"
+
+	// inOwner is the folder of an item that a chart or a ResourceSet contains.
+	inOwner = "(its owner)"
 
 	pruneDisabled = "kustomize.toolkit.fluxcd.io/prune: disabled"
 	ifNotPresent  = "kustomize.toolkit.fluxcd.io/ssa: IfNotPresent"
@@ -27,10 +32,22 @@ type item struct {
 	// folder contains the item's file. It is empty if the item is not in Git.
 	folder     string
 	annotation string
+	// secondFolder has another copy, without the annotation. owner is set if the folder is inOwner.
+	secondFolder string
+	owner        *item
+	// ownerReference is set for an item that is not in Git.
+	ownerReference *item
+
+	// class is the storage class of a claim. The two after it are fields in the spec of a StatefulSet and a HelmRelease.
+	class                    string
+	replicas                 int
+	retention, target, chart string
 
 	// Only a Kustomization has these.
 	path, deletionPolicy, dependsOn string
-	prune, suspend                  bool
+	prune, suspend, force           bool
+	// source is empty for the source of the tree.
+	source string
 }
 
 // A tree is a root Kustomization and all that follows from it. It shares no object with another tree.
@@ -48,6 +65,8 @@ type tree struct {
 	// history tells a reader of a failure what was done to the tree.
 	history []string
 	names   int
+	// allInGit says that the cluster has nothing but what the files describe, so that check can predict it too.
+	allInGit bool
 }
 
 func newTree(seed int) *tree {
@@ -57,13 +76,14 @@ func newTree(seed int) *tree {
 		source:     fmt.Sprintf("source%03d", seed/treesPerSource),
 		otherFiles: map[string]string{},
 	}
+	t.allInGit = seed%2 == 0
 	t.root = t.addKustomization("", "default")
 	if t.chance(30) {
 		t.root.folder = t.root.path
 	}
 	for range 1 + t.random.IntN(4) {
 		switch {
-		case t.chance(12):
+		case t.chance(12) && !t.allInGit:
 			t.addKustomization("", "default")
 		case t.chance(50):
 			t.addKustomization(t.folders[len(t.folders)-1], t.anyNamespace())
@@ -71,8 +91,17 @@ func newTree(seed int) *tree {
 			t.addKustomization(pick(t, t.folders), "default")
 		}
 	}
+	if shared := t.inGit(kindNamespace); shared != nil && t.chance(30) {
+		shared.secondFolder = pick(t, t.where(func(i *item) bool { return i.kind == kindKustomization })).path
+	}
+	if t.allInGit {
+		return t
+	}
 	for _, namespace := range t.ofKind(kindNamespace) {
 		t.add("ConfigMap", namespace.name, "")
+	}
+	if owner := t.inGit("ConfigMap", kindWidget); owner != nil {
+		t.add(kindClaim, owner.namespace, "").ownerReference = owner
 	}
 	if len(t.ofKind(kindCRD)) > 0 {
 		t.add(kindWidget, t.anyNamespace(), "")
@@ -87,7 +116,7 @@ func (t *tree) addKustomization(folder, namespace string) *item {
 	k := t.add(kindKustomization, namespace, folder)
 	k.path = k.name
 	k.prune = t.chance(80)
-	k.deletionPolicy = t.anyDeletionPolicy()
+	k.deletionPolicy, k.force = t.anyDeletionPolicy(), t.chance(30)
 	if len(earlier) > 0 && t.chance(12) {
 		dependency := pick(t, earlier)
 		k.dependsOn = fmt.Sprintf("{namespace: %s, name: %s}", dependency.namespace, dependency.name)
@@ -108,11 +137,45 @@ func (t *tree) addKustomization(folder, namespace string) *item {
 	for range 1 + t.random.IntN(2) {
 		t.add("ConfigMap", t.anyNamespace(), k.path)
 	}
+	if t.chance(30) {
+		t.add(kindClaim, t.anyNamespace(), k.path)
+	}
+	if t.chance(12) {
+		set := t.add(kindStatefulSet, t.anyNamespace(), k.path)
+		set.replicas = 2
+		set.retention = pick(t, []string{"whenDeleted: Delete", "whenScaled: Delete", "whenDeleted: Delete, whenScaled: Delete"})
+	}
+	for _, kind := range []string{kindRelease, kindSet} {
+		if t.chance(18) {
+			t.addOwner(kind, t.anyNamespace(), k.path)
+		}
+	}
 	return k
 }
 
+// addOwner adds a HelmRelease or a ResourceSet, with its objects.
+func (t *tree) addOwner(kind, namespace, folder string) *item {
+	owner := t.add(kind, namespace, folder)
+	owner.chart = "chart"
+	for _, memberKind := range []string{kindClaim, "ConfigMap", "ConfigMap"} {
+		member := t.add(memberKind, namespace, inOwner)
+		member.owner, member.annotation = owner, ""
+		if t.chance(15) {
+			member.annotation = keepMark(owner)
+		}
+	}
+	return owner
+}
+
+func keepMark(owner *item) string {
+	if owner.kind == kindRelease {
+		return "helm.sh/resource-policy: keep"
+	}
+	return "fluxcd.controlplane.io/prune: disabled"
+}
+
 func (t *tree) add(kind, namespace, folder string) *item {
-	added := &item{kind: kind, namespace: namespace, name: t.newName(), folder: folder}
+	added := &item{kind: kind, namespace: namespace, name: t.newName(), folder: folder, class: "slow"}
 	if t.chance(10) {
 		added.annotation = pick(t, []string{pruneDisabled, pruneDisabled, ifNotPresent})
 	}
@@ -155,70 +218,4 @@ func (t *tree) anyNamespace() string {
 
 func (t *tree) anyDeletionPolicy() string {
 	return pick(t, []string{"", "", "", "", "MirrorPrune", "Delete", "WaitForTermination", "Orphan"})
-}
-
-// files returns the tree's files by their path in the repository.
-func (t *tree) files() map[string]string {
-	files := map[string]string{}
-	for _, folder := range t.folders {
-		files[t.repositoryPath(folder, "notes.txt")] = "Git does not store an empty folder.\n"
-	}
-	for _, i := range t.items {
-		if slices.Contains(t.folders, i.folder) {
-			files[t.repositoryPath(i.folder, i.file())] = t.manifest(i)
-		}
-	}
-	for name, content := range t.otherFiles {
-		files[t.repositoryPath(name)] = content
-	}
-	return files
-}
-
-func (t *tree) repositoryPath(names ...string) string {
-	return path.Join(t.source, t.name, path.Join(names...))
-}
-
-func (i *item) file() string { return strings.ReplaceAll(i.name, ":", "-") + ".yaml" }
-
-func (i *item) String() string { return i.kind + " " + i.name }
-
-func (t *tree) manifest(i *item) string {
-	apiVersion, spec := "v1", ""
-	switch i.kind {
-	case "ClusterRole":
-		apiVersion = "rbac.authorization.k8s.io/v1"
-	case kindWidget:
-		apiVersion = t.group() + "/v1"
-	case kindCRD:
-		apiVersion = "apiextensions.k8s.io/v1"
-		spec = "spec: {group: " + t.group() + ", scope: Namespaced, names: {kind: Widget, plural: widgets}, " +
-			"versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}\n"
-	case kindKustomization:
-		apiVersion = "kustomize.toolkit.fluxcd.io/v1"
-		spec = t.kustomizationSpec(i)
-	}
-	metadata := fmt.Sprintf("name: %q", i.name)
-	if i.namespace != "" {
-		metadata += ", namespace: " + i.namespace
-	}
-	if i.annotation != "" {
-		metadata += ", annotations: {" + i.annotation + "}"
-	}
-	return fmt.Sprintf("---\napiVersion: %s\nkind: %s\nmetadata: {%s}\n%s", apiVersion, i.kind, metadata, spec)
-}
-
-func (t *tree) kustomizationSpec(k *item) string {
-	// With this interval, only a change or a request starts a reconciliation.
-	spec := fmt.Sprintf("interval: 1h, timeout: 30s, path: %s, prune: %t", t.repositoryPath(k.path), k.prune)
-	spec += ", sourceRef: {kind: GitRepository, namespace: flux-system, name: " + t.source + "}"
-	if k.deletionPolicy != "" {
-		spec += ", deletionPolicy: " + k.deletionPolicy
-	}
-	if k.dependsOn != "" {
-		spec += ", dependsOn: [" + k.dependsOn + "]"
-	}
-	if k.suspend {
-		spec += ", suspend: true"
-	}
-	return "spec: {" + spec + "}\n"
 }

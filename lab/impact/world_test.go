@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -20,6 +21,7 @@ import (
 
 	"github.com/fluxstrap/fluxstrap/internal/clients/cluster"
 	"github.com/fluxstrap/fluxstrap/lab"
+	"github.com/fluxstrap/fluxstrap/lab/charts"
 	labcluster "github.com/fluxstrap/fluxstrap/lab/cluster"
 	"github.com/fluxstrap/fluxstrap/lab/githost"
 )
@@ -34,30 +36,51 @@ type world struct {
 	head    string
 }
 
-func startWorld(t *testing.T, trees []*tree) *world {
+func startWorld(t *testing.T, trees []*tree, files map[string]string) *world {
 	t.Helper()
 	l, err := lab.Start(t.Context(), os.Stderr)
 	check(t, err)
 	t.Cleanup(l.Close)
 	w := &world{t: t, trees: trees}
-	w.cluster, err = l.NewCluster(t.Context(), labcluster.Options{})
+	w.cluster, err = l.NewCluster(t.Context(), labcluster.Options{HelmController: true, Operator: true})
 	check(t, err)
 	w.client = connect(t, w.cluster.Kubeconfig)
 
-	components := "--components=source-controller,kustomize-controller"
+	components := "--components=source-controller,kustomize-controller,helm-controller"
 	export, err := exec.CommandContext(t.Context(), l.Tools.Flux, "install", "--export", components).Output()
 	check(t, err)
 	// More workers give more races, and a finalizer that waits does not delay the other trees.
 	// The flag replaces one that the lab does not use.
 	w.apply(strings.ReplaceAll(string(export), "--enable-leader-election", "--concurrent=16"))
 
+	w.startOperator(l)
+
 	host, err := l.NewHost()
 	check(t, err)
 	w.repo, err = host.CreateRepo(t.Context(), githost.RepoOptions{Name: "fleet", Public: true})
 	check(t, err)
-	w.commit()
-	w.addSources(host)
+	w.commit(files)
+	authority, err := os.ReadFile(host.CAFile)
+	check(t, err)
+	w.apply(fmt.Sprintf(secretManifest, authority))
 	return w
+}
+
+// startOperator applies the chart of the Flux Operator, for its ResourceSets.
+func (w *world) startOperator(l *lab.Lab) {
+	operator, err := l.Tools.Operator(w.t.Context())
+	check(w.t, err)
+	chart, err := charts.Operator(operator)
+	check(w.t, err)
+	rendered := strings.NewReplacer(
+		`"{{ .Release.Namespace }}"`, "flux-system", `metadata: {name: flux-operator}}`, `metadata: {name: flux-operator, namespace: flux-system}}`,
+	)
+	for name, content := range chart.Files {
+		if strings.HasPrefix(name, "definitions/") || name == "templates/rbac.yaml" {
+			w.apply(rendered.Replace(content))
+		}
+	}
+	w.apply(operatorManifest)
 }
 
 func connect(t *testing.T, kubeconfig string) *cluster.Client {
@@ -70,6 +93,15 @@ func connect(t *testing.T, kubeconfig string) *cluster.Client {
 }
 
 const (
+	operatorManifest = `apiVersion: apps/v1
+kind: Deployment
+metadata: {name: flux-operator, namespace: flux-system}
+spec:
+  selector: {matchLabels: {app: flux-operator}}
+  template:
+    metadata: {labels: {app: flux-operator}}
+    spec: {serviceAccountName: flux-operator, containers: [{name: manager, image: flux-operator}]}`
+
 	secretManifest = `apiVersion: v1
 kind: Secret
 metadata: {name: git, namespace: flux-system}
@@ -81,10 +113,7 @@ metadata: {name: %[1]s, namespace: flux-system}
 spec: {interval: 1h, url: %[2]q, ref: {branch: main}, secretRef: {name: git}, sparseCheckout: [%[1]s]}`
 )
 
-func (w *world) addSources(host *githost.Host) {
-	authority, err := os.ReadFile(host.CAFile)
-	check(w.t, err)
-	w.apply(fmt.Sprintf(secretManifest, authority))
+func (w *world) addSources() {
 	for group := range slices.Chunk(w.trees, treesPerSource) {
 		w.apply(fmt.Sprintf(sourceManifest, group[0].source, w.repo.HTTPSURL()))
 	}
@@ -92,12 +121,19 @@ func (w *world) addSources(host *githost.Host) {
 
 func (w *world) apply(manifests string) { check(w.t, w.cluster.Apply(w.t.Context(), manifests)) }
 
-// commit replaces the repository's content with the files of all trees. Flux does not fetch it until it is asked.
-func (w *world) commit() {
-	change := githost.Change{Files: map[string]string{}}
+func filesOf(trees []*tree) map[string]string {
+	files := map[string]string{}
+	for _, tree := range trees {
+		maps.Copy(files, tree.files())
+	}
+	return files
+}
+
+// commit replaces the files of all trees. Flux does not fetch them until it is asked.
+func (w *world) commit(files map[string]string) {
+	change := githost.Change{Files: files}
 	for _, tree := range w.trees {
 		change.Delete = append(change.Delete, tree.repositoryPath())
-		maps.Copy(change.Files, tree.files())
 	}
 	var err error
 	w.head, err = w.repo.Commit(w.t.Context(), "main", change)
@@ -133,21 +169,32 @@ func (w *world) objects() map[string][]*unstructured.Unstructured {
 	resources := []schema.GroupVersionResource{
 		cluster.Resource("", "namespaces"),
 		cluster.Resource("", "configmaps"),
-		cluster.Resource("", "serviceaccounts"),
+		cluster.Resource("", "persistentvolumeclaims"),
+		cluster.Resource("apps", "statefulsets"),
 		cluster.Resource("rbac.authorization.k8s.io", "clusterroles"),
 		cluster.CRDs("").Resource,
 		cluster.FluxResource(kindKustomization),
+		cluster.FluxResource(kindRelease),
+		resourceSets(),
 	}
-	for _, tree := range w.trees {
-		resources = append(resources, cluster.Resource(tree.group(), "widgets"))
+	for _, crd := range list[metav1.PartialObjectMetadata](w, cluster.CRDs("").Resource) {
+		if group, isWidget := strings.CutPrefix(crd.Name, "widgets."); isWidget {
+			resources = append(resources, cluster.Resource(group, "widgets"))
+		}
 	}
 	byTree := map[string][]*unstructured.Unstructured{}
 	for _, resource := range resources {
 		for _, object := range list[unstructured.Unstructured](w, resource) {
-			byTree[treeOf(object)] = append(byTree[treeOf(object)], object)
+			if object.GetName() != "kube-root-ca.crt" {
+				byTree[treeOf(object)] = append(byTree[treeOf(object)], object)
+			}
 		}
 	}
 	return byTree
+}
+
+func resourceSets() schema.GroupVersionResource {
+	return cluster.Resource("fluxcd.controlplane.io", "resourcesets")
 }
 
 // reader gives impact the same client methods that fluxstrap gives it.

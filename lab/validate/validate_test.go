@@ -2,10 +2,12 @@
 package validate_test
 
 import (
+	"fmt"
 	"os"
 	"testing"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -42,6 +44,23 @@ func TestVerdictsAgreeWithTheAPIServer(t *testing.T) {
 		}
 	}
 	t.Logf("compared %d pairs of objects", len(apirules.All()))
+}
+
+func TestImmutableFieldsAgreeWithTheAPIServer(t *testing.T) {
+	c := startCluster(t)
+	for i, u := range apirules.Updates() {
+		apply := func(value string, options ...client.ApplyOption) error {
+			o := kube.AsFluxApplies(apirules.Object(t, u.Template, value))
+			o.SetName(fmt.Sprint("a", i))
+			return c.Client.Apply(t.Context(), client.ApplyConfigurationFromUnstructured(o), append(options, client.FieldOwner("lab"))...)
+		}
+		check(t, apply(u.Old))
+		accepted, rejected := apply(u.Accepted, client.DryRunAll), apply(u.Rejected, client.DryRunAll)
+		if accepted != nil || !apierrors.IsInvalid(rejected) {
+			t.Errorf("%+v:\nthe first change gives %v\nthe second gives %v", u, accepted, rejected)
+		}
+	}
+	t.Logf("compared %d pairs of updates", len(apirules.Updates()))
 }
 
 func startCluster(t *testing.T) *cluster.Cluster {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/kube"
+	"github.com/fluxstrap/fluxstrap/internal/clients/chart"
 	"github.com/fluxstrap/fluxstrap/internal/clients/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/clients/forge"
 	"github.com/fluxstrap/fluxstrap/internal/clients/gitrepo"
@@ -22,7 +23,8 @@ import (
 // Server returns what answers the questions of planning. None of its methods changes anything.
 func (o *Observer) Server() plan.Server {
 	sources := desire.Sources{Cluster: o, Host: o, Releases: o, Charts: o, Machine: o, Progress: o.Clients.Progress}
-	return plan.Server{Sources: sources, Contents: o, API: o, Webhooks: o}
+	previews := chart.NewPreviewer(&chart.Cache{Fetch: true, Progress: o.Clients.Progress})
+	return plan.Server{Sources: sources, Contents: o, API: o, Webhooks: o, Previews: previews}
 }
 
 // cache calls each read once, also when several goroutines ask for it.

@@ -80,7 +80,27 @@ func (o *Observer) followRenames(ctx context.Context) {
 	if err != nil || followed.Host != t.Repo.Host {
 		return
 	}
-	if other, err := o.api(followed, o.login()).Repository(ctx); err == nil && other.ID == info.ID {
+	api := o.api(followed, o.login())
+	switch other, err := api.Repository(ctx); {
+	case err != nil:
+	case other.ID == info.ID:
 		t.FormerNames = append(t.FormerNames, followed)
+	default:
+		o.State.Repo.Former, o.Clients.FormerForge = readFormer(ctx, followed, api), api
 	}
+}
+
+// readFormer leaves empty what the user may not list. The plan then says what stays in that repository.
+func readFormer(ctx context.Context, repo config.Repo, api forge.API) *state.FormerRepository {
+	former := &state.FormerRepository{Repo: repo, Hooks: state.Of[[]forge.Hook](nil, state.ErrNoAPI)}
+	if api.DeployKeys != nil {
+		former.Keys, _ = api.Keys(ctx)
+	}
+	if api.DeployTokens != nil {
+		former.DeployTokens, _ = api.Tokens(ctx)
+	}
+	if api.Webhooks != nil {
+		former.Hooks = state.Of(api.Hooks(ctx))
+	}
+	return former
 }

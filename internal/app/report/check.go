@@ -10,6 +10,7 @@ import (
 
 	"github.com/fluxstrap/fluxstrap/internal/base/finding"
 	"github.com/fluxstrap/fluxstrap/internal/model"
+	"github.com/fluxstrap/fluxstrap/internal/model/impact"
 )
 
 // checkCommand changes nothing whatever it finds, so it ends with a verdict and has a table of its own.
@@ -17,17 +18,22 @@ const checkCommand = "check"
 
 // Comparison is what changes in a cluster that moves from the base commit to the files.
 type Comparison struct {
-	Base      string       `json:"base"`
-	Added     int          `json:"added"`
-	Changed   int          `json:"changed"`
-	Deletions []Deletion   `json:"deletions"`
-	Objects   []Difference `json:"objects"`
+	Base      string     `json:"base"`
+	Added     int        `json:"added"`
+	Changed   int        `json:"changed"`
+	Deletions []Deletion `json:"deletions"`
+	// Unknown lists the changed parts whose objects are not known, and that may delete more.
+	Unknown []string     `json:"unknown"`
+	Objects []Difference `json:"objects"`
 }
 
 // Deletion is an object that Flux will or may delete.
 type Deletion struct {
-	Object  string `json:"object"`
-	Certain bool   `json:"certain"`
+	Object  string       `json:"object"`
+	Certain bool         `json:"certain"`
+	Cause   impact.Cause `json:"cause"`
+	// Reason is a sentence about the cause.
+	Reason string `json:"reason"`
 	// Via starts with the Kustomization that prunes. Each later object is deleted, and takes the next with it.
 	Via []string `json:"via"`
 	// Uninstall is set for a HelmRelease that stays while its release is uninstalled, and says what changes in it.
@@ -43,6 +49,10 @@ func (p *Printer) Comparison(change *model.Change, withDiffs bool) {
 	}
 	c := &Comparison{Base: change.Base, Added: change.Count(model.Added), Changed: change.Count(model.Changed)}
 	c.Deletions, c.Objects = []Deletion{}, []Difference{}
+	c.Unknown = []string{}
+	for _, unknown := range change.Unknown {
+		c.Unknown = append(c.Unknown, clean(unknown.String()))
+	}
 	for _, d := range change.Differences {
 		shown := Difference{Object: clean(d.Name), Action: d.Action, Release: clean(d.Release)}
 		if withDiffs {
@@ -55,10 +65,14 @@ func (p *Printer) Comparison(change *model.Change, withDiffs bool) {
 		for _, id := range slices.Insert(slices.Clone(d.Via), 0, d.By) {
 			via = append(via, clean(ssautils.FmtObjMetadata(id)))
 		}
-		c.Deletions = append(c.Deletions, Deletion{
-			Object: clean(ssautils.FmtObjMetadata(d.ID)), Certain: d.Certain, Via: via, Uninstall: clean(d.Retarget),
-			Data: d.Data, Approved: d.Approved,
-		})
+		shown := Deletion{
+			Object: clean(ssautils.FmtObjMetadata(d.ID)), Certain: d.Certain, Cause: d.Cause, Reason: clean(d.Reason()),
+			Via: via, Data: d.Data, Approved: d.Approved,
+		}
+		if d.Cause == impact.Retargeted {
+			shown.Uninstall = clean(d.Detail)
+		}
+		c.Deletions = append(c.Deletions, shown)
 	}
 	p.result.Comparison = c
 }
@@ -135,6 +149,9 @@ func (r *Result) checkTable() [][]string {
 		deletions := "-"
 		if c.Comparison != nil {
 			deletions = fmt.Sprint(len(c.Comparison.Deletions))
+			if len(c.Comparison.Unknown) > 0 {
+				deletions = strings.TrimPrefix(deletions+" + unknown", "0 + ")
+			}
 		}
 		rows = append(rows, []string{
 			c.Cluster, cmp.Or(cmp.Or(c.Target, &Target{}).Flux, "-"),

@@ -56,8 +56,13 @@ func (p *Printer) Plan(pl *plan.Plan, dryRun bool) {
 		*lists[c.Place] = append(*lists[c.Place], shown)
 	}
 	title := fmt.Sprintf("Plan: %s Flux. Controllers: %s", pl.Kind, pl.Choice)
-	if pl.Kind == plan.Uninstall {
+	switch pl.Kind {
+	case plan.Uninstall:
 		title = "Plan: uninstall Flux. Anything that is not listed here stays."
+	case plan.Move:
+		title = fmt.Sprintf("Plan: move the cluster to another repository, branch or path. Controllers: %s", pl.Choice)
+	case plan.Handover:
+		title = fmt.Sprintf("Plan: hand Flux over to the Flux Operator. Controllers: %s", pl.Choice)
 	}
 	p.show(view, title, dryRun)
 }

@@ -54,6 +54,8 @@ const (
 
 	PlanDeletesFlux ID = "plan.deletes-flux"
 	PlanDeletes     ID = "plan.deletes"
+	PlanProtect     ID = "plan.protect"
+	PlanImmutable   ID = "plan.immutable"
 	PlanStalls      ID = "plan.stalls"
 	PlanLeftover    ID = "plan.leftover"
 	PlanChanges     ID = "plan.changes"
@@ -180,6 +182,8 @@ func checks() []check {
 
 		{PlanDeletesFlux, waivable},
 		{PlanDeletes, waivable},
+		{PlanProtect, final},
+		{PlanImmutable, waivable},
 		{PlanStalls, waivable},
 		{PlanLeftover, final},
 		{PlanChanges, final},

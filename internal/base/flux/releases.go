@@ -18,6 +18,10 @@ const (
 	IgnoresBetaPatches
 	// ExternalArtifacts are the kinds ExternalArtifact and ArtifactGenerator.
 	ExternalArtifacts
+	// DeletionPolicy is the field of a Kustomization that says what its deletion does.
+	DeletionPolicy
+	// IgnoreStopsPruning says that kustomize-controller does not prune an object with ssa: Ignore.
+	IgnoreStopsPruning
 	// ExactFiles says that the built-in generator writes the release's files byte for byte.
 	ExactFiles
 	// Helm4 says that helm-controller uses the defaults of Helm 4, and no longer reads the status of v2beta1.
@@ -57,9 +61,9 @@ func Releases() []Release {
 		{2, Range{26, 26}, nil},
 		{3, Range{28, 28}, nil},
 		{4, Range{28, 29}, nil},
-		{5, Range{30, 30}, nil},
+		{5, Range{30, 30}, []Trait{DeletionPolicy}},
 		{6, Range{31, 31}, nil},
-		{7, Range{32, 32}, []Trait{ExternalArtifacts}},
+		{7, Range{32, 32}, []Trait{ExternalArtifacts, IgnoreStopsPruning}},
 		{8, Range{33, 33}, []Trait{ExactFiles, Helm4, NoOldBetaAPIs}},
 		{9, Range{33, 34}, []Trait{PostRendersHooks, StrictSubstitution, SSHSignatures}},
 		{10, Range{33, 35}, []Trait{InlineChartSources}},
@@ -87,6 +91,12 @@ func Has(fluxVersion string, trait Trait) bool {
 
 // NewerThanKnown reports whether a version is of a later minor release than the one that fluxstrap is built with.
 func NewerThanKnown(fluxVersion string) bool { return OlderMinor(DefaultVersion, fluxVersion) }
+
+// ForgetsSkippedObjects reports whether an inventory leaves out the objects that kustomize-controller does not
+// apply, such as one with ssa: Ignore. They are then never pruned.
+func ForgetsSkippedObjects(fluxVersion string) bool {
+	return !Older(fluxVersion, "v2.7.0") && Older(fluxVersion, "v2.8.7")
+}
 
 // HelmControllerPatchesHooks reports whether a version of helm-controller gives hooks to the post-renderers,
 // although its release of Flux lacks PostRendersHooks. The first versions with Helm 4 did.

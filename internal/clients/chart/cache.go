@@ -24,7 +24,7 @@ var ErrNotCached = errors.New("is not in the cache")
 // Cache keeps the charts of HelmRepositories and OCIRepositories in a folder. It is safe for concurrent use.
 // Its charts are not verified, so nothing is installed from it.
 type Cache struct {
-	// Dir is empty if there is no such folder.
+	// Dir is empty if there is no such folder. What is fetched is then kept in memory.
 	Dir string
 	// Fetch lets it download a chart that it lacks, or whose version may have moved.
 	Fetch    bool
@@ -64,10 +64,12 @@ func (c *Client) remote(ctx context.Context, o Origin) (*helmchart.Chart, string
 func (c *Cache) get(o Origin, download func() (packaged, error)) (packaged, error) {
 	name := fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q %+v %q", o.URL, o.Chart, o.Version, o.Artifact, o.MediaType)))
 	file := filepath.Join(c.Dir, name)
-	stored, found := read(file)
+	var stored packaged
+	var found bool
+	if c.Dir != "" {
+		stored, found = read(file)
+	}
 	switch {
-	case c.Dir == "":
-		return packaged{}, fmt.Errorf("%s %w", o, ErrNotCached)
 	case found && (!c.Fetch || o.isPinned()):
 		return stored, nil
 	case !c.Fetch:
@@ -77,11 +79,11 @@ func (c *Cache) get(o Origin, download func() (packaged, error)) (packaged, erro
 		c.Progress.Startf("fetching %s", o)
 		p, err := download()
 		switch {
-		case err == nil:
+		case err == nil && c.Dir != "":
 			return p, write(file, p)
 		case found && errors.Is(err, ErrUnreachable):
 			return stored, nil
-		case o.Access.Private && !errors.Is(err, ErrUnreachable): // many hosts answer 404 to a stranger
+		case err != nil && o.Access.Private && !errors.Is(err, ErrUnreachable): // many hosts answer 404 to a stranger
 			return p, fmt.Errorf("%s needs a credential: %w", o, ErrDenied)
 		}
 		return p, err

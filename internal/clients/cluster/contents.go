@@ -22,9 +22,10 @@ import (
 const parallelLists = 8
 
 // InNamespace returns the metadata of every object that is deleted with a namespace, except Events.
+// With an empty name, it returns that of every object, also of the cluster-wide ones.
 // If some kinds cannot be read, it returns the objects of the others together with the error.
 func (c *Client) InNamespace(ctx context.Context, namespace string) ([]*unstructured.Unstructured, error) {
-	kinds, discoveryErr := c.deletableKinds()
+	kinds, discoveryErr := c.deletableKinds(namespace == metav1.NamespaceAll)
 	objects := make([][]*unstructured.Unstructured, len(kinds))
 	errs := make([]error, len(kinds))
 	var group errgroup.Group
@@ -62,9 +63,9 @@ func (c *Client) OfKind(ctx context.Context, crd *unstructured.Unstructured) ([]
 	return c.listMetadata(ctx, kind, metav1.NamespaceAll)
 }
 
-// deletableKinds returns the namespaced kinds that can be listed and deleted, even if some API groups do not answer.
-func (c *Client) deletableKinds() ([]schema.GroupVersionKind, error) {
-	lists, err := c.typed.Discovery().ServerPreferredNamespacedResources()
+// deletableKinds returns the kinds that can be listed and deleted, even if some API groups do not answer.
+func (c *Client) deletableKinds(withClusterWide bool) ([]schema.GroupVersionKind, error) {
+	lists, err := c.typed.Discovery().ServerPreferredResources()
 	if err != nil {
 		err = fmt.Errorf("discovering the cluster's resources: %w", err)
 	}
@@ -73,7 +74,7 @@ func (c *Client) deletableKinds() ([]schema.GroupVersionKind, error) {
 		for _, resource := range list.APIResources {
 			kind := schema.FromAPIVersionAndKind(list.GroupVersion, resource.Kind)
 			isEvent := kind.Kind == "Event" && (kind.Group == "" || kind.Group == "events.k8s.io")
-			if !isEvent {
+			if !isEvent && (resource.Namespaced || withClusterWide) {
 				kinds = append(kinds, kind)
 			}
 		}

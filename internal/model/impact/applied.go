@@ -2,84 +2,184 @@ package impact
 
 import (
 	"context"
+	"maps"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/fluxcd/cli-utils/pkg/object"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/fluxstrap/fluxstrap/internal/base/flux"
+	"github.com/fluxstrap/fluxstrap/internal/base/kube"
 	"github.com/fluxstrap/fluxstrap/internal/manifests/render"
 	"github.com/fluxstrap/fluxstrap/internal/model/operator"
 	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 )
 
-// applied is a Cluster that contains the objects of one commit, and nothing else.
+// applied is a Cluster that contains the objects of one commit, and what Kubernetes makes of them.
 type applied struct {
+	*index
 	objects map[object.ObjMetadata]*unstructured.Unstructured
 	all     []*unstructured.Unstructured
+	// copies has each object as each of its Kustomizations applies it.
+	copies      map[ownedID]*unstructured.Unstructured
+	inventories map[object.ObjMetadata]map[object.ObjMetadata]string
+	members     map[object.ObjMetadata]members
+	// doubtful are the objects that the real cluster may lack, or have with other marks.
+	doubtful map[object.ObjMetadata]bool
+	releases []Release
+	// unbuilt are the Kustomizations that a chart or a ResourceSet brings.
+	unbuilt []*kustomizev1.Kustomization
 }
 
-// Apply returns the cluster that Flux would make of a tree. It lets Deletions compare two commits.
-func Apply(tree *scan.Result) Before {
-	a := &applied{objects: map[object.ObjMetadata]*unstructured.Unstructured{}}
-	before := Before{Cluster: a, imagined: true}
-	definitions, charts := tree.Definitions(), tree.Charts()
-	operatorRuns := appliesInstance(tree, charts)
-	for _, b := range tree.Builds() {
-		ks := b.Kustomization.DeepCopy()
-		ks.Status.Inventory = &kustomizev1.ResourceInventory{}
-		owner := labels.Set{ownerNameKey: ks.Name, ownerNamespaceKey: ks.Namespace}
-		for _, o := range b.Objects {
-			if strings.Contains(o.GetNamespace()+o.GetName(), "${") {
-				continue
-			}
-			live := o.DeepCopy()
-			live.SetLabels(labels.Merge(live.GetLabels(), owner))
-			crds := definitions[live.GroupVersionKind().GroupKind()]
-			if crds != nil && crds[0].Field("spec.scope") == "Cluster" {
-				live.SetNamespace("")
-			}
-			id := object.UnstructuredToObjMetadata(live)
-			entry := kustomizev1.ResourceRef{ID: id.String(), Version: live.GroupVersionKind().Version}
-			ks.Status.Inventory.Entries = append(ks.Status.Inventory.Entries, entry)
-			if a.objects[id] != nil {
-				continue
-			}
-			a.objects[id] = live
-			a.all = append(a.all, live)
-			if operatorRuns && isPartOfFlux(tree, o) {
-				// The Flux Operator has taken these over, and marks them so that kustomize-controller leaves them.
-				live.SetAnnotations(labels.Merge(live.GetAnnotations(), labels.Set{ssaKey: kustomizev1.IgnoreValue}))
-			}
-			if chart, isRelease := charts[o.Ref()]; isRelease && id.GroupKind == helmReleaseKind {
-				a.install(live, tree.RenderingOf(o.Ref()))
-				before.Releases = append(before.Releases, Release{scan.Object{Unstructured: live}, chart})
-			}
-		}
-		before.Kustomizations = append(before.Kustomizations, ks)
+type ownedID struct{ owner, id object.ObjMetadata }
+
+// Apply returns the cluster that Flux would make of a State. It lets Predict compare two commits.
+func Apply(s State) Before {
+	a := &applied{
+		index:       newIndex(s),
+		objects:     map[object.ObjMetadata]*unstructured.Unstructured{},
+		copies:      map[ownedID]*unstructured.Unstructured{},
+		inventories: map[object.ObjMetadata]map[object.ObjMetadata]string{},
+		members:     map[object.ObjMetadata]members{},
+		doubtful:    map[object.ObjMetadata]bool{},
 	}
+	before := Before{Cluster: a, Flux: s.Flux, Instance: s.Instance, imagined: a}
+	operatorRuns := appliesInstance(s.Result, a.charts())
+	for _, b := range s.Builds() {
+		a.applyBuild(b, operatorRuns)
+		before.Kustomizations = append(before.Kustomizations, b.Kustomization)
+	}
+	for _, ks := range a.unbuilt {
+		if a.inventories[kustomizationID(ks.Namespace, ks.Name)] == nil {
+			a.applyBuild(scan.Build{Kustomization: ks, SourceUnknown: true}, false)
+			before.Kustomizations = append(before.Kustomizations, ks)
+		}
+	}
+	if s.Instance != nil {
+		a.addFlux()
+	}
+	for _, o := range a.all { // the range does not include the new claims
+		if o.GroupVersionKind().GroupKind() == statefulSetKind {
+			a.addClaims(o)
+		}
+	}
+	before.Releases = a.releases
 	return before
 }
 
-// install adds the objects of a release, if they are all known and its uninstall does nothing but delete them.
-// A HelmRelease with an inventory is judged by the objects in that.
-func (a *applied) install(release *unstructured.Unstructured, r *scan.Rendering) {
-	if r == nil || r.Doubt != "" || r.HasDeleteHooks || slices.ContainsFunc(r.Objects, scan.IsKustomization) {
+func (a *applied) applyBuild(b scan.Build, operatorRuns bool) {
+	owner := b.Ref().ID()
+	inventory := map[object.ObjMetadata]string{}
+	a.inventories[owner] = inventory
+	for _, o := range slices.Concat(b.Objects, a.partsOf(b.Kustomization, b)) {
+		live := withOwnMetadata(o.Unstructured)
+		live.SetLabels(labels.Merge(live.GetLabels(), ownerLabels(owner)))
+		if a.definitions[live.GroupVersionKind().GroupKind()] != nil && !a.definitions.IsNamespaced(o) {
+			live.SetNamespace("")
+		}
+		id := object.UnstructuredToObjMetadata(live)
+		if kube.IsIgnoredByFlux(live) {
+			if flux.ForgetsSkippedObjects(a.Flux) {
+				continue
+			}
+			// The object may be older than its marks, and then they have never reached it.
+			withoutMarks(live)
+			a.doubtful[id] = true
+		}
+		if operatorRuns && isPartOfFlux(a.Result, o) {
+			// The Flux Operator has taken these over, and marks them so that kustomize-controller leaves them.
+			marks := labels.Set{ssaKey: kustomizev1.IgnoreValue, pruneKey: kustomizev1.DisabledValue}
+			live.SetAnnotations(labels.Merge(live.GetAnnotations(), marks))
+		}
+		inventory[id], a.copies[ownedID{owner, id}] = live.GroupVersionKind().Version, live
+		o.Unstructured = live
+		a.add(o)
+	}
+}
+
+// withOwnMetadata returns a copy that shares everything but its metadata.
+func withOwnMetadata(o *unstructured.Unstructured) *unstructured.Unstructured {
+	fields := maps.Clone(o.Object)
+	fields["metadata"] = runtime.DeepCopyJSONValue(fields["metadata"])
+	return &unstructured.Unstructured{Object: fields}
+}
+
+func withoutMarks(o *unstructured.Unstructured) {
+	isMark := func(key, _ string) bool { return key == pruneKey || key == reconcileKey || key == ssaKey }
+	ownLabels, annotations := o.GetLabels(), o.GetAnnotations()
+	maps.DeleteFunc(ownLabels, isMark)
+	maps.DeleteFunc(annotations, isMark)
+	o.SetLabels(ownLabels)
+	o.SetAnnotations(annotations)
+}
+
+// add creates an object, and what it applies in turn. Of two copies, the first one stands for the live object.
+func (a *applied) add(o scan.Object) {
+	id := o.Ref().ID()
+	if a.objects[id] != nil {
 		return
 	}
-	entries := []any{}
-	for _, o := range r.Objects {
-		id := object.UnstructuredToObjMetadata(o.Unstructured)
-		entries = append(entries, map[string]any{"id": id.String(), "v": o.GroupVersionKind().Version})
-		if a.objects[id] == nil {
-			a.objects[id], a.all = o.Unstructured, append(a.all, o.Unstructured)
+	a.objects[id] = o.Unstructured
+	if !isPart(o) {
+		a.all = append(a.all, o.Unstructured)
+	}
+	switch id.GroupKind {
+	case helmReleaseKind:
+		a.members[id] = a.releaseMembers(o)
+		a.releases = append(a.releases, Release{o, a.chartOf(o)})
+	case resourceSetKind:
+		a.members[id] = setMembers(o, a.definitions)
+	}
+	for _, member := range a.members[id].manifests {
+		if scan.IsKustomization(member) {
+			a.unbuilt = append(a.unbuilt, specIn(member.Unstructured))
+		}
+		a.add(member)
+	}
+}
+
+// addFlux creates the CRDs and the root Kustomization, which the Flux Operator applies.
+func (a *applied) addFlux() {
+	for _, kind := range flux.Kinds() {
+		if slices.Contains(a.Instance.Components(), kind.Owner) && kind.In(a.Flux) {
+			crd := kube.New(crdKind.WithVersion("v1"), "", kind.CRD())
+			crd.Object["spec"] = map[string]any{"group": kind.Group, "names": map[string]any{"kind": kind.Kind}}
+			a.add(scan.Object{Unstructured: crd})
 		}
 	}
-	release.Object["status"] = map[string]any{"inventory": map[string]any{"entries": entries}}
+	root := a.Root.Kustomization
+	a.add(scan.Object{Unstructured: kube.New(kustomizationKind.WithVersion("v1"), root.Namespace, root.Name)})
+}
+
+// addClaims creates the claims for the pods of a StatefulSet.
+func (a *applied) addClaims(set *unstructured.Unstructured) {
+	for _, name := range claimsOf(set) {
+		claim := kube.New(claimKind.WithVersion("v1"), set.GetNamespace(), name)
+		id := object.UnstructuredToObjMetadata(claim)
+		if declared := a.objects[id]; declared != nil {
+			claim = withOwnMetadata(declared)
+			a.all[slices.Index(a.all, declared)] = claim
+		} else {
+			a.all, a.doubtful[id] = append(a.all, claim), true // its pod may never have started
+		}
+		a.objects[id] = claim
+		if HoldsData(statefulSetKind, set) {
+			claim.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: "apps/v1", Kind: set.GetKind(), Name: set.GetName()}})
+		}
+	}
+}
+
+// mayRunDeleteHooks reports whether the uninstall of a release runs something whose effect is not known.
+func (a *applied) mayRunDeleteHooks(hr scan.Object) bool {
+	disabled, _, _ := unstructured.NestedBool(hr.Object, "spec", "uninstall", "disableHooks")
+	r := a.renderingOf(hr)
+	return !disabled && (r == nil && keepsEverything(hr) || r != nil && r.HasDeleteHooks)
 }
 
 // appliesInstance reports whether a tree contains a FluxInstance, or a release of the chart that makes one.
@@ -99,12 +199,16 @@ func isPartOfFlux(tree *scan.Result, o scan.Object) bool {
 func (a *applied) Object(
 	_ context.Context, kind schema.GroupVersionKind, namespace, name string,
 ) (*unstructured.Unstructured, error) {
-	return a.objects[object.ObjMetadata{GroupKind: kind.GroupKind(), Namespace: namespace, Name: name}], nil
+	id := object.ObjMetadata{GroupKind: kind.GroupKind(), Namespace: namespace, Name: name}
+	if crds := a.definitions[id.GroupKind]; crds != nil && crds[0].Field("spec.scope") == "Cluster" {
+		id.Namespace = ""
+	}
+	return a.objects[id], nil
 }
 
 // InNamespace implements Cluster.
 func (a *applied) InNamespace(_ context.Context, namespace string) ([]*unstructured.Unstructured, error) {
-	elsewhere := func(o *unstructured.Unstructured) bool { return o.GetNamespace() != namespace }
+	elsewhere := func(o *unstructured.Unstructured) bool { return namespace != "" && o.GetNamespace() != namespace }
 	return slices.DeleteFunc(slices.Clone(a.all), elsewhere), nil
 }
 

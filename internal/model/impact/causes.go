@@ -7,16 +7,23 @@ import (
 	"slices"
 
 	"github.com/fluxcd/cli-utils/pkg/object"
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/fluxstrap/fluxstrap/internal/base/flux"
+	"github.com/fluxstrap/fluxstrap/internal/model/operator"
 )
 
 // A cause is one way in which an object can be deleted. Either pruner or parent is set.
 type cause struct {
 	entry
-	pruner *spec      // the object leaves the build of this spec
+	kind   Cause
+	detail string
+	pruner *spec      // the reconciliation with this spec deletes the object
 	parent *candidate // the deletion of this object takes it along
-	// retarget is set if the object stays in the pruner's build. It is then a HelmRelease, and this is its change.
-	retarget string
+	// through lists the objects that the pruner updates, and that then delete this one. The outermost is first.
+	through []object.ObjMetadata
 
 	// possible reports whether the live object is deleted in at least one order.
 	possible func(live *unstructured.Unstructured) bool
@@ -29,10 +36,21 @@ type cause struct {
 }
 
 func always(*unstructured.Unstructured) bool { return true }
+func never(*unstructured.Unstructured) bool  { return false }
+
+func (c *cause) way() Way {
+	switch {
+	case c.parent != nil:
+		return Way{c.kind, c.parent.ID}
+	case len(c.through) > 0:
+		return Way{c.kind, c.through[len(c.through)-1]}
+	}
+	return Way{c.kind, c.pruner.owner.id}
+}
 
 func (p *prediction) read(ctx context.Context, c *cause) {
 	if c.live == nil {
-		c.live, c.unread = p.cluster.Object(ctx, c.id.GroupKind.WithVersion(c.version), c.id.Namespace, c.id.Name)
+		c.live, c.unread = p.before.Object(ctx, c.id.GroupKind.WithVersion(c.version), c.id.Namespace, c.id.Name)
 	}
 }
 
@@ -52,7 +70,7 @@ func (p *prediction) record(causes []*cause) []*candidate {
 		}
 		target := p.byID[c.id]
 		if target == nil {
-			target = &candidate{Deletion: Deletion{ID: c.id, Via: c.via(), Retarget: c.retarget, Unread: c.unread}}
+			target = &candidate{Deletion: Deletion{ID: c.id, Unread: c.unread}, main: c}
 			p.byID[c.id] = target
 			p.candidates = append(p.candidates, target)
 		}
@@ -63,13 +81,6 @@ func (p *prediction) record(causes []*cause) []*candidate {
 		}
 	}
 	return p.candidates[known:]
-}
-
-func (c *cause) via() []object.ObjMetadata {
-	if c.parent == nil {
-		return nil
-	}
-	return append(slices.Clone(c.parent.Via), c.parent.ID)
 }
 
 // pruneCauses returns a cause for each object that leaves the build of a spec that prunes.
@@ -84,10 +95,11 @@ func (p *prediction) pruneCauses() []*cause {
 		if s == k.live {
 			earlier = nil
 		}
+		possible := func(live *unstructured.Unstructured) bool { return p.mayDelete(k, live) }
+		certain := func(live *unstructured.Unstructured) bool { return p.alwaysPrunes(k, live) }
 		for _, e := range k.inventoryAfter(earlier) {
 			if s.mayDrop(e.id) {
-				certain := func(live *unstructured.Unstructured) bool { return p.alwaysPrunes(k, live) }
-				causes = append(causes, &cause{entry: e, pruner: s, possible: k.mayDelete, certain: certain})
+				causes = append(causes, &cause{entry: e, kind: Pruned, pruner: s, possible: possible, certain: certain})
 			}
 		}
 	}
@@ -99,7 +111,7 @@ func (k *kustomization) inventoryAfter(specs []*spec) []entry {
 	versions := maps.Clone(k.inventory)
 	for _, s := range specs {
 		for _, manifest := range s.manifests {
-			id := object.UnstructuredToObjMetadata(manifest)
+			id := manifest.Ref().ID()
 			if versions[id] == "" && versions[nameKey(id)] == "" {
 				versions[id] = manifest.GroupVersionKind().Version
 			}
@@ -113,8 +125,8 @@ func (k *kustomization) inventoryAfter(specs []*spec) []entry {
 }
 
 // mayDelete reports whether an object's labels and marks allow its deletion, now or after one more reconciliation.
-func (k *kustomization) mayDelete(live *unstructured.Unstructured) bool {
-	if isDeletableBy(k, live) {
+func (p *prediction) mayDelete(k *kustomization, live *unstructured.Unstructured) bool {
+	if p.isDeletableBy(k, p.appliedLastBy(k, live)) {
 		return true
 	}
 	if hasPruneDisabled(live) && survivesApply(live, pruneKey) {
@@ -126,38 +138,57 @@ func (k *kustomization) mayDelete(live *unstructured.Unstructured) bool {
 	})
 }
 
-// consequences returns a cause for each object that the deletion of parent takes along.
-func (p *prediction) consequences(ctx context.Context, parent *candidate) []*cause {
-	var causes []*cause
-	var contained []*unstructured.Unstructured
-	var err error
-	kind := parent.ID.GroupKind
+// appliedLastBy returns an object that several Kustomizations apply, as it is when this one has applied it last.
+// The same field manager applies every copy, so each replaces the owner labels and the marks of the others.
+func (p *prediction) appliedLastBy(k *kustomization, live *unstructured.Unstructured) *unstructured.Unstructured {
+	id := object.UnstructuredToObjMetadata(live)
 	switch {
-	case kind == kustomizationKind:
-		causes = p.finalizerCauses(parent)
-	case kind == helmReleaseKind && parent.Object != nil:
-		causes, err = p.uninstallCauses(ctx, parent)
-	case kind == namespaceKind:
-		contained, err = p.cluster.InNamespace(ctx, parent.ID.Name)
-	case kind == crdKind && parent.Object != nil:
-		contained, err = p.cluster.OfKind(ctx, parent.Object)
+	case !p.isShared(id) || !slices.Contains(p.appliers[id], k) || ownerOf(live) == k.id:
+		return live
+	case p.before.imagined != nil:
+		return p.before.imagined.copies[ownedID{k.id, id}]
+	case isIgnored(live), hasPruneDisabled(live) && survivesApply(live, pruneKey):
+		return live
 	}
-	parent.Unread = cmp.Or(parent.Unread, err)
-	for _, live := range contained {
-		causes = append(causes, &cause{parent: parent, possible: always, certain: always, live: live})
+	unmarked := &unstructured.Unstructured{} // the commit with its copy is not known
+	unmarked.SetLabels(ownerLabels(k.id))
+	return unmarked
+}
+
+func (p *prediction) isShared(id object.ObjMetadata) bool { return len(p.appliers[id]) > 1 }
+
+// isDeletableBy reports whether an object's owner labels and marks let a Kustomization delete it.
+func (p *prediction) isDeletableBy(k *kustomization, live *unstructured.Unstructured) bool {
+	marks := map[string]string{pruneKey: kustomizev1.DisabledValue, reconcileKey: kustomizev1.DisabledValue}
+	if flux.Has(p.before.Flux, flux.IgnoreStopsPruning) {
+		marks[ssaKey] = kustomizev1.IgnoreValue
+	}
+	return ownerOf(live) == k.id && !ssautils.AnyInMetadata(live, marks)
+}
+
+// instanceCauses returns a cause for each object that the Flux Operator prunes after an edit of its FluxInstance.
+func (p *prediction) instanceCauses() (causes []*cause) {
+	was, now := p.before.Instance, p.after.Instance
+	if was == nil || now == nil || now.Suspended() && was.Suspended() {
+		return nil
+	}
+	prune := func(id object.ObjMetadata) {
+		causes = append(causes, &cause{
+			entry: entry{id, "v1"}, kind: Pruned, pruner: p.root, through: []object.ObjMetadata{instanceID(was)},
+			possible: isDeletableByOperator, certain: never, // the commit with the edit may not be applied
+		})
+	}
+	for _, kind := range flux.Kinds() {
+		if slices.Contains(flux.Without(was.Components(), now.Components()), kind.Owner) {
+			prune(object.ObjMetadata{GroupKind: crdKind, Name: kind.CRD()})
+		}
+	}
+	if was.Spec.Sync.URL != "" && (now.Spec.Sync.URL == "" || was.SyncName() != now.SyncName()) {
+		prune(kustomizationID(was.Namespace, was.SyncName()))
 	}
 	return causes
 }
 
-func (p *prediction) finalizerCauses(parent *candidate) []*cause {
-	k := p.kustomizations[parent.ID]
-	if k == nil || !slices.ContainsFunc(k.specs, (*spec).deletesInventory) {
-		return nil
-	}
-	certain := func(live *unstructured.Unstructured) bool { return p.alwaysFinalizes(k) && p.staysDeletable(k, live) }
-	var causes []*cause
-	for _, e := range k.inventoryAfter(k.specs) {
-		causes = append(causes, &cause{entry: e, parent: parent, possible: k.mayDelete, certain: certain})
-	}
-	return causes
+func instanceID(i *operator.Instance) object.ObjMetadata {
+	return object.ObjMetadata{GroupKind: instanceKind, Namespace: i.Namespace, Name: operator.InstanceName}
 }

@@ -29,18 +29,18 @@ func (p *prediction) markCertain() {
 			if target.Certain {
 				continue
 			}
-			i := slices.IndexFunc(target.causes, (*cause).isCertain)
+			i := slices.IndexFunc(target.causes, p.isCertain)
 			if i >= 0 {
-				target.Certain = true
-				target.Via, target.Retarget = target.causes[i].via(), target.causes[i].retarget
+				target.Certain, target.main = true, target.causes[i]
 				learned = true
 			}
 		}
 	}
 }
 
-func (c *cause) isCertain() bool {
-	return c.live != nil && (c.parent == nil || c.parent.Certain) && c.certain(c.live)
+func (p *prediction) isCertain(c *cause) bool {
+	exists := c.live != nil && (p.before.imagined == nil || !p.before.imagined.doubtful[c.id])
+	return exists && (c.parent == nil || c.parent.Certain) && c.certain(c.live)
 }
 
 // guarantees are what is true of a Kustomization in every order.
@@ -75,7 +75,7 @@ func (p *prediction) canApply(s *spec) bool {
 	from := scan.SourceOf(s.Kustomization)
 	kind := schema.GroupKind{Group: sourcev1.GroupVersion.Group, Kind: from.Kind}
 	source := p.byID[object.ObjMetadata{GroupKind: kind, Namespace: from.Namespace, Name: from.Name}]
-	if s.stopped || s.needsMissingObject || source.mayGoBefore(s) {
+	if s.stopped || s.needsMissingObject || p.rejected[s.owner.id] || source.mayGoBefore(s) {
 		return false
 	}
 	for _, ref := range s.Spec.DependsOn {
@@ -84,7 +84,7 @@ func (p *prediction) canApply(s *spec) bool {
 			return false
 		}
 	}
-	return all(s.manifests, func(manifest *unstructured.Unstructured) bool {
+	return all(s.manifests, func(manifest scan.Object) bool {
 		namespace := p.byID[object.ObjMetadata{GroupKind: namespaceKind, Name: manifest.GetNamespace()}]
 		crd := p.crds[manifest.GroupVersionKind().GroupKind()]
 		return !namespace.mayGoBefore(s) && !crd.mayGoBefore(s)
@@ -133,7 +133,7 @@ func (p *prediction) alwaysPrunes(k *kustomization, live *unstructured.Unstructu
 
 // alwaysFinalizes reports whether a deleted Kustomization deletes its inventory, whichever spec it has by then.
 func (p *prediction) alwaysFinalizes(k *kustomization) bool {
-	return all(k.specs, func(s *spec) bool {
+	return p.crds[kustomizationKind] == nil && all(k.specs, func(s *spec) bool {
 		return s.deletesInventory() && !p.mayLoseAccount(s.Namespace, s.Spec.ServiceAccountName)
 	})
 }
@@ -147,7 +147,9 @@ func (p *prediction) mayLoseAccount(namespace, name string) bool {
 func (p *prediction) staysDeletable(k *kustomization, live *unstructured.Unstructured) bool {
 	id := object.UnstructuredToObjMetadata(live)
 	_, inInventory := k.inventory[id]
-	return inInventory && isDeletableBy(k, live) && all(p.specs, func(s *spec) bool {
+	// A ResourceSet that takes an object over removes its owner labels.
+	hasOneOwner := !p.isShared(id) && !p.after.members()[id]
+	return inInventory && hasOneOwner && p.isDeletableBy(k, live) && all(p.specs, func(s *spec) bool {
 		manifest := s.update(live)
 		if s.owner != k {
 			return manifest == nil && !s.mayTakeOverAnything()

@@ -17,24 +17,28 @@ type entry struct {
 
 // contents is what a Kustomization applies with one spec. It is empty if the spec applies nothing.
 type contents struct {
-	manifests []*unstructured.Unstructured
-	byName    map[object.ObjMetadata][]*unstructured.Unstructured // by nameKey
+	manifests []scan.Object
+	byName    map[object.ObjMetadata][]scan.Object // by nameKey
 	// partial is true if the real build may yield more objects than these.
 	partial bool
 	// incomplete is also true if something else about the build is not known, such as whether it can be decrypted.
 	incomplete bool
+	// hashesUnknown says that the names of generated Secrets end in a hash of their ciphertext, unlike the real ones.
+	hashesUnknown bool
 }
 
-func newContents(build scan.Build) contents {
-	c := contents{byName: map[object.ObjMetadata][]*unstructured.Unstructured{}, partial: build.Partial}
-	for _, obj := range build.Objects {
-		if strings.Contains(obj.GetNamespace()+obj.GetName(), "${") {
-			c.partial = true
-			continue
+// newContents keeps an object with a hidden name only if asked to. Such a name can match that of another commit,
+// but never that of a live object.
+func newContents(objects []scan.Object, withHiddenNames bool) contents {
+	c := contents{byName: map[object.ObjMetadata][]scan.Object{}}
+	for _, o := range objects {
+		hidden := !isPart(o) && strings.Contains(o.GetNamespace()+o.GetName(), "${")
+		c.partial = c.partial || hidden
+		if !hidden || withHiddenNames {
+			key := nameKey(o.Ref().ID())
+			c.byName[key] = append(c.byName[key], o)
+			c.manifests = append(c.manifests, o)
 		}
-		key := nameKey(object.UnstructuredToObjMetadata(obj.Unstructured))
-		c.byName[key] = append(c.byName[key], obj.Unstructured)
-		c.manifests = append(c.manifests, obj.Unstructured)
 	}
 	return c
 }
@@ -44,7 +48,14 @@ func newContents(build scan.Build) contents {
 func (c contents) find(id object.ObjMetadata) *unstructured.Unstructured {
 	for _, manifest := range c.byName[nameKey(id)] {
 		if id.Namespace == "" || manifest.GetNamespace() == "" || manifest.GetNamespace() == id.Namespace {
-			return manifest
+			return manifest.Unstructured
+		}
+	}
+	if c.hashesUnknown && id.GroupKind == secretKind && scan.WithoutHash(id) != id {
+		for _, manifest := range c.manifests {
+			if scan.WithoutHash(manifest.Ref().ID()) == scan.WithoutHash(id) {
+				return manifest.Unstructured
+			}
 		}
 	}
 	return nil

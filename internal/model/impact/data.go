@@ -39,8 +39,8 @@ func kindHoldsData(kind schema.GroupKind) bool {
 		storageProduct.MatchString(kind.Group+" "+kind.Kind) && storageUnit.MatchString(kind.Kind)
 }
 
-// holdsData reports whether the deletion of an object can destroy data. The object is nil if it was not read.
-func holdsData(kind schema.GroupKind, live *unstructured.Unstructured) bool {
+// HoldsData reports whether the deletion of an object can destroy data. The object is nil if it was not read.
+func HoldsData(kind schema.GroupKind, live *unstructured.Unstructured) bool {
 	if live == nil {
 		return kindHoldsData(kind) || kind == helmReleaseKind
 	}

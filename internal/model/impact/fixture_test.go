@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -25,7 +26,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 )
 
-// files is a commit. Each key is a folder, and its value is the folder's one YAML file.
+// files is a commit. Each key is a folder, and its value is the folder's one YAML file. It may also be a file.
 type files map[string]string
 
 func (f files) Submodules() []string { return nil }
@@ -33,7 +34,10 @@ func (f files) Submodules() []string { return nil }
 func (f files) Paths() []string {
 	var paths []string
 	for folder := range f {
-		paths = append(paths, folder+"/all.yaml")
+		if path.Ext(folder) == "" {
+			folder += "/all.yaml"
+		}
+		paths = append(paths, folder)
 	}
 	return paths
 }
@@ -58,7 +62,7 @@ func manifest(apiVersion, kind, name string, fields ...string) string {
 	var spec []string
 	for _, field := range fields {
 		key, _, _ := strings.Cut(field, ":")
-		if slices.Contains([]string{"labels", "annotations", "managedFields"}, key) {
+		if slices.Contains([]string{"labels", "annotations", "managedFields", "ownerReferences"}, key) {
 			metadata += ", " + field
 		} else {
 			spec = append(spec, field)
@@ -195,8 +199,8 @@ func (c *fakeCluster) kustomizations(t *testing.T) []*kustomizev1.Kustomization 
 
 // A scenario is one commit. The root Kustomization is flux/root, and reads the folder "root".
 type scenario struct {
-	name   string
-	before files
+	name, flux string
+	before     files
 	// live contains objects that someone created or changed after Flux applied the files in before.
 	live string
 	// change replaces folders of before. An empty value removes the folder.
@@ -225,7 +229,7 @@ func (s scenario) predict(t *testing.T) ([]Deletion, *fakeCluster) {
 	options.Live = cluster.kustomizations(t)
 	after, err := scan.Run(t.Context(), commit, options)
 	check(t, err)
-	return Deletions(t.Context(), Before{Cluster: cluster, Kustomizations: options.Live}, after), cluster
+	return Predict(t.Context(), Before{Cluster: cluster, Flux: s.flux, Kustomizations: options.Live}, State{Result: after}).Deletions, cluster
 }
 
 func run(t *testing.T, scenarios []scenario) {

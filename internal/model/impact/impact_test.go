@@ -1,6 +1,9 @@
 package impact
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 const (
 	noPrune       = "prune: false"
@@ -258,8 +261,8 @@ func TestNamespacesCRDsAndHelmReleases(t *testing.T) {
 			want: "widgets widgets>w",
 		},
 		{
-			name: "a release is uninstalled", before: files{"root": release("hr")}, live: chart, change: remove,
-			want: "hr>widgets? hr hr>a hr>widgets>w?",
+			name: "a release with no record, where a keep on the live object proves nothing", before: files{"root": release("hr")}, live: chart, change: remove,
+			want: "hr>widgets? hr hr>a hr>kept? hr>widgets>w?",
 		},
 		{
 			name: "a release is suspended", before: files{"root": release("hr", suspend)}, live: chart,
@@ -275,8 +278,8 @@ func TestNamespacesCRDsAndHelmReleases(t *testing.T) {
 			change: files{"root": empty, "app": release("hr", suspend)}, want: "app>hr app>hr>a? app",
 		},
 		{
-			name: "a release in the Namespace is uninstalled", before: files{"root": namespace("team")},
-			live: release("team/hr") + cm("a"), change: remove, want: "team team>hr team>hr>a",
+			name: "a release in the Namespace may lose its record first", before: files{"root": namespace("team")},
+			live: release("team/hr") + cm("a"), change: remove, want: "team team>hr team>hr>a?",
 		},
 	})
 }
@@ -287,4 +290,55 @@ func TestTheClusterIsNotReadIfNothingLeavesABuild(t *testing.T) {
 	if len(deletions) > 0 || cluster.reads.Load() > 0 {
 		t.Errorf("got %v after %d reads, want no deletion and no read", deletions, cluster.reads.Load())
 	}
+}
+
+func TestWhatOnlyTheClusterShows(t *testing.T) {
+	remove := files{"root": empty}
+	owned := func(kind, name string, owners ...string) string {
+		var refs []string
+		for _, owner := range owners {
+			refs = append(refs, "{apiVersion: v1, kind: ConfigMap, name: "+owner+"}")
+		}
+		return manifest("v1", kind, name, "ownerReferences: ["+strings.Join(refs, ", ")+"]")
+	}
+	bound := manifest("v1", "PersistentVolumeClaim", "data", "volumeName: disk")
+	volume := func(policy string) string {
+		return manifest("v1", "PersistentVolume", "/disk", "persistentVolumeReclaimPolicy: "+policy)
+	}
+	ready := "status: {conditions: [{type: Ready, status: 'True'}], inventory: {entries: [{id: flux_a__ConfigMap, v: v1}]}}\n"
+	generated := "secretGenerator: [{name: s, namespace: flux, files: [key=all.yaml]}]"
+	run(t, []scenario{
+		{
+			name: "an owner takes its dependents", before: files{"root": cm("a")}, change: remove,
+			live: owned("PersistentVolumeClaim", "data", "a"), want: "a>data a",
+		},
+		{
+			name: "another owner stays", before: files{"root": cm("a") + cm("b")}, change: files{"root": cm("b")},
+			live: owned("PersistentVolumeClaim", "data", "a", "b"), want: "a",
+		},
+		{name: "a volume is reclaimed", before: files{"root": bound}, live: volume("Delete"), change: remove, want: "data data>disk?"},
+		{name: "a volume is retained", before: files{"root": bound}, live: volume("Retain"), change: remove, want: "data"},
+		{
+			name: "either of two Kustomizations may have applied it last", want: "a?",
+			before: files{"root": ks("app") + ks("base"), "app": cm("a"), "base": cm("a", pruneDisabled)},
+			live:   ks("app", ownedBy("root")) + ready + ks("base", ownedBy("root")) + ready, change: files{"app": empty},
+		},
+		{
+			name: "a Secret from a SOPS file has another hash in the cluster",
+			before: files{
+				"root": ks("app", "decryption: {provider: sops}"), "app/kustomization.yaml": generated,
+				"app": "a: ENC[AES256_GCM,data:AAAA]\nsops: {mac: 'ENC[AES256_GCM,data:AAAA]'}",
+			},
+			live: ks("app", "decryption: {provider: sops}", ownedBy("root")) + inventory("flux_s-22222bbbbb__Secret") +
+				manifest("v1", "Secret", "s-22222bbbbb", ownedBy("app")),
+		},
+	})
+}
+
+func TestIgnoreStopsPruningOnlyFromFlux27(t *testing.T) {
+	ignored := cm("a", ownedBy("app"), "annotations: {"+ssaKey+": Ignore}")
+	run(t, []scenario{
+		{name: "2.6", flux: "v2.6.4", before: app(), live: ignored, change: files{"app": cm("b")}, want: "a"},
+		{name: "2.7", flux: "v2.7.0", before: app(), live: ignored, change: files{"app": cm("b")}},
+	})
 }

@@ -4,18 +4,26 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fluxcd/cli-utils/pkg/object"
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	ssautil "github.com/fluxcd/pkg/ssa/utils"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/fluxstrap/fluxstrap/internal/model/operator"
 )
 
 var (
 	namespaceKind     = schema.GroupKind{Kind: "Namespace"}
 	claimKind         = schema.GroupKind{Kind: "PersistentVolumeClaim"}
 	volumeKind        = schema.GroupKind{Kind: "PersistentVolume"}
+	secretKind        = schema.GroupKind{Kind: "Secret"}
+	storageClassKind  = schema.GroupKind{Group: "storage.k8s.io", Kind: "StorageClass"}
+	resourceSetKind   = schema.GroupKind{Group: operator.Group, Kind: operator.ResourceSetKind}
+	instanceKind      = operator.InstanceKind().GroupKind()
 	accountKind       = schema.GroupKind{Kind: "ServiceAccount"}
 	statefulSetKind   = schema.GroupKind{Group: "apps", Kind: "StatefulSet"}
 	crdKind           = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
@@ -29,6 +37,9 @@ const (
 	pruneKey          = "kustomize.toolkit.fluxcd.io/prune"
 	reconcileKey      = "kustomize.toolkit.fluxcd.io/reconcile"
 	ssaKey            = "kustomize.toolkit.fluxcd.io/ssa"
+	forceKey          = "kustomize.toolkit.fluxcd.io/force"
+	setNameKey        = "resourceset." + operator.Group + "/name"
+	setNamespaceKey   = "resourceset." + operator.Group + "/namespace"
 	helmPolicyKey     = "helm.sh/resource-policy"
 )
 
@@ -48,11 +59,32 @@ func isUpdated(live, manifest *unstructured.Unstructured) bool {
 	return !createOnly && !isIgnored(manifest) && !isIgnored(live)
 }
 
-// isDeletableBy reports whether an object's owner labels and marks let a Kustomization delete it.
-func isDeletableBy(k *kustomization, live *unstructured.Unstructured) bool {
-	labels := live.GetLabels()
-	owned := labels[ownerNameKey] == k.id.Name && labels[ownerNamespaceKey] == k.id.Namespace
-	return owned && !hasPruneDisabled(live) && !isIgnored(live)
+func isForced(obj *unstructured.Unstructured, key string) bool {
+	return ssautil.AnyInMetadata(obj, map[string]string{key: kustomizev1.EnabledValue})
+}
+
+func isSuspended(obj *unstructured.Unstructured) bool {
+	suspended, _, _ := unstructured.NestedBool(obj.Object, "spec", "suspend")
+	return suspended
+}
+
+// isDisabled reports whether a ResourceSet or a FluxInstance is suspended.
+func isDisabled(obj *unstructured.Unstructured) bool {
+	return strings.EqualFold(obj.GetAnnotations()[operator.ReconcileAnnotation], kustomizev1.DisabledValue)
+}
+
+func isDeletableByOperator(live *unstructured.Unstructured) bool {
+	return !ssautil.AnyInMetadata(live, map[string]string{operator.PruneAnnotation: kustomizev1.DisabledValue})
+}
+
+// ownerOf returns the Kustomization that an object's labels specify.
+func ownerOf(live *unstructured.Unstructured) object.ObjMetadata {
+	owner := live.GetLabels()
+	return kustomizationID(owner[ownerNamespaceKey], owner[ownerNameKey])
+}
+
+func ownerLabels(k object.ObjMetadata) labels.Set {
+	return labels.Set{ownerNameKey: k.Name, ownerNamespaceKey: k.Namespace}
 }
 
 func isKeptByHelm(live *unstructured.Unstructured) bool {

@@ -8,18 +8,25 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/fluxstrap/fluxstrap/internal/base/kube"
 	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 )
 
 // A tree contains every Kustomization that exists or can be created.
 type tree struct {
+	*facts
 	kustomizations map[object.ObjMetadata]*kustomization
 	specs          []*spec // of all Kustomizations
+	root           *spec
 	builds         map[object.ObjMetadata][]scan.Build
-	// resumed treats every Kustomization as not suspended. For imagined, see Before.
-	resumed, imagined bool
+	releases       map[object.ObjMetadata]Release
+	// appliers has the Kustomizations that apply each object now.
+	appliers map[object.ObjMetadata][]*kustomization
+	// rejected has the Kustomizations, HelmReleases and ResourceSets whose apply may fail on an immutable field.
+	rejected map[object.ObjMetadata]bool
+	// resumed treats every Kustomization as not suspended.
+	resumed bool
 }
 
 type kustomization struct {
@@ -44,21 +51,47 @@ type spec struct {
 	sourceUnknown      bool
 }
 
-func newTree(before Before, after *scan.Result, resumed bool) *tree {
+func newTree(f *facts, resumed bool) *tree {
 	t := &tree{
+		facts: f, resumed: resumed,
 		kustomizations: map[object.ObjMetadata]*kustomization{}, builds: map[object.ObjMetadata][]scan.Build{},
-		resumed: resumed, imagined: before.imagined,
+		releases: map[object.ObjMetadata]Release{}, appliers: map[object.ObjMetadata][]*kustomization{},
+		rejected: map[object.ObjMetadata]bool{},
 	}
-	for _, build := range after.AllBuilds() {
-		id := kustomizationID(build.Kustomization.Namespace, build.Kustomization.Name)
-		t.builds[id] = append(t.builds[id], build)
+	for _, build := range f.after.AllBuilds() {
+		t.builds[build.Ref().ID()] = append(t.builds[build.Ref().ID()], build)
 	}
-	for _, ks := range before.Kustomizations {
-		k := t.named(ks.Namespace, ks.Name)
-		k.live = t.addSpec(k, ks)
-		if ks.Status.Inventory == nil || ks.Spec.KubeConfig != nil {
-			continue
+	for _, r := range f.before.Releases {
+		t.releases[r.Ref().ID()] = r
+	}
+	for _, ks := range f.before.Kustomizations {
+		t.addLive(ks)
+	}
+	// The root needs no parent, because an install applies its spec. It does not resume a suspended root.
+	wanted := f.after.Root.Kustomization
+	root := t.named(wanted.Namespace, wanted.Name)
+	t.root = root.live
+	if root.live == nil || !root.live.Spec.Suspend {
+		t.root = t.addSpec(root, wanted)
+		root.getsNewSpec = t.root != root.live
+	}
+	for i := 0; i < len(t.specs); i++ { // The list grows while it is read.
+		for _, manifest := range t.specs[i].manifests {
+			if scan.IsKustomization(manifest) {
+				t.addChild(t.specs[i], manifest.Unstructured)
+			}
 		}
+	}
+	return t
+}
+
+func (t *tree) addLive(ks *kustomizev1.Kustomization) {
+	k := t.named(ks.Namespace, ks.Name)
+	k.live = t.addSpec(k, ks)
+	switch {
+	case t.before.imagined != nil:
+		k.inventory = t.before.imagined.inventories[k.id]
+	case ks.Status.Inventory != nil && ks.Spec.KubeConfig == nil:
 		for _, ref := range ks.Status.Inventory.Entries {
 			id, err := object.ParseObjMetadata(ref.ID)
 			if err == nil { // Flux cannot delete an entry that it cannot parse.
@@ -66,19 +99,22 @@ func newTree(before Before, after *scan.Result, resumed bool) *tree {
 			}
 		}
 	}
-	// The root needs no parent, because an install applies its spec. It does not resume a suspended root.
-	root := t.named(after.Root.Kustomization.Namespace, after.Root.Kustomization.Name)
-	if root.live == nil || !root.live.Spec.Suspend {
-		root.getsNewSpec = t.addSpec(root, after.Root.Kustomization) != root.live
-	}
-	for i := 0; i < len(t.specs); i++ { // The list grows while it is read.
-		for _, manifest := range t.specs[i].manifests {
-			if manifest.GroupVersionKind().GroupKind() == kustomizationKind {
-				t.addChild(t.specs[i], manifest)
-			}
+	// The inventory of one that is suspended or fails may list objects that have a new owner.
+	if t.before.imagined != nil || !ks.Spec.Suspend && kube.IsReady(ks.Status.Conditions) {
+		for id := range k.inventory {
+			t.appliers[id] = append(t.appliers[id], k)
 		}
 	}
-	return t
+}
+
+// specIn reads a Kustomization. If it cannot, nothing is known about its spec, so that may prune anything.
+func specIn(manifest *unstructured.Unstructured) *kustomizev1.Kustomization {
+	ks, err := kube.As[kustomizev1.Kustomization](manifest)
+	if err != nil {
+		ks = &kustomizev1.Kustomization{Spec: kustomizev1.KustomizationSpec{Prune: true}}
+		ks.Namespace, ks.Name = manifest.GetNamespace(), manifest.GetName()
+	}
+	return ks
 }
 
 func kustomizationID(namespace, name string) object.ObjMetadata {
@@ -96,11 +132,7 @@ func (t *tree) named(namespace, name string) *kustomization {
 // addChild records the spec that a parent applies to a Kustomization.
 func (t *tree) addChild(parent *spec, manifest *unstructured.Unstructured) {
 	k := t.named(manifest.GetNamespace(), manifest.GetName())
-	ks := &kustomizev1.Kustomization{}
-	if runtime.DefaultUnstructuredConverter.FromUnstructured(manifest.Object, ks) != nil {
-		// Nothing is known about this spec, so it may prune anything.
-		ks = &kustomizev1.Kustomization{Spec: kustomizev1.KustomizationSpec{Prune: true}}
-	}
+	ks := specIn(manifest)
 	if k.live != nil {
 		marks := &unstructured.Unstructured{}
 		marks.SetLabels(k.live.Labels)
@@ -130,10 +162,16 @@ func (t *tree) addSpec(k *kustomization, ks *kustomizev1.Kustomization) *spec {
 	build := t.buildOf(k, ks)
 	s := &spec{Kustomization: ks, owner: k, children: map[*kustomization]*spec{}}
 	s.stopped = ks.Spec.Suspend || build.Err != nil
-	s.needsMissingObject = len(build.Missing) > 0 && !t.imagined
+	imagined := t.before.imagined != nil
+	s.needsMissingObject = len(build.Missing) > 0 && !imagined
 	if !s.stopped {
-		s.contents = newContents(build)
-		s.incomplete = s.partial || build.Unknown != "" && (!t.imagined || ks.Spec.KubeConfig != nil)
+		objects := build.Objects
+		if imagined {
+			objects = slices.Concat(objects, t.after.partsOf(ks, build))
+		}
+		s.contents = newContents(objects, imagined)
+		s.partial, s.hashesUnknown = s.partial || build.Partial, build.UsesSOPS && !imagined
+		s.incomplete = s.partial || build.Unknown != "" && (!imagined || ks.Spec.KubeConfig != nil)
 	}
 	s.sourceUnknown = build.SourceUnknown
 	k.specs = append(k.specs, s)
@@ -153,7 +191,7 @@ func (t *tree) buildOf(k *kustomization, ks *kustomizev1.Kustomization) scan.Bui
 
 // mayDrop reports whether a reconciliation with this spec can take an object out of the inventory.
 func (s *spec) mayDrop(id object.ObjMetadata) bool {
-	if s.stopped || s.Spec.KubeConfig != nil || s.sourceUnknown && s.keepsNames() {
+	if s.stopped || s.Spec.KubeConfig != nil && id.GroupKind != partKind || s.sourceUnknown && s.keepsNames() {
 		return false
 	}
 	return s.find(id) == nil
@@ -173,7 +211,7 @@ func (s *spec) keepsNames() bool {
 
 // deletesInventory reports whether the finalizer deletes the inventory if the Kustomization has this spec.
 func (s *spec) deletesInventory() bool {
-	if s.Spec.Suspend || s.Spec.KubeConfig != nil {
+	if s.Spec.Suspend {
 		return false
 	}
 	switch s.GetDeletionPolicy() {
@@ -189,6 +227,7 @@ func (s *spec) deletesInventory() bool {
 func sameEffect(a, b *kustomizev1.Kustomization) bool {
 	return scan.SameBuild(a, b) &&
 		a.Spec.Prune == b.Spec.Prune &&
+		a.Spec.Force == b.Spec.Force &&
 		a.Spec.Suspend == b.Spec.Suspend &&
 		a.GetDeletionPolicy() == b.GetDeletionPolicy() &&
 		a.Spec.ServiceAccountName == b.Spec.ServiceAccountName &&

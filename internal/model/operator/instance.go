@@ -35,6 +35,9 @@ const (
 	InstanceName = "flux"
 	// ReconcileAnnotation suspends a FluxInstance if its value is "disabled".
 	ReconcileAnnotation = Group + "/reconcile"
+	// PruneAnnotation keeps the operator from deleting an object, and ForceAnnotation lets it create one again.
+	PruneAnnotation = Group + "/prune"
+	ForceAnnotation = Group + "/force"
 )
 
 // InstanceKind returns the group, version and kind of a FluxInstance.
@@ -62,6 +65,8 @@ type Spec struct {
 	} `json:"distribution"`
 	Components []string `json:"components"`
 	Cluster    struct {
+		Type                        string `json:"type"`
+		Domain                      string `json:"domain"`
 		Size                        string `json:"size"`
 		Multitenant                 bool   `json:"multitenant"`
 		TenantDefaultServiceAccount string `json:"tenantDefaultServiceAccount"`
@@ -91,6 +96,12 @@ func IsInstance(o *unstructured.Unstructured) bool {
 // Manages reports whether the operator applied an object.
 func Manages(o metav1.Object) bool { return o.GetLabels()[flux.ManagedByLabel] == Name }
 
+// Protects reports whether the operator has marked a live object, which may be nil, against kustomize-controller.
+func Protects(live *unstructured.Unstructured) bool {
+	const prune = "kustomize.toolkit.fluxcd.io/prune"
+	return live != nil && Manages(live) && strings.EqualFold(live.GetAnnotations()[prune], "disabled")
+}
+
 // FromValues reads the values of a release of InstanceChart, whose objects go to the namespace.
 func FromValues(values map[string]any, namespace string) (*Instance, error) {
 	instance := &Instance{ObjectMeta: metav1.ObjectMeta{Name: InstanceName, Namespace: namespace}}
@@ -105,6 +116,9 @@ func FromValues(values map[string]any, namespace string) (*Instance, error) {
 func (i *Instance) Suspended() bool {
 	return strings.EqualFold(i.Annotations[ReconcileAnnotation], "disabled")
 }
+
+// SyncName returns the name of the root Kustomization and of its source.
+func (i *Instance) SyncName() string { return cmp.Or(i.Spec.Sync.Name, i.Namespace) }
 
 // Components returns the controllers that the instance runs.
 func (i *Instance) Components() []string {

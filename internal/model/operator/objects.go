@@ -12,6 +12,7 @@ import (
 	"github.com/fluxcd/pkg/apis/meta"
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,7 +27,7 @@ import (
 // The source may be of any kind. For an OCIRepository, its ref is a tag.
 func (i *Instance) SyncObjects() (*kube.Source, *kustomizev1.Kustomization, error) {
 	sync := i.Spec.Sync
-	name := metav1.ObjectMeta{Name: cmp.Or(sync.Name, i.Namespace), Namespace: i.Namespace}
+	name := metav1.ObjectMeta{Name: i.SyncName(), Namespace: i.Namespace}
 	source := &kube.Source{ObjectMeta: name, Spec: sourcev1.GitRepositorySpec{URL: sync.URL, Provider: sync.Provider}}
 	source.SetGroupVersionKind(sourcev1.GroupVersion.WithKind(cmp.Or(sync.Kind, sourcev1.GitRepositoryKind)))
 	source.Spec.Reference = &sourcev1.GitRepositoryRef{Name: sync.Ref}
@@ -69,6 +70,22 @@ func (i *Instance) Controllers() []*unstructured.Unstructured {
 		outlines = append(outlines, d)
 	}
 	return i.patch(outlines...)
+}
+
+// Customize returns the manifests of a Flux as they would be with the instance's lockdown and patches.
+func (i *Instance) Customize(manifests []*unstructured.Unstructured) []*unstructured.Unstructured {
+	var objects []runtime.Object
+	for _, o := range manifests {
+		d, err := kube.As[appsv1.Deployment](o)
+		if o.GetKind() != "Deployment" || err != nil || len(d.Spec.Template.Spec.Containers) == 0 {
+			objects = append(objects, o)
+			continue
+		}
+		manager := &d.Spec.Template.Spec.Containers[0]
+		manager.Args = append(manager.Args, i.lockdown(d.Name)...)
+		objects = append(objects, d)
+	}
+	return i.patch(objects...)
 }
 
 // lockdown returns the arguments that cluster.multitenant gives a controller.

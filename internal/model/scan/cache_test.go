@@ -136,10 +136,10 @@ func TestParallelBuildsAreWhatSingleOnesWouldBe(t *testing.T) {
 	files := repo{
 		"schema.json":             schema,
 		"base/kustomization.yaml": "resources: [all.yaml]",
-		"base/all.yaml": object("apps/v1", "Deployment", "web", fmt.Sprintf(containers, "a")) +
-			object("example.com/v1", "Thing", "thing", "items: [{name: a}]"),
-		"patch.yaml": object("apps/v1", "Deployment", "web", fmt.Sprintf(containers, "b")) +
-			object("example.com/v1", "Thing", "thing", "items: [{name: b}]"),
+		"base/all.yaml": document("apps/v1", "Deployment", "web", fmt.Sprintf(containers, "a")) +
+			document("example.com/v1", "Thing", "thing", "items: [{name: a}]"),
+		"patch.yaml": document("apps/v1", "Deployment", "web", fmt.Sprintf(containers, "b")) +
+			document("example.com/v1", "Thing", "thing", "items: [{name: b}]"),
 	}
 	var children []string
 	for i := range minParallel {

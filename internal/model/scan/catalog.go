@@ -106,7 +106,7 @@ func (s *scanner) holding(ctx context.Context, ref Ref) holding {
 		h.doubt = ref.String() + " is yet to be filled by a controller"
 	case inGit && obj.GetKind() == ref.Kind:
 		for name, value := range Data(obj.Unstructured) {
-			h.data[name] = variable{value: value, secret: ref.Kind == kindSecret, hidden: obj.Encrypted && isPlaceholder(value)}
+			h.data[name] = variable{value: value, secret: ref.Kind == kindSecret, hidden: obj.Encrypted && IsPlaceholder(value)}
 		}
 	case inGit && !h.found:
 		h.doubt = ref.String() + " is yet to be made by its " + obj.GetKind()
@@ -124,14 +124,14 @@ func IsFilledLater(obj *unstructured.Unstructured) bool {
 		annotations["replicator.v1.mittwald.de/replicate-from"] != ""
 }
 
-// isPlaceholder reports whether a value in an Encrypted object stands for another.
-func isPlaceholder(value string) bool {
+// IsPlaceholder reports whether a value in an Encrypted object stands for another.
+func IsPlaceholder(value string) bool {
 	return strings.Contains(value, "${") || strings.Contains(value, sopsMarker)
 }
 
 // require notes in b if ref is certainly nowhere, or if that cannot be told.
 func (s *scanner) require(ctx context.Context, b *Build, ref Ref) {
-	if _, inGit := s.catalog.get(ref); inGit || isPlaceholder(ref.Name+ref.Namespace) {
+	if _, inGit := s.catalog.get(ref); inGit || IsPlaceholder(ref.Name+ref.Namespace) {
 		return
 	}
 	if h := s.holding(ctx, ref); h.doubt != "" {

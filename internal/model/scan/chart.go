@@ -30,7 +30,7 @@ func ChartAmong(objects []Object, release Release) Chart {
 		return Chart{}
 	}
 	name := archiveSuffix.ReplaceAllString(path.Base(address), "")
-	return Chart{Name: name, Guessed: source.Kind != sourcev1.HelmRepositoryKind || isPlaceholder(name)}
+	return Chart{Name: name, Guessed: source.Kind != sourcev1.HelmRepositoryKind || IsPlaceholder(name)}
 }
 
 // chartAddress returns the source that serves a chart, and the chart's name, path or URL.

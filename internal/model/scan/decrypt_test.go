@@ -69,7 +69,7 @@ func TestOnlyWhatFluxDecryptsIsDecrypted(t *testing.T) {
 	}
 	inData := func(key, name string) repo {
 		encoded := base64.StdEncoding.EncodeToString([]byte(sopsFile(t, name)))
-		return listed(object("v1", "Secret", "login", fmt.Sprintf("data: {%s: %s}", key, encoded)))
+		return listed(document("v1", "Secret", "login", fmt.Sprintf("data: {%s: %s}", key, encoded)))
 	}
 	patched := listed("{apiVersion: v1, kind: ConfigMap, metadata: {name: site}}")
 	patched["apps/kustomization.yaml"] += "\npatches: [{path: patch.yaml}]"

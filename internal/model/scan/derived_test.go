@@ -19,7 +19,7 @@ func TestWhatSubstitutionMakesOfASecretIsKnown(t *testing.T) {
 	uses := configMap("a", `a: '${domain%%.*}', b: 'db${domain:1:2}x', c: '${domain/./${dot}}',`+
 		` d: '${dot}', e: '${dot:-${domain}}'`)
 	root := rootWith("postBuild: {substitute: {dot: _}, substituteFrom: [{kind: Secret, name: vars}]}")
-	plain := object("v1", "Secret", "vars", "stringData: {domain: acme.test}")
+	plain := document("v1", "Secret", "vars", "stringData: {domain: acme.test}")
 	live := map[string]map[string]string{"Secret flux-system/vars": data}
 	want := []string{"acme", "acme_test", "cm", "dbcmx"}
 	expect := func(name string, values []secret.Value) {

@@ -46,15 +46,17 @@ func (r repo) Read(name string) ([]byte, error) {
 	return []byte(content), nil
 }
 
-// object writes a document in flux-system; body holds its other top-level fields.
-func object(apiVersion, kind, name, body string) string {
+// document writes a document in flux-system; body holds its other top-level fields.
+func document(apiVersion, kind, name, body string) string {
 	return fmt.Sprintf("---\napiVersion: %s\nkind: %s\nmetadata:\n  name: %s\n  namespace: flux-system\n%s\n", apiVersion, kind, name, body)
 }
 
-func configMap(name, data string) string { return object("v1", "ConfigMap", name, "data: {"+data+"}") }
+func configMap(name, data string) string {
+	return document("v1", "ConfigMap", name, "data: {"+data+"}")
+}
 
 func sopsSecret(name, key, keys string) string {
-	return object("v1", "Secret", name, fmt.Sprintf("stringData: {%s: %q}\nsops: {mac: %[2]q, %s}", key, sealed, keys))
+	return document("v1", "Secret", name, fmt.Sprintf("stringData: {%s: %q}\nsops: {mac: %[2]q, %s}", key, sealed, keys))
 }
 
 const (
@@ -67,11 +69,11 @@ func fluxObject(name, path string, fields ...string) string {
 	if !strings.Contains(strings.Join(fields, ""), "sourceRef") {
 		fields = append(fields, "sourceRef: {kind: GitRepository, name: flux-system}")
 	}
-	return object("kustomize.toolkit.fluxcd.io/v1", "Kustomization", name, "spec:\n  path: "+path+"\n  "+strings.Join(fields, "\n  "))
+	return document("kustomize.toolkit.fluxcd.io/v1", "Kustomization", name, "spec:\n  path: "+path+"\n  "+strings.Join(fields, "\n  "))
 }
 
 func source(kind, name, spec string) string {
-	return object("source.toolkit.fluxcd.io/v1", kind, name, "spec: {"+spec+"}")
+	return document("source.toolkit.fluxcd.io/v1", kind, name, "spec: {"+spec+"}")
 }
 
 // rootWith writes the root Kustomization, as its own build yields it.

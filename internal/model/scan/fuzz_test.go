@@ -21,25 +21,25 @@ func FuzzSubstitution(f *testing.F) {
 		f.Add(text, ": [\n", false)
 	}
 	f.Fuzz(func(t *testing.T, text, value string, strict bool) {
-		object := func() map[string]any {
+		fields := func() map[string]any {
 			return map[string]any{"apiVersion": "v1", "kind": "ConfigMap", "metadata": map[string]any{"name": "a"}, "data": map[string]any{"k": text}}
 		}
-		b := &Build{Objects: []Object{{Unstructured: &unstructured.Unstructured{Object: object()}}}}
+		b := &Build{Objects: []Object{{Unstructured: &unstructured.Unstructured{Object: fields()}}}}
 		substitution{strict: strict, variables: map[string]variable{"set": {value: value}, "secret": {value: planted + value, secret: true}}}.apply(t.Context(), b)
 		if b.Err != nil && !strings.Contains(text+value, planted) && strings.Contains(b.Err.Error(), planted) {
 			t.Errorf("the error quotes the Secret: %v", b.Err)
 		}
 
-		want, err := byFlux(t, object(), map[string]string{"set": value, "secret": planted + value}, strict)
+		want, err := byFlux(t, fields(), map[string]string{"set": value, "secret": planted + value}, strict)
 		if (err == nil) != (b.Err == nil) || err == nil && !reflect.DeepEqual(b.Objects[0].Object, want.Object) {
 			t.Errorf("got %v, %v; Flux gives %v, %v", b.Objects[0].Object, b.Err, want, err)
 		}
 	})
 }
 
-func byFlux(t *testing.T, object map[string]any, values map[string]string, strict bool) (out *unstructured.Unstructured, err error) {
+func byFlux(t *testing.T, fields map[string]any, values map[string]string, strict bool) (out *unstructured.Unstructured, err error) {
 	defer recoverTo(&err)
-	res, err := provider.NewDefaultDepProvider().GetResourceFactory().FromMap(object)
+	res, err := provider.NewDefaultDepProvider().GetResourceFactory().FromMap(fields)
 	if err != nil {
 		return nil, err
 	}

@@ -37,7 +37,7 @@ func (o Object) Known() (Object, Gaps) {
 func (g *Gaps) strip(field string, value any) any {
 	isHidden := func(value any) bool {
 		text, _ := value.(string)
-		return isPlaceholder(text)
+		return IsPlaceholder(text)
 	}
 	switch value := value.(type) {
 	case map[string]any:
@@ -45,7 +45,7 @@ func (g *Gaps) strip(field string, value any) any {
 		for key, item := range value {
 			inner := strings.TrimPrefix(field+"."+key, ".")
 			switch {
-			case isPlaceholder(key):
+			case IsPlaceholder(key):
 				*g = append(*g, field)
 			case isHidden(item):
 				*g = append(*g, inner)

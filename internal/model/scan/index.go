@@ -2,8 +2,10 @@ package scan
 
 import (
 	"cmp"
+	"regexp"
 	"strings"
 
+	"github.com/fluxcd/cli-utils/pkg/object"
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	appsv1 "k8s.io/api/apps/v1"
@@ -155,7 +157,18 @@ func refOf(source *sourcev1.GitRepository) Ref {
 }
 
 // IsKnown is false for a name that contains a variable or an encrypted value.
-func (r Ref) IsKnown() bool { return !isPlaceholder(r.Kind + r.Namespace + r.Name) }
+func (r Ref) IsKnown() bool { return !IsPlaceholder(r.Kind + r.Namespace + r.Name) }
+
+// hashSuffix matches what kustomize appends to the name of a ConfigMap or Secret that it generates.
+var hashSuffix = regexp.MustCompile(`-[245-9bcdfghkmt]{10}$`)
+
+// WithoutHash is the same for all versions of an object, also for a generated one whose name follows its content.
+func WithoutHash(id object.ObjMetadata) object.ObjMetadata {
+	if id.GroupKind.Group == "" && (id.GroupKind.Kind == "ConfigMap" || id.GroupKind.Kind == kindSecret) {
+		id.Name = hashSuffix.ReplaceAllString(id.Name, "-")
+	}
+	return id
+}
 
 // ControllerIn returns the Deployment of one of Flux's controllers, or nil.
 func ControllerIn(objects []Object, name string) *appsv1.Deployment {

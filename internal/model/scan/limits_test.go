@@ -26,8 +26,8 @@ func placesForYAML(value string) map[string]struct {
 	want  string
 } {
 	const kustomization, other = "cluster/kustomization.yaml", "cluster/other.yaml"
-	thing := func(spec string) string { return object("example.com/v1", "Thing", "a", "spec: "+spec) }
-	plugin := func(kind, fields string) string { return object("builtin", kind, "plugin", fields) }
+	thing := func(spec string) string { return document("example.com/v1", "Thing", "a", "spec: "+spec) }
+	plugin := func(kind, fields string) string { return document("builtin", kind, "plugin", fields) }
 	listing := func(entries, otherContent string) repo {
 		return repo{
 			kustomization: "resources: [a.yaml]\n" + entries, "cluster/a.yaml": thing("{}"), other: otherContent,

@@ -26,7 +26,7 @@ spec: {template: {spec: {containers: [{name: manager, args: [a, b, c, d, e, f, g
 	// kustomize reads the schema only for a kind that is not built in.
 	var custom string
 	for i := range 30 {
-		custom += object("example.com/v1", "Thing", fmt.Sprint("thing-", i), "")
+		custom += document("example.com/v1", "Thing", fmt.Sprint("thing-", i), "")
 	}
 	dir := t.TempDir()
 	err := os.CopyFS(dir, fstest.MapFS{

@@ -156,12 +156,15 @@ func (f listing) sourceUnavailable(entry string) bool {
 	return f.unavailable(entry) || f.unavailable(file)
 }
 
+// ListsRemote stands between the file and the address, in the entry of Build.Gaps for a remote base.
+const ListsRemote = " lists the remote "
+
 // unavailable reports, and records, that an entry cannot be had offline.
 func (f listing) unavailable(entry string) bool {
 	name := f.resolve(entry)
 	switch {
 	case remote.MatchString(entry):
-		f.leaveOut(fmt.Sprintf("%s lists the remote %s", f.artifact.origin(f.file), credentials.ReplaceAllString(entry, "$1")))
+		f.leaveOut(f.artifact.origin(f.file) + ListsRemote + credentials.ReplaceAllString(entry, "$1"))
 	case entry != "" && !strings.Contains(entry, "\n") && f.artifact.opaqueAt(name) != "":
 		f.leaveOut(fmt.Sprintf("%s is in %s", name, f.artifact.opaqueAt(name)))
 	default:

@@ -14,9 +14,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fluxcd/cli-utils/pkg/object"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/flux"
 	"github.com/fluxstrap/fluxstrap/internal/base/secret"
@@ -46,6 +48,16 @@ func RefTo(kind, namespace, name string) Ref {
 // RefOf names an object.
 func RefOf(o *unstructured.Unstructured) Ref {
 	return Ref{o.GroupVersionKind().Group, o.GetKind(), o.GetNamespace(), o.GetName()}
+}
+
+// RefOfID names the object of an inventory's entry.
+func RefOfID(id object.ObjMetadata) Ref {
+	return Ref{id.GroupKind.Group, id.GroupKind.Kind, id.Namespace, id.Name}
+}
+
+// ID returns the reference in the form that an inventory has.
+func (r Ref) ID() object.ObjMetadata {
+	return object.ObjMetadata{GroupKind: schema.GroupKind{Group: r.Group, Kind: r.Kind}, Namespace: r.Namespace, Name: r.Name}
 }
 
 // String returns the reference as "Kind namespace/name".
@@ -131,6 +143,8 @@ type Build struct {
 	Unknown string
 	// Partial is true if the real build may yield more objects than these.
 	Partial bool
+	// Gaps say what kustomize had to leave out, such as a remote base.
+	Gaps []string
 	// RemoteBase says which file lists a Git repository that the build has to clone; empty if none does.
 	RemoteBase string
 	// SourceUnknown is true if nothing was built because the files of its source are not available.

@@ -125,7 +125,7 @@ func TestObjectsNameTheirFile(t *testing.T) {
 
 func TestErrorsQuoteNoSecret(t *testing.T) {
 	const password = "hunter2"
-	secret := object("v1", "Secret", "s", "stringData: {password: "+password+"}")
+	secret := document("v1", "Secret", "s", "stringData: {password: "+password+"}")
 	from := rootWith("postBuild: {substituteFrom: [{kind: Secret, name: s}]}")
 	for name, files := range map[string]repo{
 		"no kind":            {"cluster/s.yaml": strings.Replace(secret, "kind: Secret\n", "", 1)},
@@ -236,7 +236,7 @@ func TestOwnFailuresAreErrors(t *testing.T) {
 func largeRepo() repo {
 	var components, children strings.Builder
 	for i := range 40 {
-		components.WriteString(object("example.test/v1", "Schema", fmt.Sprint("s", i), "spec:"))
+		components.WriteString(document("example.test/v1", "Schema", fmt.Sprint("s", i), "spec:"))
 		for j := range 100 {
 			fmt.Fprintf(&components, "  field%d:\n    type: string\n    description: %s\n", j, strings.Repeat("word ", 11))
 		}

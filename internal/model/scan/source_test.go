@@ -10,7 +10,7 @@ func TestSources(t *testing.T) {
 	}
 	viaGenerator := func(copies string) repo {
 		return repo{"apps/base/a.yaml": app, "apps/prod.yaml": "resources: [../base/a.yaml]", "cluster/x.yaml": fluxObject("apps", "./prod", reading("ExternalArtifact", "bundle")) +
-			object("source.extensions.fluxcd.io/v1beta1", "ArtifactGenerator", "split",
+			document("source.extensions.fluxcd.io/v1beta1", "ArtifactGenerator", "split",
 				"spec: {sources: [{alias: git, kind: GitRepository, name: flux-system}], artifacts: [{name: bundle, copy: ["+copies+"]}]}")}
 	}
 	withSubmodule := repo{

@@ -59,7 +59,7 @@ func (s *scanner) substitution(ctx context.Context, b *Build, encrypted bool) su
 			sub.secrets = append(sub.secrets, knownValues(h.data), s.lookup(ctx, ref).data)
 		}
 		switch {
-		case h.doubt != "" || !h.found && (!from.Optional || s.opts.Lookup == nil || isPlaceholder(ref.Name)):
+		case h.doubt != "" || !h.found && (!from.Optional || s.opts.Lookup == nil || IsPlaceholder(ref.Name)):
 			sub.open, sub.doubt = true, cmp.Or(h.doubt, sub.doubt)
 			for name := range sub.variables { // it may override any of them
 				sub.variables[name] = variable{hidden: true}
@@ -71,7 +71,7 @@ func (s *scanner) substitution(ctx context.Context, b *Build, encrypted bool) su
 		}
 	}
 	for name, value := range ks.Spec.PostBuild.Substitute {
-		sub.variables[name] = variable{value: value, hidden: encrypted && isPlaceholder(value)}
+		sub.variables[name] = variable{value: value, hidden: encrypted && IsPlaceholder(value)}
 	}
 	return sub
 }

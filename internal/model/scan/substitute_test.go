@@ -11,7 +11,7 @@ func from(refs string) string { return "postBuild: {substituteFrom: [" + refs + 
 func TestSubstitution(t *testing.T) {
 	const inline = "postBuild: {substitute: {env: prod}}"
 	usesUnset := configMap("a", "k: '${nope}', l: '${other:=x}', m: '$${escaped}'")
-	gate := object("apps/v1", "Deployment", "kustomize-controller",
+	gate := document("apps/v1", "Deployment", "kustomize-controller",
 		"spec: {template: {spec: {containers: [{name: manager, args: ['--feature-gates=A=true,StrictPostBuildSubstitutions=false']}]}}}")
 	runScenarios(t, []scenario{{
 		name:  "an unset variable is an error when strict",
@@ -36,7 +36,7 @@ func TestSubstitution(t *testing.T) {
 		want:  []want{{err: "${nope}", unset: "nope"}},
 	}, {
 		name:  "an object may opt out",
-		files: repo{"cluster/a.yaml": object("v1", "ConfigMap", "a", "  labels: {"+substituteKey+": disabled}\ndata: {k: '${nope}'}") + rootWith(inline)},
+		files: repo{"cluster/a.yaml": document("v1", "ConfigMap", "a", "  labels: {"+substituteKey+": disabled}\ndata: {k: '${nope}'}") + rootWith(inline)},
 		want:  []want{{objects: "a flux-system"}},
 	}, {
 		name:  "a key that is no variable's name",
@@ -71,7 +71,7 @@ func TestSubstitution(t *testing.T) {
 	}, {
 		name: "variables that an operator will fetch",
 		files: repo{"apps/a.yaml": usesUnset, "cluster/x.yaml": fluxObject("apps", "./apps", from("{kind: Secret, name: vars}")) +
-			object("external-secrets.io/v1", "ExternalSecret", "vault", "spec: {target: {name: vars}}")},
+			document("external-secrets.io/v1", "ExternalSecret", "vault", "spec: {target: {name: vars}}")},
 		want: []want{{objects: "apps vault"}, {name: "apps", objects: "a*", unknown: "ExternalSecret"}},
 	}, {
 		name: "optional variables that an unknown part may yield",
@@ -102,7 +102,7 @@ func TestEncryption(t *testing.T) {
 	runScenarios(t, []scenario{{
 		name: "an encrypted object of any kind is not judged",
 		files: repo{"cluster/a.yaml": rootWith(decryption, "postBuild: {substitute: {a: b}}") +
-			object("example.test/v1", "Widget", "w", "spec: {size: '"+sealed+"', k: '${nope}'}\nsops: {mac: m, "+ageKey+"}")},
+			document("example.test/v1", "Widget", "w", "spec: {size: '"+sealed+"', k: '${nope}'}\nsops: {mac: m, "+ageKey+"}")},
 		cluster: withKey,
 		want:    []want{{objects: "flux-system w*"}},
 	}, {
@@ -131,7 +131,7 @@ func TestEncryption(t *testing.T) {
 		name: "a patch that is encrypted whole",
 		files: repo{
 			"cluster/kustomization.yaml": "resources: [a.yaml]\npatches: [{path: p.yaml}]", "cluster/a.yaml": configMap("a", ""),
-			"cluster/p.yaml": object(sealed, sealed, sealed, "sops: {mac: m}"),
+			"cluster/p.yaml": document(sealed, sealed, sealed, "sops: {mac: m}"),
 		},
 		want: []want{{objects: "a", unknown: "cluster/p.yaml is encrypted"}},
 	}})

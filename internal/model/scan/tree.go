@@ -77,7 +77,7 @@ func (s *scanner) root(ctx context.Context) (Build, error) {
 	ks = adopt(first.objects, kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind), ks)
 	s.source = adopt(first.objects, sourcev1.GroupVersion.WithKind(s.sourceRef().Kind), s.source)
 	s.strict = flux.ArgumentsOf(ControllerIn(first.objects, flux.Kustomize)).Gate(flux.StrictGate, s.strict)
-	if isPlaceholder(ks.Spec.Path) {
+	if IsPlaceholder(ks.Spec.Path) {
 		ks.Spec.Path = s.opts.Root.Spec.Path
 	}
 	if a, err = s.checkout(&s.source.Spec); err != nil {
@@ -215,7 +215,7 @@ func (s *scanner) build(ctx context.Context, ks *kustomizev1.Kustomization, obj 
 // finish does what kustomize-controller does between kustomize and the apply.
 func (s *scanner) finish(ctx context.Context, b *Build, out compiled, encrypted bool) {
 	ks := b.Kustomization
-	b.Inputs, b.UsesSOPS = out.inputs, out.usesSOPS
+	b.Inputs, b.UsesSOPS, b.Gaps = out.inputs, out.usesSOPS, out.gaps
 	b.Err, b.RemoteBase, b.Partial = out.err, out.remoteBase, b.SourceUnknown || len(out.gaps) > 0
 	b.doubt(out.gaps...)
 	b.Objects = slices.Clone(out.objects)

@@ -185,3 +185,16 @@ func BenchmarkJudge(b *testing.B) {
 		})
 	}
 }
+
+func TestImmutableFields(t *testing.T) {
+	for _, u := range apirules.Updates() {
+		object := func(value string) scan.Object {
+			return scan.Object{Unstructured: apirules.Object(t, u.Template, value)}
+		}
+		for value, want := range map[string]bool{u.Accepted: false, u.Rejected: true} {
+			if got := NewUpdates(nil).Judge(object(u.Old), object(value)); got.Certain != want {
+				t.Errorf("%s from %s to %s: got %+v", u.Template, u.Old, value, got)
+			}
+		}
+	}
+}

@@ -2,9 +2,12 @@ package rules
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/finding"
+	"github.com/fluxstrap/fluxstrap/internal/base/kube"
 	"github.com/fluxstrap/fluxstrap/internal/model"
+	"github.com/fluxstrap/fluxstrap/internal/model/impact"
 )
 
 // Changes says what differs from the base commit, and of which releases that is not known.
@@ -26,15 +29,16 @@ func changes(p *Pass) finding.List {
 		lines = append(lines, line)
 	}
 	counts := fmt.Sprintf("since %.7s: %s added, %d changed", c.Base, finding.Count(c.Count(model.Added), "object"), c.Count(model.Changed))
-	if c.Unseen == nil {
-		return one(finding.PlanChanges.Passf("%s, %d deleted", counts, len(c.Deletions)).With(first(p, 20, lines)...))
+	deleted := len(kube.Where(c.Deletions, func(d model.Deletion) bool { return d.Cause != impact.PartRemoved }))
+	isComplete := len(c.Unknown) == 0 && !slices.ContainsFunc(c.Deletions, func(d model.Deletion) bool { return d.Takes != "" })
+	switch {
+	case isComplete:
+		counts += fmt.Sprintf(", %d deleted", deleted)
+	case deleted > 0:
+		counts += fmt.Sprintf(", at least %d deleted", deleted)
+	default:
+		counts += "; what is deleted is not known"
 	}
-	if len(c.Deletions) > 0 {
-		counts += fmt.Sprintf(", %d deleted", len(c.Deletions))
-	}
-	return finding.List{
-		finding.PlanChanges.Passf("%s", counts).With(first(p, 20, lines)...),
-		finding.PlanChanges.Unknownf("it is not known what Helm changes or deletes in %s whose chart was not rendered",
-			finding.Count(len(c.Unseen), "changed release")).With(names(p, 10, c.Unseen)),
-	}
+	return append(one(finding.PlanChanges.Passf("%s", counts).With(first(p, 20, lines)...)),
+		unknownChanges(p, finding.PlanChanges, c.Unknown)...)
 }

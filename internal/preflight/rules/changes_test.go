@@ -29,6 +29,9 @@ func TestChanges(t *testing.T) {
 			base: files{}, change: files{appsFile: configMap("default/a", "a: c") + configMap("default/b", "")},
 			want: want("pass plan.changes|1 object added, 1 changed, 0 deleted"),
 		},
+		"a new cluster": {
+			base: files{}, change: files{"next/flux.yaml": instance("next", "")}, want: want("pass plan.changes|1 object added, 0 changed, 0 deleted"),
+		},
 		"a generated name": {base: generator("b"), change: generator("c"), want: want("pass plan.changes|0 objects added, 1 changed, 0 deleted")},
 		"a cascade, with the most serious first": {
 			base: nested, change: files{apps: ""},

@@ -182,7 +182,7 @@ func TestWhatAChangeDoesInsideCharts(t *testing.T) {
 		},
 		"an upgrade that removes a claim": {
 			base: withChart(nil, stored), change: withChart(nil),
-			want: want(destroys + "PersistentVolumeClaim/default/data is deleted by the upgrade of HelmRelease/default/web|resource-policy"),
+			want: want(destroys + "PersistentVolumeClaim/default/data is deleted by the upgrade of HelmRelease/default/web|--protect protect.patch"),
 		},
 		"with an approval": {base: withChart(nil, stored), change: withChart(nil), message: "Fluxstrap-Allow-Delete: PersistentVolumeClaim/default/data"},
 		"an upgrade that removes a release": {
@@ -207,7 +207,7 @@ func TestWhatAChangeDoesInsideCharts(t *testing.T) {
 			change: withChart(nil),
 		},
 		"a chart that is not cached": {
-			base: remote("1.0.0"), change: remote("2.0.0"), want: want("unknown plan.changes|1 changed release", "pass plan.changes|1 changed\n"),
+			base: remote("1.0.0"), change: remote("2.0.0"), want: want("unknown plan.changes|HelmRelease/default/web: the objects of its chart", "pass plan.changes|1 changed; what is deleted is not known"),
 		},
 	})
 }

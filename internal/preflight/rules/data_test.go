@@ -104,8 +104,8 @@ func TestHelmUninstalls(t *testing.T) {
 			file: release("store", "./"+dir), dir + "/Chart.yaml": chartFile(name), dir + "/templates/a.yaml": template,
 		}
 	}
-	uninstalling := func(template, finding string) row {
-		return row{base: local("chart", "store", template), change: files{file: ""}, want: want(finding)}
+	uninstalling := func(template string, findings ...string) row {
+		return row{base: local("chart", "store", template), change: files{file: ""}, want: findings}
 	}
 	const (
 		uninstalled = destroys + "Delete: HelmRelease/default/store|its release is uninstalled, because its "
@@ -141,8 +141,8 @@ func TestHelmUninstalls(t *testing.T) {
 		"a chart with a claim": uninstalling(volume, destroys+"Claim/default/a|Delete: HelmRelease/default/store\nFix"),
 		"a chart that keeps its claim": uninstalling(strings.Replace(volume, "name: a", "name: a, annotations: {helm.sh/resource-policy: keep}", 1),
 			"warn plan.deletes|HelmRelease"),
-		"a chart with a hook for the uninstall": uninstalling(settings+hook, destroys),
-		"a chart that asks the cluster":         uninstalling(`{{ $_ := lookup "v1" "Secret" "a" "a" }}`+settings, destroys),
+		"a chart with a hook for the uninstall": uninstalling(settings+hook, destroys+"the hooks", "warn plan.deletes"),
+		"a chart that asks the cluster":         uninstalling(`{{ $_ := lookup "v1" "Secret" "a" "a" }}`+settings, destroys, "warn plan.deletes"),
 	})
 }
 

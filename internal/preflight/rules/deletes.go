@@ -3,6 +3,7 @@ package rules
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
@@ -13,6 +14,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/base/kube"
 	"github.com/fluxstrap/fluxstrap/internal/model"
 	"github.com/fluxstrap/fluxstrap/internal/model/impact"
+	"github.com/fluxstrap/fluxstrap/internal/model/operator"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
 )
 
@@ -38,7 +40,7 @@ func deletes(p *Pass) finding.List {
 }
 
 func deletedByChange(change *model.Change) (findings finding.List) {
-	var ofFlux, data, others, approved []impact.Deletion
+	var ofFlux, data, others, replaced, approved []impact.Deletion
 	for _, d := range change.Deletions {
 		switch {
 		case d.Approved:
@@ -47,11 +49,14 @@ func deletedByChange(change *model.Change) (findings finding.List) {
 			ofFlux = append(ofFlux, d.Deletion)
 		case d.Data:
 			data = append(data, d.Deletion)
+		case d.Cause == impact.Recreated: // force is there for this
+			replaced = append(replaced, d.Deletion)
 		default:
 			others = append(others, d.Deletion)
 		}
 	}
-	const keep = "to keep an object, first merge the annotation kustomize.toolkit.fluxcd.io/prune: disabled on it"
+	const keep = "to keep an object, first merge the annotation kustomize.toolkit.fluxcd.io/prune: disabled on it, " +
+		"or helm.sh/resource-policy: keep if it is from a chart"
 	lines := func(deletions []impact.Deletion) []string { return deletionLines(len(deletions), deletions) }
 	refuse := func(f finding.Finding, deletions []impact.Deletion, fix string) {
 		f = f.With(lines(deletions)...).With("If that is intended, add this to the message of a commit:").
@@ -65,19 +70,20 @@ func deletedByChange(change *model.Change) (findings finding.List) {
 	if ofFlux != nil {
 		refuse(finding.PlanDeletesFlux.Failf("this change makes Flux delete itself"), ofFlux,
 			"restore Flux's files and their entries in kustomization.yaml; to remove Flux, use fluxstrap uninstall; "+
-				"to move to the Flux Operator, merge the FluxInstance first, and remove the files when it is ready")
+				"to move to the Flux Operator, merge the FluxInstance first, and then run fluxstrap install --force")
 	}
 	if data != nil {
-		fix := keep
-		if slices.ContainsFunc(data, func(d impact.Deletion) bool { return d.Retarget != "" }) {
-			fix = "to keep a release, keep its name, its namespaces and the name of its chart " +
-				"(from Flux 2.9, spec.upgrade.chartNameChangeStrategy: InPlaceUpdate permits another chart); " + keep
-		}
-		if !slices.ContainsFunc(data, func(d impact.Deletion) bool { return !d.Upgrade }) {
-			fix = "to keep an object of a chart, first merge the annotation helm.sh/resource-policy: keep on it, " +
-				"with the chart's values or a post-renderer"
+		command := fmt.Sprintf("to keep the data, run fluxstrap check --base %.12s --protect protect.patch, "+
+			"and merge that patch first", change.Base)
+		fix := WaysToKeep(data)
+		if slices.ContainsFunc(data, func(d impact.Deletion) bool { return WaysToKeep([]impact.Deletion{d}) == "" }) {
+			fix = strings.TrimSuffix(command+"; "+fix, "; ")
 		}
 		refuse(finding.PlanDeletes.Failf("%s, which can destroy data", willDelete(data)), data, fix)
+	}
+	if replaced != nil {
+		findings = append(findings, finding.PlanDeletes.
+			Passf("Flux replaces %s, as force permits", finding.Count(len(replaced), "object")).With(lines(replaced)...))
 	}
 	if others != nil {
 		findings = append(findings, finding.PlanDeletes.Warnf("%s", willDelete(others)).With(lines(others)...).Fixf(keep))
@@ -87,6 +93,23 @@ func deletedByChange(change *model.Change) (findings finding.List) {
 			finding.PlanDeletes.Passf("%s, as a commit message approves", willDelete(approved)).With(lines(approved)...))
 	}
 	return findings
+}
+
+// WaysToKeep says what to do about the deletions that no mark or policy prevents. It is empty if there are none.
+func WaysToKeep(deletions []impact.Deletion) string {
+	var ways []string
+	for _, d := range deletions {
+		switch {
+		case d.Cause == impact.Recreated:
+			ways = append(ways, "restore the field, or turn force off; "+
+				"to change the field, add an object with a new name, and copy the data")
+		case d.Cause == impact.ScaledDown:
+			ways = append(ways, "set persistentVolumeClaimRetentionPolicy.whenScaled: Retain in the StatefulSet")
+		case len(d.Via) > 0 && d.Via[0].GroupKind.Kind == operator.Kind:
+			ways = append(ways, "keep the component and the sync of the FluxInstance until nothing needs them")
+		}
+	}
+	return strings.Join(unique(ways), "; ")
 }
 
 func willDelete(deletions []impact.Deletion) string {
@@ -120,6 +143,7 @@ func deletedByRun(p *Pass) (findings finding.List) {
 			With(deletionLines(50, waiting)...).
 			Fixf("if that is not intended, restore their files in Git before Flux applies it"))
 	}
+	findings = append(findings, unknownChanges(p, finding.PlanDeletes, p.Plan.Deletions.Unknown)...)
 	if err := p.Cluster.Objects.Err; err != nil && p.Plan.Commits() && p.Install.Root != nil {
 		findings = append(findings, finding.PlanDeletes.
 			Unknownf("Kustomizations outside namespace %s were not checked for deletions: %v", p.Install.Namespace,
@@ -147,8 +171,10 @@ func releases(p *Pass, d impact.Deletion) bool {
 		return false
 	}
 	isDown := func(name string) bool { return kube.IsDown(kube.Named(p.Install.Deployments, name)) }
-	faulty := p.Plan.Kind == plan.Repair || p.Plan.Kind == plan.Restore || p.Plan.Credential.Current.Rejected() ||
-		slices.ContainsFunc(flux.Core(), isDown) || d.Retarget != "" && isDown(flux.Helm) ||
+	byHelm := d.Cause == impact.Retargeted || d.Cause == impact.HelmUpgrade
+	repairs := slices.Contains([]plan.Kind{plan.Repair, plan.Move, plan.Restore}, p.Plan.Kind)
+	faulty := repairs || p.Plan.Credential.Current.Rejected() ||
+		slices.ContainsFunc(flux.Core(), isDown) || byHelm && isDown(flux.Helm) ||
 		p.Install.Source == nil || !kube.IsReady(p.Install.Source.Status.Conditions)
 	for _, k := range kube.AllAs[kustomizev1.Kustomization](p.Cluster.Objects.Value, kustomizev1.KustomizationKind) {
 		prunes := k.Namespace == d.By.Namespace && k.Name == d.By.Name

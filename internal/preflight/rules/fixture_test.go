@@ -152,7 +152,7 @@ func textOf(f finding.Finding) string {
 		rules.Place{File: f.File, Line: f.Line})
 }
 
-func (r row) run(t *testing.T) (findings finding.List) {
+func (r row) clone(t *testing.T) (preflight.Clone, []preflight.Target) {
 	t.Helper()
 	clone := preflight.Clone{Files: fleet().with(r.base, r.change), Charts: chart.NewPreviewer(&chart.Cache{}), Strict: r.strict}
 	roots, err := model.Roots(clone)
@@ -165,7 +165,13 @@ func (r row) run(t *testing.T) (findings finding.List) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, target := range preflight.Targets(&r.config, roots, before, "main") {
+	return clone, preflight.Targets(&r.config, roots, before, "main")
+}
+
+func (r row) run(t *testing.T) (findings finding.List) {
+	t.Helper()
+	clone, targets := r.clone(t)
+	for _, target := range targets {
 		report, err := preflight.Check(t.Context(), target, clone)
 		if err != nil {
 			t.Fatal(err)

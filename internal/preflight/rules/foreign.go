@@ -21,6 +21,10 @@ func foreign(p *Pass) (findings finding.List) {
 	switch {
 	case p.Plan.Operator != nil && p.Command == Uninstall: // it removes the FluxInstance too
 		return nil
+	case p.Plan.Operator != nil && p.Plan.Operator.Handover != nil:
+		return one(needsForce(p, finding.FluxForeign.
+			Failf("Git describes Flux twice: in %s, and by the FluxInstance in %s", p.Plan.Layout.Dir(), p.Plan.Operator.File).
+			Fixf("add --force to hand Flux over to the operator, which also removes its files from Git")))
 	case p.Plan.Operator != nil:
 		return otherManager(p)
 	}

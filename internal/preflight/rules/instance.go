@@ -25,6 +25,8 @@ func instance(p *Pass) finding.List {
 	switch {
 	case p.Command == Install && !p.Plan.Installs():
 		return nil
+	case p.Command == Install && o.Handover != nil:
+		return suspendedInstance(p)
 	case p.Command == Install:
 		return append(suspendedInstance(p), finding.OperatorInstance.
 			Passf("%s describes Flux %s for the Flux Operator, so no file is written",

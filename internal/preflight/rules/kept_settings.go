@@ -15,6 +15,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/base/flux"
 	"github.com/fluxstrap/fluxstrap/internal/base/kube"
 	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/desire"
 	"github.com/fluxstrap/fluxstrap/internal/model/operator"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
 )
@@ -27,6 +28,8 @@ func (Catalog) KeptSettings() Rule {
 func keptSettings(p *Pass) finding.List {
 	live, wanted := plan.LiveFlux(p.State, p.Plan), p.Plan.Wanted()
 	switch o := p.Plan.Operator; {
+	case p.Plan.Installs() && o != nil && o.Handover != nil:
+		return lostInHandover(o)
 	case !p.Plan.Installs(), o != nil && o.Live != nil:
 		return nil
 	case o != nil:
@@ -64,6 +67,21 @@ func (lost settings) findings() (findings finding.List) {
 				"and node settings under `nodes`"+orDrop, finding.FluxTakeover))
 	}
 	return findings
+}
+
+// lostInHandover refuses while the settings still apply. Once the operator has replaced them, it only warns.
+func lostInHandover(o *desire.Operator) finding.List {
+	if o.Handover.Lost == nil {
+		return nil
+	}
+	f := finding.FluxTakeover.Failf("Flux's files have settings that the FluxInstance in %s lacks", o.File).
+		With(finding.First(30, o.Handover.Lost)...).
+		Fixf("add them to the FluxInstance: a lockdown as cluster.multitenant: true, and patches under kustomize.patches; "+
+			"to drop them on purpose, add --allow %s", finding.FluxTakeover)
+	if o.Handover.Protected {
+		f.Status = finding.Warn
+	}
+	return one(f)
 }
 
 // handedOverLockdown refuses to hand a Flux with a lockdown over to a FluxInstance that has none.

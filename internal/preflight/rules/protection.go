@@ -8,7 +8,7 @@ func (Catalog) Protection() Rule {
 }
 
 func protection(p *Pass) (findings finding.List) {
-	if !p.Plan.Commits() || p.Config.PullRequest {
+	if !p.Plan.Pushes() || p.Config.PullRequest {
 		return nil
 	}
 	if err := p.Repo.Rules.Err; err != nil {

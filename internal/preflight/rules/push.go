@@ -21,13 +21,13 @@ func (Catalog) Push() Rule {
 func push(p *Pass) finding.List {
 	repo, err := p.Target.Repo, p.Repo.PushErr
 	status := p.MissingAccess
-	if !p.Plan.Commits() {
+	if !p.Plan.Pushes() {
 		status = finding.Unknown
 	}
 	switch {
 	case p.Repo.Missing:
 		return nil
-	case p.Repo.Info.Value.Archived && p.Plan.Commits():
+	case p.Repo.Info.Value.Archived && p.Plan.Pushes():
 		return one(finding.RepoPush.Failf("%s is archived, so it is read-only", repo).
 			Fixf("unarchive it in its settings"))
 	case err == nil:

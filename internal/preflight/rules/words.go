@@ -129,3 +129,15 @@ func deletionLines(most int, deletions []impact.Deletion) (lines []string) {
 	}
 	return finding.First(most, lines)
 }
+
+func unknownChanges(p *Pass, id finding.ID, changes []impact.Unknown) finding.List {
+	if len(changes) == 0 {
+		return nil
+	}
+	var lines []string
+	for _, change := range changes {
+		lines = append(lines, change.String())
+	}
+	return one(id.Unknownf("it is not known what Flux changes or deletes in %s", finding.Count(len(lines), "changed part")).
+		With(first(p, 10, lines)...))
+}

@@ -1,0 +1,193 @@
+package rules_test
+
+import (
+	"strings"
+	"testing"
+)
+
+const (
+	extra     = "apps/x.yaml"
+	notZero   = "pass plan.changes|what is deleted is not known"
+	zero      = "pass plan.changes|, 0 deleted"
+	forceMark = "kustomize.toolkit.fluxcd.io/force: enabled"
+)
+
+func edited(before, after string, findings ...string) row {
+	return row{base: files{extra: before}, change: files{extra: after}, want: findings}
+}
+
+func (r row) withBase(more files) row {
+	r.base = r.base.with(more)
+	return r
+}
+
+func annotated(manifest, annotations string) string {
+	return strings.Replace(manifest, "metadata: {", "metadata: {annotations: {"+annotations+"}, ", 1)
+}
+
+func claimOn(class string) string {
+	return manifest("v1", "PersistentVolumeClaim", "default/data",
+		"spec: {storageClassName: "+class+", accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}")
+}
+
+func TestImmutableFields(t *testing.T) {
+	forced := files{apps: kustomization("apps", "force: true")}
+	selecting := func(app string) string {
+		return deployment("default/web", "{selector: {matchLabels: {app: "+app+"}}, template: {metadata: {labels: {app: "+app+"}}, "+
+			"spec: {containers: [{name: web, image: web}]}}}")
+	}
+	fixedSize := files{"cluster/crd.yaml": strings.Replace(widgetCRD, "{type: integer}",
+		"{type: integer, x-kubernetes-validations: [{rule: self == oldSelf}]}", 1)}
+	inChart := func(content string) files {
+		return files{extra: release("web", "./web"), "web/Chart.yaml": chartFile("web"), "web/templates/a.yaml": content}
+	}
+	database := func(size string) string {
+		return manifest("postgresql.cnpg.io/v1", "Cluster", "default/db", "spec: {size: "+size+"}")
+	}
+	const recreated = destroys + "deleted and created again, because spec.storageClassName cannot be changed|turn force off"
+	table(t, map[string]row{
+		"force on the Kustomization": edited(claimOn("slow"), claimOn("fast"), recreated).withBase(forced),
+		"force on the manifest":      edited(claimOn("slow"), annotated(claimOn("fast"), forceMark), recreated),
+		"force on the live object":   edited(annotated(claimOn("slow"), forceMark), claimOn("fast"), recreated),
+		"no force":                   edited(claimOn("slow"), claimOn("fast"), "fail plan.immutable|copy the data|@apps/x.yaml:5", zero),
+		"a claim that grows":         edited(claimOn("slow"), strings.Replace(claimOn("slow"), "1Gi", "2Gi", 1), zero).withBase(forced),
+		"a default that is written out": edited(claimOn("slow"),
+			strings.Replace(claimOn("slow"), "spec: {", "spec: {volumeMode: Filesystem, ", 1), zero).withBase(forced),
+		"a selector":            edited(selecting("a"), selecting("b"), "fail plan.immutable|spec.selector|"+forceMark),
+		"a selector with force": edited(selecting("a"), selecting("b"), "pass plan.deletes|replaces 1 object").withBase(forced),
+		"a selector in a chart": {
+			base: inChart(selecting("a")), change: inChart(selecting("b")), want: want("fail plan.immutable|HelmRelease/default/web would fail"),
+		},
+		"a rule of a CRD":      edited(widget("size: 1"), widget("size: 2"), "fail plan.immutable|spec.size").withBase(fixedSize),
+		"a CRD with no rule":   edited(widget("size: 1"), widget("size: 2"), zero).withBase(files{"cluster/crd.yaml": widgetCRD}),
+		"a webhook may reject": edited(database("1"), database("2"), notZero, "unknown plan.changes|a webhook").withBase(forced),
+	})
+}
+
+func TestClaimsOfStatefulSets(t *testing.T) {
+	set := func(replicas, policy string) string {
+		return manifest("apps/v1", "StatefulSet", "default/db", "spec: {replicas: "+replicas+
+			", persistentVolumeClaimRetentionPolicy: {"+policy+"}, selector: {matchLabels: {a: b}}, "+
+			"template: {metadata: {labels: {a: b}}, spec: {containers: [{name: db, image: db}]}}, "+
+			"volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]}")
+	}
+	class := func(policy string) files {
+		return files{"cluster/class.yaml": manifest("storage.k8s.io/v1", "StorageClass", "slow", "provisioner: a\n"+policy)}
+	}
+	table(t, map[string]row{
+		"scaled down": edited(set("3", "whenScaled: Delete"), set("2", "whenScaled: Delete"),
+			destroys+"may delete 1 object|data-db-2 may be deleted, because StatefulSet/default/db is scaled down|whenScaled: Retain"),
+		"scaled down, and retained": edited(set("3", "whenDeleted: Delete"), set("2", "whenDeleted: Delete"), zero),
+		"scaled up":                 edited(set("2", "whenScaled: Delete"), set("3", "whenScaled: Delete"), zero),
+		"deleted": edited(set("2", "whenDeleted: Delete"), "",
+			destroys+"data-db-0 may be deleted together with StatefulSet|data-db-1|commit:\nFluxstrap-Allow-Delete: StatefulSet/default/db\nFix"),
+		"a class that deletes": edited(claimOn("slow"), "", destroys+"so the data is destroyed").withBase(class("")),
+		"a class that retains": edited(claimOn("slow"), "", destroys+"stays on the volume").withBase(class("reclaimPolicy: Retain")),
+	})
+}
+
+func TestMarksAndOwners(t *testing.T) {
+	const keep = "kustomize.toolkit.fluxcd.io/prune: disabled"
+	marked := func(marks string) row {
+		return edited(annotated(namespace("shop"), marks), "", destroys+"may be pruned")
+	}
+	spared := edited(annotated(namespace("shop"), "kustomize.toolkit.fluxcd.io/reconcile: disabled"), "", zero)
+	twice := func(first, second, finding string) row {
+		return row{
+			base: files{"cluster/shop.yaml": first, extra: second}, change: files{extra: ""}, want: want(finding),
+		}
+	}
+	table(t, map[string]row{
+		"reconcile: disabled":           marked("kustomize.toolkit.fluxcd.io/reconcile: disabled"),
+		"prune beside IfNotPresent":     marked("kustomize.toolkit.fluxcd.io/ssa: IfNotPresent, " + keep),
+		"a Flux that forgets it":        spared.withBase(files{components: controller("v2.8.3", "")}),
+		"only the other copy is marked": twice(annotated(namespace("shop"), keep), namespace("shop"), destroys+"may be pruned"),
+		"no copy is marked":             twice(namespace("shop"), namespace("shop"), destroys+"may be pruned"),
+		"the copy that goes is marked":  twice(namespace("shop"), annotated(namespace("shop"), keep), zero),
+	})
+}
+
+func resourceSet(spec string) string {
+	return manifest("fluxcd.controlplane.io/v1", "ResourceSet", "default/tenants", "spec: {"+spec+"}")
+}
+
+func TestTheFluxOperator(t *testing.T) {
+	const tenant = "resources: [{apiVersion: v1, kind: Namespace, metadata: {name: '<< inputs.name >>'}}]"
+	both, provided := resourceSet(tenant+", inputs: [{name: a}, {name: b}]"), tenant+", inputsFrom: [{name: teams}]"
+	managed := func(before, after string, findings ...string) row {
+		return row{
+			base:   files{components: "", syncFile: "", "cluster/flux.yaml": before, extra: release("web", "web")},
+			change: files{"cluster/flux.yaml": after}, want: findings,
+		}
+	}
+	const core = ", components: [source-controller, kustomize-controller"
+	moved := managed(instance("cluster", ""), "", destroys+"HelmRelease/default/web", "warn plan.deletes")
+	moved.change = files{"cluster/flux.yaml": instance("next", ""), "next/flux.yaml": instance("next", "")}
+	table(t, map[string]row{
+		"an input is removed": edited(both, resourceSet(tenant+", inputs: [{name: a}]"),
+			destroys+"Namespace/b is pruned by ResourceSet/default/tenants"),
+		"an input is added":          edited(resourceSet(tenant+", inputs: [{name: a}]"), both, zero),
+		"a ResourceSet is removed":   edited(both, "", destroys+"Namespace/a is deleted together with ResourceSet", "warn plan.deletes"),
+		"a suspended one is removed": edited(annotated(both, "fluxcd.controlplane.io/reconcile: disabled"), "", "warn plan.deletes"),
+		"its provider is removed": edited(resourceSet(provided), resourceSet(tenant+", inputsFrom: []"),
+			destroys+"it no longer applies the Namespace objects for the provider teams", notZero),
+		"one with a provider changes": edited(resourceSet(provided), resourceSet(provided+", wait: true"), notZero, "unknown plan.changes"),
+		"a template that never ends": edited(both, resourceSet("resourcesTemplate: '<< range 1000000000 >>aaaaaaaa<< end >>'"),
+			notZero),
+		"a controller is dropped": managed(instance("cluster", core+", helm-controller]"), instance("cluster", core+"]"),
+			destroys+"helmreleases.helm.toolkit.fluxcd.io may be pruned by FluxInstance|HelmRelease/default/web", "warn build.controllers"),
+		"a controller is added": managed(instance("cluster", core+", helm-controller]"), instance("cluster", ""), zero),
+		"the path changes":      moved,
+	})
+}
+
+func TestPartsThatCannotBeRead(t *testing.T) {
+	listing := func(entries string) files {
+		return files{"apps/kustomization.yaml": "resources: [a.yaml" + entries + "]"}
+	}
+	const remote = ", 'https://git.test/acme/db//deploy?ref=v1.2.0'"
+	hidden := files{apps: kustomization("apps", "postBuild: {substituteFrom: [{kind: Secret, name: vars}]}")}
+	variables := func(value string) files {
+		return files{"cluster/vars.yaml": manifest("v1", "Secret", "flux-system/vars", "stringData: {STAGE: 'ENC[AES256_GCM,data:"+value+"]'}"+sopsFields)}
+	}
+	ledger := claim("default/ledger-${STAGE}")
+	foreign := func(tag, path string) files {
+		return files{"cluster/other.yaml": strings.Replace(gitRepository("other", "https://git.test/acme/other"), "branch: main", "tag: "+tag, 1) +
+			kustomization(path, "sourceRef: {kind: GitRepository, name: other}")}
+	}
+	elsewhere := files{apps: kustomization("apps", "kubeConfig: {secretRef: {name: other}}")}
+	table(t, map[string]row{
+		"a remote base stays": {base: listing(remote), change: files{appsFile: configMap("default/a", "a: c")}, want: want(zero)},
+		"a remote base is updated": {
+			base: listing(remote), change: listing(strings.Replace(remote, "1.2", "1.3", 1)),
+			want: want(notZero, "unknown plan.changes|the remote base"),
+		},
+		"a remote base is removed": {
+			base: listing(remote), change: listing(""),
+			want: want(destroys+"no longer applies the remote base|Delete: Kustomization/flux-system/apps", notZero),
+		},
+		"that is approved": {
+			base: listing(remote), change: listing(""), message: "Fluxstrap-Allow-Delete: Kustomization/flux-system/apps",
+			want: want(approves),
+		},
+		"a name with a hidden variable": edited(ledger, "", destroys+"ledger-${STAGE}").withBase(hidden),
+		"that name stays":               {base: hidden.with(files{extra: configMap("default/a-${STAGE}", "")}), want: want(zero)},
+		"its variable changes": {
+			base:   hidden.with(files{extra: configMap("default/a-${STAGE}", ""), syncFile: rootKustomization(decrypts)}, variables("AAAA")),
+			change: variables("BBBB"), want: want(notZero, "unknown plan.changes|hidden variables"),
+		},
+		"a fix drops a claim": {
+			base: files{extra: claimOn("slow"), appsFile: "a: ["}, change: files{extra: "", appsFile: configMap("default/a", "")},
+			want: want(destroys+"PersistentVolumeClaim/default/data may be pruned", "unknown plan.changes|before its build broke"),
+		},
+		"a fix keeps it": {
+			base: files{extra: claimOn("slow"), appsFile: "a: ["}, change: files{appsFile: configMap("default/a", "")}, want: want(notZero),
+		},
+		"another source is updated": {base: foreign("v1", "db"), change: foreign("v2", "db"), want: want(notZero)},
+		"its Kustomization is renamed": {
+			base: foreign("v1", "db"), change: foreign("v1", "new"), want: want(destroys + "may also delete the path db of another source"),
+		},
+		"the files for another cluster change": {base: elsewhere, change: files{appsFile: configMap("default/b", "")}, want: want(notZero)},
+		"they stay":                            {base: elsewhere, change: files{"cluster/b.yaml": configMap("default/b", "")}, want: want(zero)},
+	})
+}

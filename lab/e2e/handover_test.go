@@ -1,0 +1,120 @@
+package e2e
+
+import (
+	"fmt"
+	"github.com/fluxstrap/fluxstrap/lab/traffic"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/fluxstrap/fluxstrap/lab/cluster"
+)
+
+const teamPatch = "patches: [{target: {kind: ServiceAccount}, patch: '- {op: add, path: /metadata/labels/team, value: platform}'}]"
+
+// handoverWorld has a Flux from files, with a lockdown and a patch.
+type handoverWorld struct {
+	*world
+	// operatorChart are the arguments that say where the operator's chart is.
+	operatorChart []string
+	kept          map[ref]string
+}
+
+func newHandoverWorld(t *testing.T) handoverWorld {
+	w, server := operatorWorld(t, cluster.Node{})
+	w = w.with("FLUXSTRAP_OCI_CREDS=" + server.Username + ":" + server.Password + "@" + server.Host)
+	w.commit(files{
+		path + "/apps.yaml": child("apps", "apps", "serviceAccountName: kustomize-controller"),
+		"apps/data.yaml":    manifest(claim("data"), smallClaim),
+	})
+	h := handoverWorld{world: w, operatorChart: []string{"--operator-chart", "oci://" + server.Host + "/charts/flux-operator"}}
+	h.takeBack(w).ok()
+	w.awaitObjects(claim("data"))
+	h.kept = w.uidsOf(workload("app"), claim("data"), kustomization(fluxNS), kustomization("apps"), source(fluxNS),
+		controller("source-controller"), crd("helmreleases.helm.toolkit.fluxcd.io"), namespace(fluxNS))
+	return h
+}
+
+// takeBack installs Flux from files.
+func (h handoverWorld) takeBack(w *world) *result {
+	return w.withPublishedReleases().configured("version: v2.8.8\nlockdown: true\n"+teamPatch+
+		"\ncomponents: [source-controller, kustomize-controller, helm-controller]", "--force", "--verify=false")
+}
+
+func (w *world) describeInstance(more string) {
+	sync := "kind: GitRepository, pullSecret: flux-system, ref: refs/heads/" + w.branch() + ", url: '" + w.field(source(fluxNS), "spec.url") + "'"
+	instance := fluxInstance()
+	instance.name += ", annotations: {kustomize.toolkit.fluxcd.io/prune: disabled}"
+	w.commit(files{path + "/instance.yaml": manifest(instance, "spec: "+instanceSpec("2.8.x", sync, more))})
+}
+
+const sameSettings = "cluster: {multitenant: true}, kustomize: {" + teamPatch + "}, "
+
+func (h handoverWorld) handOver() []string {
+	return append([]string{"install", "--force", "--verify=false"}, h.operatorChart...)
+}
+
+func (h handoverWorld) expectHandedOver(w *world) {
+	w.Helper()
+	w.hasNoFluxFiles()
+	w.sync()
+	w.expectIntact(h.kept)
+	w.expect(w.field(ref{"v1", "ServiceAccount", fluxNS, "helm-controller"}, "metadata.labels.team") != "", "the patch")
+	w.hasArgs("kustomize-controller", "--no-cross-namespace-refs=true", "--default-service-account=default")
+	w.expect(w.get(controller("kustomize-controller")).GetLabels()["app.kubernetes.io/managed-by"] == "flux-operator", "the operator's label")
+}
+
+func (h handoverWorld) goBack(w *world) {
+	w.Helper()
+	w.commit(nil, path+"/instance.yaml")
+	w.sync()
+	h.takeBack(w).ok().plans("delete", "FluxInstance")
+	w.expectIntact(h.kept)
+}
+
+func TestHandOverToTheRealOperatorAndBack(t *testing.T) {
+	h := newHandoverWorld(t)
+	h.step("what the instance lacks is refused", func(w *world) {
+		w.describeInstance("")
+		w.run(h.handOver()...).refused("flux.takeover", "--no-remote-bases=true", "metadata.labels.team", "serviceAccountName")
+		w.describeInstance(sameSettings)
+		t.Log(w.text(append(h.handOver(), "--dry-run")...).ok().wroteNothing().says("hand Flux over", "gotk-sync.yaml").stdout)
+	})
+	h.step("a run that is killed is finished by the next", func(w *world) {
+		isInstance := func(_ int, write traffic.Request) bool { return strings.Contains(write.Path, "/fluxinstances/") }
+		w.signalAt(w.command(binary, h.handOver()...), os.Kill, isInstance).says("saved")
+		w.expireLeases()
+		t.Log(w.text(h.handOver()...).ok().stdout)
+		h.expectHandedOver(w)
+		w.run(h.handOver()...).unchanged()
+	})
+	h.step("and back", h.goBack)
+	h.step("the operator prunes the CRDs of a controller that is dropped, as check says", func(w *world) {
+		w.describeInstance(sameSettings)
+		w.run(h.handOver()...).ok()
+		r := readerIn(w)
+		r.shell("git clone -q https://github.com/acme/fleet.git clone && cd clone && sed -i 's/, helm-controller//' " +
+			path + "/instance.yaml && fluxstrap check --base HEAD").exits(3).says("helmreleases.helm.toolkit.fluxcd.io may be pruned")
+		w.edit(path+"/instance.yaml", ", helm-controller", "")
+		w.request(source(fluxNS))
+		w.await("the CRD to go", func() bool { return w.get(crd("helmreleases.helm.toolkit.fluxcd.io")) == nil })
+	})
+}
+
+func TestAHandoverKilledAtAnyWrite(t *testing.T) {
+	onlyInLongRun(t, "it needs a cluster with the operator for each write")
+	t.Parallel()
+	const beyondTheLast = 24
+	for _, nth := range upTo(beyondTheLast) {
+		t.Run(fmt.Sprint(nth), func(t *testing.T) {
+			h := newHandoverWorld(t)
+			h.describeInstance(sameSettings)
+			killed := h.signalAt(h.command(binary, h.handOver()...), os.Kill, atWrite(nth))
+			killed.want(nth < beyondTheLast || killed.code == 0, "the matrix to reach past the last write")
+			t.Logf("exit %d after %d writes", killed.code, len(killed.hostWrites)+len(killed.clusterWrites))
+			h.expireLeases()
+			h.run(h.handOver()...).ok()
+			h.expectHandedOver(h.world)
+		})
+	}
+}
