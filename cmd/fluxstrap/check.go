@@ -23,6 +23,7 @@ func (c *cli) check() *cobra.Command {
 		Example: `  fluxstrap check
   fluxstrap check --fetch --base origin/main --diff
   fluxstrap check --base origin/main --protect protect.patch
+  fluxstrap check --version 2.10.0
   fluxstrap check ~/fleet --path clusters/staging --strict`,
 		Args: cobra.MaximumNArgs(1),
 	}

@@ -29,7 +29,8 @@ func (c *cli) install() *cobra.Command {
 		Example: `  fluxstrap install --repo acme/fleet --path clusters/staging
   fluxstrap install -f fluxstrap.yaml
   fluxstrap install -f fleet.yaml --pull-request --wait
-  fluxstrap install --version v2.9.5 --dry-run`,
+  fluxstrap install --version v2.9.5 --dry-run
+  fluxstrap install --rollback`,
 	}
 	dryRun := cmd.Flags().Bool("dry-run", false, "show the plan and the diff, and change nothing")
 	exitCode := cmd.Flags().Bool("exit-code", false, "with --dry-run, exit with code 6 if there is anything to change")

@@ -10,6 +10,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/app/observe"
 	"github.com/fluxstrap/fluxstrap/internal/app/report"
 	"github.com/fluxstrap/fluxstrap/internal/base/finding"
+	"github.com/fluxstrap/fluxstrap/internal/base/flux"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/step"
 )
@@ -30,6 +31,8 @@ type job struct {
 	// kept lists the changes that stay even if the job is refused later.
 	kept   []string
 	merged bool
+	// pushed says that the job has pushed a commit.
+	pushed bool
 }
 
 // command is the part of a job that differs between install, rotate and uninstall.
@@ -59,11 +62,22 @@ func (j *job) run(ctx context.Context) error {
 		case errors.Is(err, step.ErrPlanAgain):
 			j.progress().Notef("the cluster or the repository changed since the plan was made; planning again")
 		default:
+			j.showWayBack(err)
 			return j.withKeptChanges(err)
 		}
 		j.plan = nil
 	}
 	return fmt.Errorf("the cluster or its folder in Git changed %d times during this run; run the command again", maxPlans)
+}
+
+// showWayBack names the command that takes back an upgrade which has failed after its push.
+func (j *job) showWayBack(err error) {
+	u := j.plan.Upgrade
+	isInGit := j.pushed || j.plan.Installed.Version() == u.To
+	if err == nil || !isInGit || !flux.Older(u.From, u.To) || !flux.Has(u.From, flux.StableAPIs) {
+		return
+	}
+	j.progress().Notef("to go back to Flux %s, run with the same config and context: fluxstrap install --rollback", u.From)
 }
 
 // prepare plans, unless the job has a plan.
@@ -122,6 +136,7 @@ func (j *job) newRun() *step.Run {
 // settle undoes a run that failed, and notes what stays of it.
 func (j *job) settle(ctx context.Context, run *step.Run, err error) error {
 	j.kept = append(j.kept, run.Kept...)
+	j.pushed = j.pushed || run.Head != nil && run.Head.Commit() != j.plan.Commit.Base.Commit()
 	return run.Fail(ctx, err)
 }
 

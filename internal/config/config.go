@@ -99,10 +99,15 @@ type Sizing struct {
 	Extra       []string `flag:"components-extra" yaml:"componentsExtra" choices:"controllers" help:"controllers to add to the profile or list"`
 }
 
-// Backup says where an upgrade or a takeover saves the Flux objects before its first write.
+// Backup says where an upgrade or a takeover saves the Flux objects before its first write, and how to go back.
 type Backup struct {
-	BackupDir string `flag:"backup-dir" yaml:"-" help:"folder for the backup that an upgrade makes first (default: fluxstrap/backups in your cache folder)"`
+	BackupDir  string `flag:"backup-dir" yaml:"-" help:"folder for the backup that an upgrade makes first (default: fluxstrap/backups in your cache folder)"`
+	Rollback   bool   `flag:"rollback" yaml:"-" help:"go back to the Flux from before the last upgrade"`
+	RollbackTo string `flag:"rollback-to" yaml:"-" help:"go back to the Flux from the time of this backup file"`
 }
+
+// RollsBack reports whether the run goes back to an earlier Flux.
+func (b Backup) RollsBack() bool { return b.Rollback || b.RollbackTo != "" }
 
 // Release says which Flux to install, and where its manifests come from.
 type Release struct {

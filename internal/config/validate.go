@@ -176,6 +176,9 @@ func (v *validator) combinations() {
 	if v.RegistryCreds != "" && (v.ImagePullSecret == "" || !strings.Contains(v.RegistryCreds.Reveal(), ":")) {
 		v.rejectf("registry-creds", "must be user:password, and needs --image-pull-secret")
 	}
+	if v.RollsBack() && (v.origins["version"].layer == fromFlag || v.FluxBinary != "") {
+		v.rejectf("rollback", "it finds the version itself, so leave out --version and --flux-binary")
+	}
 	if v.GPGKeyRing != "" && v.SSHSigningKeyFile != "" {
 		v.rejectf("gpg-key-ring", "conflicts with %s; a commit can have only one signature", v.Origin("ssh-signing-key-file"))
 	}

@@ -5,9 +5,9 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
-	"github.com/fluxcd/cli-utils/pkg/object"
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -35,7 +35,7 @@ func convertFiles(ctx context.Context, r *request, d *Desired) error {
 	rewriter := upgrade.NewRewriter(apisOf(d.Flux), d.Files().Content)
 	version := d.Components.Version
 	changesAPIs := flux.OlderMinor(d.Installed.Version(), version) || flux.OlderMinor(r.state.Install.Version(), version)
-	if changesAPIs && r.state.Repo.Head.Err == nil {
+	if rewriter.Back = r.cfg.RollsBack(); (changesAPIs || rewriter.Back) && r.state.Repo.Head.Err == nil {
 		return rewriteFiles(ctx, r, d, rewriter)
 	}
 	generated := func(file string) bool { return strings.HasPrefix(file, d.Layout.File("fluxstrap-")) }
@@ -91,7 +91,10 @@ func rewriteFiles(ctx context.Context, r *request, d *Desired, rewriter *upgrade
 		result = rewriter.Pass()
 	}
 	maps.DeleteFunc(result.Converted, func(file string, _ []string) bool { return d.Edits[file] == nil })
-	d.Conversion = Conversion{result.Converted, revivedFields(apisOf(d.Installed.Objects), before)}
+	d.Conversion.Rewritten = result.Converted
+	if !rewriter.Back {
+		d.Conversion.Revived = revivedFields(apisOf(d.Installed.Objects), before)
+	}
 
 	if result.Refused == nil {
 		for _, o := range kube.Where(d.Tree.Objects(), func(o scan.Object) bool { return !o.Encrypted }) {
@@ -153,16 +156,16 @@ func changedObjects(before, after *model.Tree, skip func(scan.Object) bool) (lin
 		if now.Err != nil && len(now.Unset) == 0 {
 			lines = append(lines, fmt.Sprintf("Kustomization %s would not build: %v", name, now.Err))
 		}
-		objects := map[string]*unstructured.Unstructured{}
-		for _, o := range now.Objects {
-			objects[object.UnstructuredToObjMetadata(o.Unstructured).String()] = o.Unstructured
+		objects := map[scan.Ref][]*unstructured.Unstructured{} // a build can yield one object twice
+		for _, o := range kube.Where(now.Objects, scan.Object.IsFluxKind) {
+			objects[o.Ref()] = append(objects[o.Ref()], o.WithoutHashes())
 		}
 		for _, o := range old.Objects {
-			if now.Err != nil || skip(o) || !strings.HasSuffix(o.GroupVersionKind().Group, ".fluxcd.io") {
+			if now.Err != nil || skip(o) || !o.IsFluxKind() {
 				continue
 			}
-			next := objects[object.UnstructuredToObjMetadata(o.Unstructured).String()]
-			if next == nil || !upgrade.SameMeaning(o.Unstructured, next) {
+			isSame := func(next *unstructured.Unstructured) bool { return upgrade.SameMeaning(o.WithoutHashes(), next) }
+			if !slices.ContainsFunc(objects[o.Ref()], isSame) {
 				lines = append(lines, fmt.Sprintf("%s: %s would change, because a patch depends on its old API version",
 					o.File, ssautils.FmtUnstructured(o.Unstructured)))
 			}

@@ -69,6 +69,8 @@ type Desired struct {
 	// Moves says that the cluster follows another repository, branch or path now.
 	Moves      bool
 	Conversion Conversion
+	// Rollback is nil unless the run goes back to an earlier Flux.
+	Rollback *Rollback
 	// Operator is nil unless the Flux Operator runs Flux, or is to run it.
 	Operator *Operator
 

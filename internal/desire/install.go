@@ -27,6 +27,13 @@ type stage func(context.Context, *request, *Desired) error
 
 // Install returns what an install, a restore, a repair or an update aims at.
 func Install(ctx context.Context, cfg *config.Config, s *state.State, sources Sources) (Desired, error) {
+	if cfg.RollsBack() && s.Repo.Head.Err == nil {
+		return rollBack(ctx, cfg, s, sources)
+	}
+	return forward(ctx, cfg, s, sources)
+}
+
+func forward(ctx context.Context, cfg *config.Config, s *state.State, sources Sources) (Desired, error) {
 	r, d := start(cfg, s, sources)
 	if err := describeFlux(ctx, r, &d); err != nil || d.Operator != nil && !d.Installs() {
 		return d, err
@@ -95,9 +102,12 @@ func describeFlux(ctx context.Context, r *request, d *Desired) error {
 
 // renderFirst chooses the version and the controllers, and renders and builds the files for them.
 func renderFirst(ctx context.Context, r *request, d *Desired) error {
-	version, err := r.Releases.Named(ctx)
-	if err != nil {
-		d.Note(finding.FluxRelease.Failf("%v", err).Fixf(releaseFix))
+	var version string
+	if !r.cfg.RollsBack() { // a rollback has the version from the restored files
+		var err error
+		if version, err = r.Releases.Named(ctx); err != nil {
+			d.Note(finding.FluxRelease.Failf("%v", err).Fixf(releaseFix))
+		}
 	}
 	settleUnset(r, d)
 	var installed *sizing.Choice

@@ -10,6 +10,7 @@ import (
 
 	"github.com/fluxstrap/fluxstrap/internal/base/finding"
 	"github.com/fluxstrap/fluxstrap/internal/base/kube"
+	"github.com/fluxstrap/fluxstrap/internal/clients/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/creds"
 	"github.com/fluxstrap/fluxstrap/internal/manifests/render"
@@ -27,6 +28,7 @@ type Sources struct {
 	Releases Releases
 	Charts   prereq.Charts
 	Machine  Machine
+	History  History
 	Progress finding.Progress
 }
 
@@ -35,6 +37,11 @@ type Releases interface {
 	Named(ctx context.Context) (version string, err error)
 	Serves(version, target string) bool
 	Generate(ctx context.Context, options install.Options) (string, error)
+}
+
+// History reads the earlier commits of the branch, as gitrepo.Remote does.
+type History interface {
+	Parent(context.Context, *gitrepo.Snapshot) (*gitrepo.Snapshot, error)
 }
 
 // Machine is the user's machine.

@@ -140,7 +140,7 @@ func (t *Tree) needsToSync(deleted *unstructured.Unstructured) bool {
 	}
 	o := scan.Object{Unstructured: deleted}
 	if release, isRelease := scan.AsRelease(o); isRelease {
-		return cmp.Or(release.Chart, release.Source.Name) == operator.InstanceChart
+		return cmp.Or(release.Chart, release.Source.Name, path.Base(release.URL)) == operator.InstanceChart
 	}
 	if operator.IsInstance(deleted) { // the operator uninstalls nothing for one that is suspended
 		instance, err := kube.As[operator.Instance](deleted)

@@ -71,9 +71,9 @@ func (r *renderer) render(ctx context.Context, out *scan.Rendering) error {
 		judgeLoad(out, preview.Err)
 		return nil
 	}
-	out.Name = preview.Chart
+	out.Name, out.ExternalSchemas = preview.Chart, preview.SkippedSchemas != nil
 	if chart.InstallsCRDs(release.HelmRelease) {
-		out.CRDs = objectsOfChart(out, preview.CRDs, false)
+		out.CRDs, out.BesideCRDs = objectsOfChart(out, preview.CRDs, false), preview.BesideCRDs
 	}
 	if rejected := schemaErrors(preview.Err, out.Doubt != ""); rejected != nil {
 		out.Err, out.ErrField = fmt.Errorf("%w:\n%s", ErrValues, strings.Join(rejected, "\n")), fieldIn(rejected[0])
@@ -108,7 +108,7 @@ func (r *renderer) resolve(ctx context.Context, out *scan.Rendering) (release ch
 		return release, errors.New("its spec cannot be read")
 	}
 	sources := r.sources // a Resolver is for one release
-	if release.Origin, err = sources.Origin(ctx, release.HelmRelease); err != nil {
+	if release.Origin, err = sources.Origin(ctx, release.HelmRelease, out.Object); err != nil {
 		return release, err
 	}
 	if from := sources.ChartSource; from != nil && (len(from.Spec.Include) > 0 || from.Spec.RecurseSubmodules) {

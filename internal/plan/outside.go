@@ -50,7 +50,7 @@ func findOutside(ctx context.Context, r *run, p *Plan, migrations []Migration) (
 			line := fmt.Sprintf("%s (%s), from %s", name, strings.Join(removed, ", "), origin)
 			switch {
 			case len(removed) == 0:
-			case version != "":
+			case version != "" && (m.Removes(version) || o.GetKind() != "Alert"): // a lost summary stops nothing
 				stalled = append(stalled, line)
 			default:
 				others = append(others, line)

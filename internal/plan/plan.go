@@ -41,6 +41,8 @@ const (
 	Update Kind = "update"
 	// Upgrading stops a Flux whose APIs are too old for it to upgrade itself, migrates its objects, and replaces it.
 	Upgrading Kind = "upgrade"
+	// Rollback goes back to the Flux from before an upgrade. It needs no running controller.
+	Rollback Kind = "rollback"
 	// Uninstall removes Flux.
 	Uninstall Kind = "uninstall"
 )
@@ -106,6 +108,8 @@ func newPlan(want desire.Desired, s *state.State) *Plan {
 	switch {
 	case want.Operator != nil:
 		commit.Subject = "Hand Flux over to the Flux Operator"
+	case want.Rollback != nil:
+		commit.Subject = "Roll Flux back to " + want.Components.Version
 	case want.Installed.Objects == nil:
 		commit.Subject = "Add Flux " + want.Components.Version
 	case want.Installed.Version() != want.Components.Version, len(want.Conversion.Rewritten) > 0:
@@ -131,8 +135,10 @@ func Make(ctx context.Context, cfg *config.Config, s *state.State, want desire.D
 		p.Commit.Author, p.Trust = trustOf(ctx, r, p)
 	}
 	var err error
-	p.Deletions, err = deletionsOf(ctx, r, p)
-	if err != nil {
+	if p.Upgrade.Effects, err = effectsOf(ctx, r, p); err != nil {
+		return nil, err
+	}
+	if p.Deletions, err = deletionsOf(ctx, r, p); err != nil {
 		return nil, err
 	}
 	p.Steps = order(r, p, installWrites(ctx, r, p))
@@ -204,6 +210,8 @@ func kindOf(s *state.State, p *Plan) Kind {
 		return Install
 	case root == nil:
 		return Restore
+	case p.Rollback != nil && (p.Commits() || p.Upgrade.StopsFlux):
+		return Rollback
 	case p.Upgrade.StopsFlux:
 		return Upgrading
 	case root.Status.LastAppliedRevision == "", install.Source == nil, kube.SuspendedByFluxstrap(root):

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -14,11 +15,18 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/base/flux"
 	"github.com/fluxstrap/fluxstrap/internal/base/kube"
 	"github.com/fluxstrap/fluxstrap/internal/manifests/upgrade"
+	"github.com/fluxstrap/fluxstrap/internal/model"
+	"github.com/fluxstrap/fluxstrap/internal/model/behaviour"
+	"github.com/fluxstrap/fluxstrap/internal/model/impact"
+	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 	"github.com/fluxstrap/fluxstrap/internal/step"
 )
 
 // Upgrade is what a run does because the new release has other APIs than the cluster uses.
 type Upgrade struct {
+	behaviour.Versions
+	// Effects are what the new version does differently in this cluster.
+	Effects    []behaviour.Effect
 	Migrations []Migration
 	// Stalled lists the objects from elsewhere that a Kustomization or a Helm release could no longer apply.
 	// Outside lists the others that were written with a removed version or field.
@@ -63,7 +71,30 @@ func upgradeOf(ctx context.Context, r *run, p *Plan) (u Upgrade) {
 	rewrites := len(p.Conversion.Rewritten) > 0 && len(r.state.Install.Deployments) > 0
 	u.StopsFlux = u.StopsFlux || tooOld || unfinished || rewrites
 	u.Stalled, u.Outside = findOutside(ctx, r, p, u.Migrations)
+	u.Versions = behaviour.Versions{From: cmp.Or(r.state.Install.Version(), p.Installed.Version()), To: p.Components.Version}
 	return u
+}
+
+// effectsOf fetches the charts of the installed releases, if a change of the upgrade depends on them.
+func effectsOf(ctx context.Context, r *run, p *Plan) (effects []behaviour.Effect, err error) {
+	s := r.state
+	u := behaviour.Upgrade{Versions: p.Upgrade.Versions, Tree: p.Tree, Live: s.Cluster.Objects.Value}
+	if u.ReadsCharts() {
+		if u.Tree, err = p.Tree.WithCharts(ctx, installedCharts{r.Previews, impact.ReleasesAmong(u.Live)}); err != nil {
+			return nil, err
+		}
+	}
+	u.Before = func(controller string) flux.Arguments {
+		if running := kube.Named(s.Install.Deployments, controller); running != nil {
+			return flux.ArgumentsOf(running)
+		}
+		return p.Tree.Flux.Arguments(controller)
+	}
+	u.Secret = func(ref scan.Ref) map[string]string {
+		data, _, _ := model.Inputs{Live: r.Cluster, Given: p.Given}.Lookup(ctx, ref) // the effect then says that it is unsure
+		return data
+	}
+	return behaviour.Effects(u), nil
 }
 
 // liveCRD also finds the CRD of a kind that is newer than fluxstrap.
@@ -125,7 +156,7 @@ func withUpgrade(r *run, p *Plan, w writes) writes {
 	if p.Takeover.Instance != nil {
 		saved = append(saved, p.Takeover.Instance)
 	}
-	if u.Migrations != nil || p.Takeover.Tool != "" || flux.Older(in.Version(), p.Components.Version) {
+	if u.Migrations != nil || p.Rollback != nil && p.Commits() || p.Takeover.Tool != "" || flux.Older(in.Version(), p.Components.Version) {
 		w.backup = step.Backup(r.cfg.BackupDir, r.state.Cluster.Context, saved)
 	}
 	if u.StopsFlux {

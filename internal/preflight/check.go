@@ -1,6 +1,7 @@
 package preflight
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/desire"
 	"github.com/fluxstrap/fluxstrap/internal/model"
+	"github.com/fluxstrap/fluxstrap/internal/model/behaviour"
 	"github.com/fluxstrap/fluxstrap/internal/model/prereq"
 	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 	"github.com/fluxstrap/fluxstrap/internal/preflight/rules"
@@ -95,11 +97,22 @@ func (c Clone) inputs(target Target) model.Inputs {
 
 // load gives a Pass its Tree and its Change. It returns the values from Secrets in both commits.
 func load(ctx context.Context, pass *rules.Pass, target Target, clone Clone) (secrets []secret.Value, err error) {
+	asked := target.askedVersion()
+	installed := target.Root.Version
+	target.Root.Version = cmp.Or(asked, installed)
 	var before *model.Tree
 	if clone.Base == nil {
 		pass.Tree, err = loadFiles(ctx, target, clone, nil, &pass.Notes)
 	} else {
 		before, pass.Tree, pass.Change, err = compare(ctx, target, clone, &pass.Notes)
+	}
+	if pass.Tree != nil {
+		earlier := cmp.Or(before, pass.Tree)
+		pass.Versions = behaviour.Versions{From: earlier.Flux.Version, To: pass.Tree.Flux.Version}
+		if asked != "" {
+			pass.Versions = behaviour.Versions{From: installed, To: asked, Unconverted: true}
+		}
+		pass.Effects = behaviour.Effects(behaviour.Upgrade{Versions: pass.Versions, Tree: pass.Tree, Before: earlier.Flux.Arguments})
 	}
 	return append(before.Secrets(), pass.Tree.Secrets()...), err
 }

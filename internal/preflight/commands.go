@@ -18,6 +18,7 @@ func newPass(command rules.Commands, cfg *config.Config, s *state.State, p *plan
 	pass := &rules.Pass{Command: command, Config: cfg, State: s, Plan: p, MissingAccess: finding.Fail}
 	if p != nil {
 		pass.Notes, pass.Prerequisites = p.Findings, p.Desired.Prerequisites
+		pass.Versions, pass.Effects = p.Upgrade.Versions, p.Upgrade.Effects
 	}
 	if p != nil && s.Repo.Head.Err == nil {
 		pass.Tree = p.Tree

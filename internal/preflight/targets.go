@@ -83,6 +83,21 @@ func assumedRoot(cfg *config.Config, branch string) model.Root {
 	return root
 }
 
+// askedVersion returns the version of the options, if that is newer than the one in the cluster's files.
+// With no network, the latest release is the newest that fluxstrap knows.
+func (t Target) askedVersion() string {
+	asked := t.Config.Version
+	if asked == flux.Latest {
+		asked = flux.NewestKnown()
+	}
+	// A config that says "latest" asks for no certain version, and install does not set that of a FluxInstance.
+	isIgnored := t.Config.InFile("version") && (t.Root.Instance != nil || t.Config.Version == flux.Latest)
+	if isIgnored || t.Root.File == "" || !flux.Older(t.Root.Version, asked) {
+		return ""
+	}
+	return asked
+}
+
 // skipped explains a cluster whose folder is missing for a reason that is no fault, and is nil for any other.
 func (t Target) skipped(files model.Files) *finding.Finding {
 	root, folder := t.Root, render.Dotted(t.Root.Path())

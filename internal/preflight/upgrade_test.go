@@ -65,6 +65,20 @@ func TestUpgradeChecks(t *testing.T) {
 			file(oldBucket("endpoint: x")+"sops: {mac: x}\n")),
 		"a patch whose target would stop matching": upgrade("fail build.api-versions depends on its old API version",
 			commit(overlay("lab", "{kind: Bucket, version: 'v1beta.*'}"))),
+		"two files that define the same object": upgrade("warn build.duplicate", commit(files{
+			path + "/apps.yaml": fixture.Child("apps", "apps", "postBuild: {substitute: {NAME: data}}"),
+			"apps/a.yaml":       oldBucket("endpoint: a"),
+			"apps/b.yaml":       strings.Replace(oldBucket("endpoint: b"), "name: data", "name: '${NAME}'", 1),
+		})),
+		"a ConfigMap that is generated from a file with API versions": upgrade("", commit(files{
+			path + "/apps.yaml": fixture.Child("apps", "apps"),
+			"apps/kustomization.yaml": "namespace: flux-system\nresources: [release.yaml]\nconfigurations: [names.yaml]\n" +
+				"configMapGenerator: [{name: metrics, files: [VALUES=values.yaml]}]",
+			"apps/names.yaml":  "nameReference: [{kind: ConfigMap, fieldSpecs: [{kind: Kustomization, path: spec/postBuild/substituteFrom/name}]}]",
+			"apps/values.yaml": "groupVersionKind: {group: source.toolkit.fluxcd.io, version: v1beta2, kind: Bucket}\n",
+			"apps/release.yaml": fixture.Child("metrics", "metrics", "postBuild: {substituteFrom: [{kind: ConfigMap, name: metrics}]}"),
+			"metrics/a.yaml": fixture.ConfigMap("a"),
+		})),
 		"a shared file that the other cluster cannot read": upgrade(
 			"fail build.api-versions base/bucket.yaml:2: Bucket v1beta2 must become v1, which Flux v2.2.3 in clusters/prod",
 			ours, neighbour("v2.2.3", byVersion)),

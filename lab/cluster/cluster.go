@@ -38,6 +38,9 @@ type Options struct {
 	Pace *Pace
 	// HelmController runs the real helm-controller, which is built on first use.
 	HelmController bool
+	// NewestFlux runs the source, kustomize, helm and notification controllers of Flux 2.10 for that release's
+	// images. They are built on first use.
+	NewestFlux bool
 	// Operator runs the real Flux Operator in a pod whose image is called flux-operator. It is built on first use.
 	Operator bool
 	// Platform, if set, is the kind of cluster to imitate.

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,20 +17,6 @@ import (
 	"github.com/fluxstrap/fluxstrap/lab/loopback"
 	"github.com/fluxstrap/fluxstrap/lab/process"
 )
-
-const sourceController = "source-controller"
-
-// imageName returns the name of the pod's image, without its registry and tag.
-func (p *pod) imageName() string {
-	name := path.Base(p.object.Spec.Containers[0].Image)
-	if end := strings.IndexAny(name, ":@"); end >= 0 {
-		name = name[:end]
-	}
-	return name
-}
-
-// program returns the real program behind the pod's image, or "" if the lab has none.
-func (p *pod) program() string { return p.kubelet.programs[p.imageName()] }
 
 // supervise runs the pod's program until ctx ends, and restarts it when it exits.
 func (p *pod) supervise(ctx context.Context) {
@@ -65,11 +50,12 @@ func (p *pod) runProgram(ctx context.Context) (exitCode int, err error) {
 		return 0, ctx.Err()
 	}
 	for {
-		ports, err := loopback.FreePorts(2)
+		free, err := loopback.FreePorts(3)
 		if err != nil {
 			return 0, err
 		}
-		spec, err := p.spec(ctx, variables, ports[0], ports[1])
+		listening := ports{health: free[0], service: free[1], webhooks: free[2]}
+		spec, err := p.spec(ctx, variables, listening)
 		if err != nil {
 			return 0, err
 		}
@@ -77,20 +63,23 @@ func (p *pod) runProgram(ctx context.Context) (exitCode int, err error) {
 		if err != nil {
 			return 0, err
 		}
-		p.attend(ctx, program, spec.Log, ports[0], ports[1])
+		p.attend(ctx, program, spec.Log, listening)
 		if ctx.Err() != nil || !program.LostPort() {
 			return program.ExitCode(), nil
 		}
 	}
 }
 
+// ports are where a program listens. Service is for its artifacts or its events.
+type ports struct{ health, service, webhooks int }
+
 // attend reports a started program's state, and returns when it has ended.
-func (p *pod) attend(ctx context.Context, program *process.Process, log string, healthPort, storagePort int) {
-	probe := "http://" + loopback.Addr(healthPort) + "/readyz"
+func (p *pod) attend(ctx context.Context, program *process.Process, log string, listening ports) {
+	probe := "http://" + loopback.Addr(listening.health) + "/readyz"
 	p.kubelet.mu.Lock()
-	p.process, p.log = program, log
+	p.process, p.log, p.ports = program, log, listening
 	if p.servesArtifacts() {
-		p.storagePort, probe = storagePort, "http://"+loopback.Addr(storagePort)
+		probe = "http://" + loopback.Addr(listening.service)
 	}
 	p.kubelet.mu.Unlock()
 
@@ -111,16 +100,14 @@ func (p *pod) attend(ctx context.Context, program *process.Process, log string, 
 	}
 
 	p.kubelet.mu.Lock()
-	p.process, p.storagePort = nil, 0
+	p.process, p.ports = nil, ports{}
 	p.kubelet.mu.Unlock()
 }
 
 func (p *pod) servesArtifacts() bool { return p.imageName() == sourceController }
 
 // spec turns the pod's container into a process that acts as the pod's ServiceAccount.
-func (p *pod) spec(
-	ctx context.Context, variables map[string]string, healthPort, storagePort int,
-) (process.Spec, error) {
+func (p *pod) spec(ctx context.Context, variables map[string]string, listening ports) (process.Spec, error) {
 	c := p.kubelet.cluster
 	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(30 * 24 * 3600))}}
 	token, err := c.Clientset.CoreV1().ServiceAccounts(p.object.Namespace).CreateToken(ctx, p.object.Spec.ServiceAccountName, request, metav1.CreateOptions{})
@@ -147,9 +134,12 @@ func (p *pod) spec(
 		return process.Spec{}, err
 	}
 	// The lab's values come last, and so win. The pod's own arguments and variables beat only the tuning.
-	args = append(args, "--health-addr="+loopback.Addr(healthPort), "--metrics-addr=0")
-	if p.servesArtifacts() {
-		args = append(args, "--storage-path="+data, "--storage-addr="+loopback.Addr(storagePort))
+	args = append(args, "--health-addr="+loopback.Addr(listening.health), "--metrics-addr=0")
+	switch p.imageName() {
+	case sourceController:
+		args = append(args, "--storage-path="+data, "--storage-addr="+loopback.Addr(listening.service))
+	case notificationController:
+		args = append(args, "--events-addr="+loopback.Addr(listening.service), "--receiverAddr="+loopback.Addr(listening.webhooks))
 	}
 	env = append([]string{lazyGC, "PATH=" + linkGPG(home)}, env...)
 	env = append(env, "KUBECONFIG="+kubeconfig, "HOME="+home, "TMPDIR="+home, "TUF_ROOT="+filepath.Join(home, "tuf"), "NO_PROXY=", "no_proxy=")
@@ -169,14 +159,19 @@ func (p *pod) command(variables map[string]string) (env, args []string) {
 	return env, args
 }
 
-// hurried returns the arguments for a cluster without a Pace: short retries, no leader election and no events.
+// hurried returns the arguments for a cluster without a Pace: short retries, and no leader election.
+// Only the controllers of Flux 2.10 send events, because only its notification-controller runs.
 func (p *pod) hurried(args []string) []string {
-	tuning := []string{"--requeue-dependency=2s"}
-	if !p.servesArtifacts() {
+	var tuning []string
+	if p.imageName() != notificationController {
+		tuning = append(tuning, "--requeue-dependency=2s")
+	}
+	if p.imageName() != notificationController && !p.servesArtifacts() {
 		tuning = append(tuning, "--http-retry=1")
 	}
+	sendsEvents := p.program() == p.kubelet.programs[p.imageName()+ofNewest]
 	return append(tuning, slices.DeleteFunc(args, func(arg string) bool {
-		return strings.HasPrefix(arg, "--enable-leader-election") || strings.HasPrefix(arg, "--events-addr=")
+		return strings.HasPrefix(arg, "--enable-leader-election") || strings.HasPrefix(arg, "--events-addr=") && !sendsEvents
 	})...)
 }
 

@@ -5,10 +5,13 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"strings"
 	"time"
 
 	"github.com/fluxstrap/fluxstrap/lab/egress"
+	"github.com/fluxstrap/fluxstrap/lab/loopback"
 )
 
 // CutEgress cuts the real controllers off from the Git host, or with false connects them again.
@@ -50,23 +53,41 @@ func (k *kubelet) route(host string, port int) (int, bool) {
 		port, local := egress.Local(host, cmp.Or(k.reroutes[port], port))
 		return port, local && !k.egressCut
 	}
+	deployment := strings.Replace(name[0], webhookService, notificationController, 1)
 	var newest *pod
-	for _, p := range k.podsOf(name[0]) {
+	for _, p := range k.podsOf(deployment) {
 		if p.object.Namespace != name[1] || !p.isEndpoint() {
 			continue
 		}
-		if k.eventSink != nil && p.imageName() == "notification-controller" {
+		if k.eventSink != nil && p.imageName() == notificationController && p.program() == "" {
 			return k.eventSink.Listener.Addr().(*net.TCPAddr).Port, true
 		}
 		isNewer := newest == nil || newest.object.CreationTimestamp.Before(&p.object.CreationTimestamp)
-		if p.storagePort != 0 && isNewer {
+		if p.ports.service != 0 && isNewer {
 			newest = p
 		}
 	}
-	if newest == nil || k.storageCut {
+	switch {
+	case newest == nil, newest.servesArtifacts() && k.storageCut:
 		return 0, false
+	case name[0] == webhookService:
+		return newest.ports.webhooks, true
 	}
-	return newest.storagePort, true
+	return newest.ports.service, true
+}
+
+// webhookService is the Service behind which notification-controller takes webhooks.
+const webhookService = "webhook-receiver"
+
+// Ingress starts a server that forwards to the webhook Service in a namespace. The caller closes it.
+func (c *Cluster) Ingress(namespace string) *httptest.Server {
+	return httptest.NewServer(&httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) {
+			port, _ := c.kubelet.route(webhookService+"."+namespace+".svc", 80) // port 0 gives a 502
+			r.SetURL(&url.URL{Scheme: "http", Host: loopback.Addr(port)})
+		},
+		ErrorLog: loopback.Silent(),
+	})
 }
 
 // isEndpoint reports whether the pod's Service leads to it. The caller has locked the kubelet's mu.

@@ -36,32 +36,6 @@ const (
 	lastBackOff  = 5 * time.Minute
 )
 
-// findPrograms returns the real programs by the names of their images.
-func findPrograms(ctx context.Context, set *tools.Set, options Options) (map[string]string, error) {
-	programs := map[string]string{
-		sourceController:       set.SourceController,
-		"kustomize-controller": set.KustomizeController,
-	}
-	if options.HelmController || options.Pace != nil && options.Pace.HelmController {
-		helm, err := set.HelmController(ctx)
-		if err != nil {
-			return nil, err
-		}
-		programs["helm-controller"] = helm
-	}
-	if options.Pace == nil {
-		return programs, nil
-	}
-	for name, program := range programs {
-		local, err := set.WithLocalNamespaceFile(ctx, program)
-		if err != nil {
-			return nil, err
-		}
-		programs[name] = local
-	}
-	return programs, nil
-}
-
 // runPaced pulls the pod's images, and then runs its program or pretends to. Fillers are there from the start.
 func (p *pod) runPaced(ctx context.Context) {
 	container := p.object.Spec.Containers[0]

@@ -33,7 +33,7 @@ type pod struct {
 	// The kubelet's mu guards these.
 	interrupt        context.CancelFunc
 	process          *process.Process
-	storagePort      int
+	ports            ports
 	log, previousLog string
 	// readySince is zero while the pod is not Ready.
 	readySince  time.Time

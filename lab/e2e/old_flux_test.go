@@ -195,7 +195,7 @@ func (w *world) age(version string, edit func(content string) string) {
 
 	for _, o := range components {
 		o.SetLabels(withOwner(o.GetLabels()))
-		if o.GetKind() == "Deployment" { // the lab has no program for an image with this name
+		if o.GetKind() == "Deployment" && !flux.Older(version, "v2.7.0") { // the lab has no program for this name
 			o = w.parse(strings.Replace(ssautils.ObjectToYAML(o), "fluxcd/"+o.GetName(), "fluxcd/old", 1))[0]
 		}
 		w.applyAs(flux.Kustomize, o)

@@ -1,20 +1,16 @@
 package e2e
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/flux"
 	"github.com/fluxstrap/fluxstrap/lab/cluster"
 	"github.com/fluxstrap/fluxstrap/lab/githost"
 	labrelease "github.com/fluxstrap/fluxstrap/lab/release"
-	"github.com/fluxstrap/fluxstrap/lab/tools"
-	"github.com/fluxstrap/fluxstrap/lab/traffic"
 )
 
 const (
@@ -83,8 +79,13 @@ type oldWorld struct {
 
 func newOldWorld(t *testing.T, version string) *oldWorld {
 	t.Helper()
+	return newOldWorldOn(t, version, cluster.Options{HelmController: true})
+}
+
+func newOldWorldOn(t *testing.T, version string, options cluster.Options) *oldWorld {
+	t.Helper()
 	t.Parallel()
-	w := (&world{TB: t}).onCluster(cluster.Options{HelmController: true}).withFiles(everyKind()).withPublishedReleases()
+	w := (&world{TB: t}).onCluster(options).withFiles(everyKind()).withPublishedReleases()
 	controllers := strings.Join(flux.Without(flux.Components(), []string{flux.SourceWatcher}), ",")
 	w.install("--components", controllers, "--verify=false").ok()
 	w.awaitGreeting("hello")
@@ -176,7 +177,7 @@ func TestUpgradeInOneRun(t *testing.T) {
 			dry.plans("update", "apps.yaml", "-  validation: client", "removed spec.validation").
 				plans("stop", flux.Helm).plans("migrate", "helmreleases").finds("warn", "flux.upgrade", "outside")
 			if version == flux0 {
-				dry.finds("warn", "flux.upgrade", "one `helm upgrade`", "web")
+				dry.finds("warn", "flux.behaviour", "one `helm upgrade`", "web")
 			}
 
 			commits := len(w.log())
@@ -192,28 +193,13 @@ func TestUpgradeInOneRun(t *testing.T) {
 	}
 }
 
-// Each run is killed at the first write that no earlier run has made. So every write is once the last.
 func TestUpgradeKilledAtEveryWrite(t *testing.T) {
 	onlyInLongRun(t, "it takes minutes for each release")
 	t.Parallel()
 	for _, version := range []string{flux0, "v2.2.3", "v2.3.0", "v2.5.1", "v2.6.4", "v2.7.5"} {
 		t.Run(version, func(t *testing.T) {
 			w := newOldWorld(t, version)
-			var seen sync.Map
-			for kills := 0; ; kills++ {
-				isNew := func(_ int, write traffic.Request) bool {
-					_, known := seen.LoadOrStore(fmt.Sprint(write.Method, write.Path, write.Query), true)
-					return !known
-				}
-				command := w.command(binary, w.upgradeTo(labrelease.Next, "--verify=false")...)
-				r := w.signalAt(command, os.Kill, isNew)
-				if r.code >= 0 {
-					r.ok()
-					t.Logf("finished after %d kills", kills)
-					break
-				}
-				w.expireLeases()
-			}
+			w.killAtEveryWrite(w.upgradeTo(labrelease.Next, "--verify=false")...)
 			w.upgraded()
 		})
 	}
@@ -229,29 +215,6 @@ func TestUpgradeByPullRequest(t *testing.T) {
 	w.run("doctor").finds("warn", "flux.version", "v2.5.1 is running", labrelease.Next)
 	w.run(upgrade...).ok()
 	w.upgraded()
-}
-
-// The release in this test is made up: it is 2.9.5 with the Alert and Provider APIs renamed to v1.
-func TestUpgradeToAReleaseNewerThanFluxstrap(t *testing.T) {
-	onlyInLongRun(t, "TestUpgradeInOneRun covers the main path")
-	w := newWorld(t).withPublishedReleases().with("STATUS_TOKEN=a-token-for-statuses")
-	config := w.write("alerts.yaml", "commitStatus: {tokenVariable: STATUS_TOKEN}\n")
-	w.install("-f", config, "--profile", "standard", "--verify=false").ok()
-	alert := ref{"notification.toolkit.fluxcd.io/v1beta3", "Alert", fluxNS, "fluxstrap-commit-status"}
-	uid := w.uid(alert)
-
-	published := filepath.Join(must(tools.PublishedManifests(w.Context()))(w), labrelease.Next)
-	newer := strings.NewReplacer("name: v1beta3", "name: v1", "controller:v1.9.", "controller:v1.10.")
-	for _, entry := range must(os.ReadDir(published))(w) {
-		content := must(os.ReadFile(filepath.Join(published, entry.Name())))(w)
-		w.write("newer/"+entry.Name(), newer.Replace(string(content)))
-	}
-	upgrade := []string{"install", "-f", config, "--version", "2.10.0", "--manifests", filepath.Join(w.home, "newer")}
-	w.run(upgrade...).probed("commit").plans("migrate", "from v1beta3 to v1")
-	alert.apiVersion = "notification.toolkit.fluxcd.io/v1"
-	w.expect(w.uid(alert) == uid, "the Alert to keep its UID")
-	w.run(upgrade...).unchanged()
-	w.run("doctor").ok()
 }
 
 // The lab's controllers run on the CRDs of 2.7, and on no older ones.

@@ -122,6 +122,11 @@ type progress struct {
 func (w *world) workOfOthers() string {
 	byTree, revisions := w.objects(), w.revisions()
 	uids := uidsIn(byTree)
+	// A release that outlives its chart's folder keeps its status, and only its HelmChart fails.
+	lacksChart := map[string]bool{}
+	for _, chart := range list[sourcev1.HelmChart](w, cluster.FluxResource(sourcev1.HelmChartKind)) {
+		lacksChart[chart.Name] = meta.IsStatusConditionTrue(chart.Status.Conditions, "Stalled")
+	}
 	for _, o := range slices.Concat(slices.Collect(maps.Values(byTree))...) {
 		p, err := kube.As[progress](o)
 		check(w.t, err)
@@ -136,7 +141,7 @@ func (w *world) workOfOthers() string {
 			_, commit, _ := strings.Cut(revisions[p.Spec.Chart.Spec.SourceRef.Name], ":")
 			isCurrent := strings.HasSuffix(p.Status.LastAttemptedRevision, commit[:12])
 			isBusy = ready == nil || ready.ObservedGeneration != o.GetGeneration() || ready.Status == metav1.ConditionUnknown ||
-				!isCurrent && ready.Reason != "StateError" && !strings.Contains(ready.Message, "invalid chart reference") ||
+				!isCurrent && ready.Reason != "StateError" && !lacksChart[o.GetNamespace()+"-"+o.GetName()] ||
 				ready.Reason == "UninstallSucceeded"
 		}
 		for _, owner := range o.GetOwnerReferences() {

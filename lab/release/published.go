@@ -11,9 +11,9 @@ import (
 )
 
 // ServePublished starts a server that stands for Flux's release pages. It has every release from 2.2.3 to Next,
-// with all controllers. Close it when it is no longer needed.
+// which is its latest, with all controllers. It also has Newest. Close it when it is no longer needed.
 func ServePublished(ctx context.Context, set *tools.Set) (*httptest.Server, error) {
-	dir, err := set.Cache.Entry(ctx, "published-"+Next+"-"+layout, "Packing the manifests of earlier releases of Flux",
+	dir, err := set.Cache.Entry(ctx, "published-"+Newest+"-"+layout, "Packing the manifests of earlier releases of Flux",
 		func(dir string) error { return packPublished(ctx, dir) })
 	if err != nil {
 		return nil, err
@@ -35,21 +35,29 @@ func packPublished(ctx context.Context, dir string) error {
 		return err
 	}
 	for _, version := range versions {
-		r, folder := Release{Version: version.Name()}, filepath.Join(dir, version.Name())
-		content, err := readFiles(filepath.Join(source, r.Version))
+		content, err := readFiles(filepath.Join(source, version.Name()))
 		if err != nil {
 			return err
 		}
-		if err := content.pack(folder); err != nil {
-			return err
-		}
-		r.Archive, err = os.ReadFile(filepath.Join(folder, ArchiveName))
-		if err != nil {
-			return err
-		}
-		if err := os.WriteFile(filepath.Join(folder, r.ChecksumsName()), r.Checksums(), 0o600); err != nil {
+		if err := content.publish(dir, version.Name()); err != nil {
 			return err
 		}
 	}
-	return nil
+	newest, err := newestFrom(ctx, filepath.Join(source, Next))
+	if err != nil {
+		return err
+	}
+	return newest.publish(dir, Newest)
+}
+
+// publish writes the two assets of a release.
+func (f files) publish(dir, version string) (err error) {
+	r, folder := Release{Version: version}, filepath.Join(dir, version)
+	if err := f.pack(folder); err != nil {
+		return err
+	}
+	if r.Archive, err = os.ReadFile(filepath.Join(folder, ArchiveName)); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(folder, r.ChecksumsName()), r.Checksums(), 0o600)
 }

@@ -24,6 +24,8 @@ const (
 	Default = "v" + tools.FluxVersion
 	// Next holds source-controller and kustomize-controller only.
 	Next = "v2.9.5"
+	// Newest is served only by ServePublished.
+	Newest = "v2.10.0"
 )
 
 // ArchiveName is the name of the release asset that holds the manifests.

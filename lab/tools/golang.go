@@ -21,9 +21,14 @@ type Module string
 const (
 	LabModule  Module = ".."
 	FluxModule Module = "flux"
-	etcdModule Module = "etcd"
-	helmModule Module = "helm"
+	// NewestModule has the controllers of Flux 2.10.
+	NewestModule Module = "newest"
+	etcdModule   Module = "etcd"
+	helmModule   Module = "helm"
 )
+
+// newestToolchain is the Go that NewestModule needs. The go command fetches it.
+const newestToolchain = "go1.27.3"
 
 // dir finds the module through this file's path: go:embed cannot reach into another module.
 func (m Module) dir() (string, error) {
@@ -42,6 +47,9 @@ func (m Module) run(ctx context.Context, env []string, args ...string) ([]byte, 
 	cmd := exec.CommandContext(ctx, "go", args...)
 	cmd.Dir = dir
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOWORK=off")
+	if m == NewestModule {
+		cmd.Env = append(cmd.Env, "GOTOOLCHAIN="+newestToolchain)
+	}
 	cmd.Env = append(cmd.Env, env...)
 	return process.Output(cmd)
 }

@@ -23,6 +23,11 @@ func (s *Set) HelmController(ctx context.Context) (string, error) {
 	return filepath.Join(dir, "helm-controller"), nil
 }
 
+// NewestControllers returns the folder with four controllers of Flux 2.10, which it builds on first use.
+func (s *Set) NewestControllers(ctx context.Context) (string, error) {
+	return s.Cache.goTools(ctx, NewestModule, "Building the controllers of Flux 2.10 (about 9 minutes on two cores)")
+}
+
 // WithLocalNamespaceFile returns a copy of a controller in which one string differs: the path of its namespace file.
 // Leader election needs that file, and no flag changes its path. Only root could create it at the real path,
 // and some systems forbid the user namespace that a private mount would need.

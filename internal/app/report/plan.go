@@ -61,6 +61,8 @@ func (p *Printer) Plan(pl *plan.Plan, dryRun bool) {
 		title = "Plan: uninstall Flux. Anything that is not listed here stays."
 	case plan.Move:
 		title = fmt.Sprintf("Plan: move the cluster to another repository, branch or path. Controllers: %s", pl.Choice)
+	case plan.Rollback:
+		title = fmt.Sprintf("Plan: roll Flux back to %s. Controllers: %s", pl.Components.Version, pl.Choice)
 	case plan.Handover:
 		title = fmt.Sprintf("Plan: hand Flux over to the Flux Operator. Controllers: %s", pl.Choice)
 	}

@@ -92,6 +92,9 @@ const (
 	CRDStoredVersions ID = "crd.stored-versions"
 	CRDInUse          ID = "crd.in-use"
 	FluxUpgrade       ID = "flux.upgrade"
+	FluxBehaviour     ID = "flux.behaviour"
+	FluxArguments     ID = "flux.arguments"
+	FluxRollback      ID = "flux.rollback"
 	FluxShardInUse    ID = "flux.shard-in-use"
 
 	CapacityFit      ID = "capacity.fit"
@@ -220,6 +223,9 @@ func checks() []check {
 		{CRDStoredVersions, waivable},
 		{CRDInUse, waivable},
 		{FluxUpgrade, waivable},
+		{FluxBehaviour, waivable},
+		{FluxArguments, waivable},
+		{FluxRollback, final},
 		{FluxShardInUse, waivable},
 
 		{CapacityFit, waivable},

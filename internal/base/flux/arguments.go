@@ -15,16 +15,20 @@ type Arguments map[string]string
 // GateFlag returns the name under which Arguments has a feature gate.
 func GateFlag(gate string) string { return "--feature-gates=" + gate }
 
+// ManagerOf returns the container that runs a controller. It is empty if the Deployment is nil.
+func ManagerOf(controller *appsv1.Deployment) corev1.Container {
+	if controller == nil || len(controller.Spec.Template.Spec.Containers) == 0 {
+		return corev1.Container{}
+	}
+	containers := controller.Spec.Template.Spec.Containers
+	return containers[max(0, slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == "manager" }))]
+}
+
 // ArgumentsOf reads the command line of a controller, whose Deployment may be nil.
 // As in the controller, the last value of a flag counts, and feature gates add up.
 func ArgumentsOf(controller *appsv1.Deployment) Arguments {
 	values := Arguments{}
-	if controller == nil || len(controller.Spec.Template.Spec.Containers) == 0 {
-		return values
-	}
-	containers := controller.Spec.Template.Spec.Containers
-	manager := max(0, slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == "manager" }))
-	words := containers[manager].Args
+	words := ManagerOf(controller).Args
 	for i, word := range words {
 		name, value, hasValue := strings.Cut(word, "=")
 		switch {
@@ -60,5 +64,12 @@ func (a Arguments) Bool(name string, byDefault bool) bool {
 // Gate returns the setting of a feature gate, or its default.
 func (a Arguments) Gate(gate string, byDefault bool) bool { return a.Bool(GateFlag(gate), byDefault) }
 
-// StrictGate is kustomize-controller's feature gate for StrictSubstitution.
-const StrictGate = "StrictPostBuildSubstitutions"
+// The feature gates that fluxstrap reads in several places.
+const (
+	// StrictGate is kustomize-controller's gate for StrictSubstitution.
+	StrictGate = "StrictPostBuildSubstitutions"
+	// Helm3Gate keeps helm-controller from the defaults of Helm4.
+	Helm3Gate = "UseHelm3Defaults"
+	// ObjectIdentityGate lets an object sign in to a cloud as its own ServiceAccount.
+	ObjectIdentityGate = "ObjectLevelWorkloadIdentity"
+)

@@ -3,6 +3,7 @@ package flux
 import (
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // A Trait is a way in which releases of Flux differ, and that their CRDs do not show.
@@ -107,4 +108,18 @@ func HelmControllerPatchesHooks(version string) bool {
 // HelmControllerRejectsExternalSchemas reports whether a values schema cannot refer to a URL or a file.
 func HelmControllerRejectsExternalSchemas(version string) bool {
 	return version != "" && !Older(version, "v1.7.3")
+}
+
+// NewestKnown returns the first version of the newest release that fluxstrap has a row for.
+func NewestKnown() string { return Releases()[len(Releases())-1].Version() }
+
+// LastServedBy returns the last minor release that serves an API version of one of Flux's groups.
+// It reports false for a version that the newest release still serves.
+func LastServedBy(apiVersion string) (minor uint, isRemoved bool) {
+	minor, isRemoved = map[string]uint{
+		"source/v1beta1": 6, "kustomize/v1beta1": 6, "helm/v2beta1": 6, "notification/v1beta1": 6, "image/v1beta1": 6,
+		"source/v1beta2": 7, "kustomize/v1beta2": 7, "helm/v2beta2": 7,
+		"notification/v1beta2": 8, "image/v1beta2": 8,
+	}[strings.Replace(apiVersion, ".toolkit.fluxcd.io", "", 1)]
+	return minor, isRemoved && strings.Contains(apiVersion, ".toolkit.fluxcd.io/")
 }

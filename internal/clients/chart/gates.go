@@ -1,8 +1,6 @@
 package chart
 
 import (
-	"regexp"
-
 	appsv1 "k8s.io/api/apps/v1"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/flux"
@@ -17,21 +15,12 @@ type Gates struct {
 	RejectsExternalSchemas bool
 }
 
-var imageVersion = regexp.MustCompile(`:(v\d+\.\d+\.\d+)`)
-
 // GatesOf reads the Deployment of helm-controller in a release of Flux. The Deployment may be nil.
 func GatesOf(fluxVersion string, controller *appsv1.Deployment) Gates {
-	var version string
-	if controller != nil {
-		for _, c := range controller.Spec.Template.Spec.Containers {
-			if match := imageVersion.FindStringSubmatch(c.Image); match != nil && c.Name == "manager" {
-				version = match[1]
-			}
-		}
-	}
+	version := flux.VersionOfImage(flux.ManagerOf(controller).Image)
 	arguments := flux.ArgumentsOf(controller)
 	return Gates{
-		UseHelm3Defaults:           arguments.Gate("UseHelm3Defaults", false) || !flux.Has(fluxVersion, flux.Helm4),
+		UseHelm3Defaults:           arguments.Gate(flux.Helm3Gate, false) || !flux.Has(fluxVersion, flux.Helm4),
 		DisableChartDigestTracking: arguments.Gate("DisableChartDigestTracking", false),
 		LeavesHooksUnpatched:       !flux.Has(fluxVersion, flux.PostRendersHooks) && !flux.HelmControllerPatchesHooks(version),
 		RejectsExternalSchemas:     flux.HelmControllerRejectsExternalSchemas(version),

@@ -29,6 +29,8 @@ type Rendered struct {
 	Chart string
 	// CRDs are those in the chart's crds folder. They are not part of the release, and are created before it.
 	CRDs []*unstructured.Unstructured
+	// BesideCRDs names the other objects in that folder. From Flux 2.8.8, they are not applied.
+	BesideCRDs []string
 	// Objects have no namespace if the chart gives them none. Hooks are those that run on an install.
 	Objects, Hooks []*unstructured.Unstructured
 	// HasDeleteHooks says that an uninstall runs something.
@@ -100,9 +102,13 @@ func (r *Rendered) readCRDs() error {
 		if err != nil {
 			return err
 		}
-		for _, crd := range slices.DeleteFunc(objects, func(o *unstructured.Unstructured) bool { return !ssautils.IsCRD(o) }) {
-			crd.SetLabels(labels.Merge(crd.GetLabels(), originLabels(r.HelmRelease)))
-			r.CRDs = append(r.CRDs, crd)
+		for _, o := range objects {
+			if !ssautils.IsCRD(o) {
+				r.BesideCRDs = append(r.BesideCRDs, ssautils.FmtUnstructured(o))
+				continue
+			}
+			o.SetLabels(labels.Merge(o.GetLabels(), originLabels(r.HelmRelease)))
+			r.CRDs = append(r.CRDs, o)
 		}
 	}
 	return nil

@@ -41,6 +41,8 @@ type Remote struct {
 	store    storer.Storer
 	retry    *hostretry.Policy
 	progress finding.Progress
+	// depth is the number of commits that Parent has fetched.
+	depth int
 }
 
 // Open returns the repository at url. The HTTP client carries the credential.
@@ -115,7 +117,7 @@ func (r *Remote) fetch(
 		return nil, fmt.Errorf("%w: %s", ErrNoBranch, branch)
 	}
 	if r.store.HasEncodedObject(head.Hash()) != nil {
-		if err := r.download(ctx, c, head.Hash()); err != nil {
+		if err := r.download(ctx, c, head.Hash(), 1); err != nil {
 			return nil, err
 		}
 	}
@@ -139,10 +141,10 @@ func defaultBranch(head *plumbing.Reference, branches []string) string {
 	return "main"
 }
 
-func (r *Remote) download(ctx context.Context, c connection[transport.UploadPackSession], commit plumbing.Hash) error {
+func (r *Remote) download(ctx context.Context, c connection[transport.UploadPackSession], commit plumbing.Hash, depth int) error {
 	request := packp.NewUploadPackRequestFromCapabilities(c.refs.Capabilities)
 	request.Wants = []plumbing.Hash{commit}
-	request.Depth = packp.DepthCommits(1)
+	request.Depth = packp.DepthCommits(depth)
 	// go-git hides multi_ack, which Azure DevOps requires. It has no other effect, as nothing is negotiated.
 	err := errors.Join(request.Capabilities.Set(capability.Shallow),
 		request.Capabilities.Set(capability.MultiACKDetailed))

@@ -39,6 +39,12 @@ func (a APIs) Removed(kind schema.GroupVersionKind) bool {
 	return a[kind.GroupKind()] != nil && !a.Serves(kind)
 }
 
+// CanRead reports whether the release serves every API version of its kinds that a file mentions.
+func (a APIs) CanRead(content []byte) bool {
+	f, err := Parse(content)
+	return err == nil && !slices.ContainsFunc(f.Mentions(), func(m Mention) bool { return a.Removed(m.GroupVersionKind) })
+}
+
 // Stored returns the kind at the version that the release stores. The version is empty for a kind that it lacks.
 func (a APIs) Stored(kind schema.GroupKind) schema.GroupVersionKind {
 	if a[kind] == nil {

@@ -16,7 +16,8 @@ type removedField struct {
 	kind string
 	// parent is the path of the mapping that contains the field. A star stands for each item of a list.
 	parent, name string
-	// list is the field beside it that takes its values. It is empty for a field that had no effect.
+	// list is the field beside it that takes its values: a list, or for eventMetadata a mapping.
+	// It is empty for a field that had no effect.
 	// Every beta API that has the removed field has that list too, so an object can be converted before its CRD.
 	list  string
 	items func(parent, value *yaml.Node) ([]*yaml.Node, error)
@@ -24,7 +25,8 @@ type removedField struct {
 	last bool
 }
 
-// removedFields is every difference in spec between the beta APIs of Flux 0.41 to 2.8 and the APIs of Flux 2.9.
+// removedFields is every difference in spec between the beta APIs of Flux 0.41 to 2.9 and the APIs of Flux 2.10,
+// except the proxy of a Provider, which has to move into a Secret.
 func removedFields() []removedField {
 	const postRenderer = "spec.postRenderers.*.kustomize"
 	return []removedField{
@@ -33,6 +35,8 @@ func removedFields() []removedField {
 		{kind: "GitRepository", parent: "spec", name: "accessFrom"},
 		{kind: "Bucket", parent: "spec", name: "accessFrom"},
 		{kind: "HelmChart", parent: "spec", name: "accessFrom"},
+		{kind: "Provider", parent: "spec", name: "interval"},
+		{"Alert", "spec", "summary", eventMetadata, summary, true},
 		{"HelmChart", "spec", "valuesFile", "valuesFiles", valuesFile, false},
 		{"HelmRelease", "spec.chart.spec", "valuesFile", "valuesFiles", valuesFile, false},
 		{"Kustomization", "spec", "patchesStrategicMerge", "patches", mergePatches, false},
@@ -40,6 +44,16 @@ func removedFields() []removedField {
 		{"HelmRelease", postRenderer, "patchesStrategicMerge", "patches", mergePatches, false},
 		{"HelmRelease", postRenderer, "patchesJson6902", "patches", jsonPatches, true},
 	}
+}
+
+const eventMetadata = "eventMetadata"
+
+func summary(parent, value *yaml.Node) ([]*yaml.Node, error) {
+	_, metadata := entry(parent, eventMetadata)
+	if key, _ := entry(metadata, "summary"); key != nil {
+		return nil, errors.New("eventMetadata has a summary too")
+	}
+	return []*yaml.Node{scalar("summary"), cmp.Or(value.Alias, value)}, nil
 }
 
 func valuesFile(_, value *yaml.Node) ([]*yaml.Node, error) {
@@ -166,7 +180,7 @@ func (f *File) removedFieldsInUse() (uses []fieldUse) {
 	for _, document := range f.documents {
 		kind := schema.FromAPIVersionAndKind(text(document, "apiVersion"), text(document, "kind"))
 		for _, field := range removedFields() {
-			if field.kind != kind.Kind || !strings.HasSuffix(kind.Group, ".toolkit.fluxcd.io") {
+			if field.kind != kind.Kind || !strings.HasSuffix(kind.Group, ".toolkit.fluxcd.io") || f.target.keeps(kind, field) {
 				continue
 			}
 			for _, mapping := range mappingsAt(document, field.parent) {
@@ -177,6 +191,11 @@ func (f *File) removedFieldsInUse() (uses []fieldUse) {
 		}
 	}
 	return uses
+}
+
+// keeps reports whether an Alert or a Provider still has a field, which only their v1 lacks.
+func (a APIs) keeps(kind schema.GroupVersionKind, field removedField) bool {
+	return (field.kind == "Alert" || field.kind == "Provider") && a != nil && a.Stored(kind.GroupKind()).Version != "v1"
 }
 
 // convert returns the file without the field, and with its values in the list that replaces it.
@@ -203,14 +222,18 @@ func (f *File) convert(use fieldUse) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Parse(f.apply(edits))
+	return f.with(f.apply(edits))
 }
 
 // addTo adds items to the list that replaces a field. Only a list in flow style is written again.
 func (f *File) addTo(use fieldUse, items []*yaml.Node) (edit, error) {
 	key, list := entry(use.mapping, use.list)
 	e, column := edit{first: use.key.Line - 1, end: use.key.Line - 1}, use.key.Column
-	isBlock := key != nil && list.Kind == yaml.SequenceNode && list.Style&yaml.FlowStyle == 0 && list.Anchor == ""
+	kind := yaml.SequenceNode
+	if use.list == eventMetadata {
+		kind = yaml.MappingNode
+	}
+	isBlock := key != nil && list.Kind == kind && list.Style&yaml.FlowStyle == 0 && list.Anchor == ""
 	switch {
 	case key == nil:
 	case list.Anchor != "":
@@ -224,7 +247,7 @@ func (f *File) addTo(use fieldUse, items []*yaml.Node) (edit, error) {
 	default:
 		e.first, e.end, items = key.Line-1, f.endOf(key), slices.Concat(items, cmp.Or(list.Alias, list).Content)
 	}
-	node := &yaml.Node{Kind: yaml.SequenceNode, Content: items}
+	node := &yaml.Node{Kind: kind, Content: items}
 	if !isBlock {
 		name := &yaml.Node{Kind: yaml.ScalarNode, Value: use.list, LineComment: use.key.LineComment}
 		node = &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{name, node}}

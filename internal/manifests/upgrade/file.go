@@ -17,6 +17,17 @@ import (
 type File struct {
 	lines     []string
 	documents []*yaml.Node
+	// target is the release that the file is converted for. If it is nil, every removed field is converted.
+	target APIs
+}
+
+// with returns the file with another content.
+func (f *File) with(content []byte) (*File, error) {
+	next, err := Parse(content)
+	if err == nil {
+		next.target = f.target
+	}
+	return next, err
 }
 
 // Parse reads a file. The caller has checked it with flux.CheckYAML.
@@ -64,10 +75,16 @@ type edit struct {
 // the target of a patch may lack the group or the kind.
 type Moves func(schema.GroupVersionKind) string
 
+// Move moves the API versions, and changes nothing else.
+func (f *File) Move(moves Moves) Result {
+	moved, refused := f.moveVersions(moves)
+	return Result{Content: moved, Refused: refused}
+}
+
 // Rewrite moves the API versions, and converts the fields that newer versions lack.
 func (f *File) Rewrite(moves Moves) Result {
 	moved, refused := f.moveVersions(moves)
-	next, err := Parse(moved)
+	next, err := f.with(moved)
 	if err != nil {
 		return Result{Content: moved, Refused: []Note{{1, "the file would not be valid YAML: " + err.Error()}}}
 	}

@@ -1,17 +1,23 @@
 package upgrade
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"path"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
+
+	"github.com/fluxstrap/fluxstrap/internal/base/flux"
 )
 
 // ConvertFields returns an object without the fields that newer APIs lack, by the same rules as for a file.
@@ -103,6 +109,52 @@ func SameMeaning(before, after *unstructured.Unstructured) bool {
 		return true // the rewrite has refused that field already
 	}
 	return reflect.DeepEqual(meaning("", before.Object), meaning("", after.Object))
+}
+
+// IsConversion reports whether two versions of a file differ only as a rewrite makes them differ.
+func IsConversion(before, after []byte) bool {
+	meaningOf := func(content []byte) (documents []any) {
+		_, limitErr := flux.CheckYAML("", content)
+		f, err := Parse(content)
+		if limitErr != nil || err != nil {
+			return nil
+		}
+		if f, err = Parse(f.convertFields().Content); err != nil {
+			return nil
+		}
+		for _, node := range f.documents {
+			var document any
+			_ = node.Decode(&document) // CheckYAML has decoded it
+			documents = append(documents, meaning("", document))
+		}
+		return documents
+	}
+	was := meaningOf(before)
+	return was != nil && reflect.DeepEqual(was, meaningOf(after))
+}
+
+// IsDefault reports whether a field that Lost lists has the value that this release's API server gives it.
+func (a APIs) IsDefault(object *unstructured.Unstructured, field string) bool {
+	crd := a[object.GroupVersionKind().GroupKind()]
+	if crd == nil {
+		return false
+	}
+	validation, _ := apihelpers.GetSchemaForVersion(crd, StorageVersion(crd))
+	if validation == nil {
+		return false
+	}
+	props, value := *validation.OpenAPIV3Schema, any(object.Object)
+	for _, name := range strings.FieldsFunc(field, func(r rune) bool { return r == '.' || r == '[' || r == ']' }) {
+		if index, err := strconv.Atoi(name); err == nil && props.Items != nil {
+			items, _ := value.([]any)
+			props, value = *props.Items.Schema, items[index]
+		} else {
+			fields, _ := value.(map[string]any)
+			props, value = props.Properties[name], fields[name]
+		}
+	}
+	written, _ := json.Marshal(value) // it was read from JSON
+	return props.Default != nil && bytes.Equal(props.Default.Raw, written)
 }
 
 // meaning returns a value without API versions, and with its inline patches parsed.

@@ -18,6 +18,8 @@ import (
 type Rewriter struct {
 	// Neighbours limit the versions for the files that they read too.
 	Neighbours []*Neighbour
+	// Back says that the Flux is an older one. Only the versions that it does not serve are then moved.
+	Back bool
 
 	target APIs
 	// content reads the repository as it is before the rewrite.
@@ -73,9 +75,20 @@ func (r *Rewriter) Include(files []string, objects []*unstructured.Unstructured)
 // parse returns nil for a file that is not YAML. The build that read the file has checked its size.
 func (r *Rewriter) parse(name string) *File {
 	if _, known := r.parsed[name]; !known && path.Base(name) != render.ComponentsFile {
-		r.parsed[name], _ = Parse(r.content(name))
+		r.parsed[name], _ = (&File{target: r.target}).with(r.content(name))
 	}
 	return r.parsed[name]
+}
+
+// next returns the version that a kind moves to, which the other releases serve too. It is empty for none.
+func (r *Rewriter) next(kind schema.GroupVersionKind, others ...APIs) string {
+	if !r.Back {
+		return r.target.Successor(kind, others...)
+	}
+	if !r.target.Removed(kind) {
+		return ""
+	}
+	return r.target.Successor(kind.GroupKind().WithVersion("v0alpha1"), others...)
 }
 
 // kindsOf returns Flux's kinds that a mention can mean. The target of a patch may lack the group or the kind.
@@ -120,7 +133,7 @@ type move struct {
 func (r *Rewriter) chooseMoves() (moves map[schema.GroupVersionKind]move, blocked []string) {
 	moves = map[schema.GroupVersionKind]move{}
 	for kind, uses := range r.usesIn(r.own) {
-		if r.target.Successor(kind) == "" {
+		if r.next(kind) == "" {
 			continue
 		}
 		readers, uses := r.readersOf(kind, uses)
@@ -128,7 +141,7 @@ func (r *Rewriter) chooseMoves() (moves map[schema.GroupVersionKind]move, blocke
 		for _, n := range readers {
 			theirs = append(theirs, n.APIs)
 		}
-		to := r.target.Successor(kind, theirs...)
+		to := r.next(kind, theirs...)
 		encrypted := slices.ContainsFunc(uses, func(u use) bool { return u.Encrypted })
 		switch {
 		case r.target.Serves(kind) && (to == "" || encrypted): // it can wait for a later upgrade
@@ -161,12 +174,12 @@ func (r *Rewriter) readersOf(kind schema.GroupVersionKind, uses []use) ([]*Neigh
 
 func (r *Rewriter) explainBlock(kind schema.GroupVersionKind, uses []use, readers []*Neighbour) (lines []string) {
 	for _, n := range readers {
-		if r.target.Successor(kind, n.APIs) != "" {
+		if r.next(kind, n.APIs) != "" {
 			continue
 		}
 		u := uses[slices.IndexFunc(uses, n.reads)]
 		lines = append(lines, fmt.Sprintf("%s:%d: %s must become %s, which Flux %s in %s cannot read",
-			u.file, u.Line, kind.Kind+" "+kind.Version, r.target.Successor(kind), n.Version, n.Path))
+			u.file, u.Line, kind.Kind+" "+kind.Version, r.next(kind), n.Version, n.Path))
 	}
 	return lines
 }
@@ -186,7 +199,11 @@ func (r *Rewriter) Pass() Pass {
 		if f == nil {
 			continue
 		}
-		out := f.Rewrite(func(written schema.GroupVersionKind) (to string) {
+		rewrite := f.Rewrite
+		if r.Back { // the restored files have the old fields on purpose
+			rewrite = f.Move
+		}
+		out := rewrite(func(written schema.GroupVersionKind) (to string) {
 			for _, kind := range r.kindsOf(written) {
 				if slices.ContainsFunc(moves[kind].uses, func(u use) bool { return u.file == name }) {
 					to = max(to, moves[kind].to)
@@ -210,7 +227,7 @@ func (r *Rewriter) Pass() Pass {
 // LostFields lists the fields of a built object that the new release lacks, if its file specified an old version.
 func (r *Rewriter) LostFields(o *unstructured.Unstructured, file string) (lines []string) {
 	isOld := func(m Mention) bool {
-		return m.GroupKind() == o.GroupVersionKind().GroupKind() && r.target.Successor(m.GroupVersionKind) != ""
+		return m.GroupKind() == o.GroupVersionKind().GroupKind() && r.next(m.GroupVersionKind) != ""
 	}
 	f := r.parse(file)
 	if f == nil || !slices.ContainsFunc(f.Mentions(), isOld) {

@@ -65,11 +65,17 @@ func (r *Resolver) Instance(ctx context.Context, o scan.Object) (*operator.Insta
 	return operator.FromValues(values, cmp.Or(text(o, "spec", "targetNamespace"), o.GetNamespace()))
 }
 
-// Origin returns where a HelmRelease's chart is.
-func (r *Resolver) Origin(ctx context.Context, hr *helmv2.HelmRelease) (chart.Origin, error) {
-	switch ref := hr.Spec.ChartRef; {
+// Origin returns where a HelmRelease's chart is. It also needs the manifest, which may be newer than the Go type.
+func (r *Resolver) Origin(ctx context.Context, hr *helmv2.HelmRelease, manifest scan.Object) (chart.Origin, error) {
+	switch ref, own := hr.Spec.ChartRef, scan.OwnSource(manifest); {
 	case hr.Spec.KubeConfig != nil:
 		return chart.Origin{}, errors.New("it has spec.kubeConfig, so it is for another cluster")
+	case own != nil:
+		repository, err := kube.As[sourcev1.OCIRepository](own)
+		if err != nil {
+			return chart.Origin{}, fmt.Errorf("its spec.chart cannot be read: %w", err)
+		}
+		return r.ofArtifact(ctx, repository)
 	case ref == nil && hr.Spec.Chart == nil:
 		return chart.Origin{}, errors.New("it has neither spec.chart nor spec.chartRef")
 	case ref == nil:
@@ -89,7 +95,11 @@ func (r *Resolver) Origin(ctx context.Context, hr *helmv2.HelmRelease) (chart.Or
 	source := scan.RefTo(ref.Kind, cmp.Or(ref.Namespace, hr.Namespace), ref.Name)
 	switch ref.Kind {
 	case sourcev1.OCIRepositoryKind:
-		return r.ofArtifact(ctx, source)
+		repository, err := get[sourcev1.OCIRepository](r, source)
+		if err != nil {
+			return chart.Origin{}, err
+		}
+		return r.ofArtifact(ctx, repository)
 	case sourcev1.HelmChartKind:
 		c, err := get[sourcev1.HelmChart](r, source)
 		if err != nil {
@@ -106,13 +116,9 @@ func unsupported(source scan.Ref) error {
 		"or the branch that the cluster follows", source)
 }
 
-func (r *Resolver) ofArtifact(ctx context.Context, source scan.Ref) (chart.Origin, error) {
-	repository, err := get[sourcev1.OCIRepository](r, source)
-	if err != nil {
-		return chart.Origin{}, err
-	}
+func (r *Resolver) ofArtifact(ctx context.Context, repository *sourcev1.OCIRepository) (o chart.Origin, err error) {
 	spec := repository.Spec
-	o := chart.Origin{
+	o = chart.Origin{
 		URL: spec.URL, Artifact: cmp.Or(spec.Reference, &sourcev1.OCIRepositoryRef{}), MediaType: repository.GetLayerMediaType(),
 	}
 	if r.Anonymous {
@@ -121,7 +127,7 @@ func (r *Resolver) ofArtifact(ctx context.Context, source scan.Ref) (chart.Origi
 			cmp.Or(spec.SecretRef, spec.CertSecretRef, spec.ProxySecretRef) != nil
 		return o, nil
 	}
-	o.Verify, err = r.policy(ctx, source.Namespace, spec.Verify)
+	o.Verify, err = r.policy(ctx, repository.Namespace, spec.Verify)
 	if err != nil {
 		return o, err
 	}

@@ -155,7 +155,7 @@ func (s *Sequence) completeRelease(ctx context.Context, q *Prerequisite, again b
 	if err != nil {
 		return err
 	}
-	release.Origin, err = r.Origin(ctx, hr)
+	release.Origin, err = r.Origin(ctx, hr, *described)
 	q.ChartSource = r.ChartSource
 	if err == nil && !s.RendersAll { // before the fetch, which sends a credential to an address from that commit
 		err = s.Verify(ctx, q)

@@ -103,7 +103,7 @@ func (t Tree) OfChart(charts ...string) *scan.Object {
 
 // chartName goes by the chart's address, so it needs no download.
 func (t Tree) chartName(o scan.Object) string {
-	address := text(o, "spec", "chart", "spec", "chart")
+	address := cmp.Or(text(o, "spec", "chart", "spec", "chart"), text(o, "spec", "chart", "spec", "url"))
 	kind := text(o, "spec", "chartRef", "kind")
 	namespace := cmp.Or(text(o, "spec", "chartRef", "namespace"), o.GetNamespace())
 	switch source := t.Get(scan.RefTo(kind, namespace, text(o, "spec", "chartRef", "name"))); {

@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"cmp"
 	"path"
 	"regexp"
 	"slices"
@@ -35,8 +36,8 @@ func ChartAmong(objects []Object, release Release) Chart {
 
 // chartAddress returns the source that serves a chart, and the chart's name, path or URL.
 func chartAddress(objects []Object, release Release) (Ref, string) {
-	if release.Chart != "" {
-		return release.Source, release.Chart
+	if address := cmp.Or(release.Chart, release.URL); address != "" {
+		return release.Source, address
 	}
 	i := slices.IndexFunc(objects, func(o Object) bool { return o.Ref() == release.Source })
 	if i < 0 {

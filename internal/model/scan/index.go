@@ -16,6 +16,7 @@ import (
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/flux"
+	"github.com/fluxstrap/fluxstrap/internal/base/kube"
 )
 
 // Field returns the string at a path such as "spec.url"; empty if there is none.
@@ -96,6 +97,18 @@ type Release struct {
 	Values []Ref
 	// Chart is a name, or a path in Source; empty if Source is the chart.
 	Chart string
+	// URL is set if spec.chart describes an OCIRepository. Source then has no name.
+	URL string
+}
+
+// OwnSource returns the OCIRepository that helm-controller makes of spec.chart, from Flux 2.10. It is nil for none.
+func OwnSource(release Object) *unstructured.Unstructured {
+	if release.Field("spec.chart.kind") != sourcev1.OCIRepositoryKind {
+		return nil
+	}
+	source := kube.New(sourcev1.GroupVersion.WithKind(sourcev1.OCIRepositoryKind), release.GetNamespace(), release.GetName())
+	source.Object["spec"], _, _ = unstructured.NestedFieldNoCopy(release.Object, "spec", "chart", "spec")
+	return source
 }
 
 // TargetNamespace returns the namespace that the release is installed in.
@@ -108,6 +121,7 @@ type releaseSpec struct {
 	Chart struct {
 		Spec struct {
 			Chart     string    `json:"chart"`
+			URL       string    `json:"url"`
 			SourceRef reference `json:"sourceRef"`
 		} `json:"spec"`
 	} `json:"chart"`
@@ -136,7 +150,7 @@ func AsRelease(o Object) (Release, bool) {
 	}
 	spec := release.Spec
 	from := cmp.Or(spec.ChartRef, spec.Chart.Spec.SourceRef)
-	r := Release{Object: o, Chart: spec.Chart.Spec.Chart}
+	r := Release{Object: o, Chart: spec.Chart.Spec.Chart, URL: spec.Chart.Spec.URL}
 	r.Source = RefTo(from.Kind, cmp.Or(from.Namespace, o.GetNamespace()), from.Name)
 	for _, d := range spec.DependsOn {
 		r.DependsOn = append(r.DependsOn, RefTo(helmv2.HelmReleaseKind, cmp.Or(d.Namespace, o.GetNamespace()), d.Name))
@@ -161,6 +175,16 @@ func (r Ref) IsKnown() bool { return !IsPlaceholder(r.Kind + r.Namespace + r.Nam
 
 // hashSuffix matches what kustomize appends to the name of a ConfigMap or Secret that it generates.
 var hashSuffix = regexp.MustCompile(`-[245-9bcdfghkmt]{10}$`)
+
+var hashInName = regexp.MustCompile(`("name":"[^"]*-)[245-9bcdfghkmt]{10}"`)
+
+// WithoutHashes returns a copy that is the same whatever the generated objects contain that it refers to.
+func (o Object) WithoutHashes() *unstructured.Unstructured {
+	content, _ := o.MarshalJSON() // it was read from YAML
+	plain := &unstructured.Unstructured{}
+	_ = plain.UnmarshalJSON(hashInName.ReplaceAll(content, []byte(`$1"`)))
+	return plain
+}
 
 // WithoutHash is the same for all versions of an object, also for a generated one whose name follows its content.
 func WithoutHash(id object.ObjMetadata) object.ObjMetadata {

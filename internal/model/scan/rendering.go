@@ -9,6 +9,10 @@ type Rendering struct {
 	Name string
 	// CRDs are those that are installed from the chart's crds folder. They are not part of the release.
 	CRDs []Object
+	// BesideCRDs names the other objects in that folder.
+	BesideCRDs []string
+	// ExternalSchemas says that a values schema refers to a URL or a file.
+	ExternalSchemas bool
 	// Objects are those of the release, and Hooks those that run on an install. All have the HelmRelease's File.
 	Objects, Hooks []Object
 	// HasDeleteHooks says that an uninstall runs something.

@@ -50,7 +50,7 @@ func (m *model) addChart(r scan.Release) {
 	if source, inGit := m.sources[r.Source]; inGit && name == "" {
 		name = cmp.Or(source.Field("spec.chart"), path.Base(source.Field("spec.url")))
 	}
-	m.unread = append(m.unread, unreadPart{install, cmp.Or(name, r.Source.Name)})
+	m.unread = append(m.unread, unreadPart{install, cmp.Or(name, r.Source.Name, path.Base(r.URL))})
 }
 
 // contentsOf returns what the install of a release creates, with its CRDs as CRDRef names them.

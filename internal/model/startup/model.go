@@ -272,7 +272,9 @@ func (m *model) addHealthNeeds(b scan.Build) {
 func (m *model) addReleaseNeeds(r scan.Release) {
 	install := m.actors[r.Ref()].start
 	m.require(install, Existence, r.Ref(), "")
-	m.requireSource(install, r.Source)
+	if r.URL == "" {
+		m.requireSource(install, r.Source)
+	}
 	for _, ref := range r.DependsOn {
 		m.require(install, Dependency, ref, "")
 	}

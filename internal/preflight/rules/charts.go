@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -58,7 +59,7 @@ func failedRelease(r scan.Rendering) finding.Finding {
 			Fixf("correct spec.valuesFrom, or the object that it refers to")
 	case r.Name == "":
 		return finding.BuildChart.Newf("the chart of %s cannot be used", r.Ref()).With(lines...).
-			Fixf("correct the chart's name or version, or the address in %s", r.Source)
+			Fixf("correct the chart's name or version, or the address in %s", cmp.Or(r.URL, r.Source.String()))
 	}
 	return finding.BuildChart.Newf("chart %s does not render for %s", r.Name, r.Ref()).With(finding.First(8, lines)...).
 		Fixf("correct the values or the post-renderers, or the template that the message names")

@@ -29,9 +29,12 @@ func fluxVersion(p *Pass) finding.List {
 	switch {
 	case p.Plan.Operator != nil && (!p.Plan.Installs() || p.Plan.Operator.Described.Spec.Distribution.Version != strings.TrimPrefix(wanted, "v")):
 		return nil // only the operator knows which version it selects
+	case p.Plan.Rollback != nil:
+		return supported(wanted)
 	case flux.Older(wanted, installed):
 		return one(finding.FluxDowngrade.Failf("%s asks for Flux %s, but %s is installed", origin, wanted, installed).
-			Fixf("increase or remove that version; to downgrade on purpose, add --allow %s", finding.FluxDowngrade))
+			Fixf("increase or remove that version; to take back an upgrade, use --rollback; "+
+				"for another downgrade, add --allow %s", finding.FluxDowngrade))
 	case flux.OlderMinor(wanted, running) && !flux.Has(wanted, flux.ExactFiles):
 		return one(finding.FluxDowngrade.Failf("this run would install Flux %s, but %s is running", wanted, running).
 			Fixf("add --version %s; to go back on purpose, add --allow %s", running, finding.FluxDowngrade))

@@ -6,6 +6,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/base/finding"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/model"
+	"github.com/fluxstrap/fluxstrap/internal/model/behaviour"
 	"github.com/fluxstrap/fluxstrap/internal/model/prereq"
 	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 	"github.com/fluxstrap/fluxstrap/internal/model/startup"
@@ -38,6 +39,9 @@ type Pass struct {
 	Prerequisites []*prereq.Prerequisite
 	// Change is nil unless check compares with a base commit.
 	Change *model.Change
+	// Versions are those of an upgrade, and Effects are what it does differently in this cluster.
+	Versions behaviour.Versions
+	Effects  []behaviour.Effect
 }
 
 // HasCluster reports whether the command has a cluster. Only the root Kustomization can then fail a check:

@@ -100,7 +100,10 @@ func referencesOfRelease(r scan.Release, status finding.Status) []reference {
 	if r.Chart == "" {
 		field = "spec.chartRef"
 	}
-	all := []reference{{r.Ref(), r.Source, r.File, field, status}}
+	var all []reference
+	if r.URL == "" {
+		all = append(all, reference{r.Ref(), r.Source, r.File, field, status})
+	}
 	for i, to := range r.DependsOn {
 		all = append(all, reference{r.Ref(), to, r.File, fmt.Sprintf("spec.dependsOn[%d]", i), status})
 	}

@@ -21,11 +21,14 @@ func storedVersions(p *Pass) (findings finding.List) {
 	var lost []string
 	for _, m := range p.Plan.Upgrade.Migrations {
 		stored, next := m.From().Version, upgrade.StorageVersion(m.Next)
+		if p.Plan.Rollback != nil {
+			break // the rule Rollback judges every object
+		}
 		if m.Removes(stored) && upgrade.Newer(stored, next) {
 			findings = append(findings, finding.CRDStoredVersions.
 				Failf("%s stores its objects as %s, which Flux %s does not know", m.Live.Name, stored,
 					p.Plan.Components.Version).
-				Fixf("this is a downgrade: specify the version of Flux that installed this CRD, or a later one"))
+				Fixf("this is a downgrade: use --rollback, or specify the version of Flux that installed this CRD"))
 		} else if stored != next {
 			lost = append(lost, lostFields(target, m.Objects)...)
 		}

@@ -1,13 +1,6 @@
 package rules
 
-import (
-	ssautils "github.com/fluxcd/pkg/ssa/utils"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
-	"github.com/fluxstrap/fluxstrap/internal/base/finding"
-	"github.com/fluxstrap/fluxstrap/internal/base/flux"
-	"github.com/fluxstrap/fluxstrap/internal/plan"
-)
+import "github.com/fluxstrap/fluxstrap/internal/base/finding"
 
 // Upgrade says what an upgrade does that its steps do not show.
 func (Catalog) Upgrade() Rule {
@@ -40,30 +33,10 @@ func upgradeEffects(p *Pass) (findings finding.List) {
 			With(revived...).
 			Fixf("remove them, and run again; if you want their effect, add --allow %s", finding.FluxUpgrade))
 	}
-	if releases := withoutHistory(u.Migrations); releases != nil && flux.Has(version, flux.Helm4) {
-		findings = append(findings, finding.FluxUpgrade.
-			Warnf("helm-controller will run one `helm upgrade` for each of these releases, to take them over").
-			With(finding.First(10, releases)...).
-			Fixf("nothing is uninstalled, but upgrade hooks run; suspend a HelmRelease to choose the time yourself"))
-	}
 	if u.StopsFlux && proposes(p) {
 		findings = append(findings, finding.SyncAhead.
 			Warnf("the running Flux may not be able to apply the merged commit, and then applies no later one").
 			Fixf("run this command again after the merge, or add --wait; the workloads keep running meanwhile"))
 	}
 	return findings
-}
-
-// withoutHistory lists the installed HelmReleases that have the status of v2beta1. From Flux 2.8, that is not read.
-func withoutHistory(migrations []plan.Migration) (names []string) {
-	for _, m := range migrations {
-		for _, o := range m.Objects {
-			revision, _, _ := unstructured.NestedInt64(o.Object, "status", "lastReleaseRevision")
-			history, _, _ := unstructured.NestedSlice(o.Object, "status", "history")
-			if revision > 0 && len(history) == 0 {
-				names = append(names, ssautils.FmtUnstructured(o))
-			}
-		}
-	}
-	return names
 }

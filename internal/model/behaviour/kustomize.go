@@ -1,0 +1,45 @@
+package behaviour
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/kustomize/api/types"
+	"sigs.k8s.io/kustomize/api/konfig"
+)
+
+func componentsBesideGenerators(c *cluster) (touched []Touched) {
+	for _, b := range c.Tree.Builds() {
+		for _, file := range b.Inputs {
+			if !slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(file)) {
+				continue
+			}
+			content, _ := c.Tree.Files.Read(file) // the build has read it
+			var k types.Kustomization
+			if k.Unmarshal(content) != nil || k.Components == nil || k.ConfigMapGenerator == nil && k.SecretGenerator == nil {
+				continue
+			}
+			if o, found := c.byRef[b.Ref()]; found {
+				touched = append(touched, Touched{Object: o, Note: file})
+			}
+		}
+	}
+	return touched
+}
+
+// skippedObjects are those that exist, and that kustomize-controller therefore does not apply again.
+func skippedObjects(c *cluster) (touched []Touched) {
+	const prefix = "kustomize.toolkit.fluxcd.io/"
+	for _, b := range c.Tree.Builds() {
+		for _, o := range b.Objects {
+			marks := labels.Merge(o.GetLabels(), o.GetAnnotations())
+			isSkipped := strings.EqualFold(marks[prefix+"ssa"], "IfNotPresent")
+			if b.Kustomization.Spec.Prune && isSkipped && !strings.EqualFold(marks[prefix+"prune"], "disabled") {
+				touched = append(touched, Touched{Object: o})
+			}
+		}
+	}
+	return touched
+}
