@@ -115,9 +115,9 @@ func flagTitles() [][]string {
 		{"What to install", "Sizing", "Release", "Defaults", "Operator"},
 		{"Controllers and sync", "Components", "Sync"},
 		{"Git host", "Host", "App", "Creation"},
-		{"Git credential of the cluster", "Credential", "Key"},
+		{"Git credential of the cluster", "Credential", "Key", "Rotation"},
 		{"Commits and pull requests", "Commit", "Review"},
-		{"Checks and probes", "Checks", "Proof"},
+		{"Checks and probes", "Checks", "Proof", "Notifying"},
 		{"Cluster access, as in kubectl", kubeconfigGroup},
 		{"Other flags"},
 	}

@@ -18,10 +18,11 @@ func (c *cli) verify() *cobra.Command {
 		Example: `  fluxstrap verify
   fluxstrap verify --probe passive                # push nothing; needs no token
   fluxstrap verify --no-reconcile                 # measure how long a real commit takes
+  fluxstrap verify --notifications                # also test alerts, the webhook and commit statuses
   fluxstrap verify --probe passive -o prometheus  # print metrics`,
 	}
-	c.configured(cmd, []string{"Proof", "Commit", "timeout"}, func(ctx context.Context, a *app.App) error {
+	c.configured(cmd, []string{"Proof", "Notifying", "Commit", "timeout"}, func(ctx context.Context, a *app.App) error {
 		return a.Verify(ctx)
 	})
-	return showFirst(cmd, "context", "config", "probe", "no-reconcile", "all", "timeout", "output")
+	return showFirst(cmd, "context", "config", "probe", "no-reconcile", "notifications", "all", "timeout", "output")
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/fluxstrap/fluxstrap/internal/app/observe"
 	"github.com/fluxstrap/fluxstrap/internal/app/report"
@@ -86,11 +87,40 @@ func (a *App) showTree(ctx context.Context, o *observe.Observer, built *model.Tr
 	}
 	watcher := diagnose.Watch(ctx, o.Clients, o.State.Install.Root)
 	watcher.Built = built
-	tree, err := watcher.Tree(ctx, a.Config.All)
-	a.Out.Tree(tree)
-	if _, failed := errors.AsType[*finding.NotSyncing](err); !a.Config.All && (failed || err == nil) {
-		a.Out.Findings(diagnose.Findings(tree.Causes(), finding.Warn))
+	d, err := watcher.Tree(ctx, a.Config.All)
+	if err == nil {
+		d = d.Settled()
+	}
+	a.Out.Tree(d)
+	failure, failed := errors.AsType[*finding.NotSyncing](err)
+	switch {
+	case failed && a.Config.All:
+		failure.Cause = withCommits(ctx, o, finding.List{failure.Cause})[0]
+	case failed || err == nil:
+		findings := withCommits(ctx, o, d.Findings(o.State.Install.Root, finding.Warn))
+		a.Out.Findings(findings)
+		a.Out.Qualify(len(findings))
 		return nil
 	}
 	return err
+}
+
+// withCommits adds the commit that last changed the file of each finding, as far as the history can be read.
+func withCommits(ctx context.Context, o *observe.Observer, findings finding.List) finding.List {
+	var files []string
+	for _, f := range findings {
+		if f.File != "" && !slices.Contains(files, f.File) {
+			files = append(files, f.File)
+		}
+	}
+	if files == nil || o.State.Repo.Head.Err != nil {
+		return findings
+	}
+	changes, _ := o.Clients.Git.LastChanges(ctx, o.State.Repo.Head.Value, files) // a finding is whole without it
+	for i, f := range findings {
+		if commit := changes[f.File]; commit != "" {
+			findings[i] = f.With("that file was last changed in " + commit)
+		}
+	}
+	return findings
 }

@@ -40,13 +40,18 @@ func (a *App) hidePlannedSecrets(p *desire.Desired) {
 
 // hideBuiltSecrets is for a command that makes no plan. It builds the repository only to learn what Flux makes
 // of the values of Secrets, and only as far as Flux's messages will be shown.
-func (a *App) hideBuiltSecrets(ctx context.Context, o *observe.Observer) {
+// It returns the whole tree if it has built that, and else nil.
+func (a *App) hideBuiltSecrets(ctx context.Context, o *observe.Observer) *model.Tree {
 	s := o.State
 	if s.Repo.Head.Err != nil || !s.Install.FromGit() || !a.Config.All && s.Install.Root.Spec.PostBuild == nil {
-		return
+		return nil
 	}
 	root := model.Root{Kustomization: s.Install.Root, Source: s.Install.Source}
 	in := model.Inputs{Live: o, SameRepo: s.Target.Is, RootOnly: !a.Config.All}
 	tree, _ := model.Load(ctx, s.Repo.Head.Value, root, in) // without it, the values themselves are still masked
 	a.Out.Hide(tree.Secrets())
+	if in.RootOnly {
+		return nil
+	}
+	return tree
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/app/report"
 	"github.com/fluxstrap/fluxstrap/internal/base/finding"
 	"github.com/fluxstrap/fluxstrap/internal/config"
+	"github.com/fluxstrap/fluxstrap/internal/manifests/render"
 	"github.com/fluxstrap/fluxstrap/internal/preflight"
 	"github.com/fluxstrap/fluxstrap/internal/step"
 	"github.com/fluxstrap/fluxstrap/internal/verify"
@@ -53,13 +54,27 @@ func (a *App) verify(ctx context.Context) error {
 		a.Out.Findings(preflight.Repository(a.Config, s).Failures()) // the probe's refusal follows, with the way out
 	}
 
-	a.hideBuiltSecrets(ctx, o)
-	result, err := a.verifier(o).Run(ctx)
+	built, verifier := a.hideBuiltSecrets(ctx, o), a.verifier(o)
+	if a.Config.Notifications {
+		verifier.Proves = []string{render.AlertsName, render.WebhookName, render.CommitStatusName}
+	}
+	result, err := verifier.Run(ctx)
 	a.showProbe(result, err)
-	if err != nil || !a.Config.All {
+	if err != nil {
 		return err
 	}
-	return a.showTree(ctx, o, nil)
+	if a.Config.Notifications && result.Notifications == nil {
+		a.Out.Findings(finding.List{finding.NotifyAlert.Unknownf("nothing was sent, because this cluster has no alerts, " +
+			"webhook or commit statuses that fluxstrap has set up")})
+	}
+	failures := result.Notifications.Failures()
+	if a.Out.Findings(result.Notifications); len(failures) > 0 {
+		return &finding.NotSyncing{Cause: failures[0]}
+	}
+	if !a.Config.All {
+		return nil
+	}
+	return a.showTree(ctx, o, built)
 }
 
 func (a *App) verifier(o *observe.Observer) *verify.Verifier {
@@ -88,6 +103,7 @@ func (j *job) prove(ctx context.Context, run *step.Run) error {
 		return passive("--verify=false turns off the probe commit", applied)
 	}
 
+	verifier.Proves = j.plan.Notifications()
 	result, err := verifier.Run(ctx)
 	if refusal, refused := errors.AsType[*finding.Refusal](err); refused {
 		// The work is done, so this cannot be a refusal; but the user is told that the proof is weaker.
@@ -101,6 +117,15 @@ func (j *job) prove(ctx context.Context, run *step.Run) error {
 	if err != nil {
 		return err
 	}
+	// Flux works, and an Ingress or its DNS record may need more time. So these do not fail the run.
+	for i, f := range result.Notifications {
+		if f.Status == finding.Fail {
+			result.Notifications[i].Status = finding.Warn
+			result.Notifications[i].Fix += "; then run fluxstrap verify --notifications"
+			j.Out.Qualify(1)
+		}
+	}
+	j.Out.Findings(result.Notifications)
 	return j.showTree(ctx, o, j.plan.Tree)
 }
 

@@ -29,6 +29,8 @@ type Config struct {
 	Commit     `yaml:",inline"`
 	Review     `yaml:",inline"`
 	Proof      `yaml:",inline"`
+	Notifying  `yaml:",inline"`
+	Rotation   `yaml:",inline"`
 	Checks     `yaml:",inline"`
 	Run        `yaml:",inline"`
 	Defaults   `yaml:",inline"`
@@ -108,6 +110,16 @@ type Backup struct {
 
 // RollsBack reports whether the run goes back to an earlier Flux.
 func (b Backup) RollsBack() bool { return b.Rollback || b.RollbackTo != "" }
+
+// Rotation says what rotate replaces.
+type Rotation struct {
+	RotateSOPS bool `flag:"sops" yaml:"-" help:"replace the age key instead, with the one in --sops-age-key-file; a file that does not exist gets a new key"`
+}
+
+// Notifying asks verify for more than the sync.
+type Notifying struct {
+	Notifications bool `flag:"notifications" yaml:"-" help:"also send a test alert, and test the webhook and the commit statuses"`
+}
 
 // Release says which Flux to install, and where its manifests come from.
 type Release struct {

@@ -176,6 +176,9 @@ func (v *validator) combinations() {
 	if v.RegistryCreds != "" && (v.ImagePullSecret == "" || !strings.Contains(v.RegistryCreds.Reveal(), ":")) {
 		v.rejectf("registry-creds", "must be user:password, and needs --image-pull-secret")
 	}
+	if v.RotateSOPS && v.AgeKeyFile == "" {
+		v.rejectf("sops", "needs --sops-age-key-file, which is the file for the new key")
+	}
 	if v.RollsBack() && (v.origins["version"].layer == fromFlag || v.FluxBinary != "") {
 		v.rejectf("rollback", "it finds the version itself, so leave out --version and --flux-binary")
 	}

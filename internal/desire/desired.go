@@ -71,6 +71,8 @@ type Desired struct {
 	Conversion Conversion
 	// Rollback is nil unless the run goes back to an earlier Flux.
 	Rollback *Rollback
+	// Rekey is nil unless the run replaces the age key.
+	Rekey *Rekey
 	// Operator is nil unless the Flux Operator runs Flux, or is to run it.
 	Operator *Operator
 

@@ -93,6 +93,14 @@ func addInputs(ctx context.Context, r *request, d *Desired) error {
 			data[key] = withStoredAgeKeys(key, cmp.Or(value, stored[key]), stored[key])
 		}
 		switch in.Name {
+		case render.AlertsName:
+			if data["address"] != "" {
+				checkAddress(d, in.variables["address"], data["address"])
+			}
+		case render.CommitStatusName:
+			if r.state.CA != nil {
+				data["ca.crt"] = string(r.state.CA)
+			}
 		case render.WebhookName:
 			data["token"] = cmp.Or(stored["token"], rand.Text()+rand.Text())
 		case render.SignersSecret:

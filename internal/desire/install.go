@@ -88,7 +88,7 @@ func describeFlux(ctx context.Context, r *request, d *Desired) error {
 	stages := []stage{addInputsForOperator, addPrerequisites}
 	err := followInstance(ctx, r, d)
 	if err == nil && d.Operator == nil {
-		stages = []stage{addPrerequisites, chooseProfile, convertFiles, checkFiles}
+		stages = []stage{addPrerequisites, chooseProfile, coverNamespaces, convertFiles, checkFiles}
 		err = renderFirst(ctx, r, d)
 	}
 	for _, next := range stages {

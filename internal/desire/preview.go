@@ -79,7 +79,7 @@ func previewFiles(
 	if !cfg.HasFeatures {
 		setup.Features = recorded.Features
 	}
-	setup.Provider, setup.StatusAddress = cfg.Provider, root.Source.Spec.URL
+	setup.Provider, setup.StatusAddress, setup.Notifying = cfg.Provider, root.Source.Spec.URL, layout.Notifying(head)
 	setup.AgeSecret = cmp.Or(cmp.Or(setup.SOPS, &config.SOPS{}).SecretName, defaultKeySecret)
 	root.Folder = layout.Dir()
 

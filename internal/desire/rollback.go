@@ -51,6 +51,7 @@ func rollBack(ctx context.Context, cfg *config.Config, s *state.State, sources S
 	}
 	maps.Copy(restored, d.Edits)
 	d.Base, d.Edits, d.Installed, d.Rollback = now.Base, now.Base.Changes(restored), now.Installed, rollback
+	maps.DeleteFunc(d.Conversion.Rewritten, func(file string, _ []string) bool { return d.Edits[file] == nil })
 	if d.Tree == nil || now.Root == nil || now.Source == nil || way.instance != nil {
 		return d, nil
 	}

@@ -45,6 +45,8 @@ func chooseSetup(r *request, d *Desired) error {
 	s.Namespace = d.Layout.Namespace
 	s.ClusterDomain, s.TolerationKeys = d.Components.ClusterDomain, d.Components.TolerationKeys
 	s.Provider, s.StatusAddress = cfg.Provider, statusAddress(r)
+	s.Notifying = d.Layout.Notifying(d.Base)
+	s.StatusCA = s.StatusCA || cfg.CommitStatus != nil && r.state.CA != nil
 	if cfg.PrivateCA == "" {
 		return nil
 	}

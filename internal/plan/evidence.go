@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/kube"
+	"github.com/fluxstrap/fluxstrap/internal/clients/forge"
 	"github.com/fluxstrap/fluxstrap/internal/desire"
 	"github.com/fluxstrap/fluxstrap/internal/model"
 	"github.com/fluxstrap/fluxstrap/internal/model/scan"
@@ -37,6 +38,10 @@ type Evidence struct {
 	Undecryptable []model.Undecryptable
 	// WebhooksErr is why the repository's webhooks could not be listed.
 	WebhooksErr error
+	// Webhook is for doctor, and nil if the cluster has no Receiver of fluxstrap's. Its value is nil if the Git host lacks it.
+	Webhook *state.Observed[*forge.Hook]
+	// UnusedKeys are for doctor.
+	UnusedKeys []desire.StoredKey
 }
 
 // DryRun is the API server's answer for one object.

@@ -14,6 +14,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/manifests/render"
 	"github.com/fluxstrap/fluxstrap/internal/model"
 	"github.com/fluxstrap/fluxstrap/internal/model/scan"
+	"github.com/fluxstrap/fluxstrap/internal/state"
 	"github.com/fluxstrap/fluxstrap/internal/step"
 )
 
@@ -69,7 +70,7 @@ func webhookWrites(ctx context.Context, r *run, p *Plan, address string) (steps 
 
 	// The new hook comes before the old one is removed, so that no push is missed.
 	if address != "" && p.Evidence.WebhooksErr == nil && !slices.ContainsFunc(hooks, isWanted) {
-		steps = append(steps, step.AddWebhook(wanted))
+		steps, p.addsWebhook = append(steps, step.AddWebhook(wanted)), true
 	}
 	for _, hook := range hooks {
 		if strings.HasSuffix(hook.URL, path) && !isWanted(hook) {
@@ -113,4 +114,42 @@ func formerRepositoryWrites(ctx context.Context, r *run, p *Plan) (steps []step.
 // lookupOf reads Secrets and ConfigMaps as the cluster will have them after the run.
 func lookupOf(r *run, p *Plan) scan.Lookup {
 	return model.Inputs{Live: r.Cluster, Given: p.Given}.Lookup
+}
+
+// findWebhook goes by the path in the Receiver's status, so it needs no Secret.
+func findWebhook(ctx context.Context, r *run, p *Plan) *state.Observed[*forge.Hook] {
+	receiver := render.Find(r.state.Cluster.Objects.Value, "Receiver", render.WebhookName)
+	if receiver == nil || receiver.GetNamespace() != p.Layout.Namespace {
+		return nil
+	}
+	path := scan.Object{Unstructured: receiver}.Field("status.webhookPath")
+	found := &state.Observed[*forge.Hook]{Err: r.state.Repo.Head.Err}
+	if path == "" {
+		found.Err = errors.New("notification-controller has not given its Receiver a path")
+	} else if !r.cfg.Provider.Has(config.Webhooks) {
+		found.Err = state.ErrNoAPI
+	}
+	if found.Err != nil {
+		return found
+	}
+	var hooks []forge.Hook
+	hooks, found.Err = r.Webhooks.Hooks(ctx)
+	if i := slices.IndexFunc(hooks, func(h forge.Hook) bool { return strings.HasSuffix(h.URL, path) }); i >= 0 {
+		found.Value = &hooks[i]
+	}
+	return found
+}
+
+// Notifications returns the names of the alerts, the webhook and the commit statuses that the run sets up or changes.
+func (p *Plan) Notifications() (names []string) {
+	for _, name := range []string{render.AlertsName, render.WebhookName, render.CommitStatusName} {
+		// An upgrade only moves their API version, and a namespace more is no reason to write to people.
+		isChanged := slices.ContainsFunc(p.Changed(), func(o *Object) bool {
+			return o.GetName() == name && (o.Action == Create || o.isInput || o.GetKind() == "Provider" && p.Upgrade.From == p.Upgrade.To)
+		})
+		if isChanged || name == render.WebhookName && p.addsWebhook {
+			names = append(names, name)
+		}
+	}
+	return names
 }

@@ -66,6 +66,8 @@ type Plan struct {
 	// Steps are every write of the run, and the waits between them.
 	Steps    step.List
 	Evidence Evidence
+
+	addsWebhook bool
 }
 
 // Empty reports whether the run has nothing to write.
@@ -184,6 +186,7 @@ func ForDoctor(ctx context.Context, cfg *config.Config, s *state.State, server S
 	p.Objects = append(p.Objects, pinned...)
 	p.Pods = podsOf(s, p)
 	p.Evidence.Undecryptable = p.Tree.Undecryptable(ctx)
+	p.Evidence.Webhook, p.Evidence.UnusedKeys = findWebhook(ctx, r, p), desire.UnusedKeys(ctx, s, server.Sources, p.Tree)
 	p.Deletions, err = deletionsOf(ctx, r, p)
 	return p, err
 }

@@ -46,6 +46,18 @@ func Rotate(cfg *config.Config, s *state.State, p *plan.Plan) finding.List {
 	return run(pass, every).Waive(cfg.Allow)
 }
 
+// Rekey checks that the cluster syncs, and that the user may make the writes for a new age key.
+func Rekey(cfg *config.Config, s *state.State, p *plan.Plan) finding.List {
+	needed := []finding.ID{finding.ClusterPermissions, finding.RepoPush, finding.RepoProtected, finding.RepoPullRequest}
+	isNeeded := func(rule rules.Rule) bool {
+		return slices.ContainsFunc(rule.IDs, func(id finding.ID) bool { return slices.Contains(needed, id) })
+	}
+	if broken := slices.Concat(Reachable(s), Repository(cfg, s), Running(cfg, s)).Failures(); len(broken) > 0 {
+		return broken[:1]
+	}
+	return run(newPass(rules.Install, cfg, s, p), isNeeded).Waive(cfg.Allow)
+}
+
 // Uninstall checks that the Flux is the one that the user means, and is ours to remove.
 func Uninstall(cfg *config.Config, s *state.State, p *plan.Plan) finding.List {
 	return run(newPass(rules.Uninstall, cfg, s, p), every).Waive(cfg.Allow)

@@ -32,7 +32,7 @@ type Phase int
 
 // The phases, in order.
 const (
-	// Prepare steps change nothing but the user's machine, and run before any write.
+	// Prepare steps run before a pull request is opened. They save files, or add what the merged commit will need.
 	Prepare Phase = iota
 	// Manual steps wait for a person, so they run before the Lease is taken.
 	Manual

@@ -2,6 +2,7 @@ package verify
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,6 +43,7 @@ func (p *probe) commit(ctx context.Context) (err error) {
 			err = errors.Join(err, p.abandon(ctx, remove))
 		}
 	}()
+	p.awaitReceiver(ctx)
 	revision, err := p.send(ctx, "push", add, "the probe")
 	if err != nil {
 		return err
@@ -86,9 +88,11 @@ func (p *probe) send(ctx context.Context, hop string, change gitrepo.Change, wha
 	if err != nil {
 		return "", err
 	}
+	isFirst := p.pushed == ""
+	p.pushed = cmp.Or(p.pushed, p.head.Commit())
 	p.Progress.Startf("waiting for Flux to fetch the commit")
 	err = p.Hops.Time("fetch", func() error {
-		if p.Config.NoReconcile {
+		if isFirst && p.awaitWebhook(ctx, kube.Named(state.Sources, p.source.Name)) || p.Config.NoReconcile {
 			revision, err = p.watcher.AwaitFetch(ctx, p.sync, stale...)
 		} else {
 			revision, err = p.watcher.Fetch(ctx, p.sync)

@@ -31,6 +31,8 @@ type Result struct {
 	Kind   config.Probe     `json:"kind"`
 	Reason string           `json:"reason"`
 	Hops   diagnose.Timings `json:"hops"`
+	// Notifications are the results for Verifier.Proves.
+	Notifications finding.List `json:"-"`
 }
 
 // Verifier probes one running install.
@@ -40,6 +42,8 @@ type Verifier struct {
 	Config *config.Config
 	// Live reads the Secrets and ConfigMaps that builds and signatures depend on.
 	Live kube.Reader
+	// Proves names the alerts, the webhook and the commit statuses to test too, if the cluster has them.
+	Proves []string
 }
 
 // probe is one run's probe of one install.
@@ -58,6 +62,11 @@ type probe struct {
 
 	watcher    *diagnose.Watcher
 	configMaps *cluster.Mirror[corev1.ConfigMap]
+	// pushed is the commit that added the probe to the cluster's branch.
+	pushed string
+	// delivery is what became of the webhook for that commit.
+	delivery       *finding.Finding
+	expectsWebhook bool
 }
 
 func newProbe(v *Verifier) *probe {
@@ -85,15 +94,21 @@ func (v *Verifier) Run(ctx context.Context) (Result, error) {
 	if err := p.precheck(ctx); err != nil {
 		return p.Result, err
 	}
-	if p.Kind == config.PassiveProbe {
-		err := p.passive(ctx, &p.Hops)
-		return p.Result, err
+	err := p.prove(ctx)
+	if err == nil {
+		p.Notifications = p.proveNotifications(ctx)
 	}
+	return p.Result, err
+}
 
+func (p *probe) prove(ctx context.Context) error {
+	if p.Kind == config.PassiveProbe {
+		return p.passive(ctx, &p.Hops)
+	}
 	p.configMaps = diagnose.Mirror[corev1.ConfigMap](ctx, p.watcher, cluster.Selection{
 		Resource: cluster.Resource("", "configmaps"), Namespace: p.root.Namespace, Labels: render.ProbeLabel,
 	})
-	err := v.Kube.Hold(ctx, p.lease(), v.Config.Timeout, v.Progress, func(ctx context.Context, waited bool) error {
+	return p.Kube.Hold(ctx, p.lease(), p.Config.Timeout, p.Progress, func(ctx context.Context, waited bool) error {
 		if waited || p.branchLeft() {
 			if err := p.clearBranch(ctx); err != nil {
 				return err
@@ -110,7 +125,6 @@ func (v *Verifier) Run(ctx context.Context) (Result, error) {
 		}
 		return p.branch(ctx)
 	})
-	return p.Result, err
 }
 
 // Unfinished reports whether a killed run left a probe of this install in Git or in the cluster.

@@ -38,6 +38,8 @@ type Options struct {
 	Pace *Pace
 	// HelmController runs the real helm-controller, which is built on first use.
 	HelmController bool
+	// Jobs runs the Job controller. The pod of a Job never ends by itself.
+	Jobs bool
 	// NewestFlux runs the source, kustomize, helm and notification controllers of Flux 2.10 for that release's
 	// images. They are built on first use.
 	NewestFlux bool

@@ -163,6 +163,9 @@ func controllersFlag(options Options) string {
 	if options.HelmController {
 		names = append(names, "daemonset-controller", "statefulset-controller")
 	}
+	if options.Jobs {
+		names = append(names, "job-controller")
+	}
 	return "--controllers=" + strings.Join(names, ",")
 }
 

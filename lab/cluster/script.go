@@ -11,8 +11,8 @@ import (
 
 // Script is a state that pods show instead of running. The functions that return one name the states.
 type Script struct {
-	// Exactly one of these three is set.
-	pullError, exitReason, probeError string
+	// Exactly one of these is set.
+	pullError, exitReason, probeError, configError, mountError string
 
 	exitCode int
 	log      string
@@ -32,6 +32,14 @@ func Crash(log string) Script { return Script{exitReason: "Error", exitCode: 1, 
 
 // ProbeFailure is a running pod that is not Ready, with an Unhealthy event that gives the cause.
 func ProbeFailure(cause string) Script { return Script{probeError: "Readiness probe failed: " + cause} }
+
+// ConfigError is a pod whose container the kubelet cannot create, as for a Secret that its environment lacks.
+func ConfigError(cause string) Script { return Script{configError: cause} }
+
+// MountFailure is a pod whose volume cannot be set up.
+func MountFailure(cause string) Script {
+	return Script{mountError: "MountVolume.SetUp failed: " + cause}
+}
 
 // ScriptPods makes the present and future pods of a Deployment, in any namespace, show a state.
 // A real controller is stopped. The status follows a moment after the call.
@@ -62,8 +70,15 @@ func (p *pod) play(ctx context.Context, script Script) {
 		image := p.object.Spec.Containers[0].Image
 		p.warn(ctx, "Failed", fmt.Sprintf("Failed to pull image %q: %s", image, script.pullError))
 		p.report(ctx, waiting("ImagePullBackOff", fmt.Sprintf("Back-off pulling image %q", image)), false)
+	case script.configError != "":
+		p.report(ctx, waiting("CreateContainerConfigError", script.configError), false)
+	case script.mountError != "":
+		p.warn(ctx, "FailedMount", script.mountError)
+		p.report(ctx, waiting("ContainerCreating", ""), false)
 	case script.probeError != "":
-		p.warn(ctx, "Unhealthy", script.probeError)
+		for range 6 { // as after a minute
+			p.warn(ctx, "Unhealthy", script.probeError)
+		}
 		p.report(ctx, running(), false)
 	default:
 		p.restarts += 3 // Enough to be a loop, and not one passing restart.

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -8,6 +9,9 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/fluxstrap/fluxstrap/lab/cluster"
 )
@@ -79,4 +83,35 @@ func (w *world) usage(program string) (cpu, memory float64) {
 	}
 	w.Fatalf("%s is not running", program)
 	return 0, 0
+}
+
+// BenchmarkDoctor times doctor on Kustomizations with ten running pods each. The requests must not grow with them.
+func BenchmarkDoctor(b *testing.B) {
+	w := startWorld(b, cluster.Options{Nodes: make([]cluster.Node, 30)}).installed()
+	for _, count := range []int{30, 300} {
+		all := files{}
+		for i := range count {
+			name := fmt.Sprint("app", i)
+			all[path+"/"+name+".yaml"] = strings.Replace(child(name, name), "10m", "24h", 1)
+			all[name+"/app.yaml"] = strings.NewReplacer("namespace: $", "namespace: default", "$", name, "spec: {selector", "spec: {replicas: 10, selector").
+				Replace(pods("Deployment", "", ""))
+		}
+		w.commit(all)
+		w.sync()
+		for ready := 0; ready < 10*count; time.Sleep(5 * time.Second) {
+			var list appsv1.DeploymentList
+			w.check(w.cluster.Client.List(w.Context(), &list, client.InNamespace("default")))
+			ready = 0
+			for _, d := range list.Items {
+				ready += int(d.Status.ReadyReplicas)
+			}
+		}
+		b.Run(fmt.Sprint(count), func(b *testing.B) {
+			before := len(w.cluster.Requests())
+			for b.Loop() {
+				w.text("doctor").ok().says("Flux is healthy.")
+			}
+			b.ReportMetric(float64(len(w.cluster.Requests())-before)/float64(b.N), "requests/op")
+		})
+	}
 }

@@ -2,12 +2,13 @@ package e2e
 
 import (
 	"fmt"
-	"github.com/fluxstrap/fluxstrap/lab/traffic"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/fluxstrap/fluxstrap/lab/cluster"
+	"github.com/fluxstrap/fluxstrap/lab/traffic"
 )
 
 const teamPatch = "patches: [{target: {kind: ServiceAccount}, patch: '- {op: add, path: /metadata/labels/team, value: platform}'}]"
@@ -89,6 +90,15 @@ func TestHandOverToTheRealOperatorAndBack(t *testing.T) {
 		w.run(h.handOver()...).unchanged()
 	})
 	h.step("and back", h.goBack)
+	h.step("a rollback gives Flux to the operator again", func(w *world) {
+		backups := must(filepath.Glob(filepath.Join(w.home, ".cache/fluxstrap/backups/*")))(w)
+		w.withPublishedReleases().run("install", "--rollback-to", backups[len(backups)-1], "--verify=false").ok()
+		w.expect(w.files()[folder+"gotk-components.yaml"] == "", "Flux's files to be gone")
+		w.expectIntact(h.kept)
+		w.commit(nil, path+"/flux-instance.yaml")
+		w.sync()
+		h.takeBack(w).ok()
+	})
 	h.step("the operator prunes the CRDs of a controller that is dropped, as check says", func(w *world) {
 		w.describeInstance(sameSettings)
 		w.run(h.handOver()...).ok()

@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"github.com/fluxstrap/fluxstrap/lab/traffic"
-	labrelease "github.com/fluxstrap/fluxstrap/lab/release"
 	"fmt"
 	"maps"
 	"os"
@@ -15,12 +13,15 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/flux"
 	"github.com/fluxstrap/fluxstrap/internal/base/kube"
 	"github.com/fluxstrap/fluxstrap/lab/cluster"
+	labrelease "github.com/fluxstrap/fluxstrap/lab/release"
+	"github.com/fluxstrap/fluxstrap/lab/traffic"
 )
 
 // tenantFleet has a Helm release, a tenant, a patch of a controller, and an alert with the fields that v1 lacks.
@@ -184,25 +185,21 @@ func TestFromAnOldFluxToTheNewestAndBack(t *testing.T) {
 	onlyInLongRun(t, "TestUpgradeToTheNewestFluxAndBack covers the main path")
 	old := newOldWorldOn(t, "v2.3.0", cluster.Options{HelmController: true, NewestFlux: true})
 	w, began := old.world, old.files()
-	specs := func() map[string]string {
-		all := map[string]string{}
-		objects, _ := w.fluxObjects()
-		for _, o := range objects {
-			if refTo(o).String() == kustomization(fluxNS).String() { // it stays suspended until its source has fetched
-				unstructured.RemoveNestedField(o.Object, "spec", "suspend")
-			}
-			all[refTo(o).String()] = fmt.Sprint(o.GetUID(), o.GetAPIVersion(), o.Object["spec"])
-		}
-		return all
-	}
-	before := specs()
+	before, _ := w.fluxObjects()
 	w.run(old.upgradeTo(labrelease.Newest, "--verify=false")...).ok()
 	r := w.text("install", "--rollback", "--verify=false", "--timeout", "20s", "--allow", "flux.upgrade")
 	t.Log(r.stderr, r.stdout)
 	w.expect(maps.Equal(w.files(), began), "Git to be as it began")
-	for name, now := range specs() {
-		if now != before[name] {
-			t.Errorf("%s was\n%s\nand is\n%s", name, before[name], now)
+	// The API server has filled in defaults, and the root Kustomization stays suspended until its source has fetched.
+	for _, was := range before {
+		now := w.get(refTo(was))
+		w.expect(now != nil && now.GetUID() == was.GetUID() && equality.Semantic.DeepDerivative(was.Object["spec"], now.Object["spec"]),
+			"%s to be as it began, with %v", refTo(was), was.Object["spec"])
+	}
+	_, crds := w.fluxObjects()
+	for _, definition := range kube.AllAs[apiextensionsv1.CustomResourceDefinition](crds, "CustomResourceDefinition") {
+		for _, stored := range definition.Status.StoredVersions {
+			w.expect(kube.HasVersion(definition, stored), "%s to store only versions of Flux 2.3", definition.Name)
 		}
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"strconv"
 )
 
-// Hook is a webhook. The lab keeps it, and delivers nothing to it.
+// Hook is a webhook.
 type Hook struct {
 	ID     int      `json:"id"`
 	Events []string `json:"events"`
@@ -15,6 +15,10 @@ type Hook struct {
 		ContentType string `json:"content_type"`
 		Secret      string `json:"secret"`
 	} `json:"config"`
+	LastResponse struct {
+		Status  string `json:"status"`
+		Message string `json:"message"`
+	} `json:"last_response"`
 }
 
 // Hooks returns the webhooks, with their secrets.

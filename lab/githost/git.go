@@ -28,6 +28,9 @@ func (h *Host) git() http.Handler {
 			return
 		}
 		repo.serveGit(w, r, rest)
+		if rest == "git-receive-pack" {
+			repo.deliverHooks(r.Context())
+		}
 	})
 	return mux
 }

@@ -205,7 +205,7 @@ func (g *GitLab) RevokeDeployTokens(repo *Repo) {
 	})
 }
 
-// GitLabHook is a webhook. The lab keeps it, and delivers nothing to it.
+// GitLabHook is a webhook.
 type GitLabHook struct {
 	ID         int64  `json:"id"`
 	URL        string `json:"url"`
@@ -234,6 +234,9 @@ func (g *GitLab) serveGit(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		repo.serveGit(w, r, service)
+		if service == "git-receive-pack" {
+			g.deliverHooks(r.Context(), repo)
+		}
 		return
 	}
 	http.NotFound(w, r)

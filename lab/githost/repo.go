@@ -42,6 +42,7 @@ type Repo struct {
 	teams       map[string]string
 	keyTokens   map[int64]string
 	hooks       []Hook
+	statuses    []Status
 }
 
 // repoState mirrors Gitea's settings of a repository, which change only through this package.

@@ -123,7 +123,7 @@ func TestOthersTextIsNoWorkflowCommand(t *testing.T) {
 				p.Progress(finding.Event{Kind: finding.Changed, Text: hostile})
 				p.Plan(&plan.Plan{Steps: step.List{step.Push(step.Commit{Base: &gitrepo.Snapshot{}, Edits: gitrepo.Edits{hostile: []byte(hostile)}})}}, true)
 				p.diff(Change{Diff: strings.Join(cleanAll([]string{" " + hostile}), "\n")}) // a line that the edit leaves as it is
-				p.Tree(diagnose.Tree{{Health: diagnose.Failed, Message: hostile}})
+				p.Tree(diagnose.Diagnosis{Tree: diagnose.Tree{{Health: diagnose.Failed, Message: hostile}}})
 				p.Images([]sizing.Image{{Name: hostile}})
 				p.PublicKey(hostile, hostile)
 				p.End(t.Context(), errors.New(hostile))

@@ -33,6 +33,10 @@ func (r *Result) whatFailed(cause finding.ID) string {
 		return "Flux is not syncing, because the root Kustomization cannot be applied."
 	case finding.SyncHealth:
 		return "The root Kustomization waits for an object that is not healthy."
+	case finding.ControllerStuck:
+		return "A Flux controller has stopped working."
+	case finding.NotifyAlert, finding.NotifyWebhook, finding.NotifyStatus:
+		return "Flux is syncing, but its notifications do not all work."
 	case finding.SyncTimeout:
 		return "Flux did not finish before the timeout. It may still be working."
 	case finding.SyncTree:

@@ -7,6 +7,7 @@ import (
 
 	"github.com/fluxstrap/fluxstrap/internal/base/finding"
 	"github.com/fluxstrap/fluxstrap/internal/step/diagnose"
+	"github.com/fluxstrap/fluxstrap/internal/step/trace"
 	"github.com/fluxstrap/fluxstrap/internal/verify"
 )
 
@@ -149,15 +150,47 @@ func (p *Printer) Probe(result verify.Result, passed bool) {
 	}
 }
 
-// Tree shows the Kustomizations and HelmReleases. It shows nothing if the root Kustomization is the only one.
-func (p *Printer) Tree(tree diagnose.Tree) {
-	for _, node := range tree.All() {
+// Tree shows the owners of what is broken. If nothing is, it shows the Kustomizations and HelmReleases, unless the
+// root Kustomization is the only one.
+func (p *Printer) Tree(d diagnose.Diagnosis) {
+	for _, node := range d.Tree.All() {
 		node.Message = clean(node.Message)
 	}
-	p.result.Tree = tree
-	if len(tree.All()) > 1 {
+	for _, node := range trace.All(d.Owners) {
+		node.Problem = clean(node.Problem)
+	}
+	p.result.Tree, p.result.Owners = d.Tree, d.Owners
+	switch {
+	case len(d.Causes) > 0 && len(trace.All(d.Owners)) > 1:
 		p.print("")
-		p.branches(tree, "")
+		p.owners(d.Owners, "")
+	case len(d.Tree.All()) > 1:
+		p.print("")
+		p.branches(d.Tree, "")
+	}
+}
+
+func (p *Printer) owners(nodes []*trace.Node, indent string) {
+	for _, node := range nodes {
+		mark, about := faint("·"), ""
+		if node.Cause != nil || node.Problem == trace.Fails && !node.Explained {
+			mark, about = bad("✗"), "  "+bad(node.Problem)
+		} else if node.Problem != "" {
+			about = "  " + faint(node.Problem)
+		}
+		p.print(fmt.Sprintf("%s%s %s %s%s", indent, mark, node.Kind, node.Name, about))
+		p.owners(node.Owned, indent+"  ")
+		if node.Healthy > 0 && len(node.Owned) > 0 {
+			p.print(fmt.Sprintf("%s  %s %s", indent, good("✓"), faint(fmt.Sprintf("%d more with no fault", node.Healthy))))
+		}
+	}
+}
+
+// Qualify adds to the last line that some parts are broken, although the command has succeeded.
+func (p *Printer) Qualify(broken int) {
+	const warning = " But not everything works: see the warnings above."
+	if broken > 0 && !strings.HasSuffix(p.result.Message, warning) {
+		p.result.Message += warning
 	}
 }
 

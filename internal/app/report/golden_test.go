@@ -82,10 +82,10 @@ func TestWhatAUserReads(t *testing.T) {
 		},
 		"failing-app": func(p *Printer, _ *fixture.World) error { //nolint:unparam // the table decides the type
 			apps := &diagnose.Node{Kind: "Kustomization", Name: "apps", Health: diagnose.Failed}
-			p.Tree(diagnose.Tree{
+			p.Tree(diagnose.Diagnosis{Tree: diagnose.Tree{
 				{Kind: "Kustomization", Name: "infra", Health: diagnose.Healthy, Dependents: diagnose.Tree{apps}},
 				{Kind: "Kustomization", Name: "flux-system", Health: diagnose.Healthy},
-			})
+			}})
 			p.Conclude("Flux is healthy.")
 			return nil
 		},

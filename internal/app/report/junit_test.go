@@ -95,9 +95,9 @@ func TestJUnitOfAFleet(t *testing.T) {
 	edge.Findings(finding.List{finding.CapacityFit.Passf("fits"), finding.SyncTree.Warnf("slow"), finding.SyncFetch.Unknownf("not seen")})
 	edge.Probe(verify.Result{Kind: config.CommitProbe, Hops: diagnose.Timings{{Name: "fetch", Seconds: 1.5}, {Name: "apply"}, {Name: "fetch"}}}, true)
 	edge.End(t.Context(), nil)
-	eu.Tree(diagnose.Tree{{Kind: "Kustomization", Name: "root", Health: diagnose.Healthy, Dependents: diagnose.Tree{
+	eu.Tree(diagnose.Diagnosis{Tree: diagnose.Tree{{Kind: "Kustomization", Name: "root", Health: diagnose.Healthy, Dependents: diagnose.Tree{
 		{Kind: "Kustomization", Name: "infra", Health: diagnose.Failed}, {Kind: "HelmRelease", Name: "web", Health: diagnose.Waiting},
-	}}})
+	}}}})
 	eu.End(t.Context(), &finding.NotSyncing{Cause: finding.SyncTree.Failf("infra fails")})
 	us.End(t.Context(), ErrSkipped)
 	fleet.Finish(t.Context(), ErrMembers)

@@ -37,6 +37,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/sizing"
 	"github.com/fluxstrap/fluxstrap/internal/step"
 	"github.com/fluxstrap/fluxstrap/internal/step/diagnose"
+	"github.com/fluxstrap/fluxstrap/internal/step/trace"
 	"github.com/fluxstrap/fluxstrap/internal/verify"
 )
 
@@ -62,7 +63,10 @@ func showEverything(t *testing.T, p *Printer, text string) error {
 	p.Diffs()
 	p.Probe(verify.Result{Kind: config.CommitProbe, Reason: text, Hops: diagnose.Timings{{Name: "push"}}}, true)
 	child := &diagnose.Node{Kind: "HelmRelease", Name: text, Health: diagnose.Failed, Message: text}
-	p.Tree(diagnose.Tree{{Kind: "Kustomization", Name: text, Health: diagnose.Healthy, Dependents: diagnose.Tree{child}}})
+	p.Tree(diagnose.Diagnosis{
+		Tree:   diagnose.Tree{{Kind: "Kustomization", Name: text, Health: diagnose.Healthy, Dependents: diagnose.Tree{child}}},
+		Owners: []*trace.Node{{Kind: "Deployment", Name: "web", Problem: text}},
+	})
 	p.Images([]sizing.Image{{Name: text, Upstream: text}})
 	p.PullRequest(PullRequest{URL: text, Branch: text})
 	p.PublicKey("ssh-ed25519 AAAA", text)

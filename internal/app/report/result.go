@@ -11,6 +11,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/sizing"
 	"github.com/fluxstrap/fluxstrap/internal/step/diagnose"
+	"github.com/fluxstrap/fluxstrap/internal/step/trace"
 	"github.com/fluxstrap/fluxstrap/internal/verify"
 )
 
@@ -27,6 +28,7 @@ type Result struct {
 	Changes  []string       `json:"changes"`
 	Probe    *verify.Result `json:"probe,omitempty"`
 	Tree     diagnose.Tree  `json:"tree,omitempty"`
+	Owners   []*trace.Node  `json:"owners,omitempty"`
 	Profiles []sizing.Offer `json:"profiles,omitempty"`
 	Images   []sizing.Image `json:"images,omitempty"`
 

@@ -103,6 +103,7 @@ const (
 	CapacityLimits   ID = "capacity.limits"
 	CapacityStorage  ID = "capacity.storage"
 
+	RotateSOPS      ID = "credential.age-key"
 	ProbeSafe       ID = "probe.safe"
 	FleetConflict   ID = "fleet.conflict"
 	UninstallShared ID = "uninstall.shared"
@@ -113,6 +114,7 @@ const (
 	ControllerImage     ID = "controller.image"
 	ControllerCrash     ID = "controller.crash"
 	ControllerProbe     ID = "controller.probe"
+	ControllerStuck     ID = "controller.stuck"
 	PrerequisiteRunning ID = "prerequisite.running"
 
 	SyncFetch    ID = "sync.fetch"
@@ -121,6 +123,11 @@ const (
 	SyncHealth   ID = "sync.health"
 	SyncTree     ID = "sync.tree"
 	SyncTimeout  ID = "sync.timeout"
+
+	NotifyCoverage ID = "notify.coverage"
+	NotifyAlert    ID = "notify.alert"
+	NotifyWebhook  ID = "notify.webhook"
+	NotifyStatus   ID = "notify.status"
 )
 
 // A check that is final cannot be waived with --allow. It either never stops a run before its first write,
@@ -160,6 +167,7 @@ func checks() []check {
 		{CredentialShared, waivable},
 		{CredentialHostKey, final},
 		{CredentialStale, final},
+		{RotateSOPS, final},
 
 		{ConfigUnset, final},
 		{InputVariable, final},
@@ -244,6 +252,7 @@ func checks() []check {
 		{ControllerImage, final},
 		{ControllerCrash, final},
 		{ControllerProbe, final},
+		{ControllerStuck, final},
 		{PrerequisiteRunning, final},
 
 		{SyncFetch, final},
@@ -252,6 +261,11 @@ func checks() []check {
 		{SyncHealth, final},
 		{SyncTree, final},
 		{SyncTimeout, final},
+
+		{NotifyCoverage, final},
+		{NotifyAlert, final},
+		{NotifyWebhook, final},
+		{NotifyStatus, final},
 	}
 }
 

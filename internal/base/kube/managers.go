@@ -28,6 +28,9 @@ const (
 // SuspendedAnnotation marks a suspension that fluxstrap made.
 const SuspendedAnnotation = "fluxstrap/paused"
 
+// ReplacedKeyAnnotation has the age recipient that a rotation has yet to remove from a Secret.
+const ReplacedKeyAnnotation = "fluxstrap/replaced-age-key"
+
 // SuspendedByFluxstrap reports whether a run that did not finish left a Kustomization suspended.
 // The annotation is not enough: it stays when a person resumes the Kustomization, and later suspends it again.
 func SuspendedByFluxstrap(k *kustomizev1.Kustomization) bool {

@@ -76,7 +76,7 @@ func (d *decrypter) visit(n *node, at place) error {
 	if n.value == nil || n.value == "" || !d.rule.encrypts(at) { // SOPS leaves an empty value as it is
 		return nil
 	}
-	text, kind := d.open(n.text(), at)
+	text, kind := open(d.block, n.text(), at.binding())
 	switch plain, err := parseValue(text, kind); {
 	case err == nil:
 		*n = plain.named(n.key)
@@ -94,8 +94,8 @@ func (d *decrypter) visit(n *node, at place) error {
 
 var encryptedValue = regexp.MustCompile(`^ENC\[AES256_GCM,data:(.+),iv:(.+),tag:(.+),type:(\w+)\]`)
 
-// open returns the text and the type of a value. Both are empty unless it was encrypted, as it is, at this place.
-func (d *decrypter) open(value string, at place) (text, kind string) {
+// open returns the text and the type of a value. Both are empty unless it was encrypted, as it is, with this binding.
+func open(block cipher.Block, value, binding string) (text, kind string) {
 	match := encryptedValue.FindStringSubmatch(value)
 	if match == nil {
 		return "", ""
@@ -103,11 +103,11 @@ func (d *decrypter) open(value string, at place) (text, kind string) {
 	data, dataErr := base64.StdEncoding.DecodeString(match[1])
 	nonce, nonceErr := base64.StdEncoding.DecodeString(match[2])
 	tag, tagErr := base64.StdEncoding.DecodeString(match[3])
-	gcm, gcmErr := cipher.NewGCMWithNonceSize(d.block, len(nonce))
+	gcm, gcmErr := cipher.NewGCMWithNonceSize(block, len(nonce))
 	if errors.Join(dataErr, nonceErr, tagErr, gcmErr) != nil {
 		return "", ""
 	}
-	opened, err := gcm.Open(nil, nonce, append(data, tag...), []byte(strings.Join(at.keys, ":")+":"))
+	opened, err := gcm.Open(nil, nonce, append(data, tag...), []byte(binding))
 	if err != nil {
 		return "", ""
 	}

@@ -1,4 +1,4 @@
-// Package sops decrypts files that SOPS has encrypted for an age or OpenPGP key.
+// Package sops decrypts files that SOPS has encrypted for an age or OpenPGP key, and replaces their age key.
 //
 // It runs no program, reads no key file and calls no key service, because a file may come from someone else.
 // SOPS's own library is not used: even its file formats import the clients of every cloud's key service.

@@ -65,6 +65,9 @@ type place struct {
 // String returns the keys as in "stringData.password".
 func (p place) String() string { return strings.Join(p.keys, ".") }
 
+// binding is what a value at this place is authenticated with.
+func (p place) binding() string { return strings.Join(p.keys, ":") + ":" }
+
 // walk calls visit for each scalar and comment, in the order of the file.
 func (n *node) walk(at place, visit func(*node, place) error) error {
 	if n.kind == scalar || n.kind == comment {

@@ -16,6 +16,7 @@ type API struct {
 	DeployKeys
 	DeployTokens
 	Webhooks
+	Statuses
 	PullRequests
 	BranchRules
 }
@@ -55,6 +56,12 @@ type Webhooks interface {
 	Hooks(ctx context.Context) ([]Hook, error)
 	AddHook(ctx context.Context, hook Hook) error
 	DeleteHook(ctx context.Context, hook Hook) error
+}
+
+// Statuses are the results that others report on a commit.
+type Statuses interface {
+	// StatusNames returns the name of each status that a commit has.
+	StatusNames(ctx context.Context, commit string) ([]string, error)
 }
 
 // PullRequests propose changes to a protected branch.

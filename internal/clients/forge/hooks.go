@@ -11,6 +11,8 @@ type Hook struct {
 	ID     int64
 	URL    string
 	Secret secret.Value
+	// Failure is what the host says about deliveries that fail. Gitea says nothing.
+	Failure string
 }
 
 // DeleteEarlierCopies removes the older webhooks with the same URL as a new one.

@@ -1,8 +1,11 @@
 package gitrepo
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"strings"
+	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/object"
@@ -42,4 +45,32 @@ func (r *Remote) Parent(ctx context.Context, s *Snapshot) (*Snapshot, error) {
 		}
 	}
 	return load(r.store, s.Branch, parent)
+}
+
+// LastChanges describes the commit that last changed each file, if it is among the newest 64.
+func (r *Remote) LastChanges(ctx context.Context, head *Snapshot, files []string) (map[string]string, error) {
+	const most = 64
+	changes := map[string]string{}
+	for range most - 1 {
+		if head == nil || len(changes) == len(files) {
+			break
+		}
+		parent, err := r.Parent(ctx, head)
+		if err != nil {
+			return changes, err
+		}
+		commit, err := object.GetCommit(r.store, head.commit)
+		if err != nil {
+			return changes, err
+		}
+		subject, _, _ := strings.Cut(commit.Message, "\n")
+		for _, file := range files {
+			if changes[file] == "" && head.entries[file] != cmp.Or(parent, &Snapshot{}).entries[file] {
+				changes[file] = fmt.Sprintf("%.7s by %s on %s: %s",
+					commit.Hash, commit.Author.Name, commit.Author.When.Format(time.DateOnly), subject)
+			}
+		}
+		head = parent
+	}
+	return changes, nil
 }

@@ -20,6 +20,7 @@ import (
 // Setup is all that fluxstrap's own files are made from.
 type Setup struct {
 	config.Features
+	Notifying
 	Size     config.Size
 	Platform config.Platform
 

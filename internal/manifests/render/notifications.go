@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen"
+	"github.com/fluxcd/pkg/apis/meta"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/flux"
 	"github.com/fluxstrap/fluxstrap/internal/base/kube"
+	"github.com/fluxstrap/fluxstrap/internal/clients/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 )
 
@@ -56,31 +59,83 @@ type provider struct {
 	SecretRef struct {
 		Name string `json:"name"`
 	} `json:"secretRef"`
+	CertSecretRef *meta.LocalObjectReference `json:"certSecretRef,omitempty"`
 }
 
-func (s Setup) alert(name string, to provider, severity, sources string) []string {
+// EventSource is an item of an Alert's eventSources.
+type EventSource struct {
+	Kind      string `json:"kind"`
+	Name      string `json:"name"`
+	Namespace string `json:"namespace,omitempty"`
+}
+
+// Alert is the part of an Alert or a Provider that fluxstrap reads.
+type Alert struct {
+	Spec struct {
+		provider
+		EventSources []EventSource `json:"eventSources"`
+	} `json:"spec"`
+}
+
+// AlertedKinds returns the kinds whose failures the alerts report.
+func AlertedKinds() []string { return []string{"GitRepository", "Kustomization", "HelmRelease"} }
+
+// Notifying is what the notifications depend on besides the config.
+type Notifying struct {
+	// AlertNamespaces are those that the alerts cover beside Flux's own.
+	AlertNamespaces []string
+	// StatusCA says that the Secret for commit statuses has the CA of the Git host.
+	StatusCA bool
+}
+
+// Notifying reads back what the files were written with.
+func (l Layout) Notifying(files *gitrepo.Snapshot) (n Notifying) {
+	for _, name := range []string{AlertsName, CommitStatusName} {
+		objects, _ := Objects(files, l.File(name+".yaml")) // a file that does not parse is written again
+		for _, o := range slices.Concat(kube.AllAs[Alert](objects, "Alert"), kube.AllAs[Alert](objects, "Provider")) {
+			n.StatusCA = n.StatusCA || o.Spec.CertSecretRef != nil
+			for _, source := range o.Spec.EventSources {
+				if source.Namespace != "" && !slices.Contains(n.AlertNamespaces, source.Namespace) {
+					n.AlertNamespaces = append(n.AlertNamespaces, source.Namespace)
+				}
+			}
+		}
+	}
+	return n
+}
+
+func (s Setup) alert(name string, to provider, severity string, sources []EventSource) []string {
 	const api = "apiVersion: notification.toolkit.fluxcd.io/v1beta3"
 	to.SecretRef.Name = name
 	return []string{
 		manifest("{"+api+", kind: Provider, metadata: %s, spec: %s}", s.metadata(name), to),
-		manifest("{"+api+", kind: Alert, metadata: %s, spec: {providerRef: {name: %s}, eventSeverity: %s, eventSources: "+sources+"}}", s.metadata(name), name, severity),
+		manifest("{"+api+", kind: Alert, metadata: %s, spec: {providerRef: {name: %s}, eventSeverity: %s, eventSources: %s}}",
+			s.metadata(name), name, severity, sources),
 	}
 }
 
 func (s Setup) commitStatus() part {
 	to := provider{Type: string(s.Provider.Spec().Name), Address: s.StatusAddress}
+	if s.StatusCA {
+		to.CertSecretRef = &meta.LocalObjectReference{Name: CommitStatusName}
+	}
 	return part{
 		name: "commit-status", from: features(config.Features{CommitStatus: s.CommitStatus}),
 		needsAPI: !s.Provider.Has(config.CommitStatuses),
-		objects:  s.alert(CommitStatusName, to, "info", "[{kind: Kustomization, name: '*'}]"),
+		objects:  s.alert(CommitStatusName, to, "info", []EventSource{{Kind: "Kustomization", Name: "*"}}),
 	}
 }
 
 func (s Setup) alerts() part {
 	a := cmp.Or(s.Alerts, &config.Alerts{})
+	var sources []EventSource
+	for _, namespace := range append([]string{""}, s.AlertNamespaces...) {
+		for _, kind := range AlertedKinds() {
+			sources = append(sources, EventSource{kind, "*", namespace})
+		}
+	}
 	return part{
 		name: "alerts", from: features(config.Features{Alerts: s.Alerts}),
-		objects: s.alert(AlertsName, provider{Type: a.Type, Channel: a.Channel}, cmp.Or(a.Severity, "error"),
-			"[{kind: GitRepository, name: '*'}, {kind: Kustomization, name: '*'}, {kind: HelmRelease, name: '*'}]"),
+		objects: s.alert(AlertsName, provider{Type: a.Type, Channel: a.Channel}, cmp.Or(a.Severity, "error"), sources),
 	}
 }

@@ -25,3 +25,24 @@ func webhook(p *Pass) finding.List {
 	return one(finding.RepoWebhook.Isf(status, "the repository's webhooks cannot be listed: %v", err).
 		Fixf("use a token with %s", p.Config.Provider.Spec().Needs.Webhooks))
 }
+
+// WebhookWorks asks the Git host about the webhook of a running install.
+func (Catalog) WebhookWorks() Rule {
+	return Rule{IDs: []finding.ID{finding.NotifyWebhook}, For: Doctor, Needs: Cluster, Run: webhookWorks}
+}
+
+func webhookWorks(p *Pass) finding.List {
+	switch hook := p.Plan.Evidence.Webhook; {
+	case hook == nil:
+		return nil
+	case hook.Err != nil:
+		return one(finding.NotifyWebhook.Unknownf("the webhook was not checked: %v", hook.Err))
+	case hook.Value == nil:
+		return one(finding.NotifyWebhook.Warnf("the repository has no webhook for this cluster, so a push waits for the interval").
+			Fixf("run fluxstrap install with your config, which registers it"))
+	case hook.Value.Failure != "":
+		return one(finding.NotifyWebhook.Warnf("the Git host cannot deliver the webhook, so a push waits for the interval").
+			With(hook.Value.Failure).Fixf("check that the config's webhook.url leads to the Service webhook-receiver"))
+	}
+	return one(finding.NotifyWebhook.Passf("the webhook is registered, and the Git host reports no failed delivery"))
+}

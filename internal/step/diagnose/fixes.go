@@ -76,21 +76,7 @@ func applyFix(k *kustomizev1.Kustomization) string {
 // locate adds the file to a finding about a Kustomization or HelmRelease: that of the object which the
 // controller's message names, or else its own. Built may be nil.
 func locate(f finding.Finding, owner scan.Ref, message string, built *model.Tree) finding.Finding {
-	if built == nil {
-		return f
-	}
-	for _, ref := range []scan.Ref{objectIn(message), owner} {
-		for _, b := range built.Builds() {
-			for _, o := range b.Objects {
-				// The API server drops the namespace of a cluster-scoped object.
-				inNamespace := ref.Namespace == "" || o.GetNamespace() == ref.Namespace
-				if inNamespace && o.GetKind() == ref.Kind && o.GetName() == ref.Name { // a message has no API group
-					return f.With(ref.String()+" is in "+o.File).At(o.File, 0)
-				}
-			}
-		}
-	}
-	return f
+	return place(f, []scan.Ref{objectIn(message), owner}, "", built)
 }
 
 // releaseFix says what to do about a HelmRelease that has failed.
@@ -98,6 +84,9 @@ func releaseFix(r *helmv2.HelmRelease) string {
 	switch ready := Ready(r.Status.Conditions); {
 	case says(ready.Reason, "Source", "Artifact", "HelmChart"):
 		return "check the chart's name and version, and the status of its source"
+	case says(ready.Message, "another operation", "pending-"):
+		return fmt.Sprintf("Helm's record of the release is stuck in a pending state: run `helm rollback %s -n %s`, "+
+			"and then `flux reconcile helmrelease %s -n %s --reset`", r.GetReleaseName(), r.GetStorageNamespace(), r.Name, r.Namespace)
 	case says(ready.Reason, "Values"):
 		return "create the Secret or ConfigMap that spec.valuesFrom names, or mark it optional"
 	}

@@ -77,7 +77,7 @@ func (w *Watcher) awaitFetch(ctx context.Context, s Sync, retry func(context.Con
 		status := Status{Seen: fmt.Sprintf("%s %s says: %s", s.SourceKind, s.Source, ready.Message)}
 		switch {
 		case !fresh(source):
-			status.Seen = "it has not handled the request to reconcile; " + status.Seen
+			status.Seen = unanswered + status.Seen
 		case ready.Status == metav1.ConditionFalse:
 			status.Causes = SourceCause(source, w.NewCredential)
 		default:
@@ -139,7 +139,7 @@ func (w *Watcher) applyHop(name string, s Sync, revision string, answered func(m
 		case ready.Status == metav1.ConditionUnknown:
 			status.Causes = stuckDownload(k)
 		case !heard:
-			status.Seen = "it has not handled the request to reconcile; " + status.Seen
+			status.Seen = unanswered + status.Seen
 		case ready.Status == metav1.ConditionTrue:
 			status.Done = revisions[k.Status.LastAppliedRevision] && k.Status.ObservedGeneration == k.Generation
 		case answered != nil || revisions[k.Status.LastAttemptedRevision] || ready.Reason == fluxmeta.ArtifactFailedReason:

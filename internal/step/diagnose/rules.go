@@ -31,6 +31,7 @@ var (
 	secretWrong         = rule{"the source's Secret is missing or of another kind", 10 * time.Second}
 	credentialRejected  = rule{"the Git host rejects the credential", 5 * time.Second}
 	sourceInvalid       = rule{"the ref is missing, or its signature is not accepted", atOnce}
+	workloadBroken      = rule{"a workload cannot work without a change", atOnce}
 	applyInvalid        = rule{"the build, the apply or a health check has failed", atOnce}
 )
 
@@ -42,6 +43,8 @@ var (
 	imageDenied = rule{"the registry denies the pull", 90 * time.Second}
 	// source-controller's own tries end at 47 s, before the next at 95 s. fluxstrap asks for more.
 	newCredentialRejected = rule{"the Git host does not know the new credential", time.Minute}
+	// Another Kustomization may be about to raise the quota, or to push the image.
+	workloadFails = rule{"a workload's image is missing, or its pods are refused or killed", 30 * time.Second}
 	// A later commit, or a CRD from another Kustomization, may fix it. This covers a retryInterval of one minute.
 	retryPending = rule{"a Kustomization has failed, and tries again soon", 70 * time.Second}
 )
@@ -58,5 +61,6 @@ var (
 	fetchFailed      = rule{"DNS, the network, the clock or the Git host is not ready", untilTimeout}
 	downloadFailed   = rule{"the artifact is not available", untilTimeout}
 	applyDelayed     = rule{"the API server, a webhook or a dependency is not ready", untilTimeout}
+	workloadStarts   = rule{"a workload waits for something, or crashes", untilTimeout}
 	releaseRetries   = rule{"helm-controller has retries left", untilTimeout}
 )

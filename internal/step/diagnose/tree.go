@@ -23,6 +23,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/clients/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/model"
 	"github.com/fluxstrap/fluxstrap/internal/model/scan"
+	"github.com/fluxstrap/fluxstrap/internal/step/trace"
 )
 
 // Health is how one Kustomization or HelmRelease stands.
@@ -64,23 +65,16 @@ func (t Tree) All() []*Node {
 	return all
 }
 
-// Causes returns the nodes that have failed by themselves.
-func (t Tree) Causes() []Cause {
-	var causes []Cause
-	for _, node := range t.All() {
-		if node.Health != Failed {
-			continue
-		}
-		summary := fmt.Sprintf("%s %s fails", node.Kind, node.Name)
-		if waiting := len(node.Dependents.All()); waiting > 0 {
-			summary += fmt.Sprintf(", and holds up %d more", waiting)
-		}
-		namespace, name, _ := strings.Cut(node.Name, "/")
-		f := finding.SyncTree.Failf("%s", summary).With(node.Message).Fixf("%s", node.fix)
-		f = locate(f, scan.RefTo(node.Kind, namespace, name), node.Message, node.built)
-		causes = append(causes, cause(node.Name, node.rule, f)...)
+// cause describes a node that has failed by itself.
+func (n *Node) cause() Cause {
+	summary := fmt.Sprintf("%s %s fails", n.Kind, n.Name)
+	if waiting := len(n.Dependents.All()); waiting > 0 {
+		summary += fmt.Sprintf(", and holds up %d more", waiting)
 	}
-	return causes
+	namespace, name, _ := strings.Cut(n.Name, "/")
+	ref := scan.RefTo(n.Kind, namespace, name)
+	f := finding.SyncTree.Failf("%s", summary).With(n.Message).Fixf("%s", n.fix)
+	return Cause{Finding: locate(f, ref, n.Message, n.built), rule: n.rule, subject: ref.String()}
 }
 
 func (t Tree) with(healths ...Health) []string {
@@ -188,21 +182,16 @@ func (n *Node) failOnCycle(dependency *Node) {
 	}
 }
 
-// Beyond leaves out the root, whose failure is reported by itself.
-func (t Tree) Beyond(root *kustomizev1.Kustomization) Tree {
-	return slices.DeleteFunc(slices.Clone(t), func(n *Node) bool {
-		return n.Health == Failed && n.Kind == kustomizev1.KustomizationKind && n.Name == root.Namespace+"/"+root.Name
-	})
-}
-
 // watchTree follows all Kustomizations and HelmReleases, or those in Flux's namespace for a caller who may see no more.
-func (w *Watcher) watchTree(ctx context.Context) func(State) (Tree, error) {
+// It starts to watch what is below them when one is not ready, or at once if always is set.
+func (w *Watcher) watchTree(ctx context.Context, always bool) func(State) (Diagnosis, error) {
 	var releases *cluster.Mirror[helmv2.HelmRelease]
 	var listed sync.WaitGroup
 	listed.Go(func() { releases = widest[helmv2.HelmRelease](ctx, w, helmv2.HelmReleaseKind) })
 	kustomizations := widest[kustomizev1.Kustomization](ctx, w, kustomizev1.KustomizationKind)
 	listed.Wait()
-	return func(state State) (Tree, error) {
+	below := sync.OnceValue(func() func(State) (trace.Cluster, []string) { return w.watchBelow(ctx) })
+	return func(state State) (Diagnosis, error) {
 		ks, ksErr := kustomizations.Items()
 		hrs, hrsErr := releases.Items()
 		w.secrets.Kustomizations(ctx, ks, w.Built)
@@ -211,32 +200,39 @@ func (w *Watcher) watchTree(ctx context.Context) func(State) (Tree, error) {
 		for _, node := range tree.All() {
 			node.built = w.Built
 		}
-		return tree, errors.Join(ksErr, hrsErr)
+		if !always && tree.with(Failed, Progressing) == nil {
+			return Diagnosis{Tree: tree}, errors.Join(ksErr, hrsErr)
+		}
+		c, unread := below()(state)
+		c.Kustomizations, c.Releases = ks, hrs
+		d := w.diagnose(tree, c)
+		d.Unread = unread
+		return d, errors.Join(ksErr, hrsErr)
 	}
 }
 
-// TreeNow returns as much of the tree as can be seen, without waiting.
-func (w *Watcher) TreeNow(ctx context.Context) Tree {
+// Diagnose returns as much as can be seen, without waiting.
+func (w *Watcher) Diagnose(ctx context.Context) Diagnosis {
 	state, _ := w.state()
-	tree, _ := w.watchTree(ctx)(state)
-	return tree
+	d, _ := w.watchTree(ctx, true)(state)
+	return d
 }
 
 // Tree waits, if all is set, until every node is ready or one has failed; else only a moment, for those still at work.
-func (w *Watcher) Tree(ctx context.Context, all bool) (tree Tree, err error) {
-	current, start := w.watchTree(ctx), time.Now()
+func (w *Watcher) Tree(ctx context.Context, all bool) (d Diagnosis, err error) {
+	current, start := w.watchTree(ctx, all), time.Now()
 	err = w.Wait(ctx, Hop{Name: "make every Kustomization and HelmRelease ready", Actor: flux.Kustomize, Check: func(state State) Status {
 		var unseen error
-		switch tree, unseen = current(state); {
+		switch d, unseen = current(state); {
 		case !all:
-			return Status{Done: tree.with(Progressing) == nil || time.Since(start) > 2*quietFor}
+			return Status{Done: d.Tree.with(Progressing) == nil || time.Since(start) > 2*quietFor}
 		case unseen != nil:
 			return Status{Seen: unseen.Error()}
 		}
-		open := tree.with(Failed, Progressing, Waiting)
-		return Status{Done: open == nil, Seen: "not ready: " + strings.Join(open, ", "), Causes: tree.Causes()}
+		open := d.Tree.with(Failed, Progressing, Waiting)
+		return Status{Done: open == nil, Seen: "not ready: " + strings.Join(open, ", "), Causes: d.Blocking}
 	}})
-	return tree, err
+	return d, err
 }
 
 func widest[T any](ctx context.Context, w *Watcher, kind string) *cluster.Mirror[T] {

@@ -72,9 +72,8 @@ func TestAFailedHelmReleaseEndsTheWaitOnlyOnceItIsStalled(t *testing.T) {
 		release := &helmv2.HelmRelease{}
 		release.Status.Conditions = append(ready(metav1.ConditionFalse, helmv2.InstallFailedReason, ""),
 			metav1.Condition{Type: fluxmeta.StalledCondition, Status: stalled})
-		causes := NewTree(nil, []*helmv2.HelmRelease{release}, nil).Causes()
-		if len(causes) != 1 || causes[0].patience != want {
-			t.Errorf("Stalled is %s: got %v", stalled, causes)
+		if cause := NewTree(nil, []*helmv2.HelmRelease{release}, nil)[0].cause(); cause.patience != want {
+			t.Errorf("Stalled is %s: got %v", stalled, cause)
 		}
 	}
 }
@@ -88,16 +87,5 @@ func TestADependencyHasTheSameKindAndMayBeInAnotherNamespace(t *testing.T) {
 	tree := NewTree([]*kustomizev1.Kustomization{shop, failedKustomization("db")}, []*helmv2.HelmRelease{release}, nil)
 	if len(tree) != 2 || len(tree[0].Dependents) != 1 || tree[0].Dependents[0].Name != "tenant/shop" {
 		t.Errorf("got %d trees, and the first is %+v", len(tree), tree[0])
-	}
-}
-
-func TestBeyondLeavesOutTheRootOnlyIfItFailed(t *testing.T) {
-	for want, root := range map[int]*kustomizev1.Kustomization{
-		1: failedKustomization("flux-system"), 2: appliedKustomization("flux-system"),
-	} {
-		tree := NewTree([]*kustomizev1.Kustomization{root, failedKustomization("apps")}, nil, nil).Beyond(root)
-		if len(tree) != want || tree[0].Name != "flux-system/apps" {
-			t.Errorf("got %d nodes, want %d with apps first", len(tree), want)
-		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -25,6 +26,9 @@ const (
 	// forgetAfter is when a cause that comes back counts as a new one.
 	forgetAfter = 2 * time.Minute
 )
+
+// unanswered starts what a hop has seen if its controller ignores a request.
+const unanswered = "it has not handled the request to reconcile; "
 
 // Cause is a reason why Flux makes no progress.
 type Cause struct {
@@ -140,9 +144,12 @@ func (w *Watcher) timedOut(hop Hop, status Status, causes []Cause) error {
 	if len(causes) > 0 {
 		return &finding.NotSyncing{Cause: causes[0].With(waited)}
 	}
-	return &finding.NotSyncing{Cause: finding.SyncTimeout.Failf("%s", waited).With("last seen: "+status.Seen).
-		Fixf("read its log (kubectl -n %s logs deploy/%s); if it is only slow, increase --timeout",
-			w.root.Namespace, hop.Actor)}
+	f := finding.SyncTimeout.Failf("%s", waited).With("last seen: "+status.Seen).
+		Fixf("read its log (kubectl -n %s logs deploy/%s); if it is only slow, increase --timeout", w.root.Namespace, hop.Actor)
+	if strings.HasPrefix(status.Seen, unanswered) {
+		f.Fix += fmt.Sprintf("; if it has stopped working, restart it: kubectl -n %s rollout restart deploy/%s", w.root.Namespace, hop.Actor)
+	}
+	return &finding.NotSyncing{Cause: f}
 }
 
 // history adds up the time during which each cause was seen.

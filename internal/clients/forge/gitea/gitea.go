@@ -26,7 +26,7 @@ type client struct {
 // Connect returns the API of a repository. With no token it sees only what is public.
 func Connect(base *http.Client, repo config.Repo, credentials forge.Credentials) forge.API {
 	c := &client{http: forge.APIHTTP(base, repo.Host, credentials), repo: repo}
-	return forge.API{Settings: c, DeployKeys: c, Webhooks: c, PullRequests: c, BranchRules: c}
+	return forge.API{Settings: c, DeployKeys: c, Webhooks: c, Statuses: c, PullRequests: c, BranchRules: c}
 }
 
 // Recognize asks a host whether it is Gitea or Forgejo, and sends no token.

@@ -29,7 +29,7 @@ type client struct {
 // Connect returns the API of a repository. With no token it sees only what is public.
 func Connect(base *http.Client, repo config.Repo, credentials forge.Credentials) forge.API {
 	c := &client{http: forge.APIHTTP(base, apiURL(repo.Host).Host, credentials), repo: repo, credentials: credentials}
-	return forge.API{Settings: c, DeployKeys: c, Webhooks: c, PullRequests: c, BranchRules: c}
+	return forge.API{Settings: c, DeployKeys: c, Webhooks: c, Statuses: c, PullRequests: c, BranchRules: c}
 }
 
 // Recognize asks a host whether it is GitHub, and sends no token.

@@ -1,9 +1,11 @@
 package github
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 
 	"github.com/google/go-github/v60/github"
 
@@ -15,10 +17,15 @@ func (c *client) Hooks(ctx context.Context) ([]forge.Hook, error) {
 	listed, err := list[struct {
 		ID     int64
 		Config struct{ URL string }
+		Last   struct{ Status, Message string } `json:"last_response"`
 	}](ctx, c, c.path("hooks"), nil)
 	var hooks []forge.Hook
 	for _, hook := range listed {
-		hooks = append(hooks, forge.Hook{ID: hook.ID, URL: hook.Config.URL})
+		found := forge.Hook{ID: hook.ID, URL: hook.Config.URL}
+		if !slices.Contains([]string{"", "active", "unused"}, hook.Last.Status) {
+			found.Failure = "the last delivery: " + cmp.Or(hook.Last.Message, hook.Last.Status)
+		}
+		hooks = append(hooks, found)
 	}
 	return hooks, err
 }

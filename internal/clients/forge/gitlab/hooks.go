@@ -2,6 +2,7 @@ package gitlab
 
 import (
 	"context"
+	"strings"
 
 	gitlab "gitlab.com/gitlab-org/api/client-go"
 
@@ -16,7 +17,11 @@ func (c *client) Hooks(ctx context.Context) ([]forge.Hook, error) {
 	})
 	var hooks []forge.Hook
 	for _, hook := range listed {
-		hooks = append(hooks, forge.Hook{ID: hook.ID, URL: hook.URL})
+		found := forge.Hook{ID: hook.ID, URL: hook.URL}
+		if strings.HasSuffix(hook.AlertStatus, "disabled") {
+			found.Failure = "GitLab has disabled it after failed deliveries"
+		}
+		hooks = append(hooks, found)
 	}
 	return hooks, err
 }

@@ -1,0 +1,97 @@
+package desire
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+
+	"github.com/fluxstrap/fluxstrap/internal/base/flux"
+	"github.com/fluxstrap/fluxstrap/internal/base/kube"
+	"github.com/fluxstrap/fluxstrap/internal/base/sops"
+	"github.com/fluxstrap/fluxstrap/internal/model"
+	"github.com/fluxstrap/fluxstrap/internal/model/scan"
+	"github.com/fluxstrap/fluxstrap/internal/state"
+)
+
+// StoredKey is an age key in a Secret with which Flux decrypts.
+type StoredKey struct {
+	sops.Key
+	Secret scan.Ref
+	// Files are those that are encrypted for it, and that a Kustomization reads which has this Secret.
+	Files []string
+	// Unseen names what may need it too, where fluxstrap cannot see or change the ciphertext.
+	Unseen []string
+}
+
+// keySecretOf returns the zero Ref for a Kustomization that decrypts with no Secret.
+func keySecretOf(k *kustomizev1.Kustomization, tree *model.Tree) scan.Ref {
+	global := tree.Flux.Arguments(flux.Kustomize)["--sops-age-secret"]
+	switch d := k.Spec.Decryption; {
+	case d != nil && d.SecretRef != nil:
+		return scan.RefTo("Secret", k.Namespace, d.SecretRef.Name)
+	case d != nil && global != "":
+		return scan.RefTo("Secret", tree.Root.Kustomization.Namespace, global)
+	}
+	return scan.Ref{}
+}
+
+// storedKeys leaves out a Secret that cannot be read.
+func storedKeys(ctx context.Context, s *state.State, sources Sources, tree *model.Tree) (keys []StoredKey) {
+	users, built := map[scan.Ref][]scan.Build{}, map[scan.Ref]bool{}
+	for _, b := range tree.Builds() {
+		built[b.Ref()] = true
+		users[keySecretOf(b.Kustomization, tree)] = append(users[keySecretOf(b.Kustomization, tree)], b)
+	}
+	for _, k := range s.Kustomizations() {
+		if b := (scan.Build{Kustomization: k, Partial: true}); !built[b.Ref()] {
+			users[keySecretOf(k, tree)] = append(users[keySecretOf(k, tree)], b)
+		}
+	}
+	delete(users, scan.Ref{})
+	for secret, builds := range users {
+		data, _, _ := model.Inputs{Live: sources.Cluster}.Lookup(ctx, secret)
+		for _, key := range kube.Where(sops.Stored(data), func(k sops.Key) bool { return !k.IsPGP() }) {
+			stored := StoredKey{Key: key, Secret: secret}
+			for _, b := range builds {
+				stored.addUses(b, tree.Files)
+			}
+			keys = append(keys, stored)
+		}
+	}
+	slices.SortFunc(keys, func(a, b StoredKey) int { return cmp.Compare(a.Secret.String()+a.ID, b.Secret.String()+b.ID) })
+	return keys
+}
+
+func (k *StoredKey) addUses(b scan.Build, files model.Files) {
+	if b.Partial || b.SourceUnknown || b.Err != nil {
+		k.Unseen = append(k.Unseen, b.Ref().String()+", which cannot be built from this repository")
+	}
+	var contents []string
+	for _, file := range b.Inputs {
+		if content, _ := files.Read(file); sops.IsFor(content, k.Key) { // the build has read it
+			k.Files, contents = append(k.Files, file), append(contents, string(content))
+		}
+	}
+	for _, o := range kube.Where(b.Objects, func(o scan.Object) bool { return o.GetKind() == "Secret" }) {
+		for _, value := range scan.Data(o.Unstructured) {
+			if sops.IsFor([]byte(value), k.Key) && !slices.Contains(contents, value) {
+				k.Unseen = append(k.Unseen, o.Ref().String()+" in "+o.File+", which has an encrypted file as a value")
+			}
+		}
+	}
+}
+
+// UnusedKeys returns the age keys that certainly decrypt nothing, in a Secret that has another key which does.
+// The tree may be nil.
+func UnusedKeys(ctx context.Context, s *state.State, sources Sources, tree *model.Tree) []StoredKey {
+	if tree == nil {
+		return nil
+	}
+	keys := storedKeys(ctx, s, sources, tree)
+	return kube.Where(keys, func(k StoredKey) bool {
+		return k.Files == nil && k.Unseen == nil &&
+			slices.ContainsFunc(keys, func(other StoredKey) bool { return other.Secret == k.Secret && other.Files != nil })
+	})
+}

@@ -1,0 +1,230 @@
+package diagnose
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/fluxstrap/fluxstrap/internal/base/finding"
+	"github.com/fluxstrap/fluxstrap/internal/base/flux"
+	"github.com/fluxstrap/fluxstrap/internal/base/kube"
+	"github.com/fluxstrap/fluxstrap/internal/clients/cluster"
+	"github.com/fluxstrap/fluxstrap/internal/model"
+	"github.com/fluxstrap/fluxstrap/internal/model/scan"
+	"github.com/fluxstrap/fluxstrap/internal/step/trace"
+)
+
+// Diagnosis is the Kustomizations and HelmReleases, with what is broken below them.
+type Diagnosis struct {
+	Tree Tree
+	// Owners are the trees of owners in which something is wrong.
+	Owners []*trace.Node
+	// Causes has one item for each thing that is broken. Blocking are those that keep a node of the Tree from being ready.
+	Causes, Blocking []Cause
+	// Unread lists the resources that the user may not list.
+	Unread []string
+	// Events are those of the whole cluster.
+	Events []*corev1.Event
+}
+
+// watchBelow follows everything that a cause can be in. It makes one request for each kind, whatever the cluster's size.
+func (w *Watcher) watchBelow(ctx context.Context) func(State) (trace.Cluster, []string) {
+	var c trace.Cluster
+	var reads []func() error
+	var names []string
+	var started sync.WaitGroup
+	var mu sync.Mutex
+	watch := func(resource schema.GroupVersionResource, start func(cluster.Selection) func() error) {
+		started.Go(func() {
+			read := start(cluster.Selection{Resource: resource})
+			mu.Lock()
+			defer mu.Unlock()
+			reads, names = append(reads, read), append(names, resource.Resource)
+		})
+	}
+	watch(cluster.Resource("apps", "deployments"), into(ctx, w, &c.Deployments))
+	watch(cluster.Resource("apps", "replicasets"), into(ctx, w, &c.ReplicaSets))
+	watch(cluster.Resource("apps", "statefulsets"), into(ctx, w, &c.StatefulSets))
+	watch(cluster.Resource("apps", "daemonsets"), into(ctx, w, &c.DaemonSets))
+	watch(cluster.Resource("batch", "jobs"), into(ctx, w, &c.Jobs))
+	watch(cluster.Resource("", "pods"), into(ctx, w, &c.Pods))
+	watch(cluster.Resource("", "persistentvolumeclaims"), into(ctx, w, &c.Claims))
+	watch(cluster.Resource("", "events"), into(ctx, w, &c.Events))
+	kinds := []string{
+		sourcev1.GitRepositoryKind, sourcev1.OCIRepositoryKind, sourcev1.BucketKind, sourcev1.HelmRepositoryKind, sourcev1.HelmChartKind,
+	}
+	sources := make([][]*trace.Source, len(kinds))
+	for i, kind := range kinds {
+		watch(cluster.FluxResource(kind), into(ctx, w, &sources[i]))
+	}
+	started.Wait()
+	return func(state State) (_ trace.Cluster, unread []string) {
+		for i, read := range reads {
+			if read() != nil {
+				unread = append(unread, names[i])
+			}
+		}
+		root := scan.SourceOf(w.root) // its failure is reported with the sync
+		c.Sources = kube.Where(slices.Concat(sources...), func(s *trace.Source) bool { return scan.RefTo(s.Kind, s.Namespace, s.Name) != root })
+		c.Log = state.Log
+		return c, slices.Sorted(slices.Values(unread))
+	}
+}
+
+// into returns a function that starts a watch. That in turn returns a function that updates the list.
+func into[T any](ctx context.Context, w *Watcher, list *[]*T) func(cluster.Selection) func() error {
+	return func(selection cluster.Selection) func() error {
+		mirror := Mirror[T](ctx, w, selection)
+		return func() (err error) {
+			*list, err = mirror.Items()
+			return err
+		}
+	}
+}
+
+// diagnose gives each failure of the tree to the lowest object that explains it.
+func (w *Watcher) diagnose(tree Tree, c trace.Cluster) Diagnosis {
+	d := Diagnosis{Tree: tree, Owners: trace.Trees(c), Events: c.Events}
+	nodes, explained := map[string]*Node{}, map[*Node]bool{}
+	for _, node := range tree.All() {
+		nodes[node.Kind+" "+node.Name] = node
+	}
+	inTree := func(n *trace.Node) *Node { return nodes[n.Kind+" "+n.Name] }
+	for _, n := range trace.All(d.Owners) {
+		explained[inTree(n)] = n.Explained
+	}
+	for _, node := range tree.All() {
+		if node.Health == Failed && !explained[node] {
+			d.Causes, d.Blocking = append(d.Causes, node.cause()), append(d.Blocking, node.cause())
+		}
+	}
+	for _, n := range trace.All(d.Owners) {
+		if n.Cause == nil {
+			continue
+		}
+		found := w.causeOf(n)
+		d.Causes = append(d.Causes, found)
+		// A source blocks those that read it, and anything else blocks the object that applies it, if that waits for it.
+		isSource := flux.GroupOf(n.Kind) != ""
+		owner := slices.IndexFunc(n.Owners(), (*trace.Node).IsApplier)
+		switch {
+		case isSource && tree.with(Failed) != nil:
+			d.Blocking = append(d.Blocking, found)
+		case owner < 0 || inTree(n.Owners()[owner]) == nil:
+		case explained[inTree(n.Owners()[owner])]:
+			found.rule = inTree(n.Owners()[owner]).rule
+			d.Blocking = append(d.Blocking, found)
+		case inTree(n.Owners()[owner]).Health == Progressing:
+			d.Blocking = append(d.Blocking, found)
+		}
+	}
+	return d
+}
+
+func (w *Watcher) causeOf(n *trace.Node) Cause {
+	f := finding.SyncTree.Failf("%s %s", n.Ref, n.Cause.Summary).With(n.Cause.Details...).Fixf("%s", n.Cause.Fix)
+	candidates := []scan.Ref{n.Ref}
+	for _, owner := range n.Owners() {
+		candidates = append(candidates, owner.Ref)
+	}
+	rules := map[trace.Prospect]rule{trace.MayPass: workloadStarts, trace.Lasts: workloadFails, trace.Final: workloadBroken}
+	return Cause{Finding: place(f, candidates, n.Cause.Word, w.Built), rule: rules[n.Cause.Prospect], subject: n.Ref.String()}
+}
+
+// place adds the file and line of the first object that the repository has. Built may be nil.
+// The line is the first one of that object which has the word, or else the object's first.
+func place(f finding.Finding, candidates []scan.Ref, word string, built *model.Tree) finding.Finding {
+	objects := built.Objects()
+	for _, ref := range candidates {
+		// The API server drops the namespace of a cluster-scoped object, and a message has no API group.
+		i := slices.IndexFunc(objects, func(o scan.Object) bool {
+			return o.GetKind() == ref.Kind && o.GetName() == ref.Name && (ref.Namespace == "" || o.GetNamespace() == ref.Namespace)
+		})
+		if i < 0 {
+			continue
+		}
+		o := objects[i]
+		line := model.NewPlaces(built.Files).OfField(o.File, o.Ref(), "")
+		content, _ := built.Files.Read(o.File) // an object's origin may be a folder
+		for number, text := range strings.Split(string(content), "\n") {
+			if number >= line && strings.HasPrefix(text, "---") {
+				break
+			}
+			if number >= line && word != "" && strings.Contains(text, word) {
+				line = number + 1
+				break
+			}
+		}
+		return f.With(ref.String()+" is in "+strings.TrimSuffix(fmt.Sprint(o.File, ":", line), ":0")).At(o.File, line)
+	}
+	return f
+}
+
+// Under keeps what is wrong with the Kustomizations and HelmReleases of a name, which may have its namespace.
+// It reports whether there is any of that name.
+func (d Diagnosis) Under(name string) (Diagnosis, bool) {
+	isNamed := func(full string) bool { return full == name || path.Base(full) == name }
+	only := Diagnosis{Unread: d.Unread}
+	subjects := map[string]bool{}
+	var wanted []string
+	for _, node := range d.Tree.All() {
+		if isNamed(node.Name) {
+			only.Tree = append(only.Tree, &Node{Kind: node.Kind, Name: node.Name, Health: node.Health, Message: node.Message})
+		}
+		// A node that waits has its cause in one of those that it depends on.
+		waits := func(n *Node) bool { return isNamed(n.Name) && n.Health == Waiting }
+		if isNamed(node.Name) || slices.ContainsFunc(node.Dependents.All(), waits) {
+			wanted = append(wanted, node.Kind+" "+node.Name)
+		}
+	}
+	for _, n := range trace.All(d.Owners) {
+		if slices.Contains(wanted, n.Ref.String()) && !subjects[n.Ref.String()] {
+			only.Owners = append(only.Owners, n)
+			for _, below := range trace.All([]*trace.Node{n}) {
+				subjects[below.Ref.String()], subjects[below.Source.String()] = true, true
+			}
+		}
+	}
+	isUnder := func(c Cause) bool { return subjects[c.subject] }
+	only.Causes, only.Blocking = kube.Where(d.Causes, isUnder), kube.Where(d.Blocking, isUnder)
+	return only, only.Tree != nil
+}
+
+// Settled leaves out the causes that are normal just after a commit, unless a Kustomization or HelmRelease has
+// failed on them.
+func (d Diagnosis) Settled() Diagnosis {
+	d.Causes = kube.Where(d.Causes, func(c Cause) bool {
+		return c.rule != workloadStarts || slices.ContainsFunc(d.Blocking, func(b Cause) bool { return b.subject == c.subject && b.rule != c.rule })
+	})
+	return d
+}
+
+// Explains reports whether a Kustomization fails only because of a cause below it.
+func (d Diagnosis) Explains(k *kustomizev1.Kustomization) bool {
+	ref := scan.RefTo(kustomizev1.KustomizationKind, k.Namespace, k.Name)
+	return slices.ContainsFunc(trace.All(d.Owners), func(n *trace.Node) bool { return n.Ref == ref && n.Explained })
+}
+
+// Findings returns the causes, with one status for those that block and a warning for the others.
+// It leaves out a failure of the root Kustomization itself, which is reported with the sync.
+func (d Diagnosis) Findings(root *kustomizev1.Kustomization, blocking finding.Status) (findings finding.List) {
+	own := scan.RefTo(kustomizev1.KustomizationKind, root.Namespace, root.Name).String()
+	for _, c := range d.Causes {
+		c.Status = finding.Warn
+		if slices.ContainsFunc(d.Blocking, func(b Cause) bool { return b.subject == c.subject }) {
+			c.Status = blocking
+		}
+		if c.subject != own {
+			findings = append(findings, c.Finding)
+		}
+	}
+	return findings
+}
