@@ -130,15 +130,19 @@ func TestAlertsThatMissANamespace(t *testing.T) {
 		return func(w *world) {
 			w.Env["CHAT"] = "https://chat.example.com"
 			web := strings.Replace(fixture.HelmRelease("web"), "flux-system", namespace, 1)
+			web = strings.Replace(web, "interval: 1h", "interval: 1h, serviceAccountName: web", 1)
 			w.Commit(files{path + "/web.yaml": web})
 		}
 	}
-	ownAlert := fixture.Manifest("notification.toolkit.fluxcd.io/v1beta3", "Alert", "shop/chat", "")
+	ownAlert := fixture.Manifest("notification.toolkit.fluxcd.io/v1beta3", "Alert", "shop/chat",
+		"spec: {providerRef: {name: chat}, eventSources: [{kind: HelmRelease, name: '*'}]}")
+	const locked = alerts + "\nlockdown: true"
 	table(t, install, map[string]row{
 		"a release in Flux's namespace": {config: alerts, change: release("flux-system")},
-		"one in another":                {config: alerts, change: release("shop"), want: "warn build.controllers shop"},
+		"one in another":                {config: alerts, change: release("shop")},
+		"under lockdown":                {config: locked, change: release("shop"), want: "warn notify.coverage shop"},
 		"which has its own Alert": {
-			config: alerts, change: both(release("shop"), commit(files{path + "/alert.yaml": ownAlert})),
+			config: locked, change: both(release("shop"), commit(files{path + "/alert.yaml": ownAlert})),
 		},
 	})
 }

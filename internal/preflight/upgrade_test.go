@@ -74,10 +74,10 @@ func TestUpgradeChecks(t *testing.T) {
 			path + "/apps.yaml": fixture.Child("apps", "apps"),
 			"apps/kustomization.yaml": "namespace: flux-system\nresources: [release.yaml]\nconfigurations: [names.yaml]\n" +
 				"configMapGenerator: [{name: metrics, files: [VALUES=values.yaml]}]",
-			"apps/names.yaml":  "nameReference: [{kind: ConfigMap, fieldSpecs: [{kind: Kustomization, path: spec/postBuild/substituteFrom/name}]}]",
-			"apps/values.yaml": "groupVersionKind: {group: source.toolkit.fluxcd.io, version: v1beta2, kind: Bucket}\n",
+			"apps/names.yaml":   "nameReference: [{kind: ConfigMap, fieldSpecs: [{kind: Kustomization, path: spec/postBuild/substituteFrom/name}]}]",
+			"apps/values.yaml":  "groupVersionKind: {group: source.toolkit.fluxcd.io, version: v1beta2, kind: Bucket}\n",
 			"apps/release.yaml": fixture.Child("metrics", "metrics", "postBuild: {substituteFrom: [{kind: ConfigMap, name: metrics}]}"),
-			"metrics/a.yaml": fixture.ConfigMap("a"),
+			"metrics/a.yaml":    fixture.ConfigMap("a"),
 		})),
 		"a shared file that the other cluster cannot read": upgrade(
 			"fail build.api-versions base/bucket.yaml:2: Bucket v1beta2 must become v1, which Flux v2.2.3 in clusters/prod",

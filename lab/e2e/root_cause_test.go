@@ -152,6 +152,7 @@ func TestDoctorNamesTheCauseAndTheFileOfEachFault(t *testing.T) {
 
 	one := w.text("doctor", "chart-image").exits(4).says("cannot pull the image")
 	one.want(!strings.Contains(one.stdout, "quota"), "only that release")
+	w.as("viewer", bind("ClusterRoleBinding", "", "view")).text("doctor", "level1").exits(4).says("cannot open the database")
 	w.run("doctor", "level4").exits(2).says("level1")
 	w.text("verify", "--probe", "passive", "--all", "--timeout", "2m").exits(4)
 }

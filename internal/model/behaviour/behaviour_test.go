@@ -106,18 +106,21 @@ func samples() map[string][]sample {
 	root = strings.Replace(root, "name: it", "name: flux-system", 1)
 	return map[string][]sample{
 		"DetectDrift": {
-			{manifests: release(""), before: detect}, {manifests: release("")},
+			{manifests: release(""), before: detect},
+			{manifests: release("")},
 			{manifests: release("driftDetection: {mode: warn}"), before: detect},
 		},
 		"components after generators": {
 			{manifests: root, kustomization: generator + "components: [../part]"}, {manifests: root, kustomization: generator},
 		},
 		"does not match its registry": {
-			{manifests: imageRepository("provider: azure, " + ecr)}, {manifests: imageRepository("provider: aws, " + ecr)},
+			{manifests: imageRepository("provider: azure, " + ecr)},
+			{manifests: imageRepository("provider: aws, " + ecr)},
 			{manifests: imageRepository("provider: azure, secretRef: {name: s}, " + ecr)},
 		},
 		"signs in to a cloud": {
-			{live: imageRepository(ecr), before: "--aws-autologin-for-ecr"}, {live: imageRepository(ecr)},
+			{live: imageRepository(ecr), before: "--aws-autologin-for-ecr"},
+			{live: imageRepository(ecr)},
 			{live: imageRepository("provider: aws, " + ecr), before: "--aws-autologin-for-ecr"},
 		},
 		"commit template": {
@@ -135,7 +138,8 @@ func samples() map[string][]sample {
 		},
 		"crds folder": {{manifests: release(""), chart: scan.Rendering{BesideCRDs: []string{"ConfigMap/c"}}}, {manifests: release("")}},
 		"patch the hooks": {
-			{manifests: release(renderers), chart: hooks}, {manifests: release(renderers)},
+			{manifests: release(renderers), chart: hooks},
+			{manifests: release(renderers)},
 			{manifests: release(renderers + ", postRenderStrategy: nohooks"), chart: hooks},
 			{manifests: release(renderers) + helm3, chart: hooks},
 		},
@@ -145,7 +149,8 @@ func samples() map[string][]sample {
 		},
 		"serviceaccounts/token": {{manifests: bucket, before: identity}, {manifests: bucket}, {manifests: bucket + grant, before: identity}},
 		"TLS and proxy keys": {
-			{manifests: provider("") + secret("caFile: c")}, {manifests: provider("") + secret("token: t")},
+			{manifests: provider("") + secret("caFile: c")},
+			{manifests: provider("") + secret("token: t")},
 			{manifests: provider(", certSecretRef: {name: s}") + secret("ca.crt: c")},
 		},
 		"values schema": {

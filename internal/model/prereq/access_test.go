@@ -57,7 +57,15 @@ func originOf(t *testing.T, spec string) (chart.Origin, error) {
 	}
 	hr := &helmv2.HelmRelease{}
 	hr.Namespace, hr.Spec.ChartRef = "apps", &helmv2.CrossNamespaceSourceReference{Kind: "OCIRepository", Name: "app"}
-	return r.Origin(t.Context(), hr)
+	origin, err := r.Origin(t.Context(), hr, inGit[0])
+
+	// From Flux 2.10, the same spec can be in the HelmRelease itself.
+	inline := objects(t, "{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: app, namespace: apps}, "+
+		"spec: {chart: {kind: OCIRepository, spec: {"+spec+"}}}}")
+	if same, _ := r.Origin(t.Context(), &helmv2.HelmRelease{}, inline[0]); !reflect.DeepEqual(same, origin) {
+		t.Errorf("%s: got %+v from spec.chart, and %+v from spec.chartRef", spec, same, origin)
+	}
+	return origin, err
 }
 
 func TestTheAccessToAnOCIRepository(t *testing.T) {

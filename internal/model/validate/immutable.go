@@ -30,7 +30,9 @@ func immutableFields(kind schema.GroupKind) []immutable {
 		return []immutable{selector}
 	case "StatefulSet.apps":
 		return []immutable{
-			selector, {field: "spec.serviceName"}, {field: "spec.volumeClaimTemplates", filled: true},
+			selector,
+			{field: "spec.serviceName"},
+			{field: "spec.volumeClaimTemplates", filled: true},
 			{field: "spec.podManagementPolicy", byDefault: "OrderedReady"},
 		}
 	case "Job.batch":
@@ -39,16 +41,24 @@ func immutableFields(kind schema.GroupKind) []immutable {
 		}
 	case "PersistentVolumeClaim":
 		return []immutable{
-			selector, {field: "spec.accessModes"}, {field: "spec.volumeMode", byDefault: "Filesystem"},
-			{field: "spec.storageClassName", filled: true}, {field: "spec.volumeName", filled: true},
-			{field: "spec.dataSource", filled: true}, {field: "spec.dataSourceRef", filled: true},
+			selector,
+			{field: "spec.accessModes"},
+			{field: "spec.volumeMode", byDefault: "Filesystem"},
+			{field: "spec.storageClassName", filled: true},
+			{field: "spec.volumeName", filled: true},
+			{field: "spec.dataSource", filled: true},
+			{field: "spec.dataSourceRef", filled: true},
 			{field: "spec.resources.requests.storage", only: shrinks},
 		}
 	case "PersistentVolume":
 		return []immutable{
-			{field: "spec.volumeMode", byDefault: "Filesystem"}, {field: "spec.nodeAffinity", filled: true},
-			{field: "spec.csi", filled: true}, {field: "spec.nfs", filled: true}, {field: "spec.iscsi", filled: true},
-			{field: "spec.hostPath", filled: true}, {field: "spec.local", filled: true},
+			{field: "spec.volumeMode", byDefault: "Filesystem"},
+			{field: "spec.nodeAffinity", filled: true},
+			{field: "spec.csi", filled: true},
+			{field: "spec.nfs", filled: true},
+			{field: "spec.iscsi", filled: true},
+			{field: "spec.hostPath", filled: true},
+			{field: "spec.local", filled: true},
 		}
 	case "Service":
 		return []immutable{
@@ -63,7 +73,9 @@ func immutableFields(kind schema.GroupKind) []immutable {
 		return []immutable{{field: "roleRef.kind"}, {field: "roleRef.name"}}
 	case "StorageClass.storage.k8s.io":
 		return []immutable{
-			{field: "provisioner"}, {field: "parameters"}, {field: "reclaimPolicy", byDefault: "Delete"},
+			{field: "provisioner"},
+			{field: "parameters"},
+			{field: "reclaimPolicy", byDefault: "Delete"},
 			{field: "volumeBindingMode", byDefault: "Immediate"},
 		}
 	case "PriorityClass.scheduling.k8s.io":

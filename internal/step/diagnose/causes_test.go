@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"github.com/fluxstrap/fluxstrap/internal/step/trace"
 	"fmt"
 	"strings"
 	"testing"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/fluxstrap/fluxstrap/internal/base/kube"
 	"github.com/fluxstrap/fluxstrap/internal/clients/cluster"
+	"github.com/fluxstrap/fluxstrap/internal/step/trace"
 )
 
 func ready(status metav1.ConditionStatus, reason, message string) []metav1.Condition {
@@ -80,7 +82,7 @@ func TestTree(t *testing.T) {
 	} {
 		tree := NewTree(kustomizations, nil, nil)
 		var got []string
-		for _, c := range tree.Causes() {
+		for _, c := range (&Watcher{}).diagnose(tree, trace.Cluster{}).Causes {
 			got = append(got, c.Summary)
 		}
 		if fmt.Sprint(got) != want || len(tree.All()) != len(kustomizations) {
