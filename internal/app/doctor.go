@@ -68,10 +68,11 @@ func (a *App) examine(ctx context.Context, name, bundle string) error {
 		return a.examineOne(ctx, o, d, name)
 	}
 	ofSync, blocking := watcher.LocateRoot(diagnose.Examine(now, root, head)), finding.Warn
-	if d.Explains(root) { // what the root Kustomization waits for is the failure
+	isExplained := d.Explains(root) && len(d.Blocking) > 0
+	if isExplained { // what the root Kustomization waits for is the failure
 		ofSync = slices.DeleteFunc(ofSync, func(f finding.Finding) bool { return f.ID == finding.SyncHealth })
 	}
-	if a.Config.All || d.Explains(root) {
+	if a.Config.All || isExplained {
 		blocking = finding.Fail
 	}
 	findings := slices.Concat(preflight.Doctor(a.Config, s, p), withCommits(ctx, o, ofSync), diagnose.FailedSends(d.Events, s.Cluster.Time))

@@ -45,16 +45,10 @@ func IsFor(content []byte, key Key) bool {
 // recipients stay. Only the ciphertexts change, so the file keeps its layout, its rule and the value of its MAC.
 func Rekey(content []byte, old, next Key) ([]byte, error) {
 	format, _ := Detect(content)
-	parts := []string{string(content)}
-	if format == YAML { // its documents may have been encrypted one by one
-		parts = documentEnd.Split(parts[0], -1)
-	}
 	r := rekeyer{old: old, next: next, replacements: map[string]string{old.ID: next.ID}, dataKeys: map[string][]byte{}}
-	for _, part := range parts {
-		if !format.IsEncrypted([]byte(part)) {
-			continue
-		}
-		if err := r.add(format, []byte(part)); err != nil {
+	before := format.encryptedParts(content)
+	for _, part := range before {
+		if err := r.add(format, part); err != nil {
 			return nil, err
 		}
 	}
@@ -68,10 +62,29 @@ func Rekey(content []byte, old, next Key) ([]byte, error) {
 			return nil, errors.New("it has a value that the cluster's key does not decrypt")
 		}
 	}
-	if _, err := Decrypt(rekeyed, format, format, []Key{old}); !errors.Is(err, ErrNoKey) {
-		return nil, errors.New("its data key is written in a form that fluxstrap cannot replace")
+	for i, part := range format.encryptedParts(rekeyed) {
+		was, _ := Decrypt(before[i], format, format, []Key{old}) // a damaged file must only be no worse than it was
+		now, err := Decrypt(part, format, format, []Key{next})
+		_, withOld := Decrypt(part, format, format, []Key{old})
+		if errors.Is(err, ErrNoKey) || !bytes.Equal(was.Content, now.Content) || !errors.Is(withOld, ErrNoKey) {
+			return nil, errors.New("it is written in a form in which fluxstrap cannot replace the data key")
+		}
 	}
 	return rekeyed, nil
+}
+
+// encryptedParts splits YAML into its documents, because they may have been encrypted one by one.
+func (f Format) encryptedParts(content []byte) (parts [][]byte) {
+	texts := []string{string(content)}
+	if f == YAML {
+		texts = documentEnd.Split(texts[0], -1)
+	}
+	for _, text := range texts {
+		if f.IsEncrypted([]byte(text)) {
+			parts = append(parts, []byte(text))
+		}
+	}
+	return parts
 }
 
 // A rekeyer collects the texts to replace in one file.

@@ -13,6 +13,8 @@ import (
 const (
 	oldRelease       = "apiVersion: helm.toolkit.fluxcd.io/v2beta1\nkind: HelmRelease\n"
 	newRelease       = "apiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\n"
+	oldAlert         = "apiVersion: notification.toolkit.fluxcd.io/v1beta3\nkind: Alert\n"
+	newAlert         = "apiVersion: notification.toolkit.fluxcd.io/v1\nkind: Alert\n"
 	oldKustomization = "apiVersion: kustomize.toolkit.fluxcd.io/v1beta2\nkind: Kustomization\n"
 	newKustomization = "apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\n"
 )
@@ -62,6 +64,10 @@ func TestRewriteKeepsCommentsAndLayout(t *testing.T) {
 		"the only field of a patch": {
 			oldKustomization + "spec:\n  validation: client\n",
 			newKustomization + "spec:\n  {}\n",
+		},
+		"a summary joins the other metadata": {
+			oldAlert + "spec:\n  summary: the lab\n  eventMetadata:\n    zone: a\n  suspend: true\n",
+			newAlert + "spec:\n  eventMetadata:\n    zone: a\n    summary: the lab\n  suspend: true\n",
 		},
 		"valuesFile alone": {
 			oldRelease + "spec:\n  chart:\n    spec:\n      valuesFile: a.yaml # why\n      chart: a\n",
@@ -202,5 +208,17 @@ func TestLostFieldsComeFromTheSchema(t *testing.T) {
 	got := fmt.Sprint(target.Lost(object), target.Ignores(object))
 	if want := "[spec.gone spec.list[0].valuesFile] [spec.list[0].valuesFile]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestOnlyAConversionIsTakenBack(t *testing.T) {
+	const before = oldAlert + "spec:\n  summary: a # why\n"
+	converted := string(rewrite(t, before).Content)
+	for after, want := range map[string]bool{
+		converted: true, converted + "  suspend: true\n": false, converted + "# a note\n": false, "": false,
+	} {
+		if got := IsConversion([]byte(before), []byte(after)); got != want {
+			t.Errorf("%q: got %t", after, got)
+		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -111,6 +112,8 @@ func SameMeaning(before, after *unstructured.Unstructured) bool {
 	return reflect.DeepEqual(meaning("", before.Object), meaning("", after.Object))
 }
 
+var comments = regexp.MustCompile(`#.*`)
+
 // IsConversion reports whether two versions of a file differ only as a rewrite makes them differ.
 func IsConversion(before, after []byte) bool {
 	meaningOf := func(content []byte) (documents []any) {
@@ -129,8 +132,9 @@ func IsConversion(before, after []byte) bool {
 		}
 		return documents
 	}
+	isNew := func(comment []byte) bool { return !bytes.Contains(before, bytes.TrimSpace(comment)) }
 	was := meaningOf(before)
-	return was != nil && reflect.DeepEqual(was, meaningOf(after))
+	return was != nil && !slices.ContainsFunc(comments.FindAll(after, -1), isNew) && reflect.DeepEqual(was, meaningOf(after))
 }
 
 // IsDefault reports whether a field that Lost lists has the value that this release's API server gives it.

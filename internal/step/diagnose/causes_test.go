@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"github.com/fluxstrap/fluxstrap/internal/step/trace"
 	"fmt"
 	"strings"
 	"testing"

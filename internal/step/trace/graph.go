@@ -176,10 +176,29 @@ func (g *graph) explain() {
 	}
 	for _, n := range g.nodes {
 		if n.failure != "" && waitedInVain.MatchString(n.failure) {
-			n.Explained = n.Explained || slices.ContainsFunc(All(n.Owned), isBroken)
+			n.Explained = n.Explained || waitsOnlyForBroken(n)
 		}
 		if n.Explained && n.Problem == Fails {
 			n.Problem = "fails because of what is below"
 		}
 	}
+}
+
+// unhealthy matches each object that a failed wait lists.
+var unhealthy = regexp.MustCompile(`(\w+)/(?:\S+/)?(\S+) status: `)
+
+// waitsOnlyForBroken reports whether something is broken at or below each object that a failure lists.
+// A claim is left out, because it may wait for a pod.
+func waitsOnlyForBroken(n *Node) bool {
+	broken := kube.Where(n.Owned, func(owned *Node) bool {
+		return slices.ContainsFunc(All([]*Node{owned}), func(below *Node) bool { return below.Problem != "" })
+	})
+	for _, listed := range unhealthy.FindAllStringSubmatch(n.failure, -1) {
+		isListed := func(ref scan.Ref) bool { return ref.Kind == listed[1] && ref.Name == listed[2] }
+		isBehind := func(b *Node) bool { return isListed(b.Ref) || isListed(controllerOf(b.object)) }
+		if listed[1] != "PersistentVolumeClaim" && !slices.ContainsFunc(broken, isBehind) {
+			return false
+		}
+	}
+	return len(broken) > 0
 }

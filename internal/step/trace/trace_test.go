@@ -61,9 +61,15 @@ func TestWhoIsBlamed(t *testing.T) {
 		manifests []string
 		want      string
 	}{
-		"a crash below a ready owner":        {[]string{root(""), set("ours"), crashing}, "a/db"},
-		"an owner that waits for it":         {[]string{root("health check failed"), set("ours"), crashing}, "a/db"},
-		"an owner with a fault of its own":   {[]string{root("kustomize build failed"), set("ours"), crashing}, "a/root a/db"},
+		"a crash below a ready owner":      {[]string{root(""), set("ours"), crashing}, "a/db"},
+		"an owner that waits for it":       {[]string{root("health check failed"), set("ours"), crashing}, "a/db"},
+		"an owner with a fault of its own": {[]string{root("kustomize build failed"), set("ours"), crashing}, "a/root a/db"},
+		"an owner that also waits for another object": {
+			[]string{root("timeout waiting for: [StatefulSet/a/db status: x, Service/a/lb status: x]"), set("ours"), crashing}, "a/root a/db",
+		},
+		"an owner that waits for the workload's custom resource": {
+			[]string{root("timeout waiting for: [Database/a/db status: x]"), set(ownedBy("acme.test/v1", "Database")), crashing}, "a/db",
+		},
 		"a health check with nothing below":  {[]string{root("health check failed"), set("ours")}, "a/root"},
 		"a workload of an operator":          {[]string{root(""), set(ownedBy("acme.test/v1", "Database")), crashing}, "a/db"},
 		"a workload that is not Flux's":      {[]string{root(""), set("uid: other"), crashing}, ""},
