@@ -45,7 +45,8 @@ func WithNewAgeKey(ctx context.Context, cfg *config.Config, s *state.State, sour
 		return d, nil
 	}
 	if d.Tree == nil {
-		return refuse(finding.RotateSOPS.Failf("the cluster must follow a branch that fluxstrap can read"))
+		return refuse(finding.RotateSOPS.Failf("the cluster must follow a branch that fluxstrap can read").
+			Fixf("run fluxstrap doctor, which says what is missing"))
 	}
 	text, err := r.Machine.ReadFile(cfg.AgeKeyFile)
 	given := sops.AgeKeys(text)
@@ -66,7 +67,8 @@ func WithNewAgeKey(ctx context.Context, cfg *config.Config, s *state.State, sour
 		d.Note(finding.RotateSOPS.Passf("the cluster has the key in %s already; for a new key, name a file that does not exist", cfg.AgeKeyFile))
 		return d, nil
 	case old == nil:
-		return refuse(finding.RotateSOPS.Failf("no file of this cluster is encrypted for an age key in Flux's namespace that you may read"))
+		return refuse(finding.RotateSOPS.Failf("no file of this cluster is encrypted for an age key in Flux's namespace that you may read").
+			Fixf("to give the cluster its first key, run fluxstrap install --sops-age-key-file"))
 	}
 
 	k := &Rekey{Old: old[0], IsMade: given == nil}

@@ -42,7 +42,8 @@ func findWayBack(ctx context.Context, r *request, d *Desired) (wayBack, error) {
 	if r.cfg.RollbackTo != "" {
 		saved, err := readBackup(r, d)
 		if err != nil {
-			return way, finding.Refuse(finding.FluxRollback.Failf("%s: %v", r.cfg.RollbackTo, err))
+			return way, finding.Refuse(finding.FluxRollback.Failf("%s: %v", r.cfg.RollbackTo, err).
+				Fixf("name the file that an upgrade of this cluster has saved, or use --rollback"))
 		}
 		if way.instance, untilCommit = saved.instance, saved.commit; way.instance != nil {
 			return way, nil
@@ -75,7 +76,8 @@ func findWayBack(ctx context.Context, r *request, d *Desired) (wayBack, error) {
 	}
 	if !flux.Has(way.version, flux.StableAPIs) {
 		return way, finding.Refuse(finding.FluxRollback.
-			Failf("the earlier Flux is %s, and fluxstrap cannot install one before %s", way.version, flux.OldestVersion))
+			Failf("the earlier Flux is %s, and fluxstrap cannot install one before %s", way.version, flux.OldestVersion).
+			Fixf("to leave this version, install another with --version"))
 	}
 	return way, nil
 }

@@ -25,7 +25,7 @@ const control = "planted-control-value"
 
 const leakConfig = `
 components: [source-controller, kustomize-controller, notification-controller]
-controllers: {notification-controller: {args: [--` + control + `]}}
+controllers: {notification-controller: {args: [--default-service-account=` + control + `]}}
 sops: {}
 secrets: [{name: vars, fromVariables: {password: DB_PASSWORD}}]
 webhook: {url: "https://flux.example.com"}

@@ -82,7 +82,7 @@ func (f Field) isOnlyDifference(documents []*yaml.Node, at int, edited []byte) b
 	last := f.Path[len(f.Path)-1]
 	if items, isList := parent[last].([]any); isList && f.Append {
 		added, _ := value.([]any)
-		value = append(items, added...)
+		value = slices.Concat(items, added)
 	}
 	parent[last] = value
 	return reflect.DeepEqual(want, got)

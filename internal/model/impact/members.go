@@ -70,21 +70,21 @@ func (p *prediction) memberEffects(ctx context.Context, u update, was, now membe
 }
 
 // inventoryOf returns the objects in the inventory of a HelmRelease or a ResourceSet, with nothing but their names.
-func inventoryOf(live *unstructured.Unstructured) (objects []scan.Object, found bool, err error) {
+func inventoryOf(live *unstructured.Unstructured) (objects []scan.Object, err error) {
 	owner, err := kube.As[struct {
 		Status struct {
 			Inventory *helmv2.ResourceInventory `json:"inventory"`
 		} `json:"status"`
 	}](live)
 	if err != nil || owner.Status.Inventory == nil {
-		return nil, false, err
+		return nil, err
 	}
 	for _, ref := range owner.Status.Inventory.Entries {
 		id, err := object.ParseObjMetadata(ref.ID)
 		if err != nil {
-			return nil, false, err
+			return nil, err
 		}
 		objects = append(objects, scan.Object{Unstructured: kube.New(id.GroupKind.WithVersion(ref.Version), id.Namespace, id.Name)})
 	}
-	return objects, true, nil
+	return objects, nil
 }

@@ -71,7 +71,7 @@ func (p *prediction) stored(ctx context.Context, live *unstructured.Unstructured
 	if objects := p.recordOf(ctx, live); objects != nil {
 		return newMembers(objects, true), nil
 	}
-	objects, _, err := inventoryOf(live)
+	objects, err := inventoryOf(live)
 	return newMembers(objects, false), err
 }
 

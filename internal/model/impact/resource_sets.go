@@ -60,7 +60,7 @@ func (p *prediction) appliedBySet(live *unstructured.Unstructured) (members, err
 	if a := p.before.imagined; a != nil {
 		return a.members[object.UnstructuredToObjMetadata(live)], nil
 	}
-	objects, _, err := inventoryOf(live)
+	objects, err := inventoryOf(live)
 	return newMembers(objects, true), err
 }
 

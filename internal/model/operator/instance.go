@@ -35,8 +35,9 @@ const (
 	InstanceName = "flux"
 	// ReconcileAnnotation suspends a FluxInstance if its value is "disabled".
 	ReconcileAnnotation = Group + "/reconcile"
-	// PruneAnnotation keeps the operator from deleting an object, and ForceAnnotation lets it create one again.
+	// PruneAnnotation keeps the operator from deleting an object.
 	PruneAnnotation = Group + "/prune"
+	// ForceAnnotation lets the operator create an object again.
 	ForceAnnotation = Group + "/force"
 )
 
