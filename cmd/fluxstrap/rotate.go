@@ -24,7 +24,8 @@ func (c *cli) rotate() *cobra.Command {
 	}
 	dryRun := cmd.Flags().Bool("dry-run", false, "show the plan, and change nothing")
 	options := []string{
-		"Key", "Rotation", "sops-age-key-file", "pull-request", "auth", "cluster-token", "cluster-token-file", "cluster-username", "oci-creds",
+		"Key", "Rotation", "sops-age-key-file", "pull-request",
+		"auth", "cluster-token", "cluster-token-file", "cluster-username", "oci-creds",
 		"Commit", "wait", "Proof", "allow", "verify", "timeout", "yes",
 	}
 	c.single(cmd, options, func(ctx context.Context, a *app.App) error {

@@ -75,7 +75,8 @@ func (a *App) examine(ctx context.Context, name, bundle string) error {
 	if a.Config.All || isExplained {
 		blocking = finding.Fail
 	}
-	findings := slices.Concat(preflight.Doctor(a.Config, s, p), withCommits(ctx, o, ofSync), diagnose.FailedSends(d.Events, s.Cluster.Time))
+	findings := slices.Concat(preflight.Doctor(a.Config, s, p), withCommits(ctx, o, ofSync),
+		diagnose.FailedSends(d.Events, s.Cluster.Time))
 	a.Out.Findings(findings)
 	findings = append(findings, a.showDiagnosis(ctx, o, d, blocking)...)
 
@@ -123,7 +124,9 @@ func (a *App) examineOne(ctx context.Context, o *observe.Observer, all diagnose.
 	return nil
 }
 
-func (a *App) showDiagnosis(ctx context.Context, o *observe.Observer, d diagnose.Diagnosis, blocking finding.Status) finding.List {
+func (a *App) showDiagnosis(
+	ctx context.Context, o *observe.Observer, d diagnose.Diagnosis, blocking finding.Status,
+) finding.List {
 	findings := withCommits(ctx, o, d.Findings(o.State.Install.RootOrDefault(), blocking))
 	if d.Unread != nil {
 		findings = append(findings, finding.SyncTree.

@@ -67,7 +67,8 @@ func (j *job) planRekey(ctx context.Context, dryRun bool) (err error) {
 func (j *job) concludeRekey(context.Context, *step.Run) error {
 	j.Out.Conclude("Nothing to change.")
 	if j.plan.Rekey != nil {
-		j.Out.Conclude("Flux decrypts with the key in %s, and the cluster no longer has the old one. Keep that file safe.", j.Config.AgeKeyFile)
+		j.Out.Conclude("Flux decrypts with the key in %s, and the cluster no longer has the old one. Keep that file safe.",
+			j.Config.AgeKeyFile)
 	}
 	return nil
 }

@@ -36,7 +36,8 @@ func coverNamespaces(ctx context.Context, r *request, d *Desired) error {
 
 // checkAddress does not quote the address, because it is a secret.
 func checkAddress(d *Desired, variable, address string) {
-	if parsed, err := url.Parse(strings.TrimSpace(address)); err != nil || parsed.Host == "" || !strings.HasPrefix(parsed.Scheme, "http") {
+	parsed, err := url.Parse(strings.TrimSpace(address))
+	if err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
 		d.Note(finding.InputVariable.Failf("the address for alerts in %s is not an http:// or https:// URL", variable).
 			Fixf("set the variable to the webhook URL of the chat service"))
 	}

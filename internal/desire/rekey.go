@@ -64,10 +64,12 @@ func WithNewAgeKey(ctx context.Context, cfg *config.Config, s *state.State, sour
 		return refuse(finding.RotateSOPS.Failf("the cluster decrypts with %d age keys, and rotate replaces only one", len(old)).
 			Fixf("encrypt all files for one of them first, with sops updatekeys"))
 	case old == nil && given != nil && slices.ContainsFunc(keys, func(k StoredKey) bool { return k.ID == given[0].ID }):
-		d.Note(finding.RotateSOPS.Passf("the cluster has the key in %s already; for a new key, name a file that does not exist", cfg.AgeKeyFile))
+		d.Note(finding.RotateSOPS.
+			Passf("the cluster has the key in %s already; for a new key, name a file that does not exist", cfg.AgeKeyFile))
 		return d, nil
 	case old == nil:
-		return refuse(finding.RotateSOPS.Failf("no file of this cluster is encrypted for an age key in Flux's namespace that you may read").
+		return refuse(finding.RotateSOPS.
+			Failf("no file of this cluster is encrypted for an age key in Flux's namespace that you may read").
 			Fixf("to give the cluster its first key, run fluxstrap install --sops-age-key-file"))
 	}
 
@@ -83,8 +85,10 @@ func WithNewAgeKey(ctx context.Context, cfg *config.Config, s *state.State, sour
 	d.Rekey = k
 	obstacles, err := rekeyFiles(ctx, r, &d, kube.Where(keys, func(stored StoredKey) bool { return stored.ID == k.Old.ID }))
 	if obstacles != nil {
-		return refuse(finding.RotateSOPS.Failf("the age key %s cannot be replaced safely", k.Old.ID).With(finding.First(20, obstacles)...).
-			Fixf("give these a key of their own first, or rotate by hand: add the new key with install, and run sops updatekeys and sops rotate"))
+		return refuse(finding.RotateSOPS.Failf("the age key %s cannot be replaced safely", k.Old.ID).
+			With(finding.First(20, obstacles)...).
+			Fixf("give these a key of their own first, or rotate by hand: " +
+				"add the new key with install, and run sops updatekeys and sops rotate"))
 	}
 	return d, err
 }

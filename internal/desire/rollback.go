@@ -44,10 +44,14 @@ func rollBack(ctx context.Context, cfg *config.Config, s *state.State, sources S
 
 	reverted, options := *s, *cfg
 	reverted.Repo.Head.Value = now.Base.With(restored)
-	options.Version, options.Force = "", way.instance != nil
+	options.Version = ""
 	d, err := forward(ctx, &options, &reverted, sources)
 	if err != nil {
 		return d, err
+	}
+	if way.instance != nil && d.Operator == nil {
+		d.Note(finding.FluxRollback.Failf("the kustomization file of %s would not list the saved FluxInstance", d.Layout.Path).
+			Fixf("add the FluxInstance from the backup to the repository yourself, and run fluxstrap install --force"))
 	}
 	maps.Copy(restored, d.Edits)
 	d.Base, d.Edits, d.Installed, d.Rollback = now.Base, now.Base.Changes(restored), now.Installed, rollback

@@ -45,7 +45,11 @@ func findWayBack(ctx context.Context, r *request, d *Desired) (wayBack, error) {
 			return way, finding.Refuse(finding.FluxRollback.Failf("%s: %v", r.cfg.RollbackTo, err).
 				Fixf("name the file that an upgrade of this cluster has saved, or use --rollback"))
 		}
-		if way.instance, untilCommit = saved.instance, saved.commit; way.instance != nil {
+		way.instance, untilCommit = saved.instance, saved.commit
+		if way.instance != nil && !r.cfg.Force {
+			return way, finding.Refuse(finding.FluxRollback.Failf("at the time of that backup, the Flux Operator ran Flux").
+				Fixf("to give Flux back to the operator, add --force"))
+		} else if way.instance != nil {
 			return way, nil
 		}
 	}

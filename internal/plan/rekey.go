@@ -33,7 +33,8 @@ func ForRekey(ctx context.Context, cfg *config.Config, s *state.State, server Se
 	}
 	p.Steps.Add(step.Sync, step.Push(p.Commit), step.PointOfNoReturn())
 	p.Steps.Add(step.Fetch, step.AwaitFetch(step.Watch{Root: p.Root}))
-	p.Steps.Add(step.Apply, step.AwaitApply(p.Root, true, nil), step.AwaitDecrypted(p.Root, k.Decrypters), step.ConfirmFiles(p.Commit))
+	p.Steps.Add(step.Apply, step.AwaitApply(p.Root, true, nil), step.AwaitDecrypted(p.Root, k.Decrypters))
+	p.Steps.Add(step.Apply, step.ConfirmFiles(p.Commit))
 	for _, secret := range k.Secrets {
 		p.Steps.Add(step.Cleanup, step.RemoveAgeKey(secret, k.Old))
 	}

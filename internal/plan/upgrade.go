@@ -156,7 +156,8 @@ func withUpgrade(r *run, p *Plan, w writes) writes {
 	if p.Takeover.Instance != nil {
 		saved = append(saved, p.Takeover.Instance)
 	}
-	if u.Migrations != nil || p.Rollback != nil && p.Commits() || p.Takeover.Tool != "" || flux.Older(in.Version(), p.Components.Version) {
+	changesVersion := flux.Older(in.Version(), p.Components.Version) || p.Rollback != nil && p.Commits()
+	if u.Migrations != nil || p.Takeover.Tool != "" || changesVersion {
 		w.backup = step.Backup(r.cfg.BackupDir, r.state.Cluster.Context, saved)
 	}
 	if u.StopsFlux {

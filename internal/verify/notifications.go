@@ -8,12 +8,9 @@ import (
 	"time"
 
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
-	sourcev1 "github.com/fluxcd/source-controller/api/v1"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/finding"
 	"github.com/fluxstrap/fluxstrap/internal/base/flux"
@@ -137,7 +134,8 @@ func (p *probe) proveStatus(ctx context.Context) finding.Finding {
 	p.within(ctx, deliveryTime, func() bool {
 		var names []string
 		names, unread = p.Forge.StatusNames(ctx, p.pushed)
-		found, refusal = slices.ContainsFunc(names, isRoots), p.refusalOf(render.CommitStatusName, "", p.Cluster.Time.Truncate(time.Second))
+		found = slices.ContainsFunc(names, isRoots)
+		refusal = p.refusalOf(render.CommitStatusName, "", p.Cluster.Time.Truncate(time.Second))
 		return found || unread != nil || refusal != ""
 	})
 	switch {
@@ -149,72 +147,4 @@ func (p *probe) proveStatus(ctx context.Context) finding.Finding {
 	return finding.NotifyStatus.Failf("the probe's commit %.7s has no status on the Git host", p.pushed).
 		With(cmp.Or(refusal, "notification-controller reports no error, so it may not get the controllers' events")).
 		Fixf("check that the token in commitStatus.tokenVariable can set statuses, and that the cluster can reach the host's API")
-}
-
-// proveAlert makes a real failure: a GitRepository whose Secret does not exist. It reaches no server.
-func (p *probe) proveAlert(ctx context.Context) finding.Finding {
-	p.Progress.Startf("sending a test alert")
-	// notification-controller drops an event that it has seen in the last minutes, so each test has another name.
-	name := "fluxstrap-test-alert-" + p.nonce[:6]
-	source := kube.New(sourcev1.GroupVersion.WithKind(sourcev1.GitRepositoryKind), p.root.Namespace, name)
-	source.SetLabels(map[string]string{flux.ManagedByLabel: kube.Manager, testAlertLabel: "true"})
-	source.Object["spec"] = map[string]any{
-		"url": "https://git.invalid/test", "interval": "24h", "secretRef": map[string]any{"name": "this-is-only-a-test-from-fluxstrap"},
-	}
-	if err := p.Kube.Create(ctx, source); err != nil {
-		return finding.NotifyAlert.Unknownf("no test alert was sent: %v", err)
-	}
-	defer p.removeTestAlerts(ctx)
-
-	var refusal string
-	var isSent, seesLog bool
-	isRefused := func() bool {
-		refusal = p.refusalOf(render.AlertsName, name, time.Time{})
-		return refusal != ""
-	}
-	p.within(ctx, deliveryTime, func() bool {
-		isSent, seesLog = p.isDispatched(ctx, name)
-		return isSent || !seesLog || isRefused()
-	})
-	if isSent || !seesLog {
-		p.within(ctx, sendTime, isRefused)
-	}
-	switch {
-	case refusal != "":
-		return finding.NotifyAlert.Failf("the chat service did not take the test alert").With(refusal).
-			Fixf("correct the address in the variable that alerts.addressVariable names, and run fluxstrap install")
-	case isSent:
-		return finding.NotifyAlert.Passf("a test alert about GitRepository %s was sent, and the chat service did not refuse it", name)
-	case !seesLog:
-		return finding.NotifyAlert.Unknownf("the result of the test alert cannot be seen, because notification-controller's log shows nothing").
-			Fixf("look in the chat for a message about GitRepository %s", name)
-	}
-	return finding.NotifyAlert.Failf("notification-controller did not send the test alert").
-		Fixf("check that the Alert is not suspended, and that no NetworkPolicy keeps the controllers from notification-controller")
-}
-
-// testAlertLabel lets a run remove the GitRepository that a killed one has left.
-const testAlertLabel = "fluxstrap/test-alert"
-
-func (p *probe) removeTestAlerts(ctx context.Context) {
-	ctx, cancel := finding.CleanupContext(ctx)
-	defer cancel()
-	kind := kube.New(sourcev1.GroupVersion.WithKind(sourcev1.GitRepositoryKind), "", "")
-	if err := p.Kube.DeleteAllOf(ctx, kind, client.InNamespace(p.root.Namespace), client.HasLabels{testAlertLabel}); err != nil {
-		p.Progress.Notef("the GitRepository of the test alert could not be removed: %v", err)
-	}
-}
-
-// isDispatched reads notification-controller's log, which is the only place that shows a message on its way.
-func (p *probe) isDispatched(ctx context.Context, about string) (dispatched, seesLog bool) {
-	state, _ := p.watcher.State()
-	isQuiet := flux.ArgumentsOf(kube.Named(state.Deployments, flux.Notification))["--log-level"] == "error"
-	for _, pod := range kube.Where(state.Pods, func(pod *corev1.Pod) bool { return pod.Labels["app"] == flux.Notification }) {
-		lines, _ := p.Kube.Log(ctx, pod, "manager", false, 500)
-		seesLog = seesLog || len(lines) > 0 && !isQuiet
-		dispatched = dispatched || slices.ContainsFunc(lines, func(line string) bool {
-			return strings.Contains(line, "dispatching event") && strings.Contains(line, about)
-		})
-	}
-	return dispatched, seesLog
 }

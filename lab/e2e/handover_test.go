@@ -92,7 +92,8 @@ func TestHandOverToTheRealOperatorAndBack(t *testing.T) {
 	h.step("and back", h.goBack)
 	h.step("a rollback gives Flux to the operator again", func(w *world) {
 		backups := must(filepath.Glob(filepath.Join(w.home, ".cache/fluxstrap/backups/*")))(w)
-		w.withPublishedReleases().run("install", "--rollback-to", backups[len(backups)-1], "--verify=false").ok()
+		w.run("install", "--rollback-to", backups[len(backups)-1]).refused("flux.rollback", "--force")
+		w.run(append(h.handOver(), "--rollback-to", backups[len(backups)-1])...).ok()
 		w.expect(w.files()[folder+"gotk-components.yaml"] == "", "Flux's files to be gone")
 		w.expectIntact(h.kept)
 		w.commit(nil, path+"/flux-instance.yaml")

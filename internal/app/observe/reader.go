@@ -22,7 +22,9 @@ import (
 
 // Server returns what answers the questions of planning. None of its methods changes anything.
 func (o *Observer) Server() plan.Server {
-	sources := desire.Sources{Cluster: o, Host: o, Releases: o, Charts: o, Machine: o, History: o.Clients.Git, Progress: o.Clients.Progress}
+	sources := desire.Sources{
+		Cluster: o, Host: o, Releases: o, Charts: o, Machine: o, History: o.Clients.Git, Progress: o.Clients.Progress,
+	}
 	previews := chart.NewPreviewer(&chart.Cache{Fetch: true, Progress: o.Clients.Progress})
 	return plan.Server{Sources: sources, Contents: o, API: o, Webhooks: o, Previews: previews}
 }

@@ -154,7 +154,8 @@ func (r *rekeyer) reseal(sealed, recipient string, dataKey []byte) error {
 	if err := errors.Join(err, w.Close(), armored.Close()); err != nil {
 		return err
 	}
-	before, after := strings.Split(strings.TrimSpace(strings.ReplaceAll(sealed, `\n`, "\n")), "\n"), strings.Split(strings.TrimSpace(out.String()), "\n")
+	before := strings.Split(strings.TrimSpace(strings.ReplaceAll(sealed, `\n`, "\n")), "\n")
+	after := strings.Split(strings.TrimSpace(out.String()), "\n")
 	if len(before) != len(after) {
 		return fmt.Errorf("the new key is of another kind than %.30s", r.old.ID)
 	}

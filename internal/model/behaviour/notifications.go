@@ -30,7 +30,8 @@ func gcrReceivers(c *cluster) (touched []Touched) {
 // blockedByWebhookPolicy finds the pods that post events from another namespace, and a receiver on another port.
 func blockedByWebhookPolicy(c *cluster) (touched []Touched) {
 	namespace := c.Tree.Root.Kustomization.Namespace
-	if _, found := c.byRef[scan.Ref{Group: "networking.k8s.io", Kind: "NetworkPolicy", Namespace: namespace, Name: "allow-webhooks"}]; !found {
+	policy := scan.Ref{Group: "networking.k8s.io", Kind: "NetworkPolicy", Namespace: namespace, Name: "allow-webhooks"}
+	if _, found := c.byRef[policy]; !found {
 		return nil
 	}
 	for _, o := range c.objects {

@@ -29,7 +29,8 @@ func rollback(p *Pass) finding.List {
 	case p.Plan.Rollback != nil:
 		return slices.Concat(describeRollback(p), droppedByRollback(p))
 	case p.Plan.Takeover.Instance != nil:
-		return one(finding.FluxRollback.Passf("install --rollback-to, with this run's backup, gives Flux back to the operator"))
+		return one(finding.FluxRollback.
+			Passf("install --force --rollback-to, with this run's backup, gives Flux back to the operator"))
 	case tool != "":
 		return one(finding.FluxRollback.Passf("the takeover from %s cannot be taken back", tool))
 	case !flux.Older(from, to) || p.Plan.Installed.Objects == nil:

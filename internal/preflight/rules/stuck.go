@@ -81,8 +81,8 @@ func serves(d *appsv1.Deployment, o *unstructured.Unstructured) bool {
 	kind, _ := flux.KindOf(o.GroupVersionKind().GroupKind())
 	arguments := flux.ArgumentsOf(d)
 	selector, err := labels.Parse(arguments["--watch-label-selector"])
-	return kind.Owner == flux.ControllerOf(d.Name) && !slices.Contains([]string{"", "Alert", "Provider", "ExternalArtifact"}, kind.Kind) &&
-		err == nil && selector.Matches(labels.Set(o.GetLabels())) &&
+	hasStatus := !slices.Contains([]string{"", "Alert", "Provider", "ExternalArtifact"}, kind.Kind)
+	return hasStatus && kind.Owner == flux.ControllerOf(d.Name) && err == nil && selector.Matches(labels.Set(o.GetLabels())) &&
 		(o.GetNamespace() == d.Namespace || arguments.Bool("--watch-all-namespaces", true))
 }
 

@@ -3,6 +3,7 @@ package diagnose
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
@@ -103,4 +104,33 @@ func (w *Watcher) LocateRoot(findings finding.List) finding.List {
 		}
 	}
 	return findings
+}
+
+// place adds the file and line of the first object that the repository has. Built may be nil.
+// The line is the first one of that object which has the word, or else the object's first.
+func place(f finding.Finding, candidates []scan.Ref, word string, built *model.Tree) finding.Finding {
+	objects := built.Objects()
+	for _, ref := range candidates {
+		// The API server drops the namespace of a cluster-scoped object, and a message has no API group.
+		i := slices.IndexFunc(objects, func(o scan.Object) bool {
+			return o.GetKind() == ref.Kind && o.GetName() == ref.Name && (ref.Namespace == "" || o.GetNamespace() == ref.Namespace)
+		})
+		if i < 0 {
+			continue
+		}
+		o := objects[i]
+		line := model.NewPlaces(built.Files).OfField(o.File, o.Ref(), "")
+		content, _ := built.Files.Read(o.File) // an object's origin may be a folder
+		for number, text := range strings.Split(string(content), "\n") {
+			if number >= line && strings.HasPrefix(text, "---") {
+				break
+			}
+			if number >= line && word != "" && strings.Contains(text, word) {
+				line = number + 1
+				break
+			}
+		}
+		return f.With(ref.String()+" is in "+strings.TrimSuffix(fmt.Sprint(o.File, ":", line), ":0")).At(o.File, line)
+	}
+	return f
 }

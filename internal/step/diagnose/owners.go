@@ -1,23 +1,15 @@
 package diagnose
 
 import (
-	"context"
-	"fmt"
 	"path"
 	"slices"
-	"strings"
-	"sync"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
-	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/finding"
 	"github.com/fluxstrap/fluxstrap/internal/base/flux"
 	"github.com/fluxstrap/fluxstrap/internal/base/kube"
-	"github.com/fluxstrap/fluxstrap/internal/clients/cluster"
-	"github.com/fluxstrap/fluxstrap/internal/model"
 	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 	"github.com/fluxstrap/fluxstrap/internal/step/trace"
 )
@@ -33,61 +25,6 @@ type Diagnosis struct {
 	Unread []string
 	// Events are those of the whole cluster.
 	Events []*corev1.Event
-}
-
-// watchBelow follows everything that a cause can be in. It makes one request for each kind, whatever the cluster's size.
-func (w *Watcher) watchBelow(ctx context.Context) func(State) (trace.Cluster, []string) {
-	var c trace.Cluster
-	var reads []func() error
-	var names []string
-	var started sync.WaitGroup
-	var mu sync.Mutex
-	watch := func(resource schema.GroupVersionResource, start func(cluster.Selection) func() error) {
-		started.Go(func() {
-			read := start(cluster.Selection{Resource: resource})
-			mu.Lock()
-			defer mu.Unlock()
-			reads, names = append(reads, read), append(names, resource.Resource)
-		})
-	}
-	watch(cluster.Resource("apps", "deployments"), into(ctx, w, &c.Deployments))
-	watch(cluster.Resource("apps", "replicasets"), into(ctx, w, &c.ReplicaSets))
-	watch(cluster.Resource("apps", "statefulsets"), into(ctx, w, &c.StatefulSets))
-	watch(cluster.Resource("apps", "daemonsets"), into(ctx, w, &c.DaemonSets))
-	watch(cluster.Resource("batch", "jobs"), into(ctx, w, &c.Jobs))
-	watch(cluster.Resource("", "pods"), into(ctx, w, &c.Pods))
-	watch(cluster.Resource("", "persistentvolumeclaims"), into(ctx, w, &c.Claims))
-	watch(cluster.Resource("", "events"), into(ctx, w, &c.Events))
-	kinds := []string{
-		sourcev1.GitRepositoryKind, sourcev1.OCIRepositoryKind, sourcev1.BucketKind, sourcev1.HelmRepositoryKind, sourcev1.HelmChartKind,
-	}
-	sources := make([][]*trace.Source, len(kinds))
-	for i, kind := range kinds {
-		watch(cluster.FluxResource(kind), into(ctx, w, &sources[i]))
-	}
-	started.Wait()
-	return func(state State) (_ trace.Cluster, unread []string) {
-		for i, read := range reads {
-			if read() != nil {
-				unread = append(unread, names[i])
-			}
-		}
-		root := scan.SourceOf(w.root) // its failure is reported with the sync
-		c.Sources = kube.Where(slices.Concat(sources...), func(s *trace.Source) bool { return scan.RefTo(s.Kind, s.Namespace, s.Name) != root })
-		c.Log = state.Log
-		return c, slices.Sorted(slices.Values(unread))
-	}
-}
-
-// into returns a function that starts a watch. That in turn returns a function that updates the list.
-func into[T any](ctx context.Context, w *Watcher, list *[]*T) func(cluster.Selection) func() error {
-	return func(selection cluster.Selection) func() error {
-		mirror := Mirror[T](ctx, w, selection)
-		return func() (err error) {
-			*list, err = mirror.Items()
-			return err
-		}
-	}
 }
 
 // diagnose gives each failure of the tree to the lowest object that explains it.
@@ -139,35 +76,6 @@ func (w *Watcher) causeOf(n *trace.Node) Cause {
 	return Cause{Finding: place(f, candidates, n.Cause.Word, w.Built), rule: rules[n.Cause.Prospect], subject: n.Ref.String()}
 }
 
-// place adds the file and line of the first object that the repository has. Built may be nil.
-// The line is the first one of that object which has the word, or else the object's first.
-func place(f finding.Finding, candidates []scan.Ref, word string, built *model.Tree) finding.Finding {
-	objects := built.Objects()
-	for _, ref := range candidates {
-		// The API server drops the namespace of a cluster-scoped object, and a message has no API group.
-		i := slices.IndexFunc(objects, func(o scan.Object) bool {
-			return o.GetKind() == ref.Kind && o.GetName() == ref.Name && (ref.Namespace == "" || o.GetNamespace() == ref.Namespace)
-		})
-		if i < 0 {
-			continue
-		}
-		o := objects[i]
-		line := model.NewPlaces(built.Files).OfField(o.File, o.Ref(), "")
-		content, _ := built.Files.Read(o.File) // an object's origin may be a folder
-		for number, text := range strings.Split(string(content), "\n") {
-			if number >= line && strings.HasPrefix(text, "---") {
-				break
-			}
-			if number >= line && word != "" && strings.Contains(text, word) {
-				line = number + 1
-				break
-			}
-		}
-		return f.With(ref.String()+" is in "+strings.TrimSuffix(fmt.Sprint(o.File, ":", line), ":0")).At(o.File, line)
-	}
-	return f
-}
-
 // Under keeps what is wrong with the Kustomizations and HelmReleases of a name, which may have its namespace.
 // It reports whether there is any of that name.
 func (d Diagnosis) Under(name string) (Diagnosis, bool) {
@@ -202,7 +110,8 @@ func (d Diagnosis) Under(name string) (Diagnosis, bool) {
 // failed on them.
 func (d Diagnosis) Settled() Diagnosis {
 	d.Causes = kube.Where(d.Causes, func(c Cause) bool {
-		return c.rule != workloadStarts || slices.ContainsFunc(d.Blocking, func(b Cause) bool { return b.subject == c.subject && b.rule != c.rule })
+		hasFailed := func(b Cause) bool { return b.subject == c.subject && b.rule != c.rule }
+		return c.rule != workloadStarts || slices.ContainsFunc(d.Blocking, hasFailed)
 	})
 	return d
 }

@@ -23,7 +23,6 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/clients/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/model"
 	"github.com/fluxstrap/fluxstrap/internal/model/scan"
-	"github.com/fluxstrap/fluxstrap/internal/step/trace"
 )
 
 // Health is how one Kustomization or HelmRelease stands.
@@ -190,7 +189,7 @@ func (w *Watcher) watchTree(ctx context.Context, always bool) func(State) (Diagn
 	listed.Go(func() { releases = widest[helmv2.HelmRelease](ctx, w, helmv2.HelmReleaseKind) })
 	kustomizations := widest[kustomizev1.Kustomization](ctx, w, kustomizev1.KustomizationKind)
 	listed.Wait()
-	below := sync.OnceValue(func() func(State) (trace.Cluster, []string) { return w.watchBelow(ctx) })
+	workloads := sync.OnceValue(func() *below { return w.watchBelow(ctx) })
 	return func(state State) (Diagnosis, error) {
 		ks, ksErr := kustomizations.Items()
 		hrs, hrsErr := releases.Items()
@@ -203,8 +202,8 @@ func (w *Watcher) watchTree(ctx context.Context, always bool) func(State) (Diagn
 		if !always && tree.with(Failed, Progressing) == nil {
 			return Diagnosis{Tree: tree}, errors.Join(ksErr, hrsErr)
 		}
-		c, unread := below()(state)
-		c.Kustomizations, c.Releases = ks, hrs
+		c, unread := workloads().now(scan.SourceOf(w.root))
+		c.Kustomizations, c.Releases, c.Log = ks, hrs, state.Log
 		d := w.diagnose(tree, c)
 		d.Unread = unread
 		return d, errors.Join(ksErr, hrsErr)

@@ -147,7 +147,8 @@ func (w *Watcher) timedOut(hop Hop, status Status, causes []Cause) error {
 	f := finding.SyncTimeout.Failf("%s", waited).With("last seen: "+status.Seen).
 		Fixf("read its log (kubectl -n %s logs deploy/%s); if it is only slow, increase --timeout", w.root.Namespace, hop.Actor)
 	if strings.HasPrefix(status.Seen, unanswered) {
-		f.Fix += fmt.Sprintf("; if it has stopped working, restart it: kubectl -n %s rollout restart deploy/%s", w.root.Namespace, hop.Actor)
+		f.Fix += fmt.Sprintf("; if it has stopped working, restart it: kubectl -n %s rollout restart deploy/%s",
+			w.root.Namespace, hop.Actor)
 	}
 	return &finding.NotSyncing{Cause: f}
 }

@@ -54,14 +54,19 @@ func newGraph(c Cluster) *graph {
 		}
 	}
 	for _, s := range c.Sources {
-		g.add(flux.GroupOf(s.Kind), s.Kind, s, sourceCause(s)).Source = scan.RefTo(s.Spec.SourceRef.Kind, s.Namespace, s.Spec.SourceRef.Name)
+		n := g.add(flux.GroupOf(s.Kind), s.Kind, s, sourceCause(s))
+		n.Source = scan.RefTo(s.Spec.SourceRef.Kind, s.Namespace, s.Spec.SourceRef.Name)
 	}
 	g.addWorkloads()
 	return g
 }
 
+func refTo(group, kind string, o metav1.Object) scan.Ref {
+	return scan.Ref{Group: group, Kind: kind, Namespace: o.GetNamespace(), Name: o.GetName()}
+}
+
 func (g *graph) add(group, kind string, o metav1.Object, cause *Cause) *Node {
-	ref := scan.Ref{Group: group, Kind: kind, Namespace: o.GetNamespace(), Name: o.GetName()}
+	ref := refTo(group, kind, o)
 	n := &Node{Kind: kind, Name: path.Join(ref.Namespace, ref.Name), Ref: ref, object: o}
 	n.blame(cause)
 	g.nodes, g.byRef[ref] = append(g.nodes, n), n

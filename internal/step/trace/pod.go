@@ -37,7 +37,9 @@ func (g *graph) scheduleCause(pod *corev1.Pod) *Cause {
 			return cause
 		}
 	}
-	i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Reason == corev1.PodReasonUnschedulable })
+	i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Reason == corev1.PodReasonUnschedulable
+	})
 	if i < 0 {
 		return nil
 	}
@@ -76,7 +78,10 @@ func (g *graph) containerCause(pod *corev1.Pod, c corev1.ContainerStatus) *Cause
 	case mount != nil && pod.Status.Phase == corev1.PodPending && missingObject.MatchString(mount.Message):
 		return missing(mount.Message)
 	case mount != nil && pod.Status.Phase == corev1.PodPending:
-		return &Cause{Summary: "cannot mount a volume", Details: []string{mount.Message}, Word: "volumes:", Fix: "check that volume and its driver"}
+		return &Cause{
+			Summary: "cannot mount a volume", Details: []string{mount.Message}, Word: "volumes:",
+			Fix: "check that volume and its driver",
+		}
 	case probe != nil && c.State.Running != nil && g.hasHadTime(pod, c):
 		return &Cause{
 			Summary: "runs, but container " + c.Name + " fails its probe", Details: []string{probe.Message}, Word: "Probe:",
@@ -142,7 +147,9 @@ func missing(message string) *Cause {
 			Fix: "add that key, or correct its name",
 		}
 	}
-	kind := map[string]string{"secret": "Secret", "configmap": "ConfigMap", "persistentvolumeclaim": "PersistentVolumeClaim"}[match[1]]
+	kind := map[string]string{
+		"secret": "Secret", "configmap": "ConfigMap", "persistentvolumeclaim": "PersistentVolumeClaim",
+	}[match[1]]
 	return &Cause{
 		Summary: fmt.Sprintf("needs %s %s, which does not exist", kind, match[2]), Word: match[2],
 		Fix: "add that " + kind + " to its namespace, or correct the name",

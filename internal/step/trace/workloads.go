@@ -23,7 +23,7 @@ func (g *graph) addWorkloads() {
 		// The Deployment's condition keeps the first refusal, and the events have the present one.
 		lacksPods := rs.Status.Replicas < *cmp.Or(rs.Spec.Replicas, new(int32(1)))
 		refusals[controllerOf(rs)] = cmp.Or(g.refusalIf(rs, lacksPods), refusals[controllerOf(rs)])
-		deploymentOf[scan.Ref{Group: appsv1.GroupName, Kind: "ReplicaSet", Namespace: rs.Namespace, Name: rs.Name}] = controllerOf(rs)
+		deploymentOf[refTo(appsv1.GroupName, "ReplicaSet", rs)] = controllerOf(rs)
 	}
 	for _, pod := range g.Pods {
 		if owner := controllerOf(pod); owner == (scan.Ref{}) {
@@ -40,7 +40,7 @@ func (g *graph) addWorkloads() {
 		var refusal string
 		for _, c := range d.Status.Conditions {
 			if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue {
-				refusal = cmp.Or(refusals[scan.Ref{Group: appsv1.GroupName, Kind: "Deployment", Namespace: d.Namespace, Name: d.Name}], c.Message)
+				refusal = cmp.Or(refusals[refTo(appsv1.GroupName, "Deployment", d)], c.Message)
 			}
 		}
 		g.addWorkload(appsv1.GroupName, "Deployment", d, refusal)
@@ -49,7 +49,8 @@ func (g *graph) addWorkloads() {
 		g.addWorkload(appsv1.GroupName, "StatefulSet", s, g.refusalIf(s, s.Status.Replicas < *cmp.Or(s.Spec.Replicas, new(int32(1)))))
 	}
 	for _, d := range g.DaemonSets {
-		g.addWorkload(appsv1.GroupName, "DaemonSet", d, g.refusalIf(d, d.Status.CurrentNumberScheduled < d.Status.DesiredNumberScheduled))
+		lacksPods := d.Status.CurrentNumberScheduled < d.Status.DesiredNumberScheduled
+		g.addWorkload(appsv1.GroupName, "DaemonSet", d, g.refusalIf(d, lacksPods))
 	}
 	g.addJobs()
 	for _, claim := range g.Claims {
@@ -144,7 +145,8 @@ func (g *graph) claimCause(claim *corev1.PersistentVolumeClaim) *Cause {
 
 // isMounted reports whether a pod waits for a claim. The pod's workload then has the cause.
 func (g *graph) isMounted(claim *corev1.PersistentVolumeClaim) bool {
-	return claim.Status.Phase == corev1.ClaimPending && slices.ContainsFunc(g.Pods, func(pod *corev1.Pod) bool { return mounts(pod, claim) })
+	return claim.Status.Phase == corev1.ClaimPending &&
+		slices.ContainsFunc(g.Pods, func(pod *corev1.Pod) bool { return mounts(pod, claim) })
 }
 
 func mounts(pod *corev1.Pod, claim *corev1.PersistentVolumeClaim) bool {
