@@ -114,7 +114,8 @@ func optionsOfInstance(cfg *config.Config, tree *model.Tree, source *kube.Source
 	}
 	for _, field := range instanceFields() {
 		for _, option := range field.options {
-			if cfg.Given(option) && (option != "profile" || cfg.Profile != config.Auto) {
+			choosesNothing := option == "profile" && cfg.Profile == config.Auto || option == "version" && cfg.Version == ""
+			if cfg.Given(option) && !choosesNothing {
 				refuse(option, field.name)
 			}
 		}

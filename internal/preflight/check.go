@@ -100,6 +100,11 @@ func load(ctx context.Context, pass *rules.Pass, target Target, clone Clone) (se
 	asked := target.askedVersion()
 	installed := target.Root.Version
 	target.Root.Version = cmp.Or(asked, installed)
+	if target.Root.Instance != nil && !target.Config.InFile("version") { // it is only a question, so it has an effect
+		withoutVersion := *target.Config
+		withoutVersion.Version = ""
+		target.Config = &withoutVersion
+	}
 	var before *model.Tree
 	if clone.Base == nil {
 		pass.Tree, err = loadFiles(ctx, target, clone, nil, &pass.Notes)

@@ -23,7 +23,7 @@ func TestBeyondTheRoot(t *testing.T) {
 		r := w.install("--auth", "token").ok().finds("warn", "sync.tree", "flux-system/infra fails", "holds up 2 more", "Widget")
 		r.want(r.Tree[0].Name == "flux-system/infra" && r.Tree[0].Dependents[0].Dependents[0].Health == "waiting", "the cause first, and the others under it")
 		r.want(strings.Count(r.stdout, `"sync.tree"`) == 1, "no finding for those that only wait")
-		w.text("doctor").ok().says("✗ Kustomization flux-system/infra", "    … Kustomization flux-system/apps  waiting")
+		w.text("doctor").ok().says("✗ Kustomization flux-system/infra", "  · Kustomization flux-system/apps  waits")
 	})
 	w.step("--all fails on it, and passes once it is fixed", func(w *world) {
 		w.run("doctor", "--all").exits(4).wroteNothing().finds("fail", "sync.tree", "infra/widget.yaml", "dependsOn")

@@ -104,7 +104,8 @@ func TestHandOverToTheRealOperatorAndBack(t *testing.T) {
 		w.describeInstance(sameSettings)
 		w.run(h.handOver()...).ok()
 		r := readerIn(w)
-		r.shell("git clone -q https://github.com/acme/fleet.git clone && cd clone && sed -i 's/, helm-controller//' " +
+		r.shell("git clone -q https://github.com/acme/fleet.git clone && fluxstrap check clone --version 2.10.0").says("no known change")
+		r.shell("cd clone && sed -i 's/, helm-controller//' " +
 			path + "/instance.yaml && fluxstrap check --base HEAD").exits(3).says("helmreleases.helm.toolkit.fluxcd.io may be pruned")
 		w.edit(path+"/instance.yaml", ", helm-controller", "")
 		w.request(source(fluxNS))
