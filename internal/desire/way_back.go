@@ -11,6 +11,7 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	"go.yaml.in/yaml/v3"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/finding"
 	"github.com/fluxstrap/fluxstrap/internal/base/flux"
@@ -125,6 +126,10 @@ func readBackup(r *request, d *Desired) (saved backup, err error) {
 	if i := slices.IndexFunc(objects, operator.IsInstance); i >= 0 {
 		instance := kube.New(objects[i].GroupVersionKind(), objects[i].GetNamespace(), objects[i].GetName())
 		instance.Object["spec"] = objects[i].Object["spec"]
+		annotations := objects[i].GetAnnotations()
+		delete(annotations, corev1.LastAppliedConfigAnnotation)
+		delete(annotations, operator.ReconcileAnnotation) // it was suspended for the takeover
+		instance.SetAnnotations(annotations)
 		saved.instance, err = yaml.Marshal(instance.Object)
 	}
 	return saved, err

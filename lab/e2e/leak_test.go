@@ -244,10 +244,8 @@ func (s *leakStory) namedAfterASecret(w *world) {
 
 	// Flux decrypts the Secret only during this run.
 	s.run(w, "install", "--verify=false", "--all").exits(4).says("Service/default/***")
-	w.await("the last of the Kustomizations", func() bool {
-		tree := w.text("doctor").stdout
-		return strings.Count(tree, "Service/default/") >= 3 && strings.Contains(tree, "✓ Kustomization flux-system/page")
-	})
+	w.awaitReady(kustomization("page"), "True")
+	w.await("the last of the Kustomizations", func() bool { return strings.Count(w.text("doctor").stdout, "Service/default/") >= 3 })
 	for range 3 { // once in each output form
 		s.run(w, "doctor", "--all", "--bundle", "sites.tar.gz").exits(4).
 			says("correct Service default/*** in", "Service/default/***-tls", "Service/default/***.tls")
