@@ -154,7 +154,7 @@ func (t *tree) addKustomization(folder, namespace string) *item {
 }
 
 // addOwner adds a HelmRelease or a ResourceSet, with its objects.
-func (t *tree) addOwner(kind, namespace, folder string) *item {
+func (t *tree) addOwner(kind, namespace, folder string) {
 	owner := t.add(kind, namespace, folder)
 	owner.chart = "chart"
 	for _, memberKind := range []string{kindClaim, "ConfigMap", "ConfigMap"} {
@@ -164,7 +164,6 @@ func (t *tree) addOwner(kind, namespace, folder string) *item {
 			member.annotation = keepMark(owner)
 		}
 	}
-	return owner
 }
 
 func keepMark(owner *item) string {
