@@ -107,11 +107,10 @@ func BenchmarkDoctor(b *testing.B) {
 			}
 		}
 		b.Run(fmt.Sprint(count), func(b *testing.B) {
-			before := len(w.cluster.Requests())
 			for b.Loop() {
 				w.text("doctor").ok().says("Flux is healthy.")
 			}
-			b.ReportMetric(float64(len(w.cluster.Requests())-before)/float64(b.N), "requests/op")
+			b.ReportMetric(float64(len(w.cluster.Requests())), "requests/op") // each run starts a new record
 		})
 	}
 }
