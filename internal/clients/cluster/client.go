@@ -24,7 +24,8 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
-	_ "k8s.io/client-go/plugin/pkg/client/auth" // for kubeconfigs with an auth-provider, such as oidc
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	_ "k8s.io/client-go/plugin/pkg/client/auth"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -61,8 +62,9 @@ type Client struct {
 	retrier *retrier
 	typed   kubernetes.Interface
 	dynamic dynamic.Interface
-	// watches is the one client whose requests have no time limit.
-	watches dynamic.Interface
+	// watches and podWatches are the clients whose requests have no time limit.
+	watches    dynamic.Interface
+	podWatches typedcorev1.PodsGetter
 }
 
 // Connect reads the kubeconfig. It sends nothing yet.
@@ -95,6 +97,9 @@ func Connect(access Access) (*Client, error) {
 	bounded := &http.Client{Transport: c.http.Transport, Timeout: attemptTimeout + min(c.retrier.timeout, outage.limit)}
 	protobuf := rest.CopyConfig(config) // far cheaper than JSON on a long list of pods
 	protobuf.ContentType = runtime.ContentTypeProtobuf
+	if c.podWatches, err = typedcorev1.NewForConfigAndClient(protobuf, c.http); err != nil {
+		return nil, err
+	}
 	if c.typed, err = kubernetes.NewForConfigAndClient(protobuf, bounded); err != nil {
 		return nil, err
 	}

@@ -45,14 +45,15 @@ func (c *Client) Live(ctx context.Context, object *unstructured.Unstructured) (*
 type Selection struct {
 	Resource  schema.GroupVersionResource
 	Namespace string
-	Labels    string
+	// Labels and Fields are selectors.
+	Labels, Fields string
 }
 
 // List reads a selection into T. A resource that the cluster does not serve has no objects.
 func List[T any](ctx context.Context, c *Client, s Selection) ([]*T, error) {
 	var list *unstructured.UnstructuredList
 	err := c.atServedVersion(ctx, s.Resource, func(resource schema.GroupVersionResource) (err error) {
-		options := metav1.ListOptions{LabelSelector: s.Labels}
+		options := metav1.ListOptions{LabelSelector: s.Labels, FieldSelector: s.Fields}
 		list, err = c.dynamic.Resource(resource).Namespace(s.Namespace).List(ctx, options)
 		return err
 	})

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -56,23 +57,9 @@ func Watch[T any](ctx context.Context, c *Client, s Selection, changed Signal) *
 	m.settle = sync.OnceFunc(func() { close(m.settled) })
 	time.AfterFunc(min(firstListWait, c.retrier.timeout), m.settle)
 
-	resource := c.watches.Resource(s.Resource).Namespace(s.Namespace)
-	reflector := cache.NewReflector(&cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
-			o.LabelSelector, o.ResourceVersion = s.Labels, "" // never older than our own last write
-			var list runtime.Object
-			err := c.atServedVersion(ctx, s.Resource, func(served schema.GroupVersionResource) (err error) {
-				resource = c.watches.Resource(served).Namespace(s.Namespace)
-				list, err = resource.List(ctx, o)
-				return err
-			})
-			return list, err
-		},
-		WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) {
-			o.LabelSelector = s.Labels
-			return resource.Watch(ctx, o)
-		},
-	}, &unstructured.Unstructured{}, store[T]{m}, 0)
+	_, wantsPods := any(new(T)).(*corev1.Pod)
+	source, example := c.listWatch(s, wantsPods)
+	reflector := cache.NewReflector(source, example, store[T]{m}, 0)
 
 	go func() {
 		defer m.settle()
@@ -175,7 +162,48 @@ func (s store[T]) Replace(objects []any, _ string) error {
 func (store[T]) Resync() error { return nil }
 
 func convert[T any](object any) (string, *T, error) {
+	if pod, isPod := object.(*corev1.Pod); isPod {
+		pod.APIVersion, pod.Kind = "v1", "Pod" // protobuf leaves them out
+		return cache.MetaObjectToName(pod).String(), object.(*T), nil
+	}
 	u := object.(*unstructured.Unstructured)
 	typed, err := kube.As[T](u)
 	return cache.MetaObjectToName(u).String(), typed, err
+}
+
+// listWatch also returns an object of the type that it yields. Pods are typed, since JSON costs too much for thousands.
+func (c *Client) listWatch(s Selection, wantsPods bool) (*cache.ListWatch, runtime.Object) {
+	selected := func(o metav1.ListOptions) metav1.ListOptions {
+		o.LabelSelector, o.FieldSelector = s.Labels, s.Fields
+		return o
+	}
+	fresh := func(o metav1.ListOptions) metav1.ListOptions {
+		o.ResourceVersion = "" // never older than our own last write
+		return selected(o)
+	}
+	if wantsPods {
+		pods := c.podWatches.Pods(s.Namespace)
+		return &cache.ListWatch{
+			ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
+				return pods.List(ctx, fresh(o))
+			},
+			WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) {
+				return pods.Watch(ctx, selected(o))
+			},
+		}, &corev1.Pod{}
+	}
+	resource := c.watches.Resource(s.Resource).Namespace(s.Namespace)
+	return &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (list runtime.Object, err error) {
+			err = c.atServedVersion(ctx, s.Resource, func(served schema.GroupVersionResource) (err error) {
+				resource = c.watches.Resource(served).Namespace(s.Namespace)
+				list, err = resource.List(ctx, fresh(o))
+				return err
+			})
+			return list, err
+		},
+		WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) {
+			return resource.Watch(ctx, selected(o))
+		},
+	}, &unstructured.Unstructured{}
 }

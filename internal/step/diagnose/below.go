@@ -38,7 +38,8 @@ func (w *Watcher) watchBelow(ctx context.Context) *below {
 }
 
 func follow[T any](ctx context.Context, w *Watcher, b *below, resource schema.GroupVersionResource, list *[]*T) {
-	mirror := Mirror[T](ctx, w, cluster.Selection{Resource: resource})
+	useful := map[string]string{"events": "type=Warning", "pods": "status.phase!=Succeeded"}
+	mirror := Mirror[T](ctx, w, cluster.Selection{Resource: resource, Fields: useful[resource.Resource]})
 	b.refresh[resource.Resource] = func() (err error) {
 		*list, err = mirror.Items()
 		return err

@@ -23,7 +23,7 @@ type Diagnosis struct {
 	Causes, Blocking []Cause
 	// Unread lists the resources that the user may not list.
 	Unread []string
-	// Events are those of the whole cluster.
+	// Events are the warnings of the whole cluster.
 	Events []*corev1.Event
 }
 
