@@ -180,6 +180,17 @@ func TestUpgradeAndRollbackKilledAtEveryWrite(t *testing.T) {
 	n.isAsItBegan()
 }
 
+func TestAFailedUpgradeNamesTheWayBack(t *testing.T) {
+	onlyInLongRun(t, "TestUpgradeToTheNewestFluxAndBack covers the main path")
+	n := newNewestWorld(t)
+	n.cluster.ScriptPods(flux.Kustomize, cluster.Crash("cannot start"))
+	n.text("install", "--version", labrelease.Newest).exits(4).says("to go back to Flux v2.9.5", "fluxstrap install --rollback")
+	n.cluster.UnscriptPods(flux.Kustomize)
+	n.run("install", "--rollback").ok()
+	n.runs(":v1.9.", "[v1beta3]")
+	n.isAsItBegan()
+}
+
 // The lab has no programs for Flux 2.3. So the rollback ends at its first wait for them, after all its own writes.
 func TestFromAnOldFluxToTheNewestAndBack(t *testing.T) {
 	onlyInLongRun(t, "TestUpgradeToTheNewestFluxAndBack covers the main path")

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fluxstrap/fluxstrap/lab/githost"
+
 	"filippo.io/age"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -60,6 +62,14 @@ func TestRotateTheAgeKey(t *testing.T) {
 		if SOPS_AGE_KEY_FILE=~/old.agekey sops decrypt $f; then exit 1; fi
 	done`).says("password: first", "USER=shop", "a comment")
 	w.run("verify", "--all").ok()
+
+	newFile += "2"
+	byRequest := []string{"rotate", "--sops", "--sops-age-key-file", newFile, "--pull-request", "--yes"}
+	request := w.run(byRequest...).exits(5).PullRequest
+	w.expect(strings.Count(w.field(secret("sops-age"), "data"), ".agekey") == 2, "both keys before the merge")
+	w.check(w.repo.Merge(w.Context(), request.Number, githost.Squash))
+	w.run(byRequest...).ok()
+	w.expect(strings.Count(w.field(secret("sops-age"), "data"), ".agekey") == 1 && secrets() == before, "only the newest key")
 
 	w.install("--sops-age-key-file", oldFile, "--verify=false").ok()
 	w.run("doctor").ok().finds("warn", "build.decryption", "no file uses", old.Recipient().String())
