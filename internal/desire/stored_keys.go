@@ -27,11 +27,13 @@ type StoredKey struct {
 
 // keySecretOf returns the zero Ref for a Kustomization that decrypts with no Secret.
 func keySecretOf(k *kustomizev1.Kustomization, tree *model.Tree) scan.Ref {
-	global := tree.Flux.Arguments(flux.Kustomize)["--sops-age-secret"]
 	switch d := k.Spec.Decryption; {
-	case d != nil && d.SecretRef != nil:
+	case d == nil:
+		return scan.Ref{}
+	case d.SecretRef != nil:
 		return scan.RefTo("Secret", k.Namespace, d.SecretRef.Name)
-	case d != nil && global != "":
+	}
+	if global := tree.Flux.Arguments(flux.Kustomize)["--sops-age-secret"]; global != "" {
 		return scan.RefTo("Secret", tree.Root.Kustomization.Namespace, global)
 	}
 	return scan.Ref{}
@@ -40,13 +42,17 @@ func keySecretOf(k *kustomizev1.Kustomization, tree *model.Tree) scan.Ref {
 // storedKeys leaves out a Secret that cannot be read.
 func storedKeys(ctx context.Context, s *state.State, sources Sources, tree *model.Tree) (keys []StoredKey) {
 	users, built := map[scan.Ref][]scan.Build{}, map[scan.Ref]bool{}
+	add := func(b scan.Build) {
+		secret := keySecretOf(b.Kustomization, tree)
+		users[secret] = append(users[secret], b)
+	}
 	for _, b := range tree.Builds() {
 		built[b.Ref()] = true
-		users[keySecretOf(b.Kustomization, tree)] = append(users[keySecretOf(b.Kustomization, tree)], b)
+		add(b)
 	}
 	for _, k := range s.Kustomizations() {
 		if b := (scan.Build{Kustomization: k, Partial: true}); !built[b.Ref()] {
-			users[keySecretOf(k, tree)] = append(users[keySecretOf(k, tree)], b)
+			add(b)
 		}
 	}
 	delete(users, scan.Ref{})

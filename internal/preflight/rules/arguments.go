@@ -71,7 +71,7 @@ func possibleReleases(p *Pass, controller string, d *appsv1.Deployment) []uint {
 }
 
 func unknownArgument(p *Pass, o scan.Object, name string, minor uint, known []string) finding.Finding {
-	const gatePrefix = "--feature-gates="
+	gatePrefix := flux.GateFlag("")
 	word, isGate := strings.CutPrefix(name, gatePrefix)
 	what := "flag"
 	if isGate {

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
-	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/finding"
@@ -16,18 +15,15 @@ import (
 )
 
 // Rollback says before an upgrade or a takeover what cannot be taken back, and says it again in the rollback.
-// It refuses a rollback that would drop a field.
 func (Catalog) Rollback() Rule {
-	return Rule{
-		IDs: []finding.ID{finding.FluxRollback, finding.CRDStoredVersions}, For: Install, Needs: Cluster | Files, Run: rollback,
-	}
+	return Rule{IDs: []finding.ID{finding.FluxRollback}, For: Install, Needs: Cluster | Files, Run: rollback}
 }
 
 func rollback(p *Pass) finding.List {
 	from, to := p.Versions.From, p.Versions.To
 	switch tool := p.Plan.Takeover.Tool; {
 	case p.Plan.Rollback != nil:
-		return slices.Concat(describeRollback(p), droppedByRollback(p))
+		return describeRollback(p)
 	case p.Plan.Takeover.Instance != nil:
 		return one(finding.FluxRollback.
 			Passf("install --force --rollback-to, with this run's backup, gives Flux back to the operator"))
@@ -80,20 +76,4 @@ func describeRollback(p *Pass) finding.List {
 			Fixf("set it to %s, or the next install upgrades again", version))
 	}
 	return findings
-}
-
-func droppedByRollback(p *Pass) finding.List {
-	earlier, present := upgrade.APIsOf(p.Plan.CRDs()), upgrade.APIsOf(p.Cluster.CRDs.Value)
-	var lines []string
-	for _, o := range p.Cluster.Objects.Value {
-		lost := slices.DeleteFunc(earlier.Lost(o), func(field string) bool { return present.IsDefault(o, field) })
-		if len(lost) > 0 {
-			lines = append(lines, ssautils.FmtUnstructured(o)+": "+strings.Join(lost, ", "))
-		}
-	}
-	if lines == nil {
-		return nil
-	}
-	return one(finding.CRDStoredVersions.Failf("objects in the cluster have fields that Flux %s lacks", p.Plan.Components.Version).
-		With(finding.First(20, lines)...).Fixf("remove or replace these fields where the objects come from, and run again"))
 }

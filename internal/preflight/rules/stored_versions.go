@@ -2,6 +2,7 @@ package rules
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
@@ -18,12 +19,12 @@ func (Catalog) StoredVersions() Rule {
 
 func storedVersions(p *Pass) (findings finding.List) {
 	target := upgrade.APIsOf(p.Plan.CRDs())
+	if p.Plan.Rollback != nil {
+		return refuseLoss(p, lostByRollback(p, target))
+	}
 	var lost []string
 	for _, m := range p.Plan.Upgrade.Migrations {
 		stored, next := m.From().Version, upgrade.StorageVersion(m.Next)
-		if p.Plan.Rollback != nil {
-			break // the rule Rollback judges every object
-		}
 		if m.Removes(stored) && upgrade.Newer(stored, next) {
 			findings = append(findings, finding.CRDStoredVersions.
 				Failf("%s stores its objects as %s, which Flux %s does not know", m.Live.Name, stored,
@@ -33,12 +34,28 @@ func storedVersions(p *Pass) (findings finding.List) {
 			lost = append(lost, lostFields(target, m.Objects)...)
 		}
 	}
-	if lost != nil {
-		findings = append(findings, finding.CRDStoredVersions.
-			Failf("objects in the cluster have fields that Flux %s lacks", p.Plan.Components.Version).
-			With(finding.First(20, lost)...).Fixf("remove or replace these fields where the objects come from, and run again"))
+	return append(findings, refuseLoss(p, lost)...)
+}
+
+func refuseLoss(p *Pass, lost []string) finding.List {
+	if lost == nil {
+		return nil
 	}
-	return findings
+	return one(finding.CRDStoredVersions.
+		Failf("objects in the cluster have fields that Flux %s lacks", p.Plan.Components.Version).
+		With(finding.First(20, lost)...).Fixf("remove or replace these fields where the objects come from, and run again"))
+}
+
+// lostByRollback judges every object, because an earlier release may have fewer fields at the same API version.
+func lostByRollback(p *Pass, earlier upgrade.APIs) (lines []string) {
+	present := upgrade.APIsOf(p.Cluster.CRDs.Value)
+	for _, o := range p.Cluster.Objects.Value {
+		lost := slices.DeleteFunc(earlier.Lost(o), func(field string) bool { return present.IsDefault(o, field) })
+		if len(lost) > 0 {
+			lines = append(lines, ssautils.FmtUnstructured(o)+": "+strings.Join(lost, ", "))
+		}
+	}
+	return lines
 }
 
 func lostFields(target upgrade.APIs, objects []*unstructured.Unstructured) (lines []string) {

@@ -40,9 +40,10 @@ func (w *Watcher) diagnose(tree Tree, c trace.Cluster) Diagnosis {
 	}
 	for _, node := range tree.All() {
 		if node.Health == Failed && !explained[node] {
-			d.Causes, d.Blocking = append(d.Causes, node.cause()), append(d.Blocking, node.cause())
+			d.Causes = append(d.Causes, node.cause())
 		}
 	}
+	d.Blocking = slices.Clone(d.Causes)
 	for _, n := range trace.All(d.Owners) {
 		if n.Cause == nil {
 			continue
@@ -51,15 +52,18 @@ func (w *Watcher) diagnose(tree Tree, c trace.Cluster) Diagnosis {
 		d.Causes = append(d.Causes, found)
 		// A source blocks those that read it, and anything else blocks the object that applies it, if that waits for it.
 		isSource := flux.GroupOf(n.Kind) != ""
-		owner := slices.IndexFunc(n.Owners(), (*trace.Node).IsApplier)
+		var applier *Node
+		if appliers := kube.Where(n.Owners(), (*trace.Node).IsApplier); len(appliers) > 0 {
+			applier = inTree(appliers[0])
+		}
 		switch {
 		case isSource && tree.with(Failed) != nil:
 			d.Blocking = append(d.Blocking, found)
-		case owner < 0 || inTree(n.Owners()[owner]) == nil:
-		case explained[inTree(n.Owners()[owner])]:
-			found.rule = inTree(n.Owners()[owner]).rule
+		case applier == nil:
+		case explained[applier]:
+			found.rule = applier.rule
 			d.Blocking = append(d.Blocking, found)
-		case inTree(n.Owners()[owner]).Health == Progressing:
+		case applier.Health == Progressing:
 			d.Blocking = append(d.Blocking, found)
 		}
 	}
