@@ -109,6 +109,7 @@ func (a *App) examineOne(ctx context.Context, o *observe.Observer, all diagnose.
 		for _, node := range all.Tree.All() {
 			names = append(names, node.Name, path.Base(node.Name))
 		}
+		slices.Sort(names) // the tree's order changes with its health
 		return config.Errorf("no Kustomization or HelmRelease has the name %q%s", name, config.DidYouMean(name, names))
 	}
 	d.Blocking = d.Causes

@@ -167,6 +167,5 @@ func TestTakeOverFromTheRealOperator(t *testing.T) {
 	w.expect(w.get(fluxInstance()) == nil && w.runs("flux-operator"), "the FluxInstance to be gone, while the operator runs")
 	w.takenOver(labels.Set{"fluxcd.controlplane.io/name": "", "kustomize.toolkit.fluxcd.io/ssa": ""})
 	w.expectIntact(kept)
-	w.sync() // the new source-controller has no artifact at first
 	w.run("doctor").ok().finds("pass", "flux.drift")
 }

@@ -70,6 +70,7 @@ func faults() map[string]fault {
 		"pod-security": {manifests: pods("Deployment", "", "hostNetwork: true, "), says: "violates PodSecurity"},
 		"webhook":      {manifests: plain, says: "an admission webhook does not answer"},
 		"hook":         {manifests: releaseOf("hooked", ""), says: "as the pre-install hook of its chart"},
+		"given-up":     {manifests: releaseOf("rejected", ""), says: "helm-controller has stopped trying"},
 		"no-chart":     {manifests: releaseOf("absent", ""), says: "invalid chart reference"},
 		"values":       {manifests: releaseOf("app", "valuesFrom: [{kind: Secret, name: absent}], "), says: "spec.valuesFrom"},
 		"path":         {manifests: kustomizationOf("path: ./absent, " + fromRoot), says: "path not found"},
@@ -93,6 +94,8 @@ func faultyFleet(seed uint64) (all files, fileOf map[string]string) {
 		"level2/next.yaml": child("level3", "level3", waits), "level3/fine.yaml": configMap("fine"),
 		"charts/app/Chart.yaml":             "{apiVersion: v2, name: app, version: 1.0.0}",
 		"charts/hooked/Chart.yaml":          "{apiVersion: v2, name: hooked, version: 1.0.0}",
+		"charts/rejected/Chart.yaml":        "{apiVersion: v2, name: rejected, version: 1.0.0}",
+		"charts/rejected/templates/a.yaml":  "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {a b: c}}",
 		"charts/app/templates/app.yaml":     inChart.Replace(strings.ReplaceAll(pods("Deployment", "", ""), "$", "'$'")),
 		"charts/hooked/templates/hook.yaml": inChart.Replace(hook.Replace(strings.ReplaceAll(pods("Job", "", ""), "$", "'$'"))),
 	}
@@ -153,7 +156,8 @@ func TestDoctorNamesTheCauseAndTheFileOfEachFault(t *testing.T) {
 	one := w.text("doctor", "chart-image").exits(4).says("cannot pull the image")
 	one.want(!strings.Contains(one.stdout, "quota"), "only that release")
 	w.as("viewer", bind("ClusterRoleBinding", "", "view")).text("doctor", "level1").exits(4).says("cannot open the database")
-	w.run("doctor", "level4").exits(2).says("level1")
+	w.as("local", bind("RoleBinding", fluxNS, "cluster-admin")).run("doctor").finds("unknown", "sync.tree", "could not be listed", "pods")
+	w.run("doctor", "levl1").exits(2).says("level1")
 	w.text("verify", "--probe", "passive", "--all", "--timeout", "2m").exits(4)
 }
 
@@ -171,4 +175,25 @@ func TestDoctorFindsAControllerThatHasStoppedWorking(t *testing.T) {
 	w.check(w.cluster.Thaw(flux.Source))
 	w.sync()
 	w.text("doctor").ok().says("Flux is healthy.")
+}
+
+func TestDoctorBlamesNothingWhileANewSourceControllerFetchesAgain(t *testing.T) {
+	w := newWorld(t)
+	w.commit(files{path + "/apps.yaml": child("apps", "apps"), "apps/one.yaml": configMap("one")})
+	w.install("--verify=false", "--all").ok()
+
+	// A suspended source is not fetched again, so its artifact stays away for as long as the test needs.
+	w.patch(source(fluxNS), `{"spec":{"suspend":true}}`)
+	w.patch(controller(flux.Source), `{"spec":{"template":{"metadata":{"annotations":{"restarted":"once"}}}}}`)
+	for _, name := range []string{fluxNS, "apps"} {
+		w.await(name+" to miss the artifact", func() bool {
+			_, message := w.readyCondition(kustomization(name))
+			w.request(kustomization(name))
+			return strings.Contains(message, "artifact not found")
+		})
+	}
+	w.await("doctor to look between two tries", func() bool {
+		r := w.text("doctor", "--all", "--allow", "sync.suspended").ok()
+		return strings.Contains(r.stdout, "Kustomization flux-system/flux-system waits until source-controller")
+	})
 }

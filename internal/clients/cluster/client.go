@@ -65,6 +65,8 @@ type Client struct {
 	// watches and podWatches are the clients whose requests have no time limit.
 	watches    dynamic.Interface
 	podWatches typedcorev1.PodsGetter
+	// clockAhead is how far the server's clock was ahead of ours at the first request.
+	clockAhead time.Duration
 }
 
 // Connect reads the kubeconfig. It sends nothing yet.
@@ -176,6 +178,11 @@ func (c *Client) Ping(ctx context.Context) (Server, error) {
 	if err := json.NewDecoder(response.Body).Decode(&info); err != nil {
 		return Server{}, fmt.Errorf("%s is not a Kubernetes API server: %w", c.Server, err)
 	}
-	now, _ := http.ParseTime(response.Header.Get("Date"))
-	return Server{Version: info.GitVersion, Time: cmp.Or(now, time.Now())}, nil
+	date, _ := http.ParseTime(response.Header.Get("Date"))
+	now := cmp.Or(date, time.Now())
+	c.clockAhead = time.Until(now)
+	return Server{Version: info.GitVersion, Time: now}, nil
 }
+
+// Now returns the time by the server's clock.
+func (c *Client) Now() time.Time { return time.Now().Add(c.clockAhead) }

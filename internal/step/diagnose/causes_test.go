@@ -79,7 +79,7 @@ func TestTree(t *testing.T) {
 		"[Kustomization n/a fails]":                      {node("a", ready(metav1.ConditionFalse, fluxmeta.DependencyNotReadyReason, "dependency 'n/x' not found"), "x")},
 		"[]":                                             {node("a", fine), node("b", nil, "a")},
 	} {
-		tree := NewTree(kustomizations, nil, nil)
+		tree := State{}.newTree(kustomizations, nil, nil)
 		var got []string
 		for _, c := range (&Watcher{}).diagnose(tree, trace.Cluster{}).Causes {
 			got = append(got, c.Summary)

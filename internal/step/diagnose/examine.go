@@ -56,6 +56,9 @@ func examineSync(s State, root *kustomizev1.Kustomization, head string) finding.
 		return nil // reported with the install
 	case Ready(source.Status.Conditions).Status == metav1.ConditionFalse:
 		return Findings(SourceCause(source, false), finding.Fail)
+	case s.awaitsRefetch(Ready(root.Status.Conditions)):
+		return finding.List{finding.SyncArtifact.Warnf("Kustomization %s/%s %s", root.Namespace, root.Name, refetchMessage).
+			With(progress(root)).Fixf("run fluxstrap verify, which waits for it and shows what blocks it")}
 	case Ready(root.Status.Conditions).Status == metav1.ConditionFalse:
 		return Findings(KustomizationCause(root), finding.Fail)
 	case fetched == "" || root.Status.LastAppliedRevision != fetched:

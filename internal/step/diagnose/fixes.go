@@ -9,6 +9,7 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
+	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/finding"
 	"github.com/fluxstrap/fluxstrap/internal/model"
@@ -28,6 +29,14 @@ func objectIn(message string) scan.Ref {
 		return scan.RefTo(match[1], match[2], match[3])
 	}
 	return scan.Ref{}
+}
+
+// isReplaceable reports whether an object of a kind can certainly be deleted and created again with no loss of data.
+// The message does not have the API group, so a custom resource is never known to be.
+func isReplaceable(kind string) bool {
+	return slices.Contains([]string{
+		"ConfigMap", "CronJob", "DaemonSet", "Deployment", "Job", "Secret", "Service", "StorageClass",
+	}, kind)
 }
 
 // applyFix says what to do about a Kustomization whose build or apply has failed.
@@ -63,12 +72,16 @@ func applyFix(k *kustomizev1.Kustomization) string {
 		return "set metadata.namespace on " + object + ", or spec.targetNamespace on this Kustomization"
 	case says(message, "namespaces \"") && says(message, "not found"):
 		return "add that Namespace to this Kustomization, or to one that it depends on"
+	case says(message, "status.storedVersions") && says(message, ".toolkit.fluxcd.io"):
+		return "run fluxstrap install, which migrates the stored objects; if Git has the older Flux, add --rollback"
+	case says(message, "immutable") && !isReplaceable(objectIn(message).Kind):
+		return "undo the change; do not let Flux create " + object + " again with force, because that can destroy data"
 	case says(message, "immutable"):
 		return "undo the change, or let Flux create " + object + " again: annotate it with " +
 			"kustomize.toolkit.fluxcd.io/force: enabled"
 	case says(message, "admission webhook", "ValidatingAdmissionPolicy", "violates PodSecurity"):
 		return "change " + object + " so that the policy in this message accepts it"
-	case says(message, " cannot "):
+	case says(message, "forbidden: User "):
 		return "give the ServiceAccount in this message that permission"
 	}
 	return "correct " + object + " in " + folder + ", then push"
@@ -82,17 +95,20 @@ func locate(f finding.Finding, owner scan.Ref, message string, built *model.Tree
 
 // releaseFix says what to do about a HelmRelease that has failed.
 func releaseFix(r *helmv2.HelmRelease) string {
+	reset := fmt.Sprintf("`flux reconcile helmrelease %s -n %s --reset`", r.Name, r.Namespace)
 	switch ready := Ready(r.Status.Conditions); {
 	case says(ready.Reason, "Source", "Artifact", "HelmChart"):
 		return "check the chart's name and version, and the status of its source"
-	case says(ready.Message, "another operation", "pending-"):
+	case says(ready.Message, "another operation"):
 		return fmt.Sprintf("Helm's record of the release is stuck in a pending state: run `helm rollback %s -n %s`, "+
-			"and then `flux reconcile helmrelease %s -n %s --reset`", r.GetReleaseName(), r.GetStorageNamespace(), r.Name, r.Namespace)
+			"and then %s", r.GetReleaseName(), r.GetStorageNamespace(), reset)
+	case meta.IsStatusConditionTrue(r.Status.Conditions, fluxmeta.StalledCondition):
+		return "helm-controller has stopped trying: correct its values or its chart's version, then push; " +
+			"if the cause has passed, run " + reset
 	case says(ready.Reason, "Values"):
 		return "create the Secret or ConfigMap that spec.valuesFrom names, or mark it optional"
 	}
-	return fmt.Sprintf("correct its values or its chart's version, then push; to try again without a change, run "+
-		"`flux reconcile helmrelease %s -n %s --reset`", r.Name, r.Namespace)
+	return "correct its values or its chart's version, then push; to try again without a change, run " + reset
 }
 
 // LocateRoot adds the file to the findings that say why the root Kustomization fails.

@@ -86,11 +86,13 @@ func (t Tree) with(healths ...Health) []string {
 	return names
 }
 
-// NewTree arranges the objects. Those that read the given source are ready only at its revision.
-func NewTree(kustomizations []*kustomizev1.Kustomization, releases []*helmv2.HelmRelease, source *kube.Source) Tree {
+// newTree arranges the objects. Those that read the given source are ready only at its revision.
+func (s State) newTree(
+	kustomizations []*kustomizev1.Kustomization, releases []*helmv2.HelmRelease, source *kube.Source,
+) Tree {
 	var nodes []*Node
 	for _, k := range kustomizations {
-		node := newNode(kustomizev1.KustomizationKind, k, k.Status.Conditions, k.Spec.Suspend, k.GetDependsOn())
+		node := s.newNode(kustomizev1.KustomizationKind, k, k.Status.Conditions, k.Spec.Suspend, k.GetDependsOn())
 		reads := source != nil && k.Spec.SourceRef.Kind == source.Kind && kube.SourceKey(k).String() == source.Namespace+"/"+source.Name
 		behind := reads && k.Status.LastAttemptedRevision != Revision(source)
 		if node.Health == Healthy && behind {
@@ -109,7 +111,7 @@ func NewTree(kustomizations []*kustomizev1.Kustomization, releases []*helmv2.Hel
 		nodes = append(nodes, node)
 	}
 	for _, r := range releases {
-		node := newNode(helmv2.HelmReleaseKind, r, r.Status.Conditions, r.Spec.Suspend, r.Spec.DependsOn)
+		node := s.newNode(helmv2.HelmReleaseKind, r, r.Status.Conditions, r.Spec.Suspend, r.Spec.DependsOn)
 		if !meta.IsStatusConditionTrue(r.Status.Conditions, fluxmeta.StalledCondition) {
 			node.rule = releaseRetries
 		}
@@ -119,7 +121,10 @@ func NewTree(kustomizations []*kustomizev1.Kustomization, releases []*helmv2.Hel
 	return arrange(nodes)
 }
 
-func newNode(kind string, o metav1.Object, conditions []metav1.Condition, suspended bool, dependsOn []fluxmeta.DependencyReference) *Node {
+func (s State) newNode(
+	kind string, o metav1.Object, conditions []metav1.Condition, suspended bool,
+	dependsOn []fluxmeta.DependencyReference,
+) *Node {
 	ready := Ready(conditions)
 	node := &Node{Kind: kind, Name: o.GetNamespace() + "/" + o.GetName(), Health: Progressing, Message: ready.Message}
 	node.rule = applyInvalid
@@ -136,6 +141,8 @@ func newNode(kind string, o metav1.Object, conditions []metav1.Condition, suspen
 		node.Health, node.Message = Waiting, ""
 	case ready.Reason == fluxmeta.DependencyNotReadyReason:
 		node.Health, node.fix = Failed, "correct the name or namespace in its spec.dependsOn, or add that "+kind
+	case s.awaitsRefetch(ready):
+		node.Message = refetchMessage
 	case ready.Status == metav1.ConditionFalse:
 		node.Health = Failed
 	}
@@ -195,7 +202,7 @@ func (w *Watcher) watchTree(ctx context.Context, always bool) func(State) (Diagn
 		hrs, hrsErr := releases.Items()
 		w.secrets.Kustomizations(ctx, ks, w.Built)
 		w.secrets.Releases(ctx, withErrors(hrs))
-		tree := NewTree(ks, hrs, kube.Named(state.Sources, w.root.Spec.SourceRef.Name))
+		tree := state.newTree(ks, hrs, kube.Named(state.Sources, w.root.Spec.SourceRef.Name))
 		for _, node := range tree.All() {
 			node.built = w.Built
 		}
@@ -203,7 +210,7 @@ func (w *Watcher) watchTree(ctx context.Context, always bool) func(State) (Diagn
 			return Diagnosis{Tree: tree}, errors.Join(ksErr, hrsErr)
 		}
 		c, unread := workloads().now(scan.SourceOf(w.root))
-		c.Kustomizations, c.Releases, c.Log = ks, hrs, state.Log
+		c.Kustomizations, c.Releases, c.Log, c.AwaitsRefetch = ks, hrs, state.Log, state.awaitsRefetch
 		d := w.diagnose(tree, c)
 		d.Unread = unread
 		return d, errors.Join(ksErr, hrsErr)

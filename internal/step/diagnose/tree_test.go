@@ -58,7 +58,7 @@ func TestTheHealthOfAKustomization(t *testing.T) {
 	} {
 		k := c.start("apps")
 		c.change(k)
-		node := NewTree([]*kustomization{k}, nil, fetchedSource())[0]
+		node := State{}.newTree([]*kustomization{k}, nil, fetchedSource())[0]
 		if node.Health != c.health || node.Health == Failed && node.rule != c.rule {
 			t.Errorf("%s: got %s by %v, want %s by %v", name, node.Health, node.rule, c.health, c.rule)
 		}
@@ -72,7 +72,8 @@ func TestAFailedHelmReleaseEndsTheWaitOnlyOnceItIsStalled(t *testing.T) {
 		release := &helmv2.HelmRelease{}
 		release.Status.Conditions = append(ready(metav1.ConditionFalse, helmv2.InstallFailedReason, ""),
 			metav1.Condition{Type: fluxmeta.StalledCondition, Status: stalled})
-		if cause := NewTree(nil, []*helmv2.HelmRelease{release}, nil)[0].cause(); cause.patience != want {
+		cause := State{}.newTree(nil, []*helmv2.HelmRelease{release}, nil)[0].cause()
+		if cause.patience != want {
 			t.Errorf("Stalled is %s: got %v", stalled, cause)
 		}
 	}
@@ -84,7 +85,7 @@ func TestADependencyHasTheSameKindAndMayBeInAnotherNamespace(t *testing.T) {
 	shop.Namespace = "tenant"
 	shop.Spec.DependsOn = dependsOn
 	release := &helmv2.HelmRelease{Spec: helmv2.HelmReleaseSpec{DependsOn: dependsOn}}
-	tree := NewTree([]*kustomizev1.Kustomization{shop, failedKustomization("db")}, []*helmv2.HelmRelease{release}, nil)
+	tree := State{}.newTree([]*kustomizev1.Kustomization{shop, failedKustomization("db")}, []*helmv2.HelmRelease{release}, nil)
 	if len(tree) != 2 || len(tree[0].Dependents) != 1 || tree[0].Dependents[0].Name != "tenant/shop" {
 		t.Errorf("got %d trees, and the first is %+v", len(tree), tree[0])
 	}

@@ -33,6 +33,8 @@ type State struct {
 	Events         []*corev1.Event
 	Sources        []*kube.Source
 	Kustomizations []*kustomizev1.Kustomization
+	// Time is by the API server's clock.
+	Time time.Time
 
 	// Log returns the last lines that a container wrote before it crashed.
 	Log func(*corev1.Pod, corev1.ContainerStatus) []string
@@ -83,7 +85,7 @@ func Watch(ctx context.Context, c clients.Set, root *kustomizev1.Kustomization) 
 	log, stopped := w.crashLogs(ctx), w.stoppedComponents(ctx)
 	w.state = func() (s State, err error) {
 		var deploymentsErr, sourcesErr error
-		s.Log, s.Stopped = log, stopped
+		s.Time, s.Log, s.Stopped = c.Kube.Now(), log, stopped
 		s.Deployments, deploymentsErr = deployments.Items()
 		if apierrors.IsForbidden(deploymentsErr) {
 			deploymentsErr = nil

@@ -86,6 +86,7 @@ func (g *graph) addApplier(kind string, o metav1.Object, suspended bool, conditi
 	case suspended || ready == nil || ready.Status != metav1.ConditionFalse || ready.ObservedGeneration != o.GetGeneration():
 	case ready.Reason == fluxmeta.DependencyNotReadyReason && !strings.Contains(ready.Message, "not found"):
 		n.Problem = "waits: " + ready.Message
+	case g.AwaitsRefetch != nil && g.AwaitsRefetch(*ready):
 	default:
 		n.Problem, n.failure = Fails, ready.Message
 	}

@@ -33,6 +33,8 @@ type Cluster struct {
 	Events       []*corev1.Event
 	// Log returns the last lines that a container wrote before it crashed.
 	Log func(*corev1.Pod, corev1.ContainerStatus) []string
+	// AwaitsRefetch reports whether a failure only follows from a new start of source-controller. It may be nil.
+	AwaitsRefetch func(ready metav1.Condition) bool
 }
 
 // Source is the part that all of Flux's sources have in common.
