@@ -109,7 +109,7 @@ func keysToReplace(ctx context.Context, r *request, d *Desired, keys []StoredKey
 // rekeyFiles makes the commit. It returns what stands in its way.
 func rekeyFiles(ctx context.Context, r *request, d *Desired, holders []StoredKey) (obstacles []string, err error) {
 	k := d.Rekey
-	d.Edits = gitrepo.Edits{}
+	d.Edits, obstacles = gitrepo.Edits{}, hiddenCopies(ctx, r, d.Tree, k.Old)
 	for _, holder := range holders {
 		k.Secrets, obstacles = append(k.Secrets, holder.Secret), append(obstacles, holder.Unseen...)
 		for _, file := range holder.Files {

@@ -39,8 +39,8 @@ func keySecretOf(k *kustomizev1.Kustomization, tree *model.Tree) scan.Ref {
 	return scan.Ref{}
 }
 
-// storedKeys leaves out a Secret that cannot be read.
-func storedKeys(ctx context.Context, s *state.State, sources Sources, tree *model.Tree) (keys []StoredKey) {
+// usersOfKeySecrets returns the Kustomizations that decrypt with each Secret, also those that only the cluster has.
+func usersOfKeySecrets(s *state.State, tree *model.Tree) map[scan.Ref][]scan.Build {
 	users, built := map[scan.Ref][]scan.Build{}, map[scan.Ref]bool{}
 	add := func(b scan.Build) {
 		secret := keySecretOf(b.Kustomization, tree)
@@ -56,7 +56,12 @@ func storedKeys(ctx context.Context, s *state.State, sources Sources, tree *mode
 		}
 	}
 	delete(users, scan.Ref{})
-	for secret, builds := range users {
+	return users
+}
+
+// storedKeys leaves out a Secret that cannot be read.
+func storedKeys(ctx context.Context, s *state.State, sources Sources, tree *model.Tree) (keys []StoredKey) {
+	for secret, builds := range usersOfKeySecrets(s, tree) {
 		data, _, _ := model.Inputs{Live: sources.Cluster}.Lookup(ctx, secret)
 		for _, key := range kube.Where(sops.Stored(data), func(k sops.Key) bool { return !k.IsPGP() }) {
 			stored := StoredKey{Key: key, Secret: secret}
@@ -68,6 +73,25 @@ func storedKeys(ctx context.Context, s *state.State, sources Sources, tree *mode
 	}
 	slices.SortFunc(keys, func(a, b StoredKey) int { return cmp.Compare(a.Secret.String()+a.ID, b.Secret.String()+b.ID) })
 	return keys
+}
+
+// hiddenCopies names each Secret that cannot be read, and with which Flux decrypts a file that is for the key.
+func hiddenCopies(ctx context.Context, r *request, tree *model.Tree, key sops.Key) (obstacles []string) {
+	for secret, builds := range usersOfKeySecrets(r.state, tree) {
+		if _, _, err := (model.Inputs{Live: r.Cluster}).Lookup(ctx, secret); err == nil {
+			continue
+		}
+		possible := StoredKey{Key: key}
+		for _, b := range builds {
+			possible.addUses(b, tree.Files)
+		}
+		if possible.Files != nil {
+			obstacles = append(obstacles,
+				secret.String()+" cannot be read, and may have a copy of the key for "+possible.Files[0])
+		}
+	}
+	slices.Sort(obstacles)
+	return obstacles
 }
 
 func (k *StoredKey) addUses(b scan.Build, files model.Files) {

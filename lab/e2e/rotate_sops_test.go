@@ -7,12 +7,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fluxstrap/fluxstrap/lab/githost"
-
 	"filippo.io/age"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/fluxstrap/fluxstrap/lab/githost"
 	"github.com/fluxstrap/fluxstrap/lab/tools"
 )
 
@@ -73,6 +72,15 @@ func TestRotateTheAgeKey(t *testing.T) {
 
 	w.install("--sops-age-key-file", oldFile, "--verify=false").ok()
 	w.run("doctor").ok().finds("warn", "build.decryption", "no file uses", old.Recipient().String())
+	w.step("a Secret that cannot be read may have a copy of the key", func(w *world) {
+		const file = path + "/tenant.yaml"
+		w.commit(files{file: manifest(ref{kustomization("").apiVersion, "Kustomization", "default", "tenant"}, `spec:
+  {interval: 1h, prune: false, path: ./apps, decryption: {provider: sops, secretRef: {name: own-keys}},
+   sourceRef: {kind: GitRepository, name: flux-system, namespace: flux-system}}`)})
+		limited := w.as("limited", bind("ClusterRoleBinding", "", "view")+bind("RoleBinding", fluxNS, "cluster-admin"))
+		limited.run("rotate", "--sops", "--sops-age-key-file", newFile+"3").refused("credential.age-key", "own-keys cannot be read")
+		w.commit(nil, file)
+	})
 	w.commit(files{path + "/other.yaml": strings.Replace(child("other", "other"), "name: flux-system}", "name: elsewhere}", 1) +
 		"  decryption: {provider: sops, secretRef: {name: sops-age}}\n"})
 	w.run("rotate", "--sops", "--sops-age-key-file", newFile+"2").refused("credential.age-key", "flux-system/other")
