@@ -92,4 +92,29 @@ func TestAlertsTheWebhookAndCommitStatusesAreProved(t *testing.T) {
 		t.Log(doctor.stdout)
 		w.expect(len(w.fluxUIDs()) > 0 && !strings.Contains(fmt.Sprint(w.fluxUIDs()), "test-alert"), "the test's GitRepository to be gone")
 	})
+	w.step("a webhook that somebody has deleted is noticed, and registered again", func(w *world) {
+		w.repo.DeleteHooks()
+		w.run("doctor").ok().finds("warn", "notify.webhook", "has no webhook")
+		w.run("install", "-f", config, "--verify=false").ok()
+		w.expect(len(w.repo.Hooks()) == 1, "the webhook")
+	})
+}
+
+func TestTheWebhookAndCommitStatusesAreProvedOnGitLab(t *testing.T) {
+	t.Parallel()
+	w, g := (&world{TB: t}).onCluster(cluster.Options{NewestFlux: true}).onGitLab()
+	ingress := w.cluster.Ingress(fluxNS)
+	t.Cleanup(ingress.Close)
+	config := w.write("fluxstrap.yaml", fmt.Sprintf(`version: %s
+components: [source-controller, kustomize-controller, notification-controller]
+interval: 1h
+webhook: {url: %q}
+commitStatus: {tokenVariable: STATUS}
+`, labrelease.Newest, ingress.URL))
+	w = w.withPublishedReleases().with("STATUS=" + g.Token)
+
+	w.install("-f", config).ok().finds("pass", "notify.webhook", "arrived").finds("pass", "notify.status", "has its status")
+	ingress.Close()
+	w.patch(secret("fluxstrap-commit-status"), `{"stringData":{"token":"revoked"}}`)
+	w.run("verify", "--notifications").exits(4).finds("fail", "notify.webhook").finds("fail", "notify.status", "401")
 }

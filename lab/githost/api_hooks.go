@@ -28,6 +28,13 @@ func (r *Repo) Hooks() []Hook {
 	return slices.Clone(r.hooks)
 }
 
+// DeleteHooks removes every webhook.
+func (r *Repo) DeleteHooks() {
+	r.host.mu.Lock()
+	defer r.host.mu.Unlock()
+	r.hooks = nil
+}
+
 func masked(hook Hook) Hook {
 	hook.Config.Secret = "********"
 	return hook
