@@ -19,6 +19,7 @@ import (
 
 	"github.com/fluxstrap/fluxstrap/internal/base/flux"
 	"github.com/fluxstrap/fluxstrap/internal/base/kube"
+	"github.com/fluxstrap/fluxstrap/lab/charts"
 	"github.com/fluxstrap/fluxstrap/lab/cluster"
 	labrelease "github.com/fluxstrap/fluxstrap/lab/release"
 	"github.com/fluxstrap/fluxstrap/lab/traffic"
@@ -67,7 +68,7 @@ func newNewestWorld(t *testing.T) *newestWorld {
 	w := (&world{TB: t}).onCluster(cluster.Options{HelmController: true, NewestFlux: true}).withFiles(tenantFleet()).withPublishedReleases()
 	w.install("--version", labrelease.Next, "--profile", "standard", "--verify=false").ok()
 	w.edit(folder+"kustomization.yaml", "resources:", `patches:
-- target: {kind: Deployment, name: kustomize-controller}
+- target: {kind: Deployment, name: 'source-controller|kustomize-controller'}
   patch: '- {op: add, path: /spec/template/spec/containers/0/args/-, value: --feature-gates=ObjectLevelWorkloadIdentity=true}'
 resources:`)
 	w.sync()
@@ -121,6 +122,13 @@ func TestUpgradeToTheNewestFluxAndBack(t *testing.T) {
 	upgrade := []string{"install", "--version", labrelease.Newest, "--backup-dir", backups}
 
 	w.run("install", "--rollback").refused("flux.rollback", "same version")
+	w.step("a change of behaviour that would stop a sync is refused", func(w *world) {
+		const file = "apps/signs-in.yaml"
+		w.commit(files{file: manifest(fluxSource("OCIRepository", "signs-in"),
+			"spec: {interval: 1h, url: 'oci://127.0.0.1:1/a', serviceAccountName: puller, provider: aws}")})
+		w.run(upgrade...).refused("flux.behaviour", "serviceaccounts/token", file)
+		w.commit(nil, file)
+	})
 	r := w.text(upgrade...).ok().says("install --rollback goes back to Flux v2.9.5", "object identity is always on")
 	t.Log(r.stdout)
 	w.expect(strings.Contains(w.files()["apps/alerts.yaml"], "  eventMetadata:\n    summary: the lab # for the chat"), "the summary to move")
@@ -250,4 +258,30 @@ func TestTheTableOfOptionsAgreesWithThePrograms(t *testing.T) {
 			t.Errorf("%s of Flux 2.%d lacks %v, and the table lacks %v", filepath.Base(program), minor, extra, missing)
 		}
 	}
+}
+
+func TestAChartFromAnOCIRepositoryInTheRelease(t *testing.T) {
+	t.Parallel()
+	options := cluster.Options{HelmController: true, NewestFlux: true, Nodes: []cluster.Node{{NoNetwork: true}}}
+	w := (&world{TB: t}).onCluster(options).withFiles(nil).withPublishedReleases()
+	server := w.chartServer(charts.Network("1.0.0"))
+	w.commit(files{
+		"bootstrap/secrets.yaml": chartSecrets(server),
+		path + "/network.yaml": manifest(chartRelease("cilium"), fmt.Sprintf(`spec:
+  interval: 1h
+  chart:
+    kind: OCIRepository
+    spec: {url: 'oci://%s/charts/cilium', ref: {semver: '*'}, secretRef: {name: pull}, certSecretRef: {name: ca}}`, server.Host)),
+	})
+	config := w.write("cold.yaml", "prerequisites: [{path: bootstrap}, {helmRelease: flux-system/cilium}]")
+
+	w.install("-f", config, "--version", labrelease.Newest, "--profile", "standard", "--verify=false", "--all").ok()
+	_, message := w.readyCondition(chartRelease("cilium"))
+	w.expect(strings.Contains(message, "upgrade succeeded"), "helm-controller to take over, not: %s", message)
+	w.expect(w.field(ref{"apps/v1", "DaemonSet", fluxNS, "cilium"}, "metadata.generation") == "1", "no rollout")
+
+	server.ChangePassword()
+	w.request(fluxSource("OCIRepository", "flux-system-cilium"))
+	w.awaitReady(fluxSource("OCIRepository", "flux-system-cilium"), "False")
+	t.Log(w.text("doctor", "cilium").exits(4).says("cannot be fetched", path+"/network.yaml").stdout)
 }

@@ -39,10 +39,12 @@ func (a APIs) Removed(kind schema.GroupVersionKind) bool {
 	return a[kind.GroupKind()] != nil && !a.Serves(kind)
 }
 
-// CanRead reports whether the release serves every API version of its kinds that a file mentions.
+// CanRead reports whether the release serves every API version of its kinds that a file mentions, and stores every
+// field. An object that was applied at a newer version rejects a removed field, also at a version that has it.
 func (a APIs) CanRead(content []byte) bool {
-	f, err := Parse(content)
-	return err == nil && !slices.ContainsFunc(f.Mentions(), func(m Mention) bool { return a.Removed(m.GroupVersionKind) })
+	f, err := (&File{target: a}).with(content)
+	isRemoved := func(m Mention) bool { return a.Removed(m.GroupVersionKind) }
+	return err == nil && !slices.ContainsFunc(f.Mentions(), isRemoved) && f.removedFieldsInUse() == nil
 }
 
 // Stored returns the kind at the version that the release stores. The version is empty for a kind that it lacks.

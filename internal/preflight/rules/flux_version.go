@@ -62,8 +62,12 @@ func runningVersion(p *Pass) finding.List {
 	running, inGit := p.Install.Version(), p.Plan.Installed.Version()
 	findings := supported(running)
 	if running != "" && inGit != "" && running != inGit {
-		findings = append(findings, finding.FluxVersion.Warnf("Flux %s is running, but Git describes %s", running, inGit).
-			Fixf("run fluxstrap install, which finishes an upgrade"))
+		fix := "run fluxstrap install, which finishes an upgrade"
+		if flux.Older(inGit, running) {
+			fix = "run fluxstrap install --rollback, which finishes the way back"
+		}
+		findings = append(findings,
+			finding.FluxVersion.Warnf("Flux %s is running, but Git describes %s", running, inGit).Fixf("%s", fix))
 	}
 	return findings
 }
