@@ -44,9 +44,9 @@ func (a *App) Check(ctx context.Context, tree *worktree.Tree, options CheckOptio
 			return config.Errorf("--base: %w", err)
 		}
 		clone.Base = &model.Base{Files: commit, Commit: commit.Hash}
-		clone.Base.History = sync.OnceValues(func() (history model.History, err error) {
-			history.Messages, history.Truncated, err = tree.MessagesSince(commit)
-			return history, err
+		clone.Base.History = sync.OnceValues(func() (model.History, error) {
+			since, err := tree.Since(commit)
+			return model.History(since), err
 		})
 	}
 	targets, err := a.checkTargets(tree, clone.Base)

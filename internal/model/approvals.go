@@ -19,6 +19,8 @@ type History struct {
 	Messages []string
 	// Truncated says that the clone is shallow, and lacks some of those commits.
 	Truncated bool
+	// Behind says that the base has commits which the change lacks.
+	Behind bool
 }
 
 // approvals are the objects that the trailers name, as "Kind/namespace/name" in lower case.

@@ -32,8 +32,8 @@ type Change struct {
 	Deletions   []Deletion
 	Rejections  []impact.Rejection
 	Unknown     []impact.Unknown
-	// Truncated says that the messages of some commits since Base could not be read.
-	Truncated bool
+	// Truncated and Behind are as in History.
+	Truncated, Behind bool
 }
 
 // Deletion is an object that Flux will or may delete in a Change.
@@ -56,7 +56,10 @@ type Base struct {
 func Compare(
 	ctx context.Context, base Base, before *Tree, load func([]*kustomizev1.Kustomization) (*Tree, error),
 ) (*Tree, *Change, error) {
-	cluster := impact.Apply(before.State())
+	cluster, err := before.applied(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
 	after, err := load(cluster.Kustomizations)
 	if err != nil {
 		return nil, nil, err
@@ -64,7 +67,7 @@ func Compare(
 	now := versionsOf(after, before)
 	change := &Change{Base: base.Commit, BaseFiles: base.Files, Differences: differences(versionsOf(before, after), now)}
 	predicted := impact.Predict(ctx, cluster, after.State())
-	change.Rejections, change.Unknown = predicted.Rejections, predicted.Unknown
+	change.Rejections, change.Unknown = predicted.Rejections, append(predicted.Unknown, newRootSource(before, after)...)
 	deletions := slices.DeleteFunc(predicted.Deletions, func(d impact.Deletion) bool {
 		replacement, found := now[scan.WithoutHash(d.ID)]
 		return found && replacement.GetName() != d.ID.Name && d.Via == nil
@@ -76,11 +79,42 @@ func Compare(
 	}
 	history, err := base.History()
 	approvals := approvalsIn(history.Messages)
-	change.Truncated = history.Truncated
+	change.Truncated, change.Behind = history.Truncated, history.Behind
 	for _, d := range deletions {
 		change.Deletions = append(change.Deletions, Deletion{d, !d.Stays() && before.needsToSync(d.Object), approvals.cover(d)})
 	}
 	return after, change, err
+}
+
+// applied returns the cluster that Flux would make of the Tree. It also builds the Kustomizations that charts and
+// ResourceSets bring, each of which may bring more.
+func (t *Tree) applied(ctx context.Context) (impact.Before, error) {
+	const maxRounds = 8
+	state, result, built := t.State(), *t.Result, len(t.Builds())
+	state.Result = &result
+	for round := 1; ; round++ {
+		cluster := impact.Apply(state)
+		if len(cluster.Kustomizations) == built || round == maxRounds {
+			return cluster, nil
+		}
+		in := t.inputs
+		in.Running, built = cluster.Kustomizations, len(cluster.Kustomizations)
+		more, err := Load(ctx, t.Files, t.Start, in)
+		if err != nil {
+			return cluster, err
+		}
+		result.Live, result.FromLive = more.Live, more.FromLive
+	}
+}
+
+// newRootSource notices that the cluster is told to read other files than those that are compared.
+func newRootSource(before, after *Tree) []impact.Unknown {
+	was, now := before.Source, after.Source
+	isSameRepository := was.Spec.URL == now.Spec.URL || SameName(was.Spec.URL, now.Spec.URL)
+	if before.Root.Err != nil || isSameRepository && scan.RevisionOf(was) == scan.RevisionOf(now) {
+		return nil
+	}
+	return []impact.Unknown{{In: after.SourceRef().ID(), What: "the files at its new URL or ref"}}
 }
 
 // State returns what a prediction reads of the Tree.

@@ -104,7 +104,7 @@ func (p *protector) try(ctx context.Context, protections, tried []protect.Protec
 	for _, protection := range protections {
 		inBase, errBase := inAny(p.before, protection, model.Edited(p.clone.Base.Files, a.edits))
 		inChange, errChange := inAny(p.after, protection, model.Edited(p.clone.Files, rebased))
-		if err := cmp.Or(errBase, errChange); err != nil {
+		if err := cmp.Or(protection.Reaches(p.before), errBase, errChange); err != nil {
 			p.obstacles = append(p.obstacles, fmt.Sprintf("%s cannot be added: %v", protection.Name, err))
 		} else if inBase != nil {
 			a.protections = append(a.protections, protection)
@@ -175,7 +175,8 @@ func (p *protector) explain(protections []protect.Protection, file string) findi
 	}
 	return finding.PlanProtect.Passf("%s has a patch for %.7s, after which the change deletes no data", file, p.clone.Base.Commit).
 		With(lines...).With(notes...).
-		With("Apply it to that commit with git apply, and merge it. Wait until Flux has applied it. Then rebase your change.")
+		With("Apply it to that commit with git apply, in the top folder of the clone, and merge it.",
+			"Wait until Flux has applied it. Then rebase your change.")
 }
 
 func (p *protector) noPatch(losses []impact.Deletion) finding.Finding {

@@ -24,11 +24,12 @@ type Commit struct {
 	onDisk     *smallFiles
 	blobs      map[string]plumbing.Hash
 	paths      []string
-	submodules []string
+	submodules submodules
 }
 
 func (t *Tree) readCommit(hash plumbing.Hash) (*Commit, error) {
 	c := &Commit{Hash: hash.String(), clone: t.clone, onDisk: &t.small, blobs: map[string]plumbing.Hash{}}
+	c.submodules = submodules{}
 	commit, err := t.clone.CommitObject(hash)
 	if err == nil {
 		err = c.addFolder("", commit.TreeHash)
@@ -54,7 +55,7 @@ func (c *Commit) addFolder(prefix string, hash plumbing.Hash) error {
 				return err
 			}
 		case entry.Mode == filemode.Submodule:
-			c.submodules = append(c.submodules, name)
+			c.submodules[name] = entry.Hash
 		case entry.Mode != filemode.Symlink:
 			c.blobs[name] = entry.Hash
 		}
@@ -66,7 +67,7 @@ func (c *Commit) addFolder(prefix string, hash plumbing.Hash) error {
 func (c *Commit) Paths() []string { return c.paths }
 
 // Submodules lists the folders that belong to another repository.
-func (c *Commit) Submodules() []string { return c.submodules }
+func (c *Commit) Submodules() []string { return c.submodules.paths() }
 
 // Read is like Open, but returns the whole content.
 func (c *Commit) Read(name string) ([]byte, error) { return readAll(c.Open(name)) }
@@ -74,6 +75,9 @@ func (c *Commit) Read(name string) ([]byte, error) { return readAll(c.Open(name)
 // Open returns the content of a file, or flux.ErrLimit if it is too large for a build.
 func (c *Commit) Open(name string) (io.ReadCloser, error) {
 	hash, found := c.blobs[name]
+	if commit, isSubmodule := c.submodules.open(name); isSubmodule {
+		return commit, nil
+	}
 	if !found {
 		return nil, &fs.PathError{Op: "read", Path: name, Err: fs.ErrNotExist}
 	}

@@ -3,27 +3,41 @@ package worktree
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/object"
 )
 
-// MessagesSince returns the messages of the commits that HEAD has and base has not, like `git log base..HEAD`.
-// Truncated says that a shallow clone lacks some of them.
-func (t *Tree) MessagesSince(base *Commit) (messages []string, truncated bool, err error) {
+// History compares HEAD with a base commit.
+type History struct {
+	// Messages are those of the commits that HEAD has and the base has not, like `git log base..HEAD`.
+	Messages []string
+	// Truncated says that a shallow clone lacks some of those commits.
+	Truncated bool
+	// Behind says that the base is certainly no ancestor of HEAD.
+	Behind bool
+}
+
+// Since returns the history from a commit to HEAD.
+func (t *Tree) Since(base *Commit) (history History, err error) {
 	head, err := t.clone.Head()
 	if errors.Is(err, plumbing.ErrReferenceNotFound) { // the branch has no commit yet
-		return nil, false, nil
+		return history, nil
 	}
 	if err != nil {
-		return nil, false, fmt.Errorf("reading HEAD: %w", err)
+		return history, fmt.Errorf("reading HEAD: %w", err)
 	}
-	seen := map[plumbing.Hash]bool{}
-	if _, err := t.walkCommits(plumbing.NewHash(base.Hash), seen, func(*object.Commit) {}); err != nil {
-		return nil, false, err
+	start, seen := plumbing.NewHash(base.Hash), map[plumbing.Hash]bool{}
+	if _, err := t.walkCommits(start, seen, func(*object.Commit) {}); err != nil {
+		return history, err
 	}
-	truncated, err = t.walkCommits(head.Hash(), seen, func(c *object.Commit) { messages = append(messages, c.Message) })
-	return messages, truncated, err
+	hasBase := head.Hash() == start
+	history.Truncated, err = t.walkCommits(head.Hash(), seen, func(c *object.Commit) {
+		history.Messages, hasBase = append(history.Messages, c.Message), hasBase || slices.Contains(c.ParentHashes, start)
+	})
+	history.Behind = !hasBase && !history.Truncated
+	return history, err
 }
 
 // walkCommits visits a commit and its ancestors, except those in seen, to which it adds them.

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-git/go-billy/v5/osfs"
 	"github.com/go-git/go-git/v5"
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/cache"
@@ -36,7 +37,7 @@ type Tree struct {
 	// cloneErr says why there is no clone.
 	cloneErr   error
 	paths      []string
-	submodules []string
+	submodules submodules
 	small      smallFiles
 }
 
@@ -52,7 +53,7 @@ func Open(dir string) (*Tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Tree{Root: topFolder(dir)}
+	t := &Tree{Root: topFolder(dir), submodules: submodules{}}
 	opened, err := filepath.Rel(t.Root, dir)
 	if err != nil {
 		return nil, err
@@ -75,7 +76,9 @@ func openClone(root string) (*git.Repository, error) {
 		return nil, err
 	}
 	if storage, onDisk := clone.Storer.(*filesystem.Storage); onDisk {
-		options := filesystem.Options{LargeObjectThreshold: 1 << 20}
+		// A clone that was made with --shared or --reference has objects in a folder of another.
+		disk := osfs.New(filepath.VolumeName(root) + string(filepath.Separator))
+		options := filesystem.Options{LargeObjectThreshold: 1 << 20, AlternatesFS: disk}
 		clone.Storer = filesystem.NewStorageWithOptions(storage.Filesystem(), cache.NewObjectLRUDefault(), options)
 	}
 	return clone, nil
@@ -103,7 +106,7 @@ func (t *Tree) walk(folder []string, ignored []gitignore.Pattern) error {
 	for _, entry := range entries {
 		switch {
 		case entry.Name() == git.GitDirName && dir != "":
-			t.submodules = append(t.submodules, dir)
+			t.submodules[dir] = plumbing.ZeroHash
 			return nil
 		case entry.Name() == ".gitignore" && entry.Type().IsRegular():
 			content, err := t.Read(path.Join(dir, entry.Name()))
@@ -153,8 +156,8 @@ func (t *Tree) addTracked() {
 	for _, entry := range index.Entries {
 		_, found := slices.BinarySearch(t.paths, entry.Name)
 		switch {
-		case entry.Mode == filemode.Submodule && !slices.Contains(t.submodules, entry.Name):
-			t.submodules = append(t.submodules, entry.Name)
+		case entry.Mode == filemode.Submodule:
+			t.submodules[entry.Name] = entry.Hash
 		case !found && t.isRegular(entry.Name):
 			tracked = append(tracked, entry.Name)
 		}
@@ -178,12 +181,15 @@ func (t *Tree) abs(name string) string { return filepath.Join(t.Root, filepath.F
 func (t *Tree) Paths() []string { return t.paths }
 
 // Submodules lists the folders that belong to another repository.
-func (t *Tree) Submodules() []string { return t.submodules }
+func (t *Tree) Submodules() []string { return t.submodules.paths() }
 
 // Open returns the content of a file, or flux.ErrLimit if it is too large for a build.
 func (t *Tree) Open(name string) (io.ReadCloser, error) {
 	if content, kept := t.small.get(name); kept {
 		return io.NopCloser(bytes.NewReader(content)), nil
+	}
+	if commit, isSubmodule := t.submodules.open(name); isSubmodule {
+		return commit, nil
 	}
 	info, err := os.Stat(t.abs(name))
 	if err != nil {

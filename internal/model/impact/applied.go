@@ -33,8 +33,8 @@ type applied struct {
 	// doubtful are the objects that the real cluster may lack, or have with other marks.
 	doubtful map[object.ObjMetadata]bool
 	releases []Release
-	// unbuilt are the Kustomizations that a chart or a ResourceSet brings.
-	unbuilt []*kustomizev1.Kustomization
+	// brought are the Kustomizations that a chart or a ResourceSet brings, and those below them.
+	brought []*kustomizev1.Kustomization
 }
 
 type ownedID struct{ owner, id object.ObjMetadata }
@@ -55,9 +55,11 @@ func Apply(s State) Before {
 		a.applyBuild(b, operatorRuns)
 		before.Kustomizations = append(before.Kustomizations, b.Kustomization)
 	}
-	for _, ks := range a.unbuilt {
-		if a.inventories[kustomizationID(ks.Namespace, ks.Name)] == nil {
-			a.applyBuild(scan.Build{Kustomization: ks, SourceUnknown: true}, false)
+	for i := 0; i < len(a.brought); i++ { // The list grows while it is read.
+		if ks := a.brought[i]; a.inventories[kustomizationID(ks.Namespace, ks.Name)] == nil {
+			b := a.buildOfBrought(ks)
+			a.applyBuild(b, false)
+			a.noteKustomizations(b.Objects)
 			before.Kustomizations = append(before.Kustomizations, ks)
 		}
 	}
@@ -92,6 +94,10 @@ func (a *applied) applyBuild(b scan.Build, operatorRuns bool) {
 			withoutMarks(live)
 			a.doubtful[id] = true
 		}
+		if b.Kustomization.Spec.Suspend && hasPruneDisabled(live) { // the mark may be newer than the suspension
+			withoutMarks(live)
+			a.doubtful[id] = true
+		}
 		if operatorRuns && isPartOfFlux(a.Result, o) {
 			// The Flux Operator has taken these over, and marks them so that kustomize-controller leaves them.
 			marks := labels.Set{ssaKey: kustomizev1.IgnoreValue, pruneKey: kustomizev1.DisabledValue}
@@ -119,6 +125,16 @@ func withoutMarks(o *unstructured.Unstructured) {
 	o.SetAnnotations(annotations)
 }
 
+// withoutKeep returns the members of a release whose post-renderers may never have run.
+func withoutKeep(m members) members {
+	objects := slices.Clone(m.manifests)
+	for i, o := range objects {
+		objects[i].Unstructured = withOwnMetadata(o.Unstructured)
+		unstructured.RemoveNestedField(objects[i].Object, "metadata", "annotations", helmPolicyKey)
+	}
+	return newMembers(objects, false)
+}
+
 // add creates an object, and what it applies in turn. Of two copies, the first one stands for the live object.
 func (a *applied) add(o scan.Object) {
 	id := o.Ref().ID()
@@ -132,16 +148,33 @@ func (a *applied) add(o scan.Object) {
 	switch id.GroupKind {
 	case helmReleaseKind:
 		a.members[id] = a.releaseMembers(o)
+		if isSuspended(o.Unstructured) && addsKeep(o) {
+			a.members[id] = withoutKeep(a.members[id])
+		}
 		a.releases = append(a.releases, Release{o, a.chartOf(o)})
 	case resourceSetKind:
 		a.members[id] = setMembers(o, a.definitions)
 	}
+	a.noteKustomizations(a.members[id].manifests)
 	for _, member := range a.members[id].manifests {
-		if scan.IsKustomization(member) {
-			a.unbuilt = append(a.unbuilt, specIn(member.Unstructured))
-		}
 		a.add(member)
 	}
+}
+
+func (a *applied) noteKustomizations(objects []scan.Object) {
+	for _, o := range kube.Where(objects, scan.IsKustomization) {
+		a.brought = append(a.brought, specIn(o.Unstructured))
+	}
+}
+
+// buildOfBrought returns the build that the scan has made if it had the Kustomization in Options.Live.
+func (a *applied) buildOfBrought(ks *kustomizev1.Kustomization) scan.Build {
+	for _, b := range slices.Concat(a.Live, a.FromLive) {
+		if b.Ref().ID() == kustomizationID(ks.Namespace, ks.Name) && scan.SameBuild(b.Kustomization, ks) {
+			return b
+		}
+	}
+	return scan.Build{Kustomization: ks, SourceUnknown: true}
 }
 
 // addFlux creates the CRDs and the root Kustomization, which the Flux Operator applies.

@@ -27,10 +27,34 @@ var (
 		`Queue|KeyValue|Account|Container|Community|Replication|Failover|Dragonfly|Redpanda|Seaweed)$`)
 )
 
+// containers are the kinds whose deletion takes a Namespace, a cluster, a cloud's resources or a Helm release along.
+func containers() []schema.GroupKind {
+	return []schema.GroupKind{
+		{Group: "project.openshift.io", Kind: "Project"},
+		{Group: "hnc.x-k8s.io", Kind: "SubnamespaceAnchor"},
+		{Group: "capsule.clastix.io", Kind: "Tenant"},
+		{Group: "cluster.x-k8s.io", Kind: "Cluster"},
+		{Group: "resources.azure.com", Kind: "ResourceGroup"},
+		{Group: "azure.upbound.io", Kind: "ResourceGroup"},
+		{Group: "tf.upbound.io", Kind: "Workspace"},
+		{Group: "helm.cattle.io", Kind: "HelmChart"},
+	}
+}
+
+// asksToDestroy reports whether a spec has one of the fields with which operators delete data together with its object.
+func asksToDestroy(o scan.Object) bool {
+	spec, _ := o.Object["spec"].(map[string]any)
+	return o.Field("spec.persistentVolumeClaimRetentionPolicy.whenDeleted") == "Delete" || // StatefulSet, Prometheus
+		spec["dataVolumeTemplates"] != nil || // KubeVirt
+		spec["destroyResourcesOnDeletion"] == true || // Terraform
+		spec["removePvcAfterDelete"] == true // VictoriaMetrics
+}
+
 // kindHoldsData reports whether the deletion of any object of a kind can destroy data.
 func kindHoldsData(kind schema.GroupKind) bool {
 	switch {
-	case slices.Contains([]schema.GroupKind{namespaceKind, claimKind, volumeKind, crdKind}, kind):
+	case slices.Contains([]schema.GroupKind{namespaceKind, claimKind, volumeKind, crdKind}, kind),
+		slices.Contains(containers(), kind):
 		return true
 	case scan.IsBuiltIn(kind.Group), strings.HasSuffix(kind.Group, ".fluxcd.io"):
 		return false
@@ -45,8 +69,8 @@ func HoldsData(kind schema.GroupKind, live *unstructured.Unstructured) bool {
 		return kindHoldsData(kind) || kind == helmReleaseKind
 	}
 	o := scan.Object{Unstructured: live}
-	if kind == statefulSetKind {
-		return o.Field("spec.persistentVolumeClaimRetentionPolicy.whenDeleted") == "Delete"
+	if asksToDestroy(o) {
+		return true
 	}
 	// Crossplane and CloudNativePG can leave the real thing in place.
 	orphans := o.Field("spec.deletionPolicy") == "Orphan"

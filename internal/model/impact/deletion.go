@@ -29,6 +29,8 @@ const (
 	Uninstalled Cause = "uninstalled"
 	// HelmUpgrade is an object that leaves the chart of a release.
 	HelmUpgrade Cause = "helm-upgrade"
+	// HelmHook is an object that Helm deletes, to run it as a hook again.
+	HelmHook Cause = "helm-hook"
 	// Recreated is an object that is applied with force, and whose update the API server rejects.
 	Recreated Cause = "recreated"
 	// OwnerDeleted is an object that the garbage collector deletes, because of its owner references.
@@ -114,6 +116,8 @@ func (d Deletion) Reason() string {
 		text = fmt.Sprintf("%s pruned by %s", verb, from)
 	case HelmUpgrade:
 		text = fmt.Sprintf("%s deleted by the upgrade of %s", verb, from)
+	case HelmHook:
+		text = fmt.Sprintf("%s deleted and created again, because it is a hook of each upgrade of %s", verb, from)
 	case Recreated:
 		text = fmt.Sprintf("%s deleted and created again, because %s cannot be changed, and %s applies it with force",
 			verb, d.Detail, from)

@@ -1,6 +1,7 @@
 package impact
 
 import (
+	"path"
 	"reflect"
 	"sync"
 
@@ -87,6 +88,9 @@ func (x *index) chartOf(hr scan.Object) scan.Chart {
 func (x *index) inputsOf(hr scan.Object) []any {
 	release, _ := scan.AsRelease(hr)
 	inputs := []any{hr.Object["spec"], x.specOf(release.Source)}
+	if release.Source == x.SourceRef() {
+		inputs = append(inputs, x.filesIn(path.Join(".", release.Chart)))
+	}
 	for _, ref := range release.Values {
 		if o, found := x.objects[ref]; found {
 			inputs = append(inputs, scan.Data(o.Unstructured))

@@ -46,7 +46,7 @@ func (p *prediction) memberEffects(ctx context.Context, u update, was, now membe
 
 	var updates []update
 	for _, manifest := range now.manifests {
-		if force := rule.force(manifest.Unstructured); p.mayHaveEffect(manifest, force) {
+		if force := rule.force(manifest.Unstructured); p.mayHaveEffect(manifest, force) || scan.IsKustomization(manifest) {
 			updates = append(updates, update{manifest: manifest, spec: u.spec, through: through, force: force, happens: happens})
 		}
 	}

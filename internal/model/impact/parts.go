@@ -47,23 +47,25 @@ func (x *index) partsOf(ks *kustomizev1.Kustomization, b scan.Build) (parts []sc
 	case b.Err != nil:
 		parts = append(parts, newPart(owner, brokenBuild, nil, true))
 	case ks.Spec.KubeConfig != nil || b.SourceUnknown:
-		inputs := []any{scan.SourceOf(ks), x.specOf(scan.SourceOf(ks)), ks.Spec.Patches, ks.Spec.PostBuild, ks.Spec.Components}
+		source := scan.SourceOf(ks)
+		inputs := []any{source, x.specOf(source), ks.Spec.Patches, ks.Spec.Components, x.variablesOf(ks)}
 		what := "the path " + dir + " of another source"
-		if scan.SourceOf(ks) == x.SourceRef() {
-			what, inputs = "the path "+dir+", which was not built", append(inputs, x.filesIn(dir))
+		if source == x.SourceRef() {
+			what, inputs = "the path "+dir+", which was not built", append(inputs, x.filesFrom(dir))
 		}
-		if naming := ks.Spec.TargetNamespace + ks.Spec.NamePrefix + ks.Spec.NameSuffix; naming != "" {
-			what += fmt.Sprintf(", as %s/%s*%s", ks.Spec.TargetNamespace, ks.Spec.NamePrefix, ks.Spec.NameSuffix)
-		}
-		parts = append(parts, newPart(owner, what, inputs, true))
+		parts = append(parts, newPart(owner, what+namingOf(ks, nil), inputs, true))
 	}
 	for _, gap := range b.Gaps {
-		what := "what could not be read (" + gap + ")"
-		_, address, isRemote := strings.Cut(gap, scan.ListsRemote)
-		if isRemote {
-			what = "the remote base " + revision.ReplaceAllString(address, "")
+		file, address, isRemote := strings.Cut(gap, scan.ListsRemote)
+		what, inputs := "the remote base "+revision.ReplaceAllString(address, ""), []any{address, ks.Spec.Patches}
+		if !isRemote {
+			what, inputs = "what could not be read ("+gap+")", append(inputs, x.filesIn(x.Files.Submodules()...))
 		}
-		parts = append(parts, newPart(owner, what, []any{address, ks.Spec.Patches, ks.Spec.TargetNamespace}, true))
+		chain := x.overlaysAbove(file, b.Inputs)
+		for _, o := range chain {
+			inputs = append(inputs, x.patchesOf(o))
+		}
+		parts = append(parts, newPart(owner, what+namingOf(ks, chain), inputs, true))
 	}
 	if values := x.variablesInNames(ks, b); values != nil {
 		parts = append(parts, newPart(owner, "the names that come from hidden variables", values, false))
@@ -80,15 +82,18 @@ const brokenBuild = "what it applied before its build broke"
 // revision matches what selects a version in the address of a remote base, so that an update is not taken for a removal.
 var revision = regexp.MustCompile(`\?.*|/(v?\d+(\.\d+)+[^/]*|[a-z-]*v?\d+\.\d+[^/]*|[0-9a-f]{40}|main|master|latest)\b|-v?\d+(\.\d+)+`)
 
-// filesIn returns a hash of each file in a folder.
-func (x *index) filesIn(dir string) (hashes []string) {
-	for _, file := range x.Files.Paths() {
-		if dir == "." || strings.HasPrefix(file, dir+"/") {
-			content, _ := x.Files.Read(file) // one that is too large counts as empty
-			hashes = append(hashes, fmt.Sprintf("%s %x", file, sha256.Sum256(content)))
+// variablesOf returns what Git has of the variables of a Kustomization.
+func (x *index) variablesOf(ks *kustomizev1.Kustomization) []any {
+	if ks.Spec.PostBuild == nil {
+		return nil
+	}
+	variables := []any{ks.Spec.PostBuild}
+	for _, from := range ks.Spec.PostBuild.SubstituteFrom {
+		if source, inGit := x.objects[scan.RefTo(from.Kind, ks.Namespace, from.Name)]; inGit {
+			variables = append(variables, scan.Data(source.Unstructured))
 		}
 	}
-	return hashes
+	return variables
 }
 
 var variable = regexp.MustCompile(`\$\{(\w+)`)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/fluxcd/cli-utils/pkg/object"
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
@@ -60,6 +61,12 @@ func keepsEverything(hr scan.Object) bool {
 	}
 	probe, err := ssautils.ReadObject(bytes.NewReader(text))
 	return err == nil && isKeptByHelm(probe)
+}
+
+// addsKeep reports whether a post-renderer of a release mentions Helm's keep.
+func addsKeep(hr scan.Object) bool {
+	renderers, _, _ := unstructured.NestedFieldNoCopy(hr.Object, "spec", "postRenderers")
+	return strings.Contains(fmt.Sprint(renderers), path.Base(helmPolicyKey))
 }
 
 // stored returns the manifest that Helm has stored for a release. For one whose record cannot be read, it returns
@@ -124,7 +131,8 @@ func (p *prediction) releaseEffects(ctx context.Context, u update) []*cause {
 		kind := live.GroupVersionKind().GroupKind()
 		return kind != partKind && live.GetAnnotations()[helmPolicyKey] != "keep" && !p.mayStayInChart(kind, was)
 	}
-	return p.memberEffects(ctx, u, was, now, memberRule{leaves: HelmUpgrade, deletes: deletes, force: never})
+	rule := memberRule{leaves: HelmUpgrade, deletes: deletes, force: never}
+	return append(p.memberEffects(ctx, u, was, now, rule), p.hookCauses(u)...)
 }
 
 // mayKeepOldChart reports whether source-controller may not notice that the files of a chart in Git have changed.

@@ -136,6 +136,8 @@ func (p *prediction) effectsOf(ctx context.Context, u update) []*cause {
 		return p.resourceSetEffects(ctx, u)
 	case kind == statefulSetKind:
 		return scaleDownCauses(u)
+	case kind == kustomizationKind && u.through != nil && !scan.SameBuild(specIn(u.live), specIn(u.manifest.Unstructured)):
+		p.Unknown = append(p.Unknown, Unknown{u.id(), "its spec, which comes from a chart or a ResourceSet"})
 	}
 	return nil
 }

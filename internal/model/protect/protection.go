@@ -101,9 +101,15 @@ func (p Protection) In(tree *model.Tree, files model.Files) (gitrepo.Edits, erro
 // FileOf returns the file from which a Kustomization of a Tree has an object; empty if none has it.
 func FileOf(tree *model.Tree, ref scan.Ref) string {
 	for _, o := range tree.Objects() {
-		if got := o.Ref(); got == ref || ref.Namespace == "" && got.Name == ref.Name && got.ID().GroupKind == ref.ID().GroupKind {
+		if isNamedBy(ref, o) {
 			return o.File
 		}
 	}
 	return ""
+}
+
+// isNamedBy ignores the namespace that kustomize gives to a cluster-wide object of a kind that it does not know.
+func isNamedBy(ref scan.Ref, o scan.Object) bool {
+	got := o.Ref()
+	return got == ref || ref.Namespace == "" && got.Name == ref.Name && got.ID().GroupKind == ref.ID().GroupKind
 }

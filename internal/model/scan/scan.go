@@ -33,7 +33,7 @@ type Files interface {
 	Read(path string) ([]byte, error)
 	// Open is like Read, for a caller that does not keep the content.
 	Open(path string) (io.ReadCloser, error)
-	// Submodules lists the paths at which submodules are mounted.
+	// Submodules lists the paths at which submodules are mounted. In a clone, Read returns the commit of one.
 	Submodules() []string
 }
 

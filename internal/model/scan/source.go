@@ -74,16 +74,16 @@ func (s *scanner) repositoryArtifact(b *Build, ref Ref, repo *sourcev1.GitReposi
 	switch {
 	case repo.Spec.URL != s.source.Spec.URL && (s.opts.SameRepo == nil || !s.opts.SameRepo(repo.Spec.URL)):
 		b.doubt(fmt.Sprintf("it reads %s, which is another repository", ref))
-	case revision(repo) != revision(s.source):
-		b.doubt(fmt.Sprintf("it reads %s, which follows %s", ref, revision(repo)))
+	case RevisionOf(repo) != RevisionOf(s.source):
+		b.doubt(fmt.Sprintf("it reads %s, which follows %s", ref, RevisionOf(repo)))
 	default:
 		return s.checkout(&repo.Spec)
 	}
 	return nil, nil
 }
 
-// revision names what a GitRepository follows, by source-controller's order of precedence.
-func revision(repo *sourcev1.GitRepository) string {
+// RevisionOf names what a GitRepository follows, by source-controller's order of precedence.
+func RevisionOf(repo *sourcev1.GitRepository) string {
 	switch ref := ptr.Deref(repo.Spec.Reference, sourcev1.GitRepositoryRef{}); {
 	case ref.Commit != "":
 		return "commit " + ref.Commit

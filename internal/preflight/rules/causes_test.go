@@ -98,8 +98,10 @@ func TestMarksAndOwners(t *testing.T) {
 		}
 	}
 	table(t, map[string]row{
-		"reconcile: disabled":           marked("kustomize.toolkit.fluxcd.io/reconcile: disabled"),
-		"prune beside IfNotPresent":     marked("kustomize.toolkit.fluxcd.io/ssa: IfNotPresent, " + keep),
+		"reconcile: disabled":       marked("kustomize.toolkit.fluxcd.io/reconcile: disabled"),
+		"prune beside IfNotPresent": marked("kustomize.toolkit.fluxcd.io/ssa: IfNotPresent, " + keep),
+		"a mark in a suspended Kustomization": edited(annotated(namespace("shop"), keep), "", destroys+"may be pruned").
+			withBase(files{apps: kustomization("apps", "suspend: true")}),
 		"a Flux that forgets it":        spared.withBase(files{components: controller("v2.8.3", "")}),
 		"only the other copy is marked": twice(annotated(namespace("shop"), keep), namespace("shop"), destroys+"may be pruned"),
 		"no copy is marked":             twice(namespace("shop"), namespace("shop"), destroys+"may be pruned"),
@@ -155,6 +157,23 @@ func TestPartsThatCannotBeRead(t *testing.T) {
 		return files{"cluster/other.yaml": strings.Replace(gitRepository("other", "https://git.test/acme/other"), "branch: main", "tag: "+tag, 1) +
 			kustomization(path, "sourceRef: {kind: GitRepository, name: other}")}
 	}
+	overlaid := func(fields string) files {
+		return files{"apps/kustomization.yaml": "resources: [../base]\n" + fields, "base/kustomization.yaml": "resources: [" + remote[2:] + "]"}
+	}
+	umbrella := func(values string) files {
+		return files{
+			extra: release("web", "./web"), "web/values.yaml": values,
+			"web/Chart.yaml": "{apiVersion: v2, name: web, version: 1.0.0, " +
+				"dependencies: [{name: db, version: 1.0.0, repository: 'https://charts.test'}]}",
+		}
+	}
+	tenant := func(namespace string) files {
+		return files{"cluster/other.yaml": gitRepository("other", "https://git.test/acme/other") + configMap("flux-system/vars", "NS: "+namespace) +
+			kustomization("db", "sourceRef: {kind: GitRepository, name: other}", "postBuild: {substituteFrom: [{kind: ConfigMap, name: vars}]}")}
+	}
+	rootSource := func(old, replacement string) files {
+		return files{syncFile: strings.Replace(rootKustomization(), old, replacement, 1)}
+	}
 	elsewhere := files{apps: kustomization("apps", "kubeConfig: {secretRef: {name: other}}")}
 	table(t, map[string]row{
 		"a remote base stays": {base: listing(remote), change: files{appsFile: configMap("default/a", "a: c")}, want: want(zero)},
@@ -166,6 +185,26 @@ func TestPartsThatCannotBeRead(t *testing.T) {
 			base: listing(remote), change: listing(""),
 			want: want(destroys+"no longer applies the remote base|Delete: Kustomization/flux-system/apps", notZero),
 		},
+		"a file is added beside it": {
+			base: listing(remote), change: listing(remote + ", x.yaml").with(files{extra: configMap("default/b", "")}), want: want(zero),
+		},
+		"an overlay moves it": {
+			base: overlaid("namespace: one"), change: overlaid("namespace: two"),
+			want: want(destroys+"no longer applies the remote base https://git.test/acme/db//deploy, as one/*", notZero),
+		},
+		"an overlay patches it": {
+			base: overlaid(""), change: overlaid(`patches: [{target: {kind: PersistentVolumeClaim}, patch: '{$patch: delete, kind: a, metadata: {name: a}}'}]`),
+			want: want(notZero),
+		},
+		"a chart that is not rendered changes":    {base: umbrella("persist: true"), change: umbrella("persist: false"), want: want(notZero)},
+		"the variables for another source change": {base: tenant("one"), change: tenant("two"), want: want(notZero)},
+		"a base of the files for another cluster changes": {
+			base:   elsewhere.with(files{"apps/kustomization.yaml": "resources: [../base]", "base/a.yaml": claimOn("slow")}),
+			change: files{"base/a.yaml": configMap("default/b", "")}, want: want(notZero),
+		},
+		"the cluster gets another ref": {base: files{}, change: rootSource("branch: main", "tag: v1"), want: want(notZero)},
+		"it gets another repository":   {base: files{}, change: rootSource("acme/fleet", "acme/other"), want: want(notZero)},
+		"it gets another protocol":     {base: files{}, change: rootSource("ssh://git@", "https://"), want: want(zero)},
 		"that is approved": {
 			base: listing(remote), change: listing(""), message: "Fluxstrap-Allow-Delete: Kustomization/flux-system/apps",
 			want: want(approves),
@@ -189,5 +228,41 @@ func TestPartsThatCannotBeRead(t *testing.T) {
 		},
 		"the files for another cluster change": {base: elsewhere, change: files{appsFile: configMap("default/b", "")}, want: want(notZero)},
 		"they stay":                            {base: elsewhere, change: files{"cluster/b.yaml": configMap("default/b", "")}, want: want(zero)},
+	})
+}
+
+func TestKustomizationsThatAreBrought(t *testing.T) {
+	const child = "{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: db, namespace: flux-system}, " +
+		"spec: {interval: 1h, prune: true, path: ./db, sourceRef: {kind: GitRepository, name: flux-system}}}"
+	data := files{"db/a.yaml": claimOn("slow"), "db/b.yaml": configMap("default/b", "")}
+	bySet := data.with(files{extra: resourceSet("resources: [" + child + "]")})
+	byChart := data.with(files{extra: release("web", "./web"), "web/Chart.yaml": chartFile("web"), "web/templates/a.yaml": child})
+	const pruned = destroys + "PersistentVolumeClaim/default/data|pruned by Kustomization/flux-system/db"
+	table(t, map[string]row{
+		"by a ResourceSet, with no change": {base: bySet, want: want(zero)},
+		"by a chart, with no change":       {base: byChart, want: want(zero)},
+		"a claim leaves the first":         {base: bySet, change: files{"db/a.yaml": ""}, want: want(pruned)},
+		"a claim leaves the second":        {base: byChart, change: files{"db/a.yaml": ""}, want: want(pruned)},
+		"its path changes": {
+			base: bySet, change: files{extra: strings.Replace(bySet[extra], "./db", "./apps", 1)}, want: want(notZero),
+		},
+		"it is removed": {
+			base: bySet, change: files{extra: resourceSet("resources: []")},
+			want: want(destroys+"PersistentVolumeClaim/default/data", "warn plan.deletes"),
+		},
+	})
+}
+
+func TestHooksWithData(t *testing.T) {
+	upgraded := func(marks, fields, finding string) row {
+		chart := files{"web/Chart.yaml": chartFile("web"), "web/templates/a.yaml": annotated(claimOn("slow"), marks) + "# {{ .Values.a }}"}
+		return edited(release("web", "./web", "values: {a: 1}"), release("web", "./web", "values: {a: 2}", fields), finding).withBase(chart)
+	}
+	const always = "helm.sh/hook: 'pre-install,pre-upgrade'"
+	table(t, map[string]row{
+		"it runs on each upgrade": upgraded(always, "", destroys+"it is a hook of each upgrade|disableHooks"),
+		"hooks are turned off":    upgraded(always, "upgrade: {disableHooks: true}", zero),
+		"it runs on the install":  upgraded("helm.sh/hook: pre-install", "", zero),
+		"it is only temporary":    upgraded(always+", helm.sh/hook-delete-policy: 'before-hook-creation,hook-succeeded'", "", zero),
 	})
 }

@@ -25,6 +25,10 @@ func TestWhatCountsAsData(t *testing.T) {
 			"spec: {persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}}"), destroys+"StatefulSet"),
 		"a bucket that Crossplane leaves in place": removal(manifest("s3.aws.upbound.io/v1beta1", "Bucket", "b",
 			"spec: {deletionPolicy: Orphan}"), "warn plan.deletes"),
+		"a virtual machine with its disks": removal(manifest("kubevirt.io/v1", "VirtualMachine", "default/a",
+			"spec: {dataVolumeTemplates: [{metadata: {name: root}}]}"), destroys),
+		"a Terraform that destroys": removal(manifest("infra.contrib.fluxcd.io/v1alpha2", "Terraform", "default/a",
+			"spec: {destroyResourcesOnDeletion: true}"), destroys),
 		"a claim that moves to another Kustomization": {
 			base:   files{"apps/x.yaml": claim("default/old")},
 			change: files{"apps/x.yaml": "", "cluster/x.yaml": claim("default/old")},
@@ -47,12 +51,14 @@ func TestWhatCountsAsData(t *testing.T) {
 			"objectbucket.io ObjectBucketClaim", "s3.aws.upbound.io Bucket", "rds.aws.upbound.io Instance",
 			"kafka.strimzi.io KafkaTopic", "minio.min.io Tenant", "rabbitmq.com RabbitmqCluster",
 			"snapshot.storage.k8s.io VolumeSnapshot", "rds.services.k8s.aws DBInstance", "pxc.percona.com PerconaXtraDBCluster",
+			"project.openshift.io Project", "cluster.x-k8s.io Cluster", "resources.azure.com ResourceGroup",
 		},
 		"warn": {
 			"apps Deployment", "apps StatefulSet", "storage.k8s.io StorageClass", "gateway.networking.k8s.io HTTPRoute",
 			"source.toolkit.fluxcd.io Bucket", "postgresql.cnpg.io Pooler", "postgresql.cnpg.io Database",
 			"snapshot.storage.k8s.io VolumeSnapshotClass", "cert-manager.io ClusterIssuer", "k8s.mariadb.com Grant",
 			"kafka.strimzi.io KafkaUser", "monitoring.coreos.com ServiceMonitor", "capsule.clastix.io CapsuleConfiguration",
+			"kubevirt.io VirtualMachine", "infra.contrib.fluxcd.io Terraform",
 		},
 	} {
 		for _, kind := range kinds {

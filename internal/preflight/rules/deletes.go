@@ -61,6 +61,10 @@ func deletedByChange(change *model.Change) (findings finding.List) {
 	refuse := func(f finding.Finding, deletions []impact.Deletion, fix string) {
 		f = f.With(lines(deletions)...).With("If that is intended, add this to the message of a commit:").
 			With(model.TrailersFor(deletions)...)
+		if change.Behind {
+			f = f.With("The base has commits that your branch lacks, and what they added counts as deleted. " +
+				"Rebase your branch, or merge the base into it, and check again.")
+		}
 		if change.Truncated {
 			f = f.With("This clone is shallow, so the messages of some commits since the base were not read. " +
 				"In a GitHub job, set fetch-depth: 0 on actions/checkout.")
@@ -103,6 +107,8 @@ func WaysToKeep(deletions []impact.Deletion) string {
 		case d.Cause == impact.Recreated:
 			ways = append(ways, "restore the field, or turn force off; "+
 				"to change the field, add an object with a new name, and copy the data")
+		case d.Cause == impact.HelmHook:
+			ways = append(ways, "set spec.upgrade.disableHooks: true in the HelmRelease, or use a chart in which it is no hook")
 		case d.Cause == impact.ScaledDown:
 			ways = append(ways, "set persistentVolumeClaimRetentionPolicy.whenScaled: Retain in the StatefulSet")
 		case len(d.Via) > 0 && d.Via[0].GroupKind.Kind == operator.Kind:

@@ -58,6 +58,17 @@ func TestProtect(t *testing.T) {
 			base:   files{extra: resourceSet("resources: [{apiVersion: v1, kind: Namespace, metadata: {name: a}}]")},
 			change: files{extra: ""}, added: files{extra: "fluxcd.controlplane.io/prune: disabled"},
 		},
+		"a suspended Kustomization": {
+			base:   files{apps: kustomization("apps", "suspend: true"), extra: claimOn("slow")},
+			change: files{apps: kustomization("apps"), extra: ""}, added: files{apps: "prune: false"},
+		},
+		"a suspended release": {
+			base: local("web", "suspend: true"), change: local("web", "releaseName: shop"), says: "is suspended, so resume it first",
+		},
+		"a Kustomization that is only created once": {
+			base:   files{apps: annotated(kustomization("apps"), "kustomize.toolkit.fluxcd.io/ssa: IfNotPresent"), extra: claimOn("slow")},
+			change: renamed, added: files{extra: annotation},
+		},
 		"no data": {base: files{}, change: renamed, says: "none was written"},
 		"force": {
 			base: files{extra: claimOn("slow")}, change: files{extra: annotated(claimOn("fast"), forceMark)}, says: "turn force off",
