@@ -4,12 +4,15 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"path"
 	"slices"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/finding"
 	"github.com/fluxstrap/fluxstrap/internal/base/kube"
@@ -17,6 +20,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/clients/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/manifests/render"
+	"github.com/fluxstrap/fluxstrap/internal/model"
 	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 	"github.com/fluxstrap/fluxstrap/internal/state"
 )
@@ -118,19 +122,20 @@ func rekeyFiles(ctx context.Context, r *request, d *Desired, holders []StoredKey
 			}
 		}
 	}
-	for _, o := range d.Tree.Objects() {
-		if slices.Contains(k.Secrets, o.Ref()) {
-			obstacles = append(obstacles, o.Ref().String()+" is in "+o.File+", so Flux would put the old key back")
-		}
-	}
 	for _, live := range r.state.Kustomizations() {
-		if slices.Contains(k.Secrets, keySecretOf(live, d.Tree)) && !live.Spec.Suspend {
-			k.Decrypters = append(k.Decrypters, live)
+		if !slices.Contains(k.Secrets, keySecretOf(live, d.Tree)) || live.Spec.Suspend {
+			continue
+		}
+		k.Decrypters = append(k.Decrypters, live)
+		if live.Spec.SourceRef.Kind == sourcev1.ExternalArtifactKind {
+			obstacles = append(obstacles, fmt.Sprintf("Kustomization %s/%s reads an ExternalArtifact, "+
+				"whose revision does not show which commit it has decrypted", live.Namespace, live.Name))
 		}
 	}
+	obstacles = append(obstacles, otherWriters(ctx, r, d.Tree, k.Secrets)...)
 	neighbours, err := findNeighbours(ctx, r, d)
 	for _, n := range neighbours {
-		if n.mayDecryptWith(k.Old, d.Base) {
+		if n.mayDecryptWith(k.Old, d) {
 			obstacles = append(obstacles, "the cluster in "+n.Path+" seems to use the same key")
 		}
 	}
@@ -152,14 +157,41 @@ func rekeyFiles(ctx context.Context, r *request, d *Desired, holders []StoredKey
 	return obstacles, err
 }
 
-// mayDecryptWith reports whether every encrypted file of another cluster is for a key. The files do not say more.
-func (n *neighbour) mayDecryptWith(key sops.Key, files *gitrepo.Snapshot) (may bool) {
-	for file := range n.Inputs {
-		content := files.Content(file)
-		if _, isEncrypted := sops.Detect(content); isEncrypted && !sops.IsFor(content, key) {
-			return false
+// otherWriters names what would put the old key back into one of the Secrets.
+func otherWriters(ctx context.Context, r *request, tree *model.Tree, secrets []scan.Ref) (obstacles []string) {
+	for _, secret := range secrets {
+		writes := func(o scan.Object) bool { return slices.Contains(scan.Provides(o.Unstructured), secret) }
+		live, _ := r.Cluster.Object(ctx, corev1.SchemeGroupVersion.WithKind("Secret"), secret.Namespace, secret.Name)
+		if inGit := kube.Where(tree.Objects(), writes); len(inGit) > 0 {
+			obstacles = append(obstacles, fmt.Sprintf("%s comes from %s, so it would get the old key back", secret, inGit[0].File))
+		} else if live != nil && metav1.GetControllerOf(live) != nil {
+			owner := metav1.GetControllerOf(live)
+			obstacles = append(obstacles,
+				fmt.Sprintf("%s comes from %s %s, so it would get the old key back", secret, owner.Kind, owner.Name))
 		}
-		may = may || sops.IsFor(content, key)
 	}
-	return may
+	return obstacles
+}
+
+// mayDecryptWith reports whether another cluster reads a file for the key, and seems to have no other key for it.
+// Only its files show which keys it has: those of a file that is not for this key, less those that all of this
+// cluster's files have, such as the key of an administrator.
+func (n *neighbour) mayDecryptWith(key sops.Key, d *Desired) bool {
+	var shared [][]byte
+	var ownKeys []string
+	for file := range n.Inputs {
+		content := d.Base.Content(file)
+		if _, isEncrypted := sops.Detect(content); sops.IsFor(content, key) {
+			shared = append(shared, content)
+		} else if isEncrypted {
+			ownKeys = append(ownKeys, sops.AgeRecipients(content)...)
+		}
+	}
+	ownKeys = kube.Where(ownKeys, func(id string) bool {
+		lacks := func(file string) bool { return !slices.Contains(sops.AgeRecipients(d.Base.Content(file)), id) }
+		return slices.ContainsFunc(d.Edits.Paths(), lacks)
+	})
+	return slices.ContainsFunc(shared, func(content []byte) bool {
+		return !slices.ContainsFunc(sops.AgeRecipients(content), func(id string) bool { return slices.Contains(ownKeys, id) })
+	})
 }

@@ -1,6 +1,7 @@
 package desire
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"slices"
@@ -95,13 +96,16 @@ func hiddenCopies(ctx context.Context, r *request, tree *model.Tree, key sops.Ke
 }
 
 func (k *StoredKey) addUses(b scan.Build, files model.Files) {
-	if b.Partial || b.SourceUnknown || b.Err != nil {
-		k.Unseen = append(k.Unseen, b.Ref().String()+", which cannot be built from this repository")
+	if b.Partial || b.SourceUnknown || b.Err != nil || b.Kustomization.Spec.KubeConfig != nil {
+		k.Unseen = append(k.Unseen, b.Ref().String()+", whose files fluxstrap cannot build")
 	}
 	var contents []string
 	for _, file := range b.Inputs {
-		if content, _ := files.Read(file); sops.IsFor(content, k.Key) { // the build has read it
+		switch content, _ := files.Read(file); { // the build has read it
+		case sops.IsFor(content, k.Key):
 			k.Files, contents = append(k.Files, file), append(contents, string(content))
+		case bytes.Contains(content, []byte(sops.Marker)) && bytes.Contains(content, []byte(k.ID)):
+			k.Unseen = append(k.Unseen, file+", which is not formatted as sops writes it")
 		}
 	}
 	for _, o := range kube.Where(b.Objects, func(o scan.Object) bool { return o.GetKind() == "Secret" }) {

@@ -119,14 +119,14 @@ func AwaitDecrypted(root *kustomizev1.Kustomization, decrypters []*kustomizev1.K
 			}
 			selection := cluster.Selection{Resource: cluster.FluxResource(kustomizev1.KustomizationKind)}
 			mirror := diagnose.Mirror[kustomizev1.Kustomization](ctx, r.watcher, selection)
-			revisions := map[string]bool{r.revision: true}
+			commits := map[string]bool{commitIn(r.revision): true}
 			check := func(state diagnose.State) diagnose.Status {
-				revisions[diagnose.Revision(kube.Named(state.Sources, root.Spec.SourceRef.Name))] = true
+				commits[commitIn(diagnose.Revision(kube.Named(state.Sources, root.Spec.SourceRef.Name)))] = true
 				live, err := mirror.Items()
 				status := diagnose.Status{Done: err == nil}
 				for _, k := range live {
 					isOurs := slices.ContainsFunc(decrypters, func(d *kustomizev1.Kustomization) bool { return d.UID == k.UID })
-					if isOurs && !hasBuilt(k, revisions) {
+					if isOurs && !hasBuilt(k, commits) {
 						status.Done, status.Seen = false, fmt.Sprintf("the old key stays, because Kustomization %s/%s says: %s",
 							k.Namespace, k.Name, diagnose.Ready(k.Status.Conditions).Message)
 					}
@@ -139,8 +139,11 @@ func AwaitDecrypted(root *kustomizev1.Kustomization, decrypters []*kustomizev1.K
 }
 
 // hasBuilt also counts a Kustomization whose objects are applied, and are not healthy.
-func hasBuilt(k *kustomizev1.Kustomization, revisions map[string]bool) bool {
+func hasBuilt(k *kustomizev1.Kustomization, commits map[string]bool) bool {
 	isUnhealthy := diagnose.Ready(k.Status.Conditions).Reason == fluxmeta.HealthCheckFailedReason
-	return k.Status.LastAppliedRevision != "" && revisions[k.Status.LastAppliedRevision] ||
-		isUnhealthy && revisions[k.Status.LastAttemptedRevision]
+	return k.Status.LastAppliedRevision != "" && commits[commitIn(k.Status.LastAppliedRevision)] ||
+		isUnhealthy && commits[commitIn(k.Status.LastAttemptedRevision)]
 }
+
+// commitIn leaves out the name of the ref, which two sources of one branch may spell differently.
+func commitIn(revision string) string { return revision[strings.LastIndex(revision, "@")+1:] }

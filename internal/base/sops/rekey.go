@@ -19,6 +19,7 @@ var (
 	ciphertext   = regexp.MustCompile(`ENC\[AES256_GCM,[^\]]*\]`)
 	documentEnd  = regexp.MustCompile(`(?m)^---`)
 	ageRecipient = regexp.MustCompile(`^age__list_\d+__map_recipient$`)
+	publicKey    = regexp.MustCompile(`\bage1[0-9a-z]{58,}`)
 	otherKey     = regexp.MustCompile(`^(\w+?)__list_\d+__map_`)
 )
 
@@ -40,6 +41,9 @@ func IsFor(content []byte, key Key) bool {
 	_, isEncrypted := Detect(content)
 	return isEncrypted && bytes.Contains(content, []byte(key.ID))
 }
+
+// AgeRecipients returns the public age keys that an encrypted file names.
+func AgeRecipients(content []byte) []string { return publicKey.FindAllString(string(content), -1) }
 
 // Rekey encrypts a file with a new data key, and for another age key in place of the old one. Its other age
 // recipients stay. Only the ciphertexts change, so the file keeps its layout, its rule and the value of its MAC.
