@@ -221,4 +221,9 @@ func TestOnlyAConversionIsTakenBack(t *testing.T) {
 			t.Errorf("%q: got %t", after, got)
 		}
 	}
+	for _, theirs := range []string{"apiVersion: acme.test/v1beta1", "target: {group: acme.test, version: v1beta1}"} {
+		if IsConversion([]byte(theirs), []byte(strings.Replace(theirs, "v1beta1", "v1", 1))) {
+			t.Errorf("%q is not one of Flux's APIs", theirs)
+		}
+	}
 }

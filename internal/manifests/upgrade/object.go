@@ -161,13 +161,18 @@ func (a APIs) IsDefault(object *unstructured.Unstructured, field string) bool {
 	return props.Default != nil && bytes.Equal(props.Default.Raw, written)
 }
 
-// meaning returns a value without API versions, and with its inline patches parsed.
+// meaning returns a value without the versions of Flux's APIs, and with its inline patches parsed.
 func meaning(key string, value any) any {
 	switch value := value.(type) {
 	case map[string]any:
 		fields := map[string]any{}
 		for name, item := range value {
 			fields[name] = meaning(name, item)
+		}
+		// The target of a patch may have no group.
+		version, _ := value["version"].(string)
+		if group, _ := value["group"].(string); apiVersionPattern.MatchString(version) && (group == "" || strings.Contains(group, "fluxcd")) {
+			fields["version"] = ""
 		}
 		return fields
 	case []any:
@@ -179,10 +184,8 @@ func meaning(key string, value any) any {
 	case string:
 		var patch any
 		switch {
-		case key == "apiVersion":
+		case key == "apiVersion" && strings.HasSuffix(path.Dir(value), ".toolkit.fluxcd.io"):
 			return path.Dir(value)
-		case key == "version" && apiVersionPattern.MatchString(value):
-			return ""
 		case key == "patch" && yaml.Unmarshal([]byte(value), &patch) == nil:
 			return meaning("", patch)
 		}
