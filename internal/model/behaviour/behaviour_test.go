@@ -101,6 +101,10 @@ func samples() map[string][]sample {
 	poster := controller("poster", "", "--events-addr=http://notification-controller.flux-system.svc/")
 	bucket := fluxObject("source*/v1", "Bucket", "provider: aws, serviceAccountName: tenant")
 	grant := manifest("rbac.authorization.k8s.io/v1", "Role", "tokens", "rules: [{resources: [serviceaccounts/token]}]")
+	bind := func(account, kind, role string) string {
+		return manifest("rbac.authorization.k8s.io/v1", "RoleBinding", "tokens",
+			"roleRef: {kind: "+kind+", name: "+role+"}\nsubjects: [{kind: ServiceAccount, name: "+account+"}]")
+	}
 	hooks := scan.Rendering{HasDeleteHooks: true}
 	root := fluxObject("kustomize*/v1", "Kustomization", "prune: true, path: ./cluster, sourceRef: {kind: GitRepository, name: flux-system}")
 	root = strings.Replace(root, "name: it", "name: flux-system", 1)
@@ -147,7 +151,12 @@ func samples() map[string][]sample {
 		"allow-webhooks": {
 			{manifests: policy + strings.Replace(poster, "namespace: flux-system", "namespace: other", 1)}, {manifests: policy + poster},
 		},
-		"serviceaccounts/token": {{manifests: bucket, before: identity}, {manifests: bucket}, {manifests: bucket + grant, before: identity}},
+		"serviceaccounts/token": {
+			{manifests: bucket + grant + bind("vault", "Role", "tokens"), before: identity},
+			{manifests: bucket},
+			{manifests: bucket + grant + bind(flux.Source, "Role", "tokens"), before: identity},
+			{manifests: bucket + bind(flux.Source, "ClusterRole", "edit"), before: identity},
+		},
 		"TLS and proxy keys": {
 			{manifests: provider("") + secret("caFile: c")},
 			{manifests: provider("") + secret("token: t")},

@@ -3,14 +3,9 @@ package behaviour
 import (
 	"cmp"
 	"regexp"
-	"slices"
 	"strings"
 
-	"github.com/fluxcd/flux2/v2/pkg/manifestgen"
-	rbacv1 "k8s.io/api/rbac/v1"
-
 	"github.com/fluxstrap/fluxstrap/internal/base/flux"
-	"github.com/fluxstrap/fluxstrap/internal/base/kube"
 	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 )
 
@@ -67,37 +62,4 @@ func withRemovedTemplateValues(c *cluster) (touched []Touched) {
 		}
 	}
 	return touched
-}
-
-// withoutTokenPermission leaves out kustomize-controller and helm-controller, which are cluster administrators.
-func withoutTokenPermission(c *cluster) (touched []Touched) {
-	if slices.ContainsFunc(c.objects, grantsTokens) {
-		return nil
-	}
-	for _, o := range c.of("GitRepository", "OCIRepository", "Bucket", "ImageRepository", "Provider") {
-		kind, _ := flux.KindOf(o.GroupVersionKind().GroupKind())
-		before := c.Before(kind.Owner)
-		signsIn := usesCloud(o) || slices.Contains([]string{"azureeventhub", "azuredevops", "googlepubsub"}, o.Field("spec.type"))
-		asItself := has(o, "spec.serviceAccountName") || before["--default-service-account"] != ""
-		if signsIn && asItself && !has(o, "spec.secretRef") && before.Gate(flux.ObjectIdentityGate, false) {
-			// The Flux Operator writes the role itself.
-			touched = append(touched, Touched{Object: o, Cause: "spec.serviceAccountName", Unsure: c.Tree.Flux.Instance != nil})
-		}
-	}
-	return touched
-}
-
-// grantsTokens leaves out the role of an earlier Flux, and the roles that charts bring for their own programs.
-func grantsTokens(o scan.Object) bool {
-	if o.GetKind() != "ClusterRole" && o.GetKind() != "Role" {
-		return false
-	}
-	labels := o.GetLabels()
-	isReplaced := labels[manifestgen.PartOfLabelKey] == manifestgen.PartOfLabelValue &&
-		flux.Older(labels[manifestgen.VersionLabelKey], "v2.10.0")
-	role, err := kube.As[rbacv1.ClusterRole](o.Unstructured)
-	return err == nil && !isReplaced && labels["helm.toolkit.fluxcd.io/name"] == "" &&
-		slices.ContainsFunc(role.Rules, func(rule rbacv1.PolicyRule) bool {
-			return slices.Contains(rule.Resources, "serviceaccounts/token")
-		})
 }
