@@ -76,7 +76,7 @@ func (a *App) examine(ctx context.Context, name, bundle string) error {
 		blocking = finding.Fail
 	}
 	findings := slices.Concat(preflight.Doctor(a.Config, s, p), withCommits(ctx, o, ofSync),
-		diagnose.FailedSends(d.Events, s.Cluster.Time))
+		diagnose.FailedSends(d.Events, root, s.Cluster.Time))
 	a.Out.Findings(findings)
 	findings = append(findings, a.showDiagnosis(ctx, o, d, blocking)...)
 

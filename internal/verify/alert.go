@@ -13,11 +13,17 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/base/finding"
 	"github.com/fluxstrap/fluxstrap/internal/base/flux"
 	"github.com/fluxstrap/fluxstrap/internal/base/kube"
+	"github.com/fluxstrap/fluxstrap/internal/clients/cluster"
 	"github.com/fluxstrap/fluxstrap/internal/manifests/render"
+	"github.com/fluxstrap/fluxstrap/internal/step/trace"
 )
 
 // proveAlert makes a real failure: a GitRepository whose Secret does not exist. It reaches no server.
 func (p *probe) proveAlert(ctx context.Context) finding.Finding {
+	if kind := p.suspendedPart(ctx); kind != "" {
+		return finding.NotifyAlert.Failf("the %s %s is suspended, so no alert is sent", kind, render.AlertsName).
+			Fixf("remove spec.suspend from it")
+	}
 	p.Progress.Startf("sending a test alert")
 	// notification-controller drops an event that it has seen in the last minutes, so each test has another name.
 	name := "fluxstrap-test-alert-" + p.nonce[:6]
@@ -38,11 +44,15 @@ func (p *probe) proveAlert(ctx context.Context) finding.Finding {
 		return refusal != ""
 	}
 	p.within(ctx, deliveryTime, func() bool {
-		isSent, seesLog = p.isDispatched(ctx, name)
+		isSent, seesLog = p.isLogged(ctx, "dispatching event", name)
 		return isSent || !seesLog || isRefused()
 	})
 	if isSent || !seesLog {
 		p.within(ctx, sendTime, isRefused)
+	}
+	// Kubernetes drops the events of an object that has had many, so a refusal may be only in the log.
+	if hasFailed, _ := p.isLogged(ctx, "failed to send notification", name, render.AlertsName); hasFailed && refusal == "" {
+		refusal = "notification-controller's log has the reason"
 	}
 	switch {
 	case refusal != "":
@@ -56,7 +66,19 @@ func (p *probe) proveAlert(ctx context.Context) finding.Finding {
 			Fixf("look in the chat for a message about GitRepository %s", name)
 	}
 	return finding.NotifyAlert.Failf("notification-controller did not send the test alert").
-		Fixf("check that the Alert is not suspended, and that no NetworkPolicy keeps the controllers from notification-controller")
+		Fixf("check that no NetworkPolicy keeps the controllers from notification-controller")
+}
+
+// suspendedPart returns "Alert" or "Provider" if that one is suspended. The log does not show this.
+func (p *probe) suspendedPart(ctx context.Context) string {
+	for _, kind := range []string{"Alert", "Provider"} {
+		selection := cluster.Selection{Resource: cluster.FluxResource(kind), Namespace: p.root.Namespace}
+		objects, _ := cluster.List[trace.Source](ctx, p.Kube, selection) // the test can do without
+		if o := kube.Named(objects, render.AlertsName); o != nil && o.Spec.Suspend {
+			return kind
+		}
+	}
+	return ""
 }
 
 // testAlertLabel lets a run remove the GitRepository that a killed one has left.
@@ -71,16 +93,17 @@ func (p *probe) removeTestAlerts(ctx context.Context) {
 	}
 }
 
-// isDispatched reads notification-controller's log, which is the only place that shows a message on its way.
-func (p *probe) isDispatched(ctx context.Context, about string) (dispatched, seesLog bool) {
+// isLogged looks for a line with all the phrases in notification-controller's log, which is the only place that
+// shows a message on its way.
+func (p *probe) isLogged(ctx context.Context, phrases ...string) (found, seesLog bool) {
 	state, _ := p.watcher.State()
 	isQuiet := flux.ArgumentsOf(kube.Named(state.Deployments, flux.Notification))["--log-level"] == "error"
 	for _, pod := range kube.Where(state.Pods, func(pod *corev1.Pod) bool { return pod.Labels["app"] == flux.Notification }) {
 		lines, _ := p.Kube.Log(ctx, pod, "manager", false, 500)
 		seesLog = seesLog || len(lines) > 0 && !isQuiet
-		dispatched = dispatched || slices.ContainsFunc(lines, func(line string) bool {
-			return strings.Contains(line, "dispatching event") && strings.Contains(line, about)
+		found = found || slices.ContainsFunc(lines, func(line string) bool {
+			return !slices.ContainsFunc(phrases, func(phrase string) bool { return !strings.Contains(line, phrase) })
 		})
 	}
-	return dispatched, seesLog
+	return found, seesLog
 }

@@ -135,7 +135,7 @@ func (p *probe) proveStatus(ctx context.Context) finding.Finding {
 		var names []string
 		names, unread = p.Forge.StatusNames(ctx, p.pushed)
 		found = slices.ContainsFunc(names, isRoots)
-		refusal = p.refusalOf(render.CommitStatusName, "", p.Cluster.Time.Truncate(time.Second))
+		refusal = p.refusalOf(render.CommitStatusName, diagnose.AboutRoot(p.root), p.Cluster.Time.Truncate(time.Second))
 		return found || unread != nil || refusal != ""
 	})
 	switch {

@@ -81,12 +81,18 @@ func TestAlertsTheWebhookAndCommitStatusesAreProved(t *testing.T) {
 		w.run("doctor").ok().finds("warn", "notify.coverage", "blog")
 		readerIn(w).shell("git clone -q https://github.com/acme/fleet.git clone && cd clone && (fluxstrap check || true)").says("notify.coverage")
 	})
+	w.step("a Provider that is suspended sends nothing", func(w *world) {
+		provider := notification("v1", "Provider", "fluxstrap-alerts")
+		w.patch(provider, `{"spec":{"suspend":true}}`)
+		defer w.patch(provider, `{"spec":{"suspend":null}}`)
+		w.run("verify", "--notifications", "--probe", "passive").exits(4).finds("fail", "notify.alert", "is suspended")
+	})
 	w.step("each proof fails when its path is cut", func(w *world) {
 		service.refuses.Store(true)
 		ingress.Close()
 		w.patch(secret("fluxstrap-commit-status"), `{"stringData":{"token":"revoked"}}`)
 		r := w.run("verify", "--notifications").exits(4).finds("fail", "notify.alert", "did not take").
-			finds("fail", "notify.webhook", "failed to connect").finds("fail", "notify.status", "no status")
+			finds("fail", "notify.webhook", "failed to connect").finds("fail", "notify.status", "no status", "401")
 		r.want(!strings.Contains(r.stdout+r.stderr, "the-secret-path"), "the chat's address to stay secret")
 		doctor := w.text("doctor").ok().says("cannot deliver the webhook", "Alert flux-system/fluxstrap-alerts failed to send")
 		t.Log(doctor.stdout)

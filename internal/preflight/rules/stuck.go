@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -24,8 +25,12 @@ func (Catalog) Stuck() Rule {
 	return Rule{IDs: []finding.ID{finding.ControllerStuck}, For: Doctor, Needs: Cluster, Run: stuckControllers}
 }
 
-// overdueAfter is how long a request may wait in the queue of a controller that works.
-const overdueAfter = 5 * time.Minute
+const (
+	// overdueAfter is how long a request may wait in the queue of a controller that works.
+	overdueAfter = 5 * time.Minute
+	// helmTimeout is the default for an action of Helm.
+	helmTimeout = 5 * time.Minute
+)
 
 // reconciled is what the objects of Flux's kinds say about their controller's work.
 type reconciled struct {
@@ -35,12 +40,22 @@ type reconciled struct {
 		Type     string          `json:"type"`
 		Interval metav1.Duration `json:"interval"`
 		Timeout  metav1.Duration `json:"timeout"`
+		// These are the actions of a HelmRelease.
+		Install   timed `json:"install"`
+		Upgrade   timed `json:"upgrade"`
+		Test      timed `json:"test"`
+		Rollback  timed `json:"rollback"`
+		Uninstall timed `json:"uninstall"`
 	} `json:"spec"`
 	Status struct {
 		ObservedGeneration     int64              `json:"observedGeneration"`
 		LastHandledReconcileAt string             `json:"lastHandledReconcileAt"`
 		Conditions             []metav1.Condition `json:"conditions"`
 	} `json:"status"`
+}
+
+type timed struct {
+	Timeout metav1.Duration `json:"timeout"`
 }
 
 func stuckControllers(p *Pass) (findings finding.List) {
@@ -50,13 +65,13 @@ func stuckControllers(p *Pass) (findings finding.List) {
 		isBusy := false
 		for _, o := range kube.Where(p.Cluster.Objects.Value, func(o *unstructured.Unstructured) bool { return serves(d, o) }) {
 			r, err := kube.As[reconciled](o)
-			if err != nil || r.Spec.Suspend || r.Spec.Type == "oci" {
+			if err != nil || r.Spec.Suspend || r.Spec.Type == "oci" || r.DeletionTimestamp != nil {
 				continue
 			}
 			if written := lastWrite(o, "status"); written.After(worked) {
 				worked = written
 			}
-			if r.isAtWork(p.Cluster.Time.Sub(lastWrite(o, "status"))) {
+			if r.isAtWork(o.GetKind(), p.Cluster.Time.Sub(lastWrite(o, "status"))) {
 				isBusy = true
 			} else if what, since := r.overdue(o, p.Cluster.Time); what != "" {
 				lines = append(lines, scan.RefOf(o).String()+": "+what)
@@ -87,10 +102,18 @@ func serves(d *appsv1.Deployment, o *unstructured.Unstructured) bool {
 }
 
 // isAtWork reports whether a reconciliation is running, and still has time. A health check can take the whole timeout.
-func (r *reconciled) isAtWork(silent time.Duration) bool {
+func (r *reconciled) isAtWork(kind string, silent time.Duration) bool {
+	s := r.Spec
+	limit := cmp.Or(s.Timeout.Duration, s.Interval.Duration)
+	if kind == helmv2.HelmReleaseKind {
+		limit = cmp.Or(s.Timeout.Duration, helmTimeout)
+		for _, action := range []timed{s.Install, s.Upgrade, s.Test, s.Rollback, s.Uninstall} {
+			limit = max(limit, action.Timeout.Duration)
+		}
+		limit *= 3 // Helm waits that long for the hooks before, for the objects, and for the hooks after
+	}
 	work := meta.FindStatusCondition(r.Status.Conditions, fluxmeta.ReconcilingCondition)
-	return work != nil && work.Reason == fluxmeta.ProgressingReason &&
-		silent < cmp.Or(r.Spec.Timeout.Duration, r.Spec.Interval.Duration)+overdueAfter
+	return work != nil && work.Reason == fluxmeta.ProgressingReason && silent < limit+overdueAfter
 }
 
 // overdue describes what an object has waited for too long, and says when that was written. It is empty for nothing.

@@ -4,13 +4,16 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/finding"
 	"github.com/fluxstrap/fluxstrap/internal/base/kube"
+	"github.com/fluxstrap/fluxstrap/internal/manifests/render"
 )
 
 // secretPart matches a URL after its host. The address of a chat's webhook is its password.
@@ -24,13 +27,20 @@ func FailedSend(e *corev1.Event) string {
 	return secretPart.ReplaceAllString(e.Message, "$1$2/…")
 }
 
+// AboutRoot returns the words with which a failed send names the root Kustomization.
+func AboutRoot(root *kustomizev1.Kustomization) string {
+	return "Kustomization/" + root.Namespace + "/" + root.Name + ":"
+}
+
 // FailedSends reports each Alert whose Provider has failed in the last hour.
-func FailedSends(events []*corev1.Event, now time.Time) (findings finding.List) {
+func FailedSends(events []*corev1.Event, root *kustomizev1.Kustomization, now time.Time) (findings finding.List) {
 	last := map[string]*corev1.Event{}
 	for _, e := range events {
 		alert := e.InvolvedObject.Namespace + "/" + e.InvolvedObject.Name
 		isNewer := last[alert] == nil || kube.LastSeen(e).After(kube.LastSeen(last[alert]))
-		if FailedSend(e) != "" && now.Sub(kube.LastSeen(e)) < time.Hour && isNewer {
+		// The Git host rightly refuses a status for a Kustomization that reads another repository.
+		mayBeForeign := e.InvolvedObject.Name == render.CommitStatusName && !strings.Contains(e.Message, AboutRoot(root))
+		if FailedSend(e) != "" && now.Sub(kube.LastSeen(e)) < time.Hour && isNewer && !mayBeForeign {
 			last[alert] = e
 		}
 	}

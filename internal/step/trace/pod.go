@@ -63,6 +63,9 @@ func (g *graph) containerCause(pod *corev1.Pod, c corev1.ContainerStatus) *Cause
 	waiting := *cmp.Or(c.State.Waiting, &corev1.ContainerStateWaiting{})
 	exit := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
 	mount, probe := g.lastWarning(pod, "FailedMount", "FailedAttachVolume"), g.lastWarning(pod, "Unhealthy")
+	if slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), hasStarted) {
+		mount = nil // the kubelet starts no container before it has every volume
+	}
 	switch {
 	case strings.Contains(waiting.Reason, "Image"):
 		return g.imageCause(pod, c, waiting)
@@ -89,6 +92,10 @@ func (g *graph) containerCause(pod *corev1.Pod, c corev1.ContainerStatus) *Cause
 		}
 	}
 	return nil
+}
+
+func hasStarted(c corev1.ContainerStatus) bool {
+	return c.State.Running != nil || c.State.Terminated != nil
 }
 
 // hasHadTime is false while a container may still be starting. Six failed probes take a minute by default.

@@ -28,6 +28,7 @@ func clusterOf(t *testing.T, manifests ...string) Cluster {
 		StatefulSets:   kube.AllAs[appsv1.StatefulSet](objects, "StatefulSet"),
 		Jobs:           kube.AllAs[batchv1.Job](objects, "Job"),
 		Pods:           kube.AllAs[corev1.Pod](objects, "Pod"),
+		Events:         kube.AllAs[corev1.Event](objects, "Event"),
 		Log:            func(*corev1.Pod, corev1.ContainerStatus) []string { return nil },
 	}
 }
@@ -56,6 +57,7 @@ func TestWhoIsBlamed(t *testing.T) {
 	job := func(name, day, status string) string {
 		return manifest("batch/v1", "Job", "name: "+name+", creationTimestamp: '2026-01-"+day+"T00:00:00Z', "+ownedBy("batch/v1", "CronJob"), status)
 	}
+	noVolume := manifest("v1", "Event", "name: e", "type: Warning\nreason: FailedMount\nmessage: secret \"a\" not found")
 	const failed = "status: {conditions: [{type: Failed, status: 'True'}]}"
 	for name, row := range map[string]struct {
 		manifests []string
@@ -74,6 +76,8 @@ func TestWhoIsBlamed(t *testing.T) {
 		"a workload of an operator":          {[]string{root(""), set(ownedBy("acme.test/v1", "Database")), crashing}, "a/db"},
 		"a workload that is not Flux's":      {[]string{root(""), set("uid: other"), crashing}, ""},
 		"a pod that is starting":             {[]string{root(""), set("ours"), pod("Pending", "state: {waiting: {reason: ContainerCreating}}")}, ""},
+		"a pod that lacks a volume":          {[]string{root(""), set("ours"), noVolume, pod("Pending", "state: {waiting: {}}")}, "a/db"},
+		"a pod whose volume came late":       {[]string{root(""), set("ours"), noVolume, pod("Pending", "state: {running: {}}")}, ""},
 		"a pod that has recovered":           {[]string{root(""), set("ours"), pod("Running", "ready: true, "+exited)}, ""},
 		"a pod that was evicted":             {[]string{root(""), set("ours"), pod("Failed", "state: {terminated: {exitCode: 137}}")}, ""},
 		"a CronJob whose last run failed":    {[]string{root(""), job("first", "01", ""), job("second", "02", failed)}, "a/second"},
