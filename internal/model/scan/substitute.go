@@ -157,8 +157,7 @@ type uses struct {
 func (sub substitution) usesIn(text string) uses {
 	var u uses
 	var absent []string
-	// An error here comes again, in Flux's words, from the real substitution.
-	u.result, _ = envsubst.Eval(text, func(name string) (string, bool) {
+	result, err := envsubst.Eval(text, func(name string) (string, bool) {
 		v, set := sub.variables[name]
 		switch {
 		case v.hidden || !set && sub.open:
@@ -175,6 +174,9 @@ func (sub substitution) usesIn(text string) uses {
 		}
 		return strings.ReplaceAll(v.value, "\n", ""), true // Flux removes line breaks from values
 	})
+	if err == nil { // an error comes again, in Flux's words, from the real substitution
+		u.result = result
+	}
 	for _, name := range absent {
 		// Only envsubst knows which of its operators supply a default.
 		if _, err := envsubst.Eval(text, func(other string) (string, bool) { return "", other != name }); err != nil {
