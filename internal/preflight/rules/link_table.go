@@ -16,7 +16,7 @@ type linkRow struct {
 	from string
 	// field is a path, in which "[]" stands for each item of a list, and "**" for any depth.
 	field string
-	// to is the kind of the target, unless a field "kind" beside the name says otherwise.
+	// to is the kind of the target, unless a field "kind" or "type" beside the name says otherwise.
 	// The fields "namespace" and "optional" beside the name count too.
 	to string
 	// part is the field beside the name that selects a port or a key of the target.
@@ -58,6 +58,9 @@ func linkTable() []linkRow {
 		{"Ingress", "spec.defaultBackend.service.name", kindService, "port"},
 		{routes, "spec.rules[].backendRefs[].name", kindService, "port"},
 		{routes, "spec.parentRefs[].name", "Gateway", ""},
+		{routes, "spec.**.extensionRef.name", "", ""},
+		{"SecurityPolicy BackendTrafficPolicy ClientTrafficPolicy", "spec.targetRefs[].name", "", ""},
+		{"IngressRoute", "spec.routes[].middlewares[].name", "Middleware", ""},
 		{"IngressRoute IngressRouteTCP", "spec.routes[].services[].name", kindService, "port"},
 		{"Certificate", "spec.issuerRef.name", "Issuer", ""},
 		{"Ingress HelmRelease", "**.annotations.cert-manager.io/cluster-issuer", "ClusterIssuer", ""},
@@ -71,6 +74,10 @@ func linkTable() []linkRow {
 		{"HelmRelease", "spec.values.**.existingSecret", kindSecret, ""},
 		{"HelmRelease", "spec.values.**.envFrom[].secretRef.name", kindSecret, ""},
 		{"HelmRelease", "spec.values.**.secretKeyRef.name", kindSecret, "key"},
+		{"HelmRelease", "spec.values.**.envFrom[].configMapRef.name", kindConfigMap, ""},
+		{"HelmRelease", "spec.values.persistence.**.name", "", ""},
+		{"HelmRelease", "spec.values.**.parentRefs[].name", "Gateway", ""},
+		{"HelmRelease", "spec.values.**.extensionRef.name", "", ""},
 		{"HelmRelease", "spec.values.**.storageClass", kindClass, ""},
 		{"HelmRelease", "spec.values.**.storageClassName", kindClass, ""},
 		{"GitRepository OCIRepository HelmRepository Bucket ImageRepository", "spec.secretRef.name", kindSecret, ""},
@@ -105,7 +112,7 @@ func linksOf(o scan.Object, table []linkRow) (links []link) {
 		steps := stepsOf(row.field)
 		last := steps[len(steps)-1]
 		visit(o.Object, "", steps[:len(steps)-1], func(path string, parent map[string]any) {
-			name, kind := textAt(parent, last), cmp.Or(textAt(parent, "kind"), row.to)
+			name, kind := textAt(parent, last), cmp.Or(textAt(parent, "kind"), kindOfVolume(textAt(parent, "type")), row.to)
 			to := targetOf(kind, cmp.Or(textAt(parent, "namespace"), o.GetNamespace()), name)
 			// The check of schemas reports an object that lacks its namespace.
 			lacksNamespace := to.namespace == "" && targetOf(kind, "default", name).namespace != ""
@@ -118,8 +125,14 @@ func linksOf(o scan.Object, table []linkRow) (links []link) {
 	return links
 }
 
-// isObjectName is false for a template, a wildcard, and the "-" with which charts ask for no storage class.
-func isObjectName(name string) bool { return len(name) > 1 && !strings.ContainsAny(name, "{*$ ") }
+// kindOfVolume reads the type that the values of many charts give to a volume.
+func kindOfVolume(volumeType string) string {
+	return map[string]string{"secret": kindSecret, "configMap": kindConfigMap}[volumeType]
+}
+
+// isObjectName is false for a template, a wildcard, a name from another provider of Traefik, and the "-" with which
+// charts ask for no storage class.
+func isObjectName(name string) bool { return len(name) > 1 && !strings.ContainsAny(name, "{*$@ ") }
 
 func textAt(fields map[string]any, key string) string {
 	text, _ := fields[key].(string)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -44,7 +45,7 @@ func links(p *Pass) (findings finding.List) {
 			continue // the rule Start reports it
 		}
 		fix := files.fixFor(t)
-		if fix == "" {
+		if fix == "" || isFromGit(t.kind) && e.mayBeMade(t) { // a chart may have replaced the file
 			fix = e.fixFor(uses[t][0])
 		}
 		if fix != "" {
@@ -77,6 +78,12 @@ func (e *existing) fixFor(l link) string {
 	if namespace := e.otherNamespace(l); namespace != "" {
 		return fmt.Sprintf("it exists in namespace %s; correct the namespace, or create it in %s too", namespace, t.namespace)
 	}
+	if other, found := e.similarElsewhere(l); found {
+		return "correct the name and the namespace; did you mean " + other.String() + "?"
+	}
+	if siblings := e.siblings(l); siblings != nil {
+		return "correct the name, or add that object; its folder has " + strings.Join(siblings, ", ")
+	}
 	if flux.GroupOf(t.kind) != "" && isFromGit(t.kind) && !e.incomplete && !e.isOpen(t.namespace) {
 		return "correct the name, or add that object to a Kustomization"
 	}
@@ -88,13 +95,11 @@ func (e *existing) similarName(l link) string {
 	t, made := l.to, e.mayBeMade(l.to)
 	var beside []string
 	for _, other := range e.byKind[t.kind] {
-		isShortened := strings.HasPrefix(t.name, other.name) || strings.HasSuffix(other.name, t.name) ||
-			strings.HasPrefix(other.name, t.name)
 		switch {
 		case other.namespace != t.namespace:
 		case isTypo(t.name, other.name) && (e.isUnused(other) || !made && isShared(t.kind)):
 			return other.name
-		case isShortened && isFromGit(t.kind) && !made && !e.incomplete:
+		case isShortened(t.name, other.name) && isFromGit(t.kind) && !made:
 			return other.name
 		case e.isNear(l, other) && e.isUnused(other):
 			beside = append(beside, other.name)
@@ -110,6 +115,41 @@ func (e *existing) similarName(l link) string {
 	}
 	return beside[0] + ", which nothing uses"
 }
+
+// isShortened reports whether one name is the start or the end of the other.
+func isShortened(a, b string) bool {
+	return strings.HasPrefix(a, b) || strings.HasPrefix(b, a) || strings.HasSuffix(a, b) || strings.HasSuffix(b, a)
+}
+
+// similarElsewhere finds an object in another namespace, if the link's namespace has none of a kind that comes from Git.
+func (e *existing) similarElsewhere(l link) (target, bool) {
+	t, all := l.to, e.byKind[l.to.kind]
+	isBeside := func(other target) bool { return other.namespace == t.namespace }
+	i := slices.IndexFunc(all, func(other target) bool { return isShortened(t.name, other.name) })
+	if i < 0 || !isFromGit(t.kind) || e.mayBeMade(t) || e.incomplete || slices.ContainsFunc(all, isBeside) {
+		return target{}, false
+	}
+	return all[i], true
+}
+
+// siblings returns the claims or Services with a related name that lie beside a manifest, where no chart or operator
+// is likely to create the one that it names.
+func (e *existing) siblings(l link) (names []string) {
+	t := l.to
+	if t.kind != kindClaim && t.kind != kindService || l.from.IsFluxKind() || e.mayBeMade(t) || e.isOpen(t.namespace) ||
+		ofStatefulSet.MatchString(t.name) {
+		return nil
+	}
+	for _, other := range e.byKind[t.kind] {
+		if other.namespace == t.namespace && sameFolder(e.objects[other], l.from) && haveCommonWord(t.name, other.name) {
+			names = append(names, other.name)
+		}
+	}
+	return names
+}
+
+// ofStatefulSet matches the name of a claim that Kubernetes makes for a pod.
+var ofStatefulSet = regexp.MustCompile(`-\d+$`)
 
 // isNear reports whether an object in the same namespace seems to belong to the object that has a link.
 // Where the repository shows all that a namespace contains, one sign of that is enough.
@@ -141,7 +181,8 @@ func (e *existing) otherNamespace(l link) string {
 
 // isFromGit reports whether objects of a kind are seldom created in another way than from a manifest in Git.
 func isFromGit(kind string) bool {
-	return flux.GroupOf(kind) != "" && kind != "HelmChart" || kind == "ClusterIssuer" || kind == "Gateway"
+	return flux.GroupOf(kind) != "" && kind != "HelmChart" ||
+		slices.Contains([]string{"ClusterIssuer", "ClusterSecretStore", "Gateway", "Middleware"}, kind)
 }
 
 // isShared reports whether many objects name the same one of a kind, so that the right name is in use too.

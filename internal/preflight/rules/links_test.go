@@ -273,3 +273,53 @@ func TestProvidersOfCRDs(t *testing.T) {
 		},
 	})
 }
+
+func TestLinksToObjectsThatComeFromGit(t *testing.T) {
+	gateway := func(name string) string { return manifest("gateway.networking.k8s.io/v1", "Gateway", name, "") }
+	routed := func(parent string) string {
+		return release("web", "web", "values: {route: {app: {parentRefs: [{"+parent+"}]}}}")
+	}
+	network := files{
+		"cluster/network.yaml": kustomization("network", "dependsOn: [{name: apps}]"),
+		"network/a.yaml":       namespace("network") + gateway("network/envoy-internal"),
+	}
+	table(t, map[string]row{
+		"a Gateway in the values": {change: inApps(routed("name: envoy-internal, namespace: network")).with(network)},
+		"its name is shortened": {
+			change: inApps(routed("name: internal, namespace: network")).with(network),
+			want:   want("warn build.reference|did you mean envoy-internal?"),
+		},
+		"its namespace is another too": {
+			change: inApps(routed("name: internal, namespace: kube-system")).with(network),
+			want:   want("warn build.reference|did you mean Gateway network/envoy-internal?"),
+		},
+		"a chart has replaced its file": {change: files{
+			"apps/kustomization.yaml": "resources: [a.yaml]", "apps/old.yaml": gateway("default/web"), appsFile: routed("name: web"),
+		}},
+		"a volume in the values": {
+			change: inApps(release("web", "web", "values: {persistence: {a: {type: configMap, name: web-page}}}"),
+				configMap("default/web-pages", "")),
+			want: want("warn build.reference|did you mean web-pages?"),
+		},
+		"a claim beside one that is in use": {
+			change: inApps(web("", "volumes: [{name: a, persistentVolumeClaim: {claimName: web-data}}, "+
+				"{name: b, persistentVolumeClaim: {claimName: web-backups}}]"), volumeClaim("default/web-data")),
+			want: want("warn build.reference|web-backups|its folder has web-data"),
+		},
+		"the claim of a StatefulSet's pod": {
+			change: inApps(web("", "volumes: [{name: a, persistentVolumeClaim: {claimName: web-data}}, "+
+				"{name: b, persistentVolumeClaim: {claimName: data-db-0}}]"), volumeClaim("default/web-data")),
+		},
+	})
+}
+
+func TestAVariableThatDoesNotParse(t *testing.T) {
+	substitutes, script := files{apps: kustomization("apps", "postBuild: {substitute: {A: b}}")}, configMap("default/z", "a: '${path.module}'")
+	table(t, map[string]row{
+		"in the first object": {change: inApps(script).with(substitutes), want: want("fail build.child|ConfigMap z")},
+		"in a later object": {
+			change: inApps(configMap("default/a", ""), script).with(substitutes), want: want("fail build.child|ConfigMap z"),
+		},
+		"escaped": {change: inApps(configMap("default/a", ""), strings.Replace(script, "$", "$$", 1)).with(substitutes)},
+	})
+}
