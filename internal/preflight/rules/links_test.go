@@ -323,3 +323,13 @@ func TestAVariableThatDoesNotParse(t *testing.T) {
 		"escaped": {change: inApps(configMap("default/a", ""), strings.Replace(script, "$", "$$", 1)).with(substitutes)},
 	})
 }
+
+func TestNodePorts(t *testing.T) {
+	onNode := func(name, ports string) string { return service("default/"+name, "type: NodePort, ports: ["+ports+"]") }
+	const first = "{name: a, port: 80, nodePort: 30080}"
+	table(t, map[string]row{
+		"two Services":          {change: inApps(onNode("a", first), onNode("b", first)), want: want("fail build.duplicate|node port, 30080")},
+		"two ports":             {change: inApps(onNode("a", first), onNode("b", "{port: 80, nodePort: 30081}"))},
+		"two protocols, in one": {change: inApps(onNode("a", first+", {name: b, port: 80, nodePort: 30080, protocol: UDP}"))},
+	})
+}
