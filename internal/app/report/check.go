@@ -56,7 +56,7 @@ func (p *Printer) Comparison(change *model.Change, withDiffs bool) {
 	for _, d := range change.Differences {
 		shown := Difference{Object: clean(d.Name), Action: d.Action, Release: clean(d.Release)}
 		if withDiffs {
-			shown.Diff = diffOf(d)
+			shown.Diff = diffOf(d, p.secrets)
 		}
 		c.Objects = append(c.Objects, shown)
 	}

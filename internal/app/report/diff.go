@@ -25,7 +25,8 @@ type Difference struct {
 }
 
 // diffOf shows which keys of a Secret change, and none of their values.
-func diffOf(d model.Difference) string {
+// It masks the whole objects first, because a hunk may show only a few lines of a long value.
+func diffOf(d model.Difference, secrets *secret.Masker) string {
 	before, after := d.Before.DeepCopy(), d.After.DeepCopy()
 	for _, field := range []string{"data", "stringData"} {
 		was, now := secretData(before, field), secretData(after, field)
@@ -39,7 +40,7 @@ func diffOf(d model.Difference) string {
 			was[key] = secret.Mask
 		}
 	}
-	diff := udiff.Unified("a/"+d.Name, "b/"+d.Name, asText(before), asText(after))
+	diff := udiff.Unified("a/"+d.Name, "b/"+d.Name, secrets.Mask(asText(before)), secrets.Mask(asText(after)))
 	return strings.Join(cleanAll([]string{diff}), "\n")
 }
 

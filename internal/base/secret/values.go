@@ -2,36 +2,48 @@ package secret
 
 import (
 	"fmt"
+	"path"
 	"strconv"
 
 	"sigs.k8s.io/yaml"
 )
 
-// ValuesOf returns a Secret's values. For one that is a YAML mapping, it returns the texts and numbers in that.
+// ValuesOf returns a Secret's values. Of one that is a YAML mapping, it also returns the texts and numbers.
+// It leaves out the keys of a YAML file, which are the ordinary words of a chart's values.
 func ValuesOf(data map[string]string) (values []Value) {
-	var collect func(any)
-	collect = func(value any) {
-		switch value := value.(type) {
-		case string:
-			values = append(values, Value(value))
-		case float64: // a template prints a large number with an exponent
-			values = append(values, Value(strconv.FormatFloat(value, 'f', -1, 64)), Value(fmt.Sprint(value)))
-		case []any:
-			for _, item := range value {
-				collect(item)
-			}
-		case map[string]any:
-			for _, item := range value {
-				collect(item)
-			}
-		}
-	}
 	for name, content := range data {
 		var mapping map[string]any
-		if yaml.Unmarshal([]byte(content), &mapping) == nil && len(mapping) > 0 {
-			collect(mapping)
-		} else if name != "username" {
-			collect(content)
+		isMapping := yaml.Unmarshal([]byte(content), &mapping) == nil && len(mapping) > 0
+		if isMapping {
+			values = append(values, scalarsIn(mapping)...)
+		}
+		if extension := path.Ext(name); !isMapping || extension != ".yaml" && extension != ".yml" {
+			values = append(values, Value(content))
+		}
+	}
+	return values
+}
+
+// AsYAMLReads returns what is left of a value in a manifest without quotes, where " #" starts a comment.
+func AsYAMLReads(value Value) []Value {
+	var parsed any
+	_ = yaml.Unmarshal([]byte(value), &parsed) // then it is nil, and no manifest has it
+	return scalarsIn(parsed)
+}
+
+func scalarsIn(value any) (values []Value) {
+	switch value := value.(type) {
+	case string:
+		return []Value{Value(value)}
+	case float64: // a template prints a large number with an exponent
+		return []Value{Value(strconv.FormatFloat(value, 'f', -1, 64)), Value(fmt.Sprint(value))}
+	case []any:
+		for _, item := range value {
+			values = append(values, scalarsIn(item)...)
+		}
+	case map[string]any:
+		for _, item := range value {
+			values = append(values, scalarsIn(item)...)
 		}
 	}
 	return values

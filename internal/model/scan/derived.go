@@ -65,7 +65,7 @@ func (t templates) derive(data map[string]string) (values []secret.Value) {
 	}
 	for _, word := range t.words {
 		if result := evaluate(word, true); result != evaluate(word, false) {
-			values = append(values, secret.Value(result))
+			values = append(append(values, secret.Value(result)), secret.AsYAMLReads(secret.Value(result))...)
 		}
 	}
 	return values
