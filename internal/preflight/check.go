@@ -66,11 +66,18 @@ func Check(ctx context.Context, target Target, clone Clone) (report Report, err 
 		return f.File != "" && (f.Status == finding.Fail || f.Status == finding.Warn)
 	}
 	if pass.Change != nil && slices.ContainsFunc(findings, isFault) {
-		base := &rules.Pass{Command: rules.Check, Config: target.Config}
+		verbose := *target.Config
+		verbose.Verbose = true
+		base, whole := &rules.Pass{Command: rules.Check, Config: &verbose}, findings
 		if base.Tree, err = loadBase(ctx, target, clone, false); err != nil {
 			return Report{}, err
 		}
-		findings = markOld(findings, judgeFiles(ctx, base), target.Config.File)
+		if slices.ContainsFunc(findings, func(f finding.Finding) bool { return isFault(f) && f.IsShortened() }) {
+			again := *pass
+			again.Config = &verbose
+			whole = judge(&again, every)
+		}
+		findings = markOld(findings, whole, judgeFiles(ctx, base), target.Config.File)
 	}
 	report.Findings = present(pass, findings)
 	if clone.Strict {

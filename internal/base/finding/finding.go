@@ -4,6 +4,7 @@ package finding
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -163,3 +164,8 @@ func First(n int, items []string) []string {
 	}
 	return append(slices.Clone(items[:n]), fmt.Sprintf("and %d more", len(items)-n))
 }
+
+var andMore = regexp.MustCompile(`and \d+ more$`)
+
+// IsShortened reports whether First has left out some of the details.
+func (f Finding) IsShortened() bool { return slices.ContainsFunc(f.Details, andMore.MatchString) }

@@ -32,14 +32,8 @@ func (c *Client) Install(ctx context.Context, r *Rendered, commit string) error 
 }
 
 func (r *Rendered) install(ctx context.Context, cfg *action.Configuration, commit string) error {
-	if r.Origin.AddsCommit {
-		build := fmt.Sprintf("%.12s", commit)
-		if len(r.Origin.ValuesFiles) > 0 {
-			build += "." + firstGeneration
-		}
-		if err := setBuild(r.loaded, build); err != nil {
-			return err
-		}
+	if err := addCommit(r.loaded, r.Origin, commit); err != nil {
+		return err
 	}
 	revisions, err := history(cfg, r.HelmRelease)
 	if err != nil {

@@ -2,6 +2,7 @@ package chart
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
@@ -19,9 +20,6 @@ import (
 	"helm.sh/helm/v4/pkg/ignore"
 )
 
-// maxNesting ends a chain of charts that depend on each other by path.
-const maxNesting = 10
-
 // load returns a release's chart as source-controller would package it, and helm-controller would number it.
 func (c *Client) load(ctx context.Context, r Release) (chart *helmchart.Chart, err error) {
 	o := r.Origin
@@ -38,7 +36,7 @@ func (c *Client) load(ctx context.Context, r Release) (chart *helmchart.Chart, e
 		return nil, notInRegistry(o)
 	case o.Files != nil:
 		read = o.Files.Read
-		chart, err = c.fromFiles(ctx, o, inTree(o.Chart), maxNesting)
+		chart, err = c.fromFiles(ctx, o, inTree(o.Chart))
 	default:
 		chart, _, err = c.remote(ctx, o)
 	}
@@ -80,6 +78,18 @@ func setBuild(chart *helmchart.Chart, build string) error {
 	return err
 }
 
+// addCommit numbers a chart from Git as reconcileStrategy: Revision does.
+func addCommit(chart *helmchart.Chart, o Origin, commit string) error {
+	if !o.AddsCommit {
+		return nil
+	}
+	build := fmt.Sprintf("%.12s", commit)
+	if len(o.ValuesFiles) > 0 {
+		build += "." + firstGeneration
+	}
+	return setBuild(chart, build)
+}
+
 func fileOf(chart *helmchart.Chart, name string) ([]byte, error) {
 	for _, file := range chart.Raw {
 		if file.Name == name {
@@ -92,33 +102,26 @@ func fileOf(chart *helmchart.Chart, name string) ([]byte, error) {
 // inTree cleans a path so that it cannot lead out of the tree. The top is "".
 func inTree(name string) string { return strings.TrimPrefix(path.Clean("/"+name), "/") }
 
-// fromFiles loads a chart from a folder or an archive in Git, and adds the dependencies that it does not contain.
-func (c *Client) fromFiles(ctx context.Context, o Origin, dir string, depth int) (*helmchart.Chart, error) {
-	if packaged, err := o.Files.Read(dir); err == nil {
-		return loader.LoadArchive(bytes.NewReader(packaged))
-	}
-	if depth == 0 {
-		return nil, fmt.Errorf("the dependencies of %s are nested more than %d deep", dir, maxNesting)
-	}
-	files, err := chartFiles(o.Files, dir)
-	if err != nil {
-		return nil, err
-	}
-	chart, err := loader.LoadFiles(files)
-	if err != nil {
-		return nil, fmt.Errorf("./%s is not a chart: %w", dir, err)
+// fromFiles loads a chart from Git, and adds the dependencies that it does not contain, as source-controller does.
+func (c *Client) fromFiles(ctx context.Context, o Origin, dir string) (*helmchart.Chart, error) {
+	chart, isArchive, err := loadLocal(o.Files, dir)
+	if err != nil || isArchive {
+		return chart, err
 	}
 	wanted := chart.Metadata.Dependencies
 	if chart.Lock != nil {
 		wanted = chart.Lock.Dependencies
+	}
+	if len(wanted) == len(chart.Dependencies()) { // source-controller then compares no names
+		return chart, nil
 	}
 	for _, d := range wanted {
 		if slices.ContainsFunc(chart.Dependencies(), func(have *helmchart.Chart) bool { return have.Name() == d.Name }) {
 			continue
 		}
 		var dependency *helmchart.Chart
-		if relative, local := strings.CutPrefix(d.Repository, "file://"); local || d.Repository == "" {
-			dependency, err = c.fromFiles(ctx, o, inTree(path.Join(dir, relative)), depth-1)
+		if d.Repository == "" || strings.HasPrefix(d.Repository, "file://") {
+			dependency, err = localDependency(o.Files, dir, d)
 		} else {
 			remote := Origin{URL: d.Repository, Chart: d.Name, Version: d.Version, Access: o.Repositories(d.Repository)}
 			dependency, _, err = c.remote(ctx, remote)
@@ -129,6 +132,39 @@ func (c *Client) fromFiles(ctx context.Context, o Origin, dir string, depth int)
 		chart.AddDependency(dependency)
 	}
 	return chart, nil
+}
+
+// localDependency does not add the dependencies of a dependency, since source-controller does not.
+func localDependency(files Files, dir string, d *helmchart.Dependency) (*helmchart.Chart, error) {
+	relative := cmp.Or(strings.TrimPrefix(d.Repository, "file://"), path.Join("charts", d.Name))
+	chart, _, err := loadLocal(files, inTree(path.Join(dir, relative)))
+	if err != nil {
+		return nil, err
+	}
+	constraint, err := semver.NewConstraint(d.Version)
+	if err != nil {
+		return nil, fmt.Errorf("its version %q: %w", d.Version, err)
+	}
+	if version, err := semver.NewVersion(chart.Metadata.Version); err != nil || !constraint.Check(version) {
+		return nil, fmt.Errorf("the chart asks for version %s, but %s has %s", d.Version, relative, chart.Metadata.Version)
+	}
+	return chart, nil
+}
+
+// loadLocal loads a folder or an archive.
+func loadLocal(tree Files, name string) (chart *helmchart.Chart, isArchive bool, err error) {
+	if packaged, err := tree.Read(name); err == nil {
+		chart, err = loader.LoadArchive(bytes.NewReader(packaged))
+		return chart, true, err
+	}
+	files, err := chartFiles(tree, name)
+	if err != nil {
+		return nil, false, err
+	}
+	if chart, err = loader.LoadFiles(files); err != nil {
+		return nil, false, fmt.Errorf("./%s is not a chart: %w", name, err)
+	}
+	return chart, false, nil
 }
 
 // chartFiles reads a folder, without what its .helmignore lists.

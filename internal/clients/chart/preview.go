@@ -96,6 +96,9 @@ func (p *Previewer) preview(ctx context.Context, r Release, chart *helmchart.Cha
 	return out
 }
 
+// anyCommit stands for the commit in the version of a chart, so that a new commit alone is no change.
+const anyCommit = "commit"
+
 // render loads the chart if it is nil. Helm changes a chart that it renders, so none can be used twice.
 func (p *Previewer) render(ctx context.Context, r Release, chart *helmchart.Chart, cluster Cluster) *Preview {
 	if chart == nil {
@@ -105,6 +108,9 @@ func (p *Previewer) render(ctx context.Context, r Release, chart *helmchart.Char
 		}
 	}
 	chart.Metadata.KubeVersion = "" // the cluster's version is only a guess
+	if err := addCommit(chart, r.Origin, anyCommit); err != nil {
+		return &Preview{Err: err}
+	}
 
 	// A template cannot be interrupted. One that is too slow runs on until the process ends.
 	done := make(chan *Preview, 1)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	"helm.sh/helm/v4/pkg/action"
@@ -115,6 +116,13 @@ func (r *Rendered) readCRDs() error {
 }
 
 func (r *Rendered) readRelease(release *helmrelease.Release) (err error) {
+	// The post-renderers have formatted the manifest, and parse would skip such an object.
+	for document := range strings.SplitSeq("\n"+release.Manifest, "\n---") {
+		if _, kind, hasKind := strings.Cut(document, "\nkind: "); hasKind && !strings.Contains(document, "\napiVersion: ") {
+			kind, _, _ = strings.Cut(kind, "\n")
+			return fmt.Errorf("the chart makes a %s with no apiVersion", kind)
+		}
+	}
 	r.Objects, err = parse("the rendered chart", []byte(release.Manifest))
 	r.HasDeleteHooks = slices.ContainsFunc(release.Hooks, func(hook *helmrelease.Hook) bool {
 		return slices.Contains(hook.Events, helmrelease.HookPreDelete) || slices.Contains(hook.Events, helmrelease.HookPostDelete)

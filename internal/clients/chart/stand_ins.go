@@ -16,13 +16,28 @@ import (
 // maxCount limits the length of what one call in a template makes of a number. docs/security.md states it.
 const maxCount = 1 << 20
 
+// longestSuffix is the longest random text that differs in each call, so that two objects do not get the same name.
+// A longer one is a password, and stays the same when a template gets another call before it.
+const longestSuffix = 10
+
 // standIns replace the template functions that ask the cluster, or whose result differs each time.
 // Two previews of a release are then equal, and none spends time on making keys.
 func standIns(onLookup func()) template.FuncMap {
 	const random = "random"
 	type certificate struct{ Cert, Key string }
-	filled := func(letter string) func(int) (string, error) {
-		return func(count int) (string, error) { return repeat(count, letter) }
+	calls := 0
+	filled := func(letters string) func(int) (string, error) {
+		return func(count int) (string, error) {
+			if count <= 0 || count > longestSuffix {
+				return repeat(count, letters[:1])
+			}
+			calls++
+			suffix := make([]byte, count)
+			for i, rest := 0, calls; i < count; i, rest = i+1, rest/len(letters) {
+				suffix[i] = letters[rest%len(letters)]
+			}
+			return string(suffix), nil
+		}
 	}
 	functions := template.FuncMap{
 		"lookup": func(_, _, _, _ string) map[string]any {
@@ -33,10 +48,10 @@ func standIns(onLookup func()) template.FuncMap {
 		"uuidv4":       func() string { return "00000000-0000-4000-8000-000000000000" },
 		"shuffle":      func(text string) string { return text },
 		"randInt":      func(least, _ int) int { return least },
-		"randAlpha":    filled("x"),
-		"randAlphaNum": filled("x"),
-		"randAscii":    filled("x"),
-		"randNumeric":  filled("1"),
+		"randAlpha":    filled("xabcdefghi"),
+		"randAlphaNum": filled("xabcdefghi"),
+		"randAscii":    filled("xabcdefghi"),
+		"randNumeric":  filled("123456789"),
 		"randBytes":    func(count int) (string, error) { return repeat((count+2)/3, "AAAA") },
 		"keys": func(all ...map[string]any) (keys []string) {
 			for _, one := range all {

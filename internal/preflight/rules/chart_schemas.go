@@ -22,13 +22,16 @@ func chartSchemas(p *Pass) (findings finding.List) {
 	validator := newValidator(p)
 	for _, r := range p.Tree.Releases {
 		for _, o := range slices.Concat(r.Objects, r.Hooks) {
-			if r.Doubt != "" || ssautils.IsCRD(o.Unstructured) {
+			// A CRD is large, and what usually fails in one is its old API version.
+			if r.Doubt != "" || ssautils.IsCRD(o.Unstructured) && o.GroupVersionKind().Version == "v1" {
 				continue
 			}
 			v, certainty := validator.Judge(withoutNulls(o)), Possible
 			var lines []string
 			if v.VersionCertain {
 				lines, certainty = []string{v.Version}, Certain
+			} else if v.Version != "" && scan.IsBuiltIn(o.GroupVersionKind().Group) {
+				lines = []string{o.GetAPIVersion() + ": " + v.Version}
 			}
 			for _, problem := range slices.Concat(v.Rejected, v.Doubtful, v.Dropped) {
 				lines = append(lines, problem.Text)

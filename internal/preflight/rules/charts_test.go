@@ -2,6 +2,7 @@ package rules_test
 
 import (
 	"maps"
+	"regexp"
 	"strings"
 	"testing"
 )
@@ -117,6 +118,40 @@ func TestCharts(t *testing.T) {
 	})
 }
 
+func TestChartsAsFluxBuildsThem(t *testing.T) {
+	depending := func(fields string, more files) files {
+		return withChart(more.with(files{"web/Chart.yaml": "{apiVersion: v2, name: web, version: 1.0.0, dependencies: [{name: lib, " + fields + "}]}"}))
+	}
+	library := files{"lib/Chart.yaml": chartFile("lib")}
+	const random = "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: 'a-{{ randAlphaNum 5 }}'}}\n"
+	labelled := withChart(template("{apiVersion: v1, kind: ConfigMap, metadata: {name: a, labels: {v: '{{ .Chart.Version }}'}}}"))
+	table(t, map[string]row{
+		"a dependency by path": {change: depending("version: 1.x, repository: 'file://../lib'", library)},
+		"of another version": {
+			change: depending("version: 2.x, repository: 'file://../lib'", library), want: want("fail build.chart|asks for version 2.x"),
+		},
+		"with no repository": {change: depending("version: 1.x", library), want: want("fail build.chart|./web/charts/lib is not a chart")},
+		"an old lock beside a dependency in the chart": {change: depending("version: 1.x", files{
+			"web/charts/lib/Chart.yaml": chartFile("lib"), "web/Chart.lock": "dependencies: [{name: old, version: 1.0.0}]",
+		})},
+		"two random names": {change: withChart(template(random + random))},
+		"no apiVersion": {
+			change: withChart(template("{kind: ConfigMap, metadata: {name: a}}")), want: want("fail build.chart|ConfigMap with no apiVersion"),
+		},
+		"a CRD at a removed version": {
+			change: withChart(template(strings.Replace(widgetCRD, "k8s.io/v1", "k8s.io/v1beta1", 1))), want: want("warn build.schema|1.22 and later"),
+		},
+		"the version in a label": {change: labelled},
+		"that with the commit": {
+			change: labelled.with(files{"apps/web.yaml": release("web", "./web, reconcileStrategy: Revision")}),
+			want:   want("fail build.schema|metadata.labels"),
+		},
+		"a chart that the source leaves out": {
+			change: withChart(files{".sourceignore": "/web"}), want: want("fail build.reference|the source leaves out web"),
+		},
+	})
+}
+
 func TestTheCRDsOfCharts(t *testing.T) {
 	later := func(content string, more files) files {
 		more["cluster/later.yaml"], more["later/a.yaml"] = kustomization("later", "dependsOn: [{name: apps}]"), content
@@ -214,6 +249,10 @@ func TestWhatAChangeDoesInsideCharts(t *testing.T) {
 
 func TestOnlyNewFaultsFail(t *testing.T) {
 	wrong := func(name string) string { return configMap("default/"+name, "a: 1") }
+	const many = "70001, 70002, 70003, 70004, 70005, 70006, 70007, "
+	onPorts := func(numbers string) files {
+		return inApps(service("default/a", "ports: ["+regexp.MustCompile(`\d+`).ReplaceAllString(numbers, "{name: p$0, port: $0}")+"]"))
+	}
 	unset := files{apps: kustomization("apps", "postBuild: {substitute: {A: a}}"), appsFile: configMap("default/a", "a: '${B}'")}
 	table(t, map[string]row{
 		"an old fault, on another line": {
@@ -223,6 +262,17 @@ func TestOnlyNewFaultsFail(t *testing.T) {
 		"the same fault in another object": {
 			base: files{appsFile: wrong("a")}, change: files{"apps/b.yaml": wrong("b")},
 			want: want("warn build.schema|default/a", "fail build.schema|default/b"),
+		},
+		"an old fault, in another file": {
+			base: files{extra: wrong("x")}, change: files{extra: "", "apps/y.yaml": wrong("x")}, want: want("warn build.schema"),
+		},
+		"one of two is corrected": {base: onPorts("70001, 70002"), change: onPorts("70001"), want: want("warn build.schema")},
+		"a new one after many old ones": {
+			base: onPorts(many + "70008, 80"), change: onPorts(many + "80, 70009"), want: want("fail build.schema"),
+		},
+		"an old value, with a new version of the chart": {
+			base: withChart(nil, "values: {replica: 2}"), strict: true, want: want("warn build.values"),
+			change: files{"web/Chart.yaml": strings.Replace(chartFile("web"), "1.0.0", "1.0.1", 1)},
 		},
 		"an old variable": {base: unset, change: files{"README.md": "text"}, want: want("warn build.variables")},
 		"a new warning":   {base: withChart(nil), change: withChart(nil, "values: {replica: 2}"), strict: true, want: want("fail build.values")},

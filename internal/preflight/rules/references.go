@@ -153,10 +153,18 @@ func chartPath(p *Pass, r scan.Release, status finding.Status) finding.List {
 	inChart := func(file string) bool { return file == chart || file == path.Join(chart, "Chart.yaml") }
 	inSubmodule := func(dir string) bool { return strings.HasPrefix(chart+"/", dir+"/") }
 	if r.Source != p.Tree.SourceRef() || r.Chart == "" || r.Encrypted || len(p.Tree.Source.Spec.Include) > 0 ||
-		slices.ContainsFunc(p.Tree.Files.Paths(), inChart) || slices.ContainsFunc(p.Tree.Files.Submodules(), inSubmodule) {
+		slices.ContainsFunc(p.Tree.Files.Submodules(), inSubmodule) {
 		return nil
 	}
-	at := p.Field(r.Object, "spec.chart.spec.chart")
-	return finding.List{finding.BuildReference.Isf(status, "there is no chart in %s, the path in %s", chart, r.Ref()).
-		At(at.File, at.Line).Fixf("correct spec.chart.spec.chart in %s", at)}
+	at, paths := p.Field(r.Object, "spec.chart.spec.chart"), p.Tree.Files.Paths()
+	i := slices.IndexFunc(paths, inChart)
+	if i < 0 {
+		return one(finding.BuildReference.Isf(status, "there is no chart in %s, the path in %s", chart, r.Ref()).
+			At(at.File, at.Line).Fixf("correct spec.chart.spec.chart in %s", at))
+	}
+	if ignored, _ := scan.Ignored(p.Tree.Files, p.Tree.Source, paths[i]); ignored { // the build has read the same rules
+		return one(finding.BuildReference.Isf(status, "the source leaves out %s, the chart of %s", chart, r.Ref()).
+			At(at.File, at.Line).Fixf("include it in .sourceignore, or in the source's ignore or sparseCheckout"))
+	}
+	return nil
 }
