@@ -3,6 +3,7 @@ package impact
 import (
 	"path"
 	"reflect"
+	"slices"
 	"sync"
 
 	"github.com/fluxcd/cli-utils/pkg/object"
@@ -19,6 +20,10 @@ type index struct {
 	charts      func() map[scan.Ref]scan.Chart
 	// members has what the charts and the ResourceSets contain.
 	members func() map[object.ObjMetadata]bool
+	// paths are those of the files and the submodules, sorted.
+	paths func() []string
+	// overlays has the overlay of each folder that was read, and hashes the hash of each such file.
+	overlays, hashes sync.Map
 }
 
 func newIndex(s State) *index {
@@ -35,6 +40,9 @@ func newIndex(s State) *index {
 		x.renderings[r.Ref()] = &s.Releases[i]
 	}
 	x.members = sync.OnceValue(x.listMembers)
+	x.paths = sync.OnceValue(func() []string {
+		return slices.Sorted(slices.Values(slices.Concat(s.Files.Paths(), s.Files.Submodules())))
+	})
 	return x
 }
 

@@ -1,6 +1,7 @@
 package impact
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"path"
@@ -12,6 +13,7 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/flux"
+	"github.com/fluxstrap/fluxstrap/internal/base/kube"
 )
 
 // This file reads kustomization files, to see what shapes the objects that no build shows.
@@ -20,10 +22,20 @@ import (
 type overlay struct {
 	file string
 	types.Kustomization
+	// listed are the paths of its resources and components.
+	listed []string
 }
 
 // overlayIn returns nil if a folder has no kustomization file that can be read. A build reports why.
 func (x *index) overlayIn(dir string) *overlay {
+	o, isRead := x.overlays.Load(dir)
+	if !isRead {
+		o, _ = x.overlays.LoadOrStore(dir, x.readOverlay(dir))
+	}
+	return o.(*overlay)
+}
+
+func (x *index) readOverlay(dir string) *overlay {
 	for _, name := range konfig.RecognizedKustomizationFileNames() {
 		o := &overlay{file: path.Join(dir, name)}
 		content, err := x.Files.Read(o.file)
@@ -32,6 +44,7 @@ func (x *index) overlayIn(dir string) *overlay {
 		}
 		if err == nil && o.Unmarshal(content) == nil {
 			o.FixKustomization()
+			o.listed = o.resolve(slices.Concat(o.Resources, o.Components)...)
 			return o
 		}
 	}
@@ -45,36 +58,50 @@ func (o *overlay) resolve(entries ...string) (paths []string) {
 	return paths
 }
 
-// listed returns the paths of its resources and components.
-func (o *overlay) listed() []string { return o.resolve(slices.Concat(o.Resources, o.Components)...) }
-
-// overlaysAbove returns a kustomization file, and those among the inputs of its build that include it.
-// The outermost is first.
-func (x *index) overlaysAbove(file string, inputs []string) (chain []*overlay) {
-	var all []*overlay
-	for _, input := range inputs {
-		if slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(input)) {
-			if o := x.overlayIn(path.Dir(input)); o != nil {
-				all = append(all, o)
+// parentsAmong returns, for each folder, the kustomization files among the inputs of a build that list it.
+func (x *index) parentsAmong(inputs []string) map[string][]*overlay {
+	parents := map[string][]*overlay{}
+	for _, input := range kube.Where(inputs, isOverlay) {
+		if o := x.overlayIn(path.Dir(input)); o != nil {
+			for _, dir := range o.listed {
+				parents[dir] = append(parents[dir], o)
 			}
 		}
 	}
-	for i := slices.IndexFunc(all, func(o *overlay) bool { return o.file == file }); i >= 0; {
-		chain = slices.Insert(chain, 0, all[i])
-		all = slices.Delete(all, i, i+1)
-		i = slices.IndexFunc(all, func(o *overlay) bool { return slices.Contains(o.listed(), path.Dir(chain[0].file)) })
+	return parents
+}
+
+func isOverlay(file string) bool {
+	return slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(file))
+}
+
+// chainsTo returns each way on which a build reaches the first overlay of a chain, with the outermost overlay first.
+func chainsTo(chain []*overlay, parents map[string][]*overlay) (chains [][]*overlay) {
+	const most = 1000 // a few files can list each other in very many ways
+	for _, parent := range parents[path.Dir(chain[0].file)] {
+		if !slices.Contains(chain, parent) && len(chains) < most {
+			chains = append(chains, chainsTo(slices.Insert(slices.Clone(chain), 0, parent), parents)...)
+		}
 	}
-	return chain
+	if chains == nil {
+		return [][]*overlay{chain}
+	}
+	return chains
 }
 
 // namingOf says how a Kustomization and its overlays name objects, as in ", as shop/prod-*". It is empty if they do not.
-func namingOf(ks *kustomizev1.Kustomization, chain []*overlay) string {
+func (x *index) namingOf(ks *kustomizev1.Kustomization, chain []*overlay) string {
 	namespace, prefix, suffix := ks.Spec.TargetNamespace, ks.Spec.NamePrefix, ks.Spec.NameSuffix
 	for _, o := range chain {
-		if namespace == "" {
-			namespace = o.Namespace
+		namers := []*overlay{o}
+		for _, dir := range slices.Backward(o.resolve(o.Components...)) { // kustomize applies these before the overlay
+			if component := x.overlayIn(dir); component != nil && !slices.Contains(chain, component) {
+				namers = append(namers, component)
+			}
 		}
-		prefix, suffix = prefix+o.NamePrefix, o.NameSuffix+suffix
+		for _, namer := range namers {
+			namespace, prefix, suffix = cmp.Or(namespace, namer.Namespace), prefix+namer.NamePrefix, namer.NameSuffix+suffix
+		}
 	}
 	if namespace+prefix+suffix == "" {
 		return ""
@@ -97,21 +124,22 @@ func (x *index) patchesOf(o *overlay) []any {
 		files = append(files, replacement.Path)
 	}
 	files = slices.DeleteFunc(files, func(file string) bool { return file == "" })
+	if len(files)+len(o.Patches)+len(o.PatchesJson6902)+len(o.Replacements) == 0 {
+		return nil
+	}
 	return []any{files, o.Patches, o.PatchesJson6902, o.Replacements, x.filesIn(o.resolve(files...)...)}
 }
 
 // filesFrom returns a hash of each file in a folder, and in all that its kustomization files lead to.
 func (x *index) filesFrom(dir string) []string {
 	paths := []string{dir}
-	for _, file := range x.Files.Paths() { // Flux generates a kustomization file that lists these
-		if isIn(file, dir) && slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(file)) {
-			paths = append(paths, path.Dir(file))
-		}
+	for _, file := range kube.Where(x.pathsIn(dir), isOverlay) { // Flux generates a kustomization file that lists these
+		paths = append(paths, path.Dir(file))
 	}
 	for i := 0; i < len(paths); i++ { // The list grows while it is read.
 		if o := x.overlayIn(paths[i]); o != nil {
 			isKnown := func(listed string) bool { return slices.Contains(paths, listed) || strings.HasPrefix(listed, "..") }
-			paths = append(paths, slices.DeleteFunc(o.listed(), isKnown)...)
+			paths = append(paths, slices.DeleteFunc(slices.Clone(o.listed), isKnown)...)
 		}
 	}
 	return x.filesIn(paths...)
@@ -119,15 +147,28 @@ func (x *index) filesFrom(dir string) []string {
 
 // filesIn returns a hash of each file and submodule that is one of the paths, or is below one.
 func (x *index) filesIn(paths ...string) (hashes []string) {
-	for _, file := range slices.Concat(x.Files.Paths(), x.Files.Submodules()) {
-		if slices.ContainsFunc(paths, func(dir string) bool { return isIn(file, dir) }) {
-			content, _ := x.Files.Read(file) // one that is too large counts as empty
-			hashes = append(hashes, fmt.Sprintf("%s %x", file, sha256.Sum256(content)))
+	for _, dir := range paths {
+		for _, file := range x.pathsIn(dir) {
+			hash, isKnown := x.hashes.Load(file)
+			if !isKnown {
+				content, _ := x.Files.Read(file) // one that is too large counts as empty
+				hash, _ = x.hashes.LoadOrStore(file, fmt.Sprintf("%s %x", file, sha256.Sum256(content)))
+			}
+			hashes = append(hashes, hash.(string))
 		}
 	}
-	return hashes
+	return slices.Compact(slices.Sorted(slices.Values(hashes)))
 }
 
-func isIn(file, dir string) bool {
-	return dir == "." || file == dir || strings.HasPrefix(file, dir+"/")
+func (x *index) pathsIn(dir string) []string {
+	all := x.paths()
+	if dir == "." {
+		return all
+	}
+	if _, isFile := slices.BinarySearch(all, dir); isFile {
+		return []string{dir}
+	}
+	start, _ := slices.BinarySearch(all, dir+"/")
+	end, _ := slices.BinarySearch(all, dir+"0") // the character after the slash
+	return all[start:end]
 }

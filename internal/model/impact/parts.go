@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -53,25 +54,42 @@ func (x *index) partsOf(ks *kustomizev1.Kustomization, b scan.Build) (parts []sc
 		if source == x.SourceRef() {
 			what, inputs = "the path "+dir+", which was not built", append(inputs, x.filesFrom(dir))
 		}
-		parts = append(parts, newPart(owner, what+namingOf(ks, nil), inputs, true))
+		parts = append(parts, newPart(owner, what+x.namingOf(ks, nil), inputs, true))
 	}
-	for _, gap := range b.Gaps {
-		file, address, isRemote := strings.Cut(gap, scan.ListsRemote)
-		what, inputs := "the remote base "+revision.ReplaceAllString(address, ""), []any{address, ks.Spec.Patches}
-		if !isRemote {
-			what, inputs = "what could not be read ("+gap+")", append(inputs, x.filesIn(x.Files.Submodules()...))
-		}
-		chain := x.overlaysAbove(file, b.Inputs)
-		for _, o := range chain {
-			inputs = append(inputs, x.patchesOf(o))
-		}
-		parts = append(parts, newPart(owner, what+namingOf(ks, chain), inputs, true))
-	}
+	parts = append(parts, x.partsOfGaps(ks, b)...)
 	if values := x.variablesInNames(ks, b); values != nil {
 		parts = append(parts, newPart(owner, "the names that come from hidden variables", values, false))
 	}
 	if common := ks.Spec.CommonMetadata; common != nil {
 		ssautils.SetCommonMetadata(scan.Plain(parts), common.Labels, common.Annotations)
+	}
+	return parts
+}
+
+// partsOfGaps returns one part for each remote base or other gap, and each way in which its objects are named.
+func (x *index) partsOfGaps(ks *kustomizev1.Kustomization, b scan.Build) (parts []scan.Object) {
+	if len(b.Gaps) == 0 {
+		return nil
+	}
+	parents, inputs := x.parentsAmong(b.Inputs), map[string][]any{}
+	for _, gap := range b.Gaps {
+		file, address, isRemote := strings.Cut(gap, scan.ListsRemote)
+		what, chains := "the remote base "+revision.ReplaceAllString(address, ""), [][]*overlay{nil}
+		if !isRemote {
+			what, address = "what could not be read ("+gap+")", fmt.Sprint(x.filesIn(x.Files.Submodules()...))
+		} else if listing := x.overlayIn(path.Dir(file)); listing != nil {
+			chains = chainsTo([]*overlay{listing}, parents)
+		}
+		for _, chain := range chains {
+			name := what + x.namingOf(ks, chain)
+			inputs[name] = append(inputs[name], address, ks.Spec.Patches)
+			for _, o := range chain {
+				inputs[name] = append(inputs[name], x.patchesOf(o)...)
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(inputs)) {
+		parts = append(parts, newPart(kustomizationID(ks.Namespace, ks.Name), name, inputs[name], true))
 	}
 	return parts
 }

@@ -160,6 +160,12 @@ func TestPartsThatCannotBeRead(t *testing.T) {
 	overlaid := func(fields string) files {
 		return files{"apps/kustomization.yaml": "resources: [../base]\n" + fields, "base/kustomization.yaml": "resources: [" + remote[2:] + "]"}
 	}
+	twice := func(overlays string) files {
+		return overlaid("").with(files{
+			"apps/kustomization.yaml":   "resources: [" + overlays + "]",
+			"apps/a/kustomization.yaml": "{namespace: a, resources: [../../base]}", "apps/b/kustomization.yaml": "{namespace: b, resources: [../../base]}",
+		})
+	}
 	umbrella := func(values string) files {
 		return files{
 			extra: release("web", "./web"), "web/values.yaml": values,
@@ -192,6 +198,15 @@ func TestPartsThatCannotBeRead(t *testing.T) {
 			base: overlaid("namespace: one"), change: overlaid("namespace: two"),
 			want: want(destroys+"no longer applies the remote base https://git.test/acme/db//deploy, as one/*", notZero),
 		},
+		"a component names it in the same way": {
+			base: overlaid("namespace: one"), want: want("pass plan.changes"),
+			change: overlaid("components: [../named]").with(files{
+				"named/kustomization.yaml": "{apiVersion: kustomize.config.k8s.io/v1alpha1, kind: Component, namespace: one}",
+			}),
+		},
+		"a second overlay uses it":  {base: twice("b"), change: twice("a, b"), want: want(zero)},
+		"both overlays stay":        {base: twice("a, b"), want: want(zero)},
+		"one of the two is removed": {base: twice("a, b"), change: twice("a"), want: want(destroys + "as b/*")},
 		"an overlay patches it": {
 			base: overlaid(""), change: overlaid(`patches: [{target: {kind: PersistentVolumeClaim}, patch: '{$patch: delete, kind: a, metadata: {name: a}}'}]`),
 			want: want(notZero),
