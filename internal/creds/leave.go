@@ -10,13 +10,21 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/clients/forge"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/manifests/render"
+	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 	"github.com/fluxstrap/fluxstrap/internal/state"
 )
 
 // leave plans the end of the credential for the repository that the cluster leaves.
 func (c *chooser) leave(p *Plan, live *kube.Source, owner Owner, old state.Credential) {
-	if former := c.State.Repo.Former; former != nil && OtherUsers(c.State, c.Source, owner.Secret) == nil {
-		p.FormerKeys = Owned(former.Keys, owner, old)
+	staysInUse := OtherUsers(c.State, c.Source, owner.Secret) != nil || slices.ContainsFunc(c.Built, func(o scan.Object) bool {
+		return o.Field("spec.secretRef.name") == owner.Secret && o.GetNamespace() == owner.Namespace &&
+			o.Field("spec.url") != "" && !c.State.Target.Is(o.Field("spec.url")) && o.GetName() != c.Source.Name
+	})
+	if former := c.State.Repo.Former; former != nil && !staysInUse {
+		// A key that a person has registered may be that of other clusters too.
+		p.FormerKeys = kube.Where(Owned(former.Keys, owner, old), func(key forge.Key) bool {
+			return owner.Owns(key.Title) || owner.namedByFluxCLI(key.Title)
+		})
 		p.FormerTokens = OwnedTokens(former.DeployTokens, owner, old.Secret.Value)
 	}
 	isStored := func(token forge.DeployToken) bool { return token.Username == Username(old.Secret.Value) }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -54,6 +55,16 @@ func planHandover(ctx context.Context, r *request, d *Desired) error {
 		return err
 	}
 	h.Files, h.Lost = edits.Paths(), lostInHandover(d, after)
+	neighbours, err := findNeighbours(ctx, r, d)
+	if err != nil {
+		return err
+	}
+	for _, n := range neighbours {
+		if i := slices.IndexFunc(h.Files, func(file string) bool { return n.Inputs[file] }); i >= 0 {
+			d.Note(finding.FluxTakeover.Failf("the cluster in %s also reads %s, which the handover takes away", n.Path, h.Files[i]).
+				Fixf("give that cluster a copy of its own first"))
+		}
+	}
 	for _, o := range d.Tree.Root.Objects {
 		component := o.GetLabels()[flux.ComponentLabel]
 		isVital := o.IsFluxKind() || slices.Contains([]string{"Namespace", "CustomResourceDefinition", "Deployment"}, o.GetKind())
@@ -118,8 +129,11 @@ func lostInHandover(d *Desired, after *model.Tree) (lost []string) {
 		var fields []string
 		switch {
 		case !isGenerated(d, o):
-			if !slices.ContainsFunc(after.Root.Objects, func(kept scan.Object) bool { return kept.Ref() == o.Ref() }) {
+			i := slices.IndexFunc(after.Root.Objects, func(kept scan.Object) bool { return kept.Ref() == o.Ref() })
+			if i < 0 {
 				lost = append(lost, ssautils.FmtUnstructured(o.Unstructured)+", from "+o.File)
+			} else if !reflect.DeepEqual(o.Object, after.Root.Objects[i].Object) {
+				lost = append(lost, "a patch of "+ssautils.FmtUnstructured(o.Unstructured)+": give it a target, or put it into "+o.File)
 			}
 		case o.GetKind() == d.Root.Kind:
 			fields = lostInSpec(o, d.Root)

@@ -13,6 +13,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/model"
 	"github.com/fluxstrap/fluxstrap/internal/model/operator"
 	"github.com/fluxstrap/fluxstrap/internal/model/prereq"
+	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 )
 
 // instanceFaults finds what keeps the FluxInstance of a tree from describing the cluster, by the files and the config.
@@ -60,13 +61,24 @@ func targetConflicts(r *request, d *Desired) (findings finding.List) {
 	}
 	sameURL := source.Spec.URL == d.Source.Spec.URL || readsGit && t.Is(source.Spec.URL)
 	if sameURL && render.Path(root) == d.Layout.Path {
-		return findings
+		return append(findings, changedRef(d, source)...)
 	}
 	return append(findings, finding.SyncTarget.
 		Failf("the cluster follows another repository or path than the FluxInstance in %s", file).
 		With(fmt.Sprintf("now:   %s %s", source.Spec.URL, render.Dotted(render.Path(root))),
 			fmt.Sprintf("asked: %s %s", d.Source.Spec.URL, render.Dotted(d.Layout.Path))).
 		Fixf("check the context; to move the cluster, change the FluxInstance in the repository that it follows now"))
+}
+
+// changedRef refuses a handover that would also move the cluster. Once the operator runs Flux, Git decides the ref.
+func changedRef(d *Desired, live *kube.Source) finding.List {
+	now, asked := scan.RevisionOf(live), scan.RevisionOf(d.Source)
+	if now == asked || d.Source.Kind != sourcev1.GitRepositoryKind || operator.Manages(live) {
+		return nil
+	}
+	return finding.List{finding.SyncTarget.
+		Failf("the cluster follows %s, and the FluxInstance in %s would make it follow %s", now, d.Operator.File, asked).
+		Fixf("set sync.ref to what the cluster follows now, and change it in a later commit")}
 }
 
 // instanceField is what to edit in a FluxInstance instead of giving one of the options.

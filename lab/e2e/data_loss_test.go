@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"maps"
 	"regexp"
 	"strings"
@@ -118,4 +119,23 @@ func TestAMoveRevokesWhatTheOldRepositoryHas(t *testing.T) {
 	w.expect(len(w.keys()) == 0 && hooks(w) == 0, "nothing in the old repository")
 	w.expect(len(next.keys()) == 1 && hooks(&next) == 1, "a key and a webhook in the new one")
 	next.syncs()
+}
+
+func TestAMoveLeavesAKeyThatMayStillBeNeeded(t *testing.T) {
+	w := newWorld(t).installed()
+	moveTo := func(name string, more files) *result {
+		next, content := *w, w.files()
+		maps.Copy(content, more)
+		next.repo = must(w.host.CreateRepo(w.Context(), githost.RepoOptions{Name: name, Files: content}))(w)
+		r := next.install("--allow", "sync.target", "--dry-run").ok().finds("warn", "plan.leftover", "stays valid")
+		return r.want(!strings.Contains(fmt.Sprint(r.Plan.Forge), "delete"), "no key to be deleted")
+	}
+	moveTo("gradual", files{path + "/old.yaml": manifest(source("old"),
+		"spec: {interval: 1h, secretRef: {name: flux-system}, url: '"+w.field(source(fluxNS), "spec.url")+"'}")})
+
+	key := w.keys()[0]
+	w.revokeKeys()
+	key.Title = "all clusters"
+	must(w.repo.AddKey(w.Context(), key))(w)
+	moveTo("shared", nil)
 }

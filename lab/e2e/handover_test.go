@@ -2,12 +2,15 @@ package e2e
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/fluxstrap/fluxstrap/lab/cluster"
+	"github.com/fluxstrap/fluxstrap/lab/githost"
 	"github.com/fluxstrap/fluxstrap/lab/traffic"
 )
 
@@ -80,6 +83,35 @@ func TestHandOverToTheRealOperatorAndBack(t *testing.T) {
 		w.run(h.handOver()...).refused("flux.takeover", "--no-remote-bases=true", "metadata.labels.team", "serviceAccountName")
 		w.describeInstance(sameSettings)
 		t.Log(w.text(append(h.handOver(), "--dry-run")...).ok().wroteNothing().says("hand Flux over", "gotk-sync.yaml").stdout)
+	})
+	h.step("so is what would change more than who runs Flux", func(w *world) {
+		dryRun, list := append(h.handOver(), "--dry-run"), folder+"kustomization.yaml"
+		was := w.files()[list]
+
+		w.edit(path+"/instance.yaml", "refs/heads/"+w.branch(), "refs/tags/v1")
+		w.run(dryRun...).refused("sync.target", "would make it follow tag v1")
+		w.describeInstance(sameSettings)
+
+		w.commit(files{folder + "own.yaml": configMap("own"), list: `resources: [gotk-components.yaml, gotk-sync.yaml, own.yaml]
+patches:
+- patch: '{apiVersion: v1, kind: ConfigMap, metadata: {name: own, namespace: default}, data: {more: text}}'
+- patch: '{apiVersion: v1, kind: Namespace, metadata: {name: flux-system}}'`})
+		w.run(dryRun...).refused("flux.takeover", "a patch of ConfigMap/default/own")
+		w.commit(files{list: was}, folder+"own.yaml")
+
+		other := files{
+			"clusters/other/flux-system/gotk-sync.yaml":     strings.ReplaceAll(w.files()[folder+"gotk-sync.yaml"], path, "clusters/other"),
+			"clusters/other/flux-system/kustomization.yaml": "resources: [../../lab/flux-system]",
+		}
+		w.commit(other)
+		w.run(dryRun...).refused("flux.takeover", "clusters/other also reads")
+		w.commit(nil, slices.Collect(maps.Keys(other))...)
+
+		const title = "flux-system-main-flux-system-./" + path
+		w.addDeployKey(title)
+		w.run(dryRun...).refused("flux.takeover", "another cluster may sync from this path")
+		keys := w.keys()
+		w.check(w.repo.DeleteKey(w.Context(), keys[slices.IndexFunc(keys, func(k githost.Key) bool { return k.Title == title })].ID))
 	})
 	h.step("a run that is killed is finished by the next", func(w *world) {
 		isInstance := func(_ int, write traffic.Request) bool { return strings.Contains(write.Path, "/fluxinstances/") }
