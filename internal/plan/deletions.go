@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"context"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/flux"
 	"github.com/fluxstrap/fluxstrap/internal/base/kube"
@@ -19,6 +21,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/manifests/render"
 	"github.com/fluxstrap/fluxstrap/internal/model"
 	"github.com/fluxstrap/fluxstrap/internal/model/impact"
+	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 	"github.com/fluxstrap/fluxstrap/internal/step"
 )
 
@@ -73,7 +76,7 @@ func deletionsOf(ctx context.Context, r *run, p *Plan) (deletions Deletions, err
 	}
 	after := predicted.Deletions
 	if mayReleaseChanges(r, p) {
-		deletions.Unknown = predicted.Unknown
+		deletions.Unknown = append(predicted.Unknown, redirected(r, p)...)
 	}
 
 	isUsers := func(d impact.Deletion) bool { return belongsToUser(p, d) }
@@ -88,7 +91,7 @@ func deletionsOf(ctx context.Context, r *run, p *Plan) (deletions Deletions, err
 			return deletions, err
 		}
 		before.Kustomizations = r.state.Kustomizations()
-		if predicted, err = predict(tree, true); err != nil {
+		if predicted, err = predict(tree, false); err != nil { // as the first, it looks at every update
 			return deletions, err
 		}
 		anyway = predicted.Deletions
@@ -110,6 +113,29 @@ func deletionsOf(ctx context.Context, r *run, p *Plan) (deletions Deletions, err
 		}
 	}
 	return deletions, nil
+}
+
+// redirected returns the Kustomizations whose source cannot be read from here, and is to fetch something else.
+func redirected(r *run, p *Plan) (unknown []impact.Unknown) {
+	address := func(o *unstructured.Unstructured) []any {
+		spec, _ := o.Object["spec"].(map[string]any)
+		return []any{spec["url"], spec["ref"], spec["ignore"], spec["bucketName"]}
+	}
+	live, changed := map[scan.Ref]*unstructured.Unstructured{}, map[scan.Ref]bool{}
+	for _, o := range r.state.Cluster.Objects.Value {
+		live[scan.RefOf(o)] = o
+	}
+	for _, o := range p.Tree.Objects() {
+		if was := live[o.Ref()]; was != nil && !o.Encrypted {
+			changed[o.Ref()] = !reflect.DeepEqual(address(was), address(o.Unstructured))
+		}
+	}
+	for _, b := range p.Tree.Builds() {
+		if source := scan.SourceOf(b.Kustomization); b.SourceUnknown && changed[source] && live[b.Ref()] != nil {
+			unknown = append(unknown, impact.Unknown{In: b.Ref().ID(), What: "the files of " + source.String()})
+		}
+	}
+	return unknown
 }
 
 // mayReleaseChanges reports whether Flux may apply changes to the user's objects because of the run.

@@ -155,6 +155,13 @@ func TestSyncChecks(t *testing.T) {
 			installed: minimal,
 			change:    synced(fixture.Patched("GitRepository", "/spec/ref/tag", `"v1"`)),
 		},
+		"a tag in Git that another manager has set first": {
+			installed: minimal,
+			change: both(synced(fixture.Patched("GitRepository", "/spec/ref/tag", `"v1"`)), func(w *world) {
+				w.Patch(source, "", "metadata: {managedFields: null}")
+				w.Patch(source, "bot", "spec: {ref: {tag: v1}}")
+			}),
+		},
 		"a commit behind that tag": {
 			installed: minimal, config: "logLevel: debug", want: "fail sync.follows tag v1",
 			change: synced(fixture.Patched("GitRepository", "/spec/ref/tag", `"v1"`)),

@@ -72,6 +72,9 @@ func (p *prediction) finalizerCauses(parent *candidate) []*cause {
 	if k == nil || !slices.ContainsFunc(k.specs, (*spec).deletesInventory) {
 		return nil
 	}
+	if k.live != nil && k.live.Spec.KubeConfig != nil && k.live.Status.Inventory != nil {
+		parent.Data, parent.Takes = true, "its objects in another cluster"
+	}
 	possible := func(live *unstructured.Unstructured) bool { return p.mayDelete(k, live) }
 	certain := func(live *unstructured.Unstructured) bool { return p.alwaysFinalizes(k) && p.staysDeletable(k, live) }
 	var causes []*cause

@@ -3,6 +3,8 @@ package impact
 import (
 	"strings"
 	"testing"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 )
 
 const (
@@ -341,4 +343,15 @@ func TestIgnoreStopsPruningOnlyFromFlux27(t *testing.T) {
 		{name: "2.6", flux: "v2.6.4", before: app(), live: ignored, change: files{"app": cm("b")}, want: "a"},
 		{name: "2.7", flux: "v2.7.0", before: app(), live: ignored, change: files{"app": cm("b")}},
 	})
+}
+
+func TestAnUpgradeComparesWithTheLastRevisionThatWasDeployed(t *testing.T) {
+	for want, history := range map[int]helmv2.Snapshots{
+		2: {{Version: 1, Status: "superseded"}, {Version: 2, Status: "deployed"}, {Version: 3, Status: "failed"}},
+		3: {{Version: 2, Status: "failed"}, {Version: 3, Status: "failed"}},
+	} {
+		if got := lastDeployed(history).Version; got != want {
+			t.Errorf("got revision %d, want %d", got, want)
+		}
+	}
 }

@@ -69,13 +69,23 @@ func addsKeep(hr scan.Object) bool {
 	return strings.Contains(fmt.Sprint(renderers), path.Base(helmPolicyKey))
 }
 
+// revisionOf selects one revision from the history of a release, which is not empty.
+type revisionOf func(helmv2.Snapshots) *helmv2.Snapshot
+
+// lastDeployed is the revision with which an upgrade compares. Helm passes over those that have failed.
+func lastDeployed(history helmv2.Snapshots) *helmv2.Snapshot {
+	history.SortByVersion()
+	isDeployed := func(s *helmv2.Snapshot) bool { return s.Status == "deployed" }
+	return history[max(0, slices.IndexFunc(history, isDeployed))]
+}
+
 // stored returns the manifest that Helm has stored for a release. For one whose record cannot be read, it returns
 // the inventory, which has no annotations.
-func (p *prediction) stored(ctx context.Context, live *unstructured.Unstructured) (members, error) {
+func (p *prediction) stored(ctx context.Context, live *unstructured.Unstructured, which revisionOf) (members, error) {
 	if a := p.before.imagined; a != nil {
 		return a.members[object.UnstructuredToObjMetadata(live)], nil
 	}
-	if objects := p.recordOf(ctx, live); objects != nil {
+	if objects := p.recordOf(ctx, live, which); objects != nil {
 		return newMembers(objects, true), nil
 	}
 	objects, err := inventoryOf(live)
@@ -83,20 +93,22 @@ func (p *prediction) stored(ctx context.Context, live *unstructured.Unstructured
 }
 
 // recordOf returns nil if Helm's record cannot be read, as by a user who may not read Secrets.
-func (p *prediction) recordOf(ctx context.Context, live *unstructured.Unstructured) (objects []scan.Object) {
+func (p *prediction) recordOf(
+	ctx context.Context, live *unstructured.Unstructured, which revisionOf,
+) (objects []scan.Object) {
 	hr, err := kube.As[helmv2.HelmRelease](live)
 	if err != nil || hr.Status.History.Latest() == nil {
 		return nil
 	}
-	latest := hr.Status.History.Latest()
-	name := fmt.Sprintf("sh.helm.release.v1.%s.v%d", latest.Name, latest.Version)
+	snapshot := which(hr.Status.History)
+	name := fmt.Sprintf("sh.helm.release.v1.%s.v%d", snapshot.Name, snapshot.Version)
 	record, _ := p.before.Object(ctx, corev1.SchemeGroupVersion.WithKind("Secret"), hr.Status.StorageNamespace, name)
 	if record == nil {
 		return nil
 	}
 	manifests, _ := chart.ObjectsInRecord(record)
 	for _, o := range manifests {
-		o.SetNamespace(cmp.Or(o.GetNamespace(), latest.Namespace)) // a read of a cluster-wide kind ignores it
+		o.SetNamespace(cmp.Or(o.GetNamespace(), snapshot.Namespace)) // a read of a cluster-wide kind ignores it
 		objects = append(objects, scan.Object{Unstructured: o})
 	}
 	return objects
@@ -118,7 +130,7 @@ func (p *prediction) releaseEffects(ctx context.Context, u update) []*cause {
 		}
 		return nil
 	}
-	was, err := p.stored(ctx, u.live)
+	was, err := p.stored(ctx, u.live, lastDeployed)
 	if err != nil {
 		p.Unknown = append(p.Unknown, Unknown{u.id(), "its inventory could not be read: " + err.Error()})
 	}
@@ -183,7 +195,7 @@ func (p *prediction) uninstallCauses(ctx context.Context, parent *candidate) (ca
 		parent.Data, parent.Takes = true, "its objects in another cluster"
 		return nil, nil
 	}
-	stored, err := p.stored(ctx, live)
+	stored, err := p.stored(ctx, live, helmv2.Snapshots.Latest)
 	switch {
 	case stored.unknown && p.before.imagined == nil:
 		parent.Data, parent.Takes = true, "the objects of its release, which could not be read"

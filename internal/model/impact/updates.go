@@ -56,11 +56,12 @@ func (p *prediction) updateCauses(ctx context.Context) (causes []*cause) {
 		happens := func() bool {
 			return s.owner.reconciles && slices.Equal(s.owner.finalSpecs(), []*spec{s}) && !p.mayBeDeletedFirst(s.owner)
 		}
-		// If the cluster has applied this commit already, only a release can still be waiting for its controller.
+		// If the cluster has applied this commit already, only a release or a ResourceSet can still be waiting.
 		isDone := p.after.Commit != "" && s == s.owner.live && strings.HasSuffix(s.Status.LastAppliedRevision, p.after.Commit)
 		for _, manifest := range s.manifests {
 			force := s.Spec.Force || isForced(manifest.Unstructured, forceKey)
-			if manifest.GetKind() == helmReleaseKind.Kind || !isDone && p.mayHaveEffect(manifest, force) {
+			hasMembers := manifest.GetKind() == helmReleaseKind.Kind || manifest.GetKind() == resourceSetKind.Kind
+			if hasMembers || !isDone && p.mayHaveEffect(manifest, force) {
 				updates = append(updates, update{manifest: manifest, spec: s, force: force, happens: happens})
 			}
 		}

@@ -136,7 +136,8 @@ func deletedByRun(p *Pass) (findings finding.List) {
 			Fixf("change the options so that Flux still sees their files; to delete them on purpose, add --allow %s",
 				finding.PlanDeletes)
 		findings = one(f)
-		destroysData := slices.ContainsFunc(caused, func(d impact.Deletion) bool { return d.Data })
+		// A Kustomization that the user may not list can have anything in its inventory.
+		destroysData := p.Cluster.Objects.Err != nil || slices.ContainsFunc(caused, func(d impact.Deletion) bool { return d.Data })
 		if p.Plan.Moves && slices.Contains(p.Config.Allow, finding.SyncTarget) && !destroysData {
 			findings = findings.Waive([]finding.ID{finding.PlanDeletes})
 		}
@@ -150,7 +151,7 @@ func deletedByRun(p *Pass) (findings finding.List) {
 			Fixf("if that is not intended, restore their files in Git before Flux applies it"))
 	}
 	findings = append(findings, unknownChanges(p, finding.PlanDeletes, p.Plan.Deletions.Unknown)...)
-	if err := p.Cluster.Objects.Err; err != nil && p.Plan.Commits() && p.Install.Root != nil {
+	if err := p.Cluster.Objects.Err; err != nil && (p.Plan.Commits() || p.Plan.Moves) && p.Install.Root != nil {
 		findings = append(findings, finding.PlanDeletes.
 			Unknownf("Kustomizations outside namespace %s were not checked for deletions: %v", p.Install.Namespace,
 				err))

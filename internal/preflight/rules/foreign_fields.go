@@ -1,13 +1,16 @@
 package rules
 
 import (
+	"slices"
 	"strings"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/finding"
 	"github.com/fluxstrap/fluxstrap/internal/base/flux"
+	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 )
 
 // ForeignFields finds fields of the source and the root that change what is synced, and that Git does not have. Flux
@@ -25,7 +28,7 @@ func foreignFields(p *Pass) (findings finding.List) {
 	check := func(kind string, o metav1.Object, status finding.Status, fields ...string) {
 		for _, field := range fields {
 			managers := foreignManagers(o, field)
-			if managers == nil || o.GetLabels()[flux.OwnerNameLabel] == "" {
+			if managers == nil || o.GetLabels()[flux.OwnerNameLabel] == "" || isInGit(p, kind, field) {
 				continue
 			}
 			// An install removes such a field, and doctor lists it with the other drift.
@@ -50,4 +53,16 @@ func foreignFields(p *Pass) (findings finding.List) {
 			"spec.patches", "spec.images", "spec.components", "spec.postBuild", "spec.kubeConfig", "spec.ignore")
 	}
 	return findings
+}
+
+// isInGit reports whether the files have a field of the source or the root too. Flux then sees nothing to apply, and
+// so never becomes its manager.
+func isInGit(p *Pass, kind, field string) bool {
+	if p.Tree == nil {
+		return false
+	}
+	return slices.ContainsFunc(p.Tree.Root.Objects, func(o scan.Object) bool {
+		_, found, _ := unstructured.NestedFieldNoCopy(o.Object, strings.Split(field, ".")...)
+		return found && o.GetKind() == kind && (o.Ref() == p.Tree.Root.Ref() || o.Ref() == p.Tree.SourceRef())
+	})
 }

@@ -70,8 +70,18 @@ func stoppedByRun(p *Pass) map[scan.Ref]stop {
 			stopped[ref] = now
 		}
 	}
-	for _, b := range slices.Concat(p.Tree.Children, p.Tree.Live) {
-		if was, exists := live[b.Ref()]; b.Err != nil && exists && isReady(was.Unstructured) {
+	// A spec that the cluster has now counts only if the run neither replaces nor deletes it.
+	ends := map[scan.Ref]bool{}
+	for _, b := range p.Tree.Builds() {
+		ends[b.Ref()] = true
+	}
+	for _, d := range slices.Concat(p.Plan.Deletions.Caused, p.Plan.Deletions.Waiting) {
+		ends[scan.RefOfID(d.ID)] = true
+	}
+	staying := kube.Where(p.Tree.Live, func(b scan.Build) bool { return !ends[b.Ref()] })
+	for _, b := range slices.Concat(p.Tree.Children, staying) {
+		was, exists := live[b.Ref()]
+		if b.Err != nil && exists && isReady(was.Unstructured) && !b.Kustomization.Spec.Suspend {
 			stopped[b.Ref()] = stop{b.Err.Error(), true}
 		}
 	}
