@@ -62,9 +62,7 @@ func Check(ctx context.Context, target Target, clone Clone) (report Report, err 
 		report.Flux = pass.Tree.Flux.Version
 	}
 	findings := judgeFiles(ctx, pass)
-	isFault := func(f finding.Finding) bool {
-		return f.File != "" && (f.Status == finding.Fail || f.Status == finding.Warn)
-	}
+	isFault := func(f finding.Finding) bool { return mayBeOld(f, target) }
 	if pass.Change != nil && slices.ContainsFunc(findings, isFault) {
 		verbose := *target.Config
 		verbose.Verbose = true
@@ -77,7 +75,7 @@ func Check(ctx context.Context, target Target, clone Clone) (report Report, err 
 			again.Config = &verbose
 			whole = judge(&again, every)
 		}
-		findings = markOld(findings, whole, judgeFiles(ctx, base), target.Config.File)
+		findings = markOld(findings, whole, judgeFiles(ctx, base), target)
 	}
 	report.Findings = present(pass, findings)
 	if clone.Strict {

@@ -27,10 +27,21 @@ func faultsOf(f finding.Finding) (faults []fault) {
 	return faults
 }
 
-// markOld marks the findings whose faults the base commit has too, so that only new ones fail. The config is the same
-// for both commits, so a fault of the config is never old. Neither is a deletion, since the base has none.
-// Whole has the same findings, and like ofBase has all their details.
-func markOld(findings, whole, ofBase finding.List, configFile string) finding.List {
+// mayBeOld leaves out a fault of the config, which is the same for both commits. One with no file may be such a fault,
+// unless it is in the build of a cluster that the base commit describes.
+func mayBeOld(f finding.Finding, target Target) bool {
+	if f.Status != finding.Fail && f.Status != finding.Warn {
+		return false
+	}
+	if f.File != "" {
+		return f.File != target.Config.File
+	}
+	return target.Before != nil && slices.Contains([]finding.ID{finding.BuildRoot, finding.BuildChild, finding.StartDeadlock}, f.ID)
+}
+
+// markOld marks the findings whose faults the base commit has too, so that only new ones fail.
+// A deletion is never old, since the base has none. Whole has the same findings, and like ofBase has all their details.
+func markOld(findings, whole, ofBase finding.List, target Target) finding.List {
 	old := map[fault]finding.Status{}
 	for _, f := range ofBase {
 		for _, one := range faultsOf(f) {
@@ -43,7 +54,7 @@ func markOld(findings, whole, ofBase finding.List, configFile string) finding.Li
 		isNew := func(one fault) bool {
 			return old[one] != finding.Fail && (old[one] != finding.Warn || f.Status != finding.Warn)
 		}
-		if f.File != "" && f.File != configFile && !slices.ContainsFunc(faultsOf(f), isNew) {
+		if mayBeOld(f, target) && !slices.ContainsFunc(faultsOf(f), isNew) {
 			findings[i].Status, findings[i].Old = finding.Warn, true
 		}
 	}

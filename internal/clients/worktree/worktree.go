@@ -14,13 +14,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-git/go-billy/v5/osfs"
 	"github.com/go-git/go-git/v5"
 	"github.com/go-git/go-git/v5/plumbing"
-	"github.com/go-git/go-git/v5/plumbing/cache"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/format/gitignore"
-	"github.com/go-git/go-git/v5/storage/filesystem"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/flux"
 )
@@ -67,21 +64,6 @@ func Open(dir string) (*Tree, error) {
 	}
 	t.addTracked()
 	return t, nil
-}
-
-// openClone opens a clone so that go-git streams a large object, and does not read it into memory first.
-func openClone(root string) (*git.Repository, error) {
-	clone, err := git.PlainOpenWithOptions(root, &git.PlainOpenOptions{EnableDotGitCommonDir: true})
-	if err != nil {
-		return nil, err
-	}
-	if storage, onDisk := clone.Storer.(*filesystem.Storage); onDisk {
-		// A clone that was made with --shared or --reference has objects in a folder of another.
-		disk := osfs.New(filepath.VolumeName(root) + string(filepath.Separator))
-		options := filesystem.Options{LargeObjectThreshold: 1 << 20, AlternatesFS: disk}
-		clone.Storer = filesystem.NewStorageWithOptions(storage.Filesystem(), cache.NewObjectLRUDefault(), options)
-	}
-	return clone, nil
 }
 
 // topFolder returns the nearest folder with a .git entry, or else dir.

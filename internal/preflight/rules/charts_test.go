@@ -274,6 +274,9 @@ func TestOnlyNewFaultsFail(t *testing.T) {
 			base: withChart(nil, "values: {replica: 2}"), strict: true, want: want("warn build.values"),
 			change: files{"web/Chart.yaml": strings.Replace(chartFile("web"), "1.0.0", "1.0.1", 1)},
 		},
+		"an old fault that is in no one file": {
+			base: files{extra: configMap("default/a", "")}, change: files{"README.md": "text"}, want: want("warn build.child"),
+		},
 		"an old variable": {base: unset, change: files{"README.md": "text"}, want: want("warn build.variables")},
 		"a new warning":   {base: withChart(nil), change: withChart(nil, "values: {replica: 2}"), strict: true, want: want("fail build.values")},
 	})
