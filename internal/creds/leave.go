@@ -16,10 +16,11 @@ import (
 
 // leave plans the end of the credential for the repository that the cluster leaves.
 func (c *chooser) leave(p *Plan, live *kube.Source, owner Owner, old state.Credential) {
-	staysInUse := OtherUsers(c.State, c.Source, owner.Secret) != nil || slices.ContainsFunc(c.Built, func(o scan.Object) bool {
-		return o.Field("spec.secretRef.name") == owner.Secret && o.GetNamespace() == owner.Namespace &&
-			o.Field("spec.url") != "" && !c.State.Target.Is(o.Field("spec.url")) && o.GetName() != c.Source.Name
-	})
+	fetchesElsewhere := func(o scan.Object) bool {
+		url, isOther := o.Field("spec.url"), o.GetNamespace() == owner.Namespace && o.GetName() != c.Source.Name
+		return isOther && o.Field("spec.secretRef.name") == owner.Secret && url != "" && !c.State.Target.Is(url)
+	}
+	staysInUse := OtherUsers(c.State, c.Source, owner.Secret) != nil || slices.ContainsFunc(c.Built, fetchesElsewhere)
 	if former := c.State.Repo.Former; former != nil && !staysInUse {
 		// A key that a person has registered may be that of other clusters too.
 		p.FormerKeys = kube.Where(Owned(former.Keys, owner, old), func(key forge.Key) bool {

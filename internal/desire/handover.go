@@ -61,7 +61,8 @@ func planHandover(ctx context.Context, r *request, d *Desired) error {
 	}
 	for _, n := range neighbours {
 		if i := slices.IndexFunc(h.Files, func(file string) bool { return n.Inputs[file] }); i >= 0 {
-			d.Note(finding.FluxTakeover.Failf("the cluster in %s also reads %s, which the handover takes away", n.Path, h.Files[i]).
+			d.Note(finding.FluxTakeover.
+				Failf("the cluster in %s also reads %s, which the handover takes away", n.Path, h.Files[i]).
 				Fixf("give that cluster a copy of its own first"))
 		}
 	}
@@ -133,7 +134,8 @@ func lostInHandover(d *Desired, after *model.Tree) (lost []string) {
 			if i < 0 {
 				lost = append(lost, ssautils.FmtUnstructured(o.Unstructured)+", from "+o.File)
 			} else if !reflect.DeepEqual(o.Object, after.Root.Objects[i].Object) {
-				lost = append(lost, "a patch of "+ssautils.FmtUnstructured(o.Unstructured)+": give it a target, or put it into "+o.File)
+				lost = append(lost,
+					"a patch of "+ssautils.FmtUnstructured(o.Unstructured)+": give it a target, or put it into "+o.File)
 			}
 		case o.GetKind() == d.Root.Kind:
 			fields = lostInSpec(o, d.Root)

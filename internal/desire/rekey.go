@@ -163,7 +163,8 @@ func otherWriters(ctx context.Context, r *request, tree *model.Tree, secrets []s
 		writes := func(o scan.Object) bool { return slices.Contains(scan.Provides(o.Unstructured), secret) }
 		live, _ := r.Cluster.Object(ctx, corev1.SchemeGroupVersion.WithKind("Secret"), secret.Namespace, secret.Name)
 		if inGit := kube.Where(tree.Objects(), writes); len(inGit) > 0 {
-			obstacles = append(obstacles, fmt.Sprintf("%s comes from %s, so it would get the old key back", secret, inGit[0].File))
+			obstacles = append(obstacles,
+				fmt.Sprintf("%s comes from %s, so it would get the old key back", secret, inGit[0].File))
 		} else if live != nil && metav1.GetControllerOf(live) != nil {
 			owner := metav1.GetControllerOf(live)
 			obstacles = append(obstacles,
@@ -191,7 +192,8 @@ func (n *neighbour) mayDecryptWith(key sops.Key, d *Desired) bool {
 		lacks := func(file string) bool { return !slices.Contains(sops.AgeRecipients(d.Base.Content(file)), id) }
 		return slices.ContainsFunc(d.Edits.Paths(), lacks)
 	})
+	isOwn := func(id string) bool { return slices.Contains(ownKeys, id) }
 	return slices.ContainsFunc(shared, func(content []byte) bool {
-		return !slices.ContainsFunc(sops.AgeRecipients(content), func(id string) bool { return slices.Contains(ownKeys, id) })
+		return !slices.ContainsFunc(sops.AgeRecipients(content), isOwn)
 	})
 }

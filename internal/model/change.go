@@ -67,7 +67,7 @@ func Compare(
 	now := versionsOf(after, before)
 	change := &Change{Base: base.Commit, BaseFiles: base.Files, Differences: differences(versionsOf(before, after), now)}
 	predicted := impact.Predict(ctx, cluster, after.State())
-	change.Rejections, change.Unknown = predicted.Rejections, append(predicted.Unknown, newRootSource(before, after)...)
+	change.Rejections, change.Unknown = predicted.Rejections, slices.Concat(predicted.Unknown, newRootSource(before, after))
 	deletions := slices.DeleteFunc(predicted.Deletions, func(d impact.Deletion) bool {
 		replacement, found := now[scan.WithoutHash(d.ID)]
 		return found && replacement.GetName() != d.ID.Name && d.Via == nil

@@ -76,7 +76,7 @@ func deletionsOf(ctx context.Context, r *run, p *Plan) (deletions Deletions, err
 	}
 	after := predicted.Deletions
 	if mayReleaseChanges(r, p) {
-		deletions.Unknown = append(predicted.Unknown, redirected(r, p)...)
+		deletions.Unknown = slices.Concat(predicted.Unknown, redirected(r, p))
 	}
 
 	isUsers := func(d impact.Deletion) bool { return belongsToUser(p, d) }

@@ -29,7 +29,9 @@ func TestWhatAMoveDoesToOtherKustomizations(t *testing.T) {
 			synced(files{path + "/team.yaml": tenant("v1")}), commit(files{"next/team.yaml": tenant("v2")})),
 		"one is dropped": move("warn plan.deletes web", local),
 		"and the user may not list all": move("fail plan.deletes web", local,
-			func(w *world) { w.State.Cluster.Objects.Err = apierrors.NewForbidden(schema.GroupResource{}, "", errOffline) }),
+			func(w *world) {
+				w.State.Cluster.Objects.Err = apierrors.NewForbidden(schema.GroupResource{}, "", errOffline)
+			}),
 	})
 }
 

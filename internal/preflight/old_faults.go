@@ -36,7 +36,8 @@ func mayBeOld(f finding.Finding, target Target) bool {
 	if f.File != "" {
 		return f.File != target.Config.File
 	}
-	return target.Before != nil && slices.Contains([]finding.ID{finding.BuildRoot, finding.BuildChild, finding.StartDeadlock}, f.ID)
+	ofBuilds := []finding.ID{finding.BuildRoot, finding.BuildChild, finding.StartDeadlock}
+	return target.Before != nil && slices.Contains(ofBuilds, f.ID)
 }
 
 // markOld marks the findings whose faults the base commit has too, so that only new ones fail.

@@ -123,12 +123,12 @@ func TestAMoveRevokesWhatTheOldRepositoryHas(t *testing.T) {
 
 func TestAMoveLeavesAKeyThatMayStillBeNeeded(t *testing.T) {
 	w := newWorld(t).installed()
-	moveTo := func(name string, more files) *result {
+	moveTo := func(name string, more files) {
 		next, content := *w, w.files()
 		maps.Copy(content, more)
 		next.repo = must(w.host.CreateRepo(w.Context(), githost.RepoOptions{Name: name, Files: content}))(w)
 		r := next.install("--allow", "sync.target", "--dry-run").ok().finds("warn", "plan.leftover", "stays valid")
-		return r.want(!strings.Contains(fmt.Sprint(r.Plan.Forge), "delete"), "no key to be deleted")
+		r.want(!strings.Contains(fmt.Sprint(r.Plan.Forge), "delete"), "no key to be deleted")
 	}
 	moveTo("gradual", files{path + "/old.yaml": manifest(source("old"),
 		"spec: {interval: 1h, secretRef: {name: flux-system}, url: '"+w.field(source(fluxNS), "spec.url")+"'}")})

@@ -171,7 +171,8 @@ func meaning(key string, value any) any {
 		}
 		// The target of a patch may have no group.
 		version, _ := value["version"].(string)
-		if group, _ := value["group"].(string); apiVersionPattern.MatchString(version) && (group == "" || strings.Contains(group, "fluxcd")) {
+		group, _ := value["group"].(string)
+		if apiVersionPattern.MatchString(version) && (group == "" || strings.Contains(group, "fluxcd")) {
 			fields["version"] = ""
 		}
 		return fields

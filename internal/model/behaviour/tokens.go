@@ -63,7 +63,7 @@ func grantsTokens(o scan.Object) bool {
 		flux.Older(labels[manifestgen.VersionLabelKey], "v2.10.0")
 	role, err := kube.As[rbacv1.ClusterRole](o.Unstructured)
 	return err == nil && !isReplaced && slices.ContainsFunc(role.Rules, func(rule rbacv1.PolicyRule) bool {
-		return slices.Contains(rule.Resources, "serviceaccounts/token") ||
-			slices.Contains(rule.Resources, "*") && (slices.Contains(rule.APIGroups, "") || slices.Contains(rule.APIGroups, "*"))
+		isCore := slices.Contains(rule.APIGroups, "") || slices.Contains(rule.APIGroups, "*")
+		return slices.Contains(rule.Resources, "serviceaccounts/token") || isCore && slices.Contains(rule.Resources, "*")
 	})
 }

@@ -34,7 +34,8 @@ func (p Protection) Reaches(trees []*model.Tree) error {
 
 // isForMembers reports whether the edit has its effect only when the object's own controller has acted on it.
 func (p Protection) isForMembers() bool {
-	return p.field.Path[0] == "spec" && (p.Object.Kind == helmv2.HelmReleaseKind || p.Object.Kind == operator.ResourceSetKind)
+	hasMembers := p.Object.Kind == helmv2.HelmReleaseKind || p.Object.Kind == operator.ResourceSetKind
+	return hasMembers && p.field.Path[0] == "spec"
 }
 
 func isPaused(o scan.Object) bool {

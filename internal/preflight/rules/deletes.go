@@ -108,7 +108,8 @@ func WaysToKeep(deletions []impact.Deletion) string {
 			ways = append(ways, "restore the field, or turn force off; "+
 				"to change the field, add an object with a new name, and copy the data")
 		case d.Cause == impact.HelmHook:
-			ways = append(ways, "set spec.upgrade.disableHooks: true in the HelmRelease, or use a chart in which it is no hook")
+			ways = append(ways,
+				"set spec.upgrade.disableHooks: true in the HelmRelease, or use a chart in which it is no hook")
 		case d.Cause == impact.ScaledDown:
 			ways = append(ways, "set persistentVolumeClaimRetentionPolicy.whenScaled: Retain in the StatefulSet")
 		case len(d.Via) > 0 && d.Via[0].GroupKind.Kind == operator.Kind:
@@ -137,7 +138,8 @@ func deletedByRun(p *Pass) (findings finding.List) {
 				finding.PlanDeletes)
 		findings = one(f)
 		// A Kustomization that the user may not list can have anything in its inventory.
-		destroysData := p.Cluster.Objects.Err != nil || slices.ContainsFunc(caused, func(d impact.Deletion) bool { return d.Data })
+		destroysData := p.Cluster.Objects.Err != nil ||
+			slices.ContainsFunc(caused, func(d impact.Deletion) bool { return d.Data })
 		if p.Plan.Moves && slices.Contains(p.Config.Allow, finding.SyncTarget) && !destroysData {
 			findings = findings.Waive([]finding.ID{finding.PlanDeletes})
 		}

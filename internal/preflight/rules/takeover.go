@@ -51,5 +51,6 @@ func sharedPath(p *Pass) finding.List {
 	}
 	return one(finding.FluxTakeover.
 		Failf("another cluster may sync from this path, and would delete its own Flux when the handover removes the files").
-		With(titles...).Fixf("give each cluster a path of its own; or, if that cluster is gone, delete its deploy key first"))
+		With(titles...).
+		Fixf("give each cluster a path of its own; or, if that cluster is gone, delete its deploy key first"))
 }
