@@ -3,13 +3,14 @@ package secret
 import (
 	"fmt"
 	"path"
+	"slices"
 	"strconv"
 
 	"sigs.k8s.io/yaml"
 )
 
 // ValuesOf returns a Secret's values. Of one that is a YAML mapping, it also returns the texts and numbers.
-// It leaves out the keys of a YAML file, which are the ordinary words of a chart's values.
+// It leaves out the keys of a YAML or JSON file, which are ordinary words.
 func ValuesOf(data map[string]string) (values []Value) {
 	for name, content := range data {
 		var mapping map[string]any
@@ -17,7 +18,7 @@ func ValuesOf(data map[string]string) (values []Value) {
 		if isMapping {
 			values = append(values, scalarsIn(mapping)...)
 		}
-		if extension := path.Ext(name); !isMapping || extension != ".yaml" && extension != ".yml" {
+		if !isMapping || !slices.Contains([]string{".yaml", ".yml", ".json", ".dockerconfigjson"}, path.Ext(name)) {
 			values = append(values, Value(content))
 		}
 	}

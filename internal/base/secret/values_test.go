@@ -11,6 +11,7 @@ func TestTheValuesOfASecret(t *testing.T) {
 		want []Value
 	}{
 		{ValuesOf(map[string]string{"values.yaml": "db: {password: hunter}"}), []Value{"hunter"}},
+		{ValuesOf(map[string]string{".dockerconfigjson": `{"password": "hunter"}`}), []Value{"hunter"}},
 		{ValuesOf(map[string]string{"password": "hun: ter"}), []Value{"ter", "hun: ter"}},
 		{ValuesOf(map[string]string{"username": "reporter"}), []Value{"reporter"}},
 		{AsYAMLReads("hunter #2"), []Value{"hunter"}},
