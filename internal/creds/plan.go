@@ -109,6 +109,11 @@ type Awaited struct {
 // Stores reports whether a new credential of this kind, a token or an App's key, is written to the cluster.
 func (p *Plan) Stores(kind config.Auth) bool { return p.Auth == kind && p.Why != "" }
 
+// HasKey reports whether a deploy key is the one in the cluster's Secret.
+func (p *Plan) HasKey(key forge.Key) bool {
+	return p.Current.Key != nil && key.Fingerprint() == fingerprint(p.Current.Key)
+}
+
 // Decide keeps a credential that works, and else plans a new one.
 func Decide(r Request) (Plan, error) {
 	p := Plan{

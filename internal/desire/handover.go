@@ -61,7 +61,7 @@ func planHandover(ctx context.Context, r *request, d *Desired) error {
 	}
 	for _, n := range neighbours {
 		if i := slices.IndexFunc(h.Files, func(file string) bool { return n.Inputs[file] }); i >= 0 {
-			d.Note(finding.FluxTakeover.
+			d.Note(finding.FluxShared.
 				Failf("the cluster in %s also reads %s, which the handover takes away", n.Path, h.Files[i]).
 				Fixf("give that cluster a copy of its own first"))
 		}

@@ -104,12 +104,13 @@ patches:
 			"clusters/other/flux-system/kustomization.yaml": "resources: [../../lab/flux-system]",
 		}
 		w.commit(other)
-		w.run(dryRun...).refused("flux.takeover", "clusters/other also reads")
+		w.run(append(dryRun, "--allow", "flux.takeover")...).refused("flux.shared", "clusters/other also reads")
 		w.commit(nil, slices.Collect(maps.Keys(other))...)
 
 		const title = "flux-system-main-flux-system-./" + path
 		w.addDeployKey(title)
-		w.run(dryRun...).refused("flux.takeover", "another cluster may sync from this path")
+		w.run(append(dryRun, "--allow", "flux.takeover")...).refused("flux.shared", "another cluster may sync", title)
+		w.run(append(dryRun, "--allow", "flux.shared")...).ok()
 		keys := w.keys()
 		w.check(w.repo.DeleteKey(w.Context(), keys[slices.IndexFunc(keys, func(k githost.Key) bool { return k.Title == title })].ID))
 	})

@@ -43,6 +43,7 @@ const (
 	OperatorOption   ID = "operator.option"
 	FluxForeign      ID = "flux.foreign"
 	FluxTakeover     ID = "flux.takeover"
+	FluxShared       ID = "flux.shared"
 
 	SyncTarget    ID = "sync.target"
 	SyncSuspended ID = "sync.suspended"
@@ -182,6 +183,7 @@ func checks() []check {
 		{OperatorOption, final},
 		{FluxForeign, waivable},
 		{FluxTakeover, waivable},
+		{FluxShared, waivable},
 
 		{SyncTarget, waivable},
 		{SyncSuspended, waivable},
@@ -262,7 +264,7 @@ func checks() []check {
 		{SyncTree, final},
 		{SyncTimeout, final},
 
-		{NotifyCoverage, final},
+		{NotifyCoverage, waivable},
 		{NotifyAlert, final},
 		{NotifyWebhook, final},
 		{NotifyStatus, final},

@@ -1,10 +1,7 @@
 package rules
 
 import (
-	"slices"
-
 	"github.com/fluxstrap/fluxstrap/internal/base/finding"
-	"github.com/fluxstrap/fluxstrap/internal/creds"
 )
 
 // RemovableFiles checks --remove-files.
@@ -39,18 +36,7 @@ func removableFiles(p *Pass) (findings finding.List) {
 
 // otherClusters looks for another cluster on the same path, which would prune its own Flux.
 func otherClusters(p *Pass) finding.Finding {
-	var others []string
-	for _, key := range p.Repo.Keys.Value {
-		if creds.Serves(key.Title, p.Plan.Layout.Path) && !slices.Contains(p.Plan.Credential.Retire, key) {
-			others = append(others, key.Title)
-		}
-	}
-	for _, token := range p.Repo.DeployTokens.Value {
-		if creds.Serves(token.Name, p.Plan.Layout.Path) && !slices.Contains(p.Plan.Credential.RetireTokens, token) {
-			others = append(others, token.Name)
-		}
-	}
-	switch {
+	switch others := othersOnPath(p); {
 	case others != nil:
 		return finding.UninstallShared.Failf("another cluster may sync from this path, " +
 			"and would delete its own Flux if the files are removed").

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/crypto/ssh"
-
 	"github.com/fluxstrap/fluxstrap/internal/base/finding"
 	"github.com/fluxstrap/fluxstrap/internal/clients/forge"
 	"github.com/fluxstrap/fluxstrap/internal/config"
@@ -27,8 +25,7 @@ func staleKeys(p *Pass) finding.List {
 		return one(finding.CredentialStale.Unknownf("could not list the deploy keys: %v", err))
 	}
 	others := slices.DeleteFunc(slices.Clone(p.Repo.Keys.Value), func(key forge.Key) bool {
-		inUse := current.Key != nil && key.Fingerprint() == ssh.FingerprintSHA256(current.Key.PublicKey())
-		return inUse || !creds.Serves(key.Title, p.Plan.Layout.Path) || current.Secret.Err != nil
+		return p.Plan.Credential.HasKey(key) || !creds.Serves(key.Title, p.Plan.Layout.Path) || current.Secret.Err != nil
 	})
 	if len(others) == 0 {
 		return nil

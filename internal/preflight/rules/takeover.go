@@ -6,8 +6,6 @@ import (
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/finding"
-	"github.com/fluxstrap/fluxstrap/internal/base/kube"
-	"github.com/fluxstrap/fluxstrap/internal/creds"
 )
 
 // Takeover refuses a takeover that something would undo, or that would take a user's workload from Helm.
@@ -30,27 +28,5 @@ func takeover(p *Pass) (findings finding.List) {
 			Fixf("they would keep running, but Helm would no longer manage them; to accept that, add --allow %s",
 				finding.FluxTakeover))
 	}
-	return append(findings, sharedPath(p)...)
-}
-
-// sharedPath looks for another cluster on the path of a handover. Only this cluster's objects get the operator's marks.
-func sharedPath(p *Pass) finding.List {
-	if p.Plan.Operator == nil || p.Plan.Operator.Handover == nil {
-		return nil
-	}
-	var titles []string
-	for _, key := range p.Repo.Keys.Value {
-		titles = append(titles, key.Title)
-	}
-	for _, token := range p.Repo.DeployTokens.Value {
-		titles = append(titles, token.Name)
-	}
-	titles = kube.Where(titles, func(title string) bool { return creds.Serves(title, p.Plan.Layout.Path) })
-	if len(titles) < 2 { // one is this cluster's own
-		return nil
-	}
-	return one(finding.FluxTakeover.
-		Failf("another cluster may sync from this path, and would delete its own Flux when the handover removes the files").
-		With(titles...).
-		Fixf("give each cluster a path of its own; or, if that cluster is gone, delete its deploy key first"))
+	return findings
 }
