@@ -42,6 +42,8 @@ func releaseOf(chart, more string) string {
 
 func faults() map[string]fault {
 	plain := pods("Deployment", "", "")
+	withLogin := inNamespace("v1", "Secret", "stringData: {password: kq7Zr2pXw9}") +
+		pods("Deployment", "envFrom: [{secretRef: {name: $}}], ", "")
 	claim := inNamespace("v1", "PersistentVolumeClaim",
 		"spec: {storageClassName: absent, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}")
 	const mountsClaim = "volumes: [{name: data, persistentVolumeClaim: {claimName: $}}], "
@@ -53,7 +55,7 @@ func faults() map[string]fault {
 	return map[string]fault{
 		"image":        {plain, new(cluster.ImagePullBackOff()), "cannot pull the image app:1.0"},
 		"registry":     {pods("DaemonSet", "", ""), new(cluster.ImagePullTimeout()), "can reach the registry"},
-		"crash":        {plain, new(cluster.Crash("cannot open the database\n")), "cannot open the database"},
+		"crash":        {withLogin, new(cluster.Crash("cannot open the database with kq7Zr2pXw9\n")), "open the database with ***"},
 		"memory":       {pods("StatefulSet", "", ""), new(cluster.OOMKilled()), "exceeds its memory limit"},
 		"probe":        {plain, new(cluster.ProbeFailure("connection refused")), "fails its probe"},
 		"secret":       {plain, new(cluster.ConfigError(`secret "login" not found`)), "needs Secret login"},

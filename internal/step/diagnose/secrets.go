@@ -20,7 +20,7 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/model"
 )
 
-// A SecretReader reads the Secrets whose values Flux's messages may quote, and has those values masked.
+// A SecretReader reads the Secrets whose values Flux's messages or a log may quote, and has those values masked.
 // It skips a Secret that the user may not read.
 type SecretReader struct {
 	Kube     *cluster.Client
@@ -72,6 +72,37 @@ func (r *SecretReader) Releases(ctx context.Context, all []*helmv2.HelmRelease) 
 		for _, from := range release.Spec.ValuesFrom {
 			if from.Kind == "Secret" {
 				uses = append(uses, useOf(release, release.Status.Conditions, from.Name, from.GetValuesKey()))
+			}
+		}
+	}
+	r.read(ctx, uses, secret.ValuesOf)
+}
+
+// Pod covers the Secrets in a pod's environment and volumes, which its log may quote.
+func (r *SecretReader) Pod(ctx context.Context, pod *corev1.Pod) {
+	var uses []secretUse
+	use := func(name, key string) {
+		uses = append(uses, secretUse{namespace: pod.Namespace, name: name, key: key, message: "pod " + pod.Name})
+	}
+	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		for _, variable := range c.Env {
+			if from := variable.ValueFrom; from != nil && from.SecretKeyRef != nil {
+				use(from.SecretKeyRef.Name, from.SecretKeyRef.Key)
+			}
+		}
+		for _, from := range c.EnvFrom {
+			if from.SecretRef != nil {
+				use(from.SecretRef.Name, "")
+			}
+		}
+	}
+	for _, volume := range pod.Spec.Volumes {
+		if volume.Secret != nil {
+			use(volume.Secret.SecretName, "")
+		}
+		for _, from := range cmp.Or(volume.Projected, &corev1.ProjectedVolumeSource{}).Sources {
+			if from.Secret != nil {
+				use(from.Secret.Name, "")
 			}
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+	"sigs.k8s.io/yaml"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/finding"
 	"github.com/fluxstrap/fluxstrap/internal/base/secret"
@@ -40,4 +41,30 @@ func TestTheValuesOfAFailingReleaseAreReadOnceForEachMessage(t *testing.T) {
 	see(metav1.ConditionFalse, "invalid value", "hunter2")
 	see(metav1.ConditionFalse, "invalid value")
 	see(metav1.ConditionTrue, "installed")
+}
+
+func TestTheSecretsOfAPodAreRead(t *testing.T) {
+	for spec, want := range map[string][]secret.Value{
+		"containers: [{env: [{valueFrom: {secretKeyRef: {name: db, key: password}}}]}]": {"hunter2"},
+		"initContainers: [{envFrom: [{secretRef: {name: db}}]}]":                        {"hunter2", "robot"},
+		"volumes: [{secret: {secretName: db}}]":                                         {"hunter2", "robot"},
+		"volumes: [{projected: {sources: [{secret: {name: db}}]}}]":                     {"hunter2", "robot"},
+		"containers: [{envFrom: [{configMapRef: {name: db}}]}]":                         nil,
+	} {
+		var hidden []secret.Value
+		name := metav1.ObjectMeta{Namespace: "shop", Name: "db"}
+		data := map[string][]byte{"password": []byte("hunter2"), "user": []byte("robot")}
+		reader := SecretReader{
+			Kube:     &cluster.Client{Client: fake.NewFakeClient(&corev1.Secret{ObjectMeta: name, Data: data})},
+			Progress: func(e finding.Event) { hidden = append(hidden, e.Secrets...) },
+		}
+		pod := &corev1.Pod{ObjectMeta: name}
+		if err := yaml.Unmarshal([]byte(spec), &pod.Spec); err != nil {
+			t.Fatal(err)
+		}
+		reader.Pod(t.Context(), pod)
+		if slices.Sort(hidden); !slices.Equal(hidden, want) {
+			t.Errorf("%s: got %d values, want %d", spec, len(hidden), len(want))
+		}
+	}
 }

@@ -115,6 +115,7 @@ func (w *Watcher) crashLogs(ctx context.Context) func(*corev1.Pod, corev1.Contai
 	return func(pod *corev1.Pod, status corev1.ContainerStatus) []string {
 		crash := fmt.Sprint(pod.UID, status.Name, status.RestartCount, status.State.Terminated != nil)
 		if _, read := logs[crash]; !read {
+			w.secrets.Pod(ctx, pod)
 			ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 			defer cancel()
 			var err error
