@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -87,8 +88,14 @@ const testAlertLabel = "fluxstrap/test-alert"
 func (p *probe) removeTestAlerts(ctx context.Context) {
 	ctx, cancel := finding.CleanupContext(ctx)
 	defer cancel()
-	kind := kube.New(sourcev1.GroupVersion.WithKind(sourcev1.GitRepositoryKind), "", "")
-	if err := p.Kube.DeleteAllOf(ctx, kind, client.InNamespace(p.root.Namespace), client.HasLabels{testAlertLabel}); err != nil {
+	sources, err := cluster.List[trace.Source](ctx, p.Kube, cluster.Selection{
+		Resource: cluster.FluxResource(sourcev1.GitRepositoryKind), Namespace: p.root.Namespace, Labels: testAlertLabel,
+	})
+	for _, s := range sources {
+		source := kube.New(sourcev1.GroupVersion.WithKind(sourcev1.GitRepositoryKind), s.Namespace, s.Name)
+		err = cmp.Or(err, client.IgnoreNotFound(p.Kube.Delete(ctx, source)))
+	}
+	if err != nil {
 		p.Progress.Notef("the GitRepository of the test alert could not be removed: %v", err)
 	}
 }
