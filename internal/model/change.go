@@ -1,23 +1,18 @@
 package model
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"path"
 	"slices"
 	"strings"
 
-	"github.com/fluxcd/cli-utils/pkg/object"
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
-	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/flux"
 	"github.com/fluxstrap/fluxstrap/internal/base/kube"
-	"github.com/fluxstrap/fluxstrap/internal/manifests/render"
 	"github.com/fluxstrap/fluxstrap/internal/model/impact"
 	"github.com/fluxstrap/fluxstrap/internal/model/operator"
 	"github.com/fluxstrap/fluxstrap/internal/model/scan"
@@ -131,40 +126,6 @@ func markReleasesWithData(deletions []impact.Deletion) {
 			deletions[i].Data = true
 		}
 	}
-}
-
-// droppedFromBrokenBuilds finds the data that a fix removes from a Kustomization which did not build before.
-// With no build to compare, it goes by the manifests in that Kustomization's folder.
-func droppedFromBrokenBuilds(before, after *Tree) (deletions []impact.Deletion) {
-	for _, b := range before.Builds() {
-		if b.Err == nil || !b.Kustomization.Spec.Prune {
-			continue
-		}
-		dir := render.Path(b.Kustomization)
-		staying := append(manifestsIn(after.Files, dir), scan.Plain(after.Objects())...)
-		for _, o := range manifestsIn(before.Files, dir) {
-			id := object.UnstructuredToObjMetadata(o)
-			if impact.HoldsData(id.GroupKind, o) && render.Find(staying, o.GetKind(), o.GetName()) == nil {
-				deletions = append(deletions, impact.Deletion{ID: id, Object: o, Data: true, Cause: impact.Pruned, By: b.Ref().ID()})
-			}
-		}
-	}
-	return deletions
-}
-
-// manifestsIn returns the objects in the files of a folder, up to the first fault in each.
-func manifestsIn(files Files, dir string) (objects []*unstructured.Unstructured) {
-	for _, file := range files.Paths() {
-		if extension := path.Ext(file); !Within(file, dir) || extension != ".yaml" && extension != ".yml" {
-			continue
-		}
-		content, _ := files.Read(file) // the build has reported what is wrong with it
-		if _, err := flux.CheckYAML(file, content); !errors.Is(err, flux.ErrLimit) {
-			found, _ := ssautils.ReadObjects(bytes.NewReader(content))
-			objects = append(objects, found...)
-		}
-	}
-	return objects
 }
 
 // needsToSync reports whether the cluster stops syncing when an object is deleted.

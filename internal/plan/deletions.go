@@ -40,10 +40,16 @@ type Deletions struct {
 // deletionsOf compares the inventories with the tree after the run.
 // It does the same with the tree as Git has it now, to tell which deletions the run itself causes.
 func deletionsOf(ctx context.Context, r *run, p *Plan) (deletions Deletions, err error) {
-	if p.Tree == nil || r.state.Cluster.Err != nil || p.Tree.SourceRef().Kind != sourcev1.GitRepositoryKind {
+	if p.Tree == nil || r.state.Cluster.Err != nil {
 		return deletions, nil
 	}
 	live := r.state.Kustomizations()
+	if source := p.Tree.SourceRef(); source.Kind != sourcev1.GitRepositoryKind { // its artifact may differ from Git
+		if len(live) > 0 && (p.Moves || isHeldBack(p)) {
+			deletions.Unknown = []impact.Unknown{{In: p.Tree.Root.Ref().ID(), What: "the files of " + source.String()}}
+		}
+		return deletions, nil
+	}
 	for i, k := range live {
 		// A root that fluxstrap suspends and applies never reconciles the new commit with its old spec.
 		if suspends(r, p) && k.Namespace == p.Root.Namespace && k.Name == p.Root.Name {
@@ -145,8 +151,12 @@ func mayReleaseChanges(r *run, p *Plan) bool {
 		return r.state.Install.Source != nil && kube.SourceKey(k).Name == r.state.Install.Source.Name &&
 			!strings.HasSuffix(k.Status.LastAppliedRevision, p.Base.Commit())
 	}
-	isHeldBack := p.Kind != Update || p.Credential.Current.Rejected() || p.Credential.Why != ""
-	return p.Moves || changesArtifact(p) || isHeldBack && slices.ContainsFunc(r.state.Kustomizations(), isBehind)
+	return p.Moves || changesArtifact(p) || isHeldBack(p) && slices.ContainsFunc(r.state.Kustomizations(), isBehind)
+}
+
+// isHeldBack reports whether the run repairs something that may have kept Flux from applying commits.
+func isHeldBack(p *Plan) bool {
+	return p.Kind != Update || p.Credential.Current.Rejected() || p.Credential.Why != ""
 }
 
 // installedCharts renders only the releases that the cluster has, since no other can lose an object.

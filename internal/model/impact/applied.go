@@ -51,9 +51,14 @@ func Apply(s State) Before {
 	}
 	before := Before{Cluster: a, Flux: s.Flux, Instance: s.Instance, imagined: a}
 	operatorRuns := appliesInstance(s.Result, a.charts())
+	stale := staleKustomizations(s.Builds())
 	for _, b := range s.Builds() {
 		a.applyBuild(b, operatorRuns)
-		before.Kustomizations = append(before.Kustomizations, b.Kustomization)
+		ks := b.Kustomization
+		if stale[b.Ref()] {
+			ks = a.unprotected(ks)
+		}
+		before.Kustomizations = append(before.Kustomizations, ks)
 	}
 	for i := 0; i < len(a.brought); i++ { // The list grows while it is read.
 		if ks := a.brought[i]; a.inventories[kustomizationID(ks.Namespace, ks.Name)] == nil {
@@ -73,6 +78,32 @@ func Apply(s State) Before {
 	}
 	before.Releases = a.releases
 	return before
+}
+
+// staleKustomizations returns those that Flux does not update, so that the cluster may have an earlier spec.
+func staleKustomizations(builds []scan.Build) map[scan.Ref]bool {
+	stale := map[scan.Ref]bool{}
+	for _, b := range builds {
+		for _, o := range kube.Where(b.Objects, scan.IsKustomization) {
+			if kube.IsIgnoredByFlux(o.Unstructured) || b.Kustomization.Spec.Suspend && o.Ref() != b.Ref() {
+				stale[o.Ref()] = true
+			}
+		}
+	}
+	return stale
+}
+
+// unprotected returns a Kustomization as it was before someone set the fields that keep its objects.
+func (a *applied) unprotected(ks *kustomizev1.Kustomization) *kustomizev1.Kustomization {
+	if ks.Spec.Prune && !ks.Spec.Suspend && ks.GetDeletionPolicy() != kustomizev1.DeletionPolicyOrphan {
+		return ks
+	}
+	for id := range a.inventories[kustomizationID(ks.Namespace, ks.Name)] {
+		a.doubtful[id] = true
+	}
+	ks = ks.DeepCopy()
+	ks.Spec.Prune, ks.Spec.Suspend, ks.Spec.DeletionPolicy = true, false, ""
+	return ks
 }
 
 func (a *applied) applyBuild(b scan.Build, operatorRuns bool) {

@@ -92,21 +92,34 @@ func chainsTo(chain []*overlay, parents map[string][]*overlay) (chains [][]*over
 // namingOf says how a Kustomization and its overlays name objects, as in ", as shop/prod-*". It is empty if they do not.
 func (x *index) namingOf(ks *kustomizev1.Kustomization, chain []*overlay) string {
 	namespace, prefix, suffix := ks.Spec.TargetNamespace, ks.Spec.NamePrefix, ks.Spec.NameSuffix
+	namers := x.withComponents(nil, componentsOf(ks), chain)
 	for _, o := range chain {
-		namers := []*overlay{o}
-		for _, dir := range slices.Backward(o.resolve(o.Components...)) { // kustomize applies these before the overlay
-			if component := x.overlayIn(dir); component != nil && !slices.Contains(chain, component) {
-				namers = append(namers, component)
-			}
-		}
-		for _, namer := range namers {
-			namespace, prefix, suffix = cmp.Or(namespace, namer.Namespace), prefix+namer.NamePrefix, namer.NameSuffix+suffix
-		}
+		namers = x.withComponents(append(namers, o), o.resolve(o.Components...), chain)
+	}
+	for _, namer := range namers {
+		namespace, prefix, suffix = cmp.Or(namespace, namer.Namespace), prefix+namer.NamePrefix, namer.NameSuffix+suffix
 	}
 	if namespace+prefix+suffix == "" {
 		return ""
 	}
 	return fmt.Sprintf(", as %s/%s*%s", namespace, prefix, suffix)
+}
+
+// withComponents appends some components, each followed by its own. kustomize applies them in the opposite order.
+func (x *index) withComponents(list []*overlay, dirs []string, except []*overlay) []*overlay {
+	for _, dir := range slices.Backward(dirs) {
+		if o := x.overlayIn(dir); o != nil && !slices.Contains(list, o) && !slices.Contains(except, o) {
+			list = x.withComponents(append(list, o), o.resolve(o.Components...), except)
+		}
+	}
+	return list
+}
+
+func componentsOf(ks *kustomizev1.Kustomization) (dirs []string) {
+	for _, entry := range ks.Spec.Components {
+		dirs = append(dirs, path.Join(".", ks.Spec.Path, entry))
+	}
+	return dirs
 }
 
 // patchesOf returns the edits with which an overlay can rename or remove an object, and a hash of their files.

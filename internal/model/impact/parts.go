@@ -83,7 +83,11 @@ func (x *index) partsOfGaps(ks *kustomizev1.Kustomization, b scan.Build) (parts 
 		for _, chain := range chains {
 			name := what + x.namingOf(ks, chain)
 			inputs[name] = append(inputs[name], address, ks.Spec.Patches)
+			components := componentsOf(ks)
 			for _, o := range chain {
+				components = append(components, o.resolve(o.Components...)...)
+			}
+			for _, o := range x.withComponents(slices.Clone(chain), components, nil) {
 				inputs[name] = append(inputs[name], x.patchesOf(o)...)
 			}
 		}

@@ -97,7 +97,16 @@ func TestMarksAndOwners(t *testing.T) {
 			base: files{"cluster/shop.yaml": first, extra: second}, change: files{extra: ""}, want: want(finding),
 		}
 	}
+	orphaning := kustomization("apps", "deletionPolicy: Orphan")
+	removed := func(owner string, findings ...string) row {
+		return row{base: files{apps: owner, extra: namespace("shop")}, change: files{apps: ""}, want: findings}
+	}
 	table(t, map[string]row{
+		"Orphan": removed(orphaning, "warn plan.deletes"),
+		"Orphan beside IfNotPresent": removed(annotated(orphaning, "kustomize.toolkit.fluxcd.io/ssa: IfNotPresent"),
+			destroys+"Namespace/shop may be deleted", "warn plan.deletes"),
+		"Orphan below a suspended Kustomization": removed(orphaning, destroys+"Namespace/shop may be", "warn plan.deletes").
+			withBase(files{syncFile: rootKustomization("suspend: true")}),
 		"reconcile: disabled":       marked("kustomize.toolkit.fluxcd.io/reconcile: disabled"),
 		"prune beside IfNotPresent": marked("kustomize.toolkit.fluxcd.io/ssa: IfNotPresent, " + keep),
 		"a mark in a suspended Kustomization": edited(annotated(namespace("shop"), keep), "", destroys+"may be pruned").
@@ -160,6 +169,14 @@ func TestPartsThatCannotBeRead(t *testing.T) {
 	overlaid := func(fields string) files {
 		return files{"apps/kustomization.yaml": "resources: [../base]\n" + fields, "base/kustomization.yaml": "resources: [" + remote[2:] + "]"}
 	}
+	const deletesClaims = `patches: [{target: {kind: PersistentVolumeClaim}, patch: '{$patch: delete, kind: a, metadata: {name: a}}'}]`
+	nested := func(fields string) files {
+		const component = "apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component\n"
+		return files{
+			"outer/kustomization.yaml": component + "components: [../inner]",
+			"inner/kustomization.yaml": component + "commonAnnotations: {a: b}\n" + fields,
+		}
+	}
 	twice := func(overlays string) files {
 		return overlaid("").with(files{
 			"apps/kustomization.yaml":   "resources: [" + overlays + "]",
@@ -204,12 +221,18 @@ func TestPartsThatCannotBeRead(t *testing.T) {
 				"named/kustomization.yaml": "{apiVersion: kustomize.config.k8s.io/v1alpha1, kind: Component, namespace: one}",
 			}),
 		},
+		"a component of the Kustomization moves it": {
+			base: overlaid(""), want: want(destroys + "no longer applies the remote base"),
+			change: files{apps: kustomization("apps", "components: [../outer]")}.with(nested("namespace: two")),
+		},
+		"a component of a component patches it": {
+			base: overlaid("components: [../outer]").with(nested("")), change: nested(deletesClaims), want: want(notZero),
+		},
 		"a second overlay uses it":  {base: twice("b"), change: twice("a, b"), want: want(zero)},
 		"both overlays stay":        {base: twice("a, b"), want: want(zero)},
 		"one of the two is removed": {base: twice("a, b"), change: twice("a"), want: want(destroys + "as b/*")},
 		"an overlay patches it": {
-			base: overlaid(""), change: overlaid(`patches: [{target: {kind: PersistentVolumeClaim}, patch: '{$patch: delete, kind: a, metadata: {name: a}}'}]`),
-			want: want(notZero),
+			base: overlaid(""), change: overlaid(deletesClaims), want: want(notZero),
 		},
 		"a chart that is not rendered changes":    {base: umbrella("persist: true"), change: umbrella("persist: false"), want: want(notZero)},
 		"the variables for another source change": {base: tenant("one"), change: tenant("two"), want: want(notZero)},
@@ -233,6 +256,23 @@ func TestPartsThatCannotBeRead(t *testing.T) {
 		"a fix drops a claim": {
 			base: files{extra: claimOn("slow"), appsFile: "a: ["}, change: files{extra: "", appsFile: configMap("default/a", "")},
 			want: want(destroys+"PersistentVolumeClaim/default/data may be pruned", "unknown plan.changes|before its build broke"),
+		},
+		"a fix no longer lists it": {
+			base: listing(", x.yaml, gone.yaml").with(files{extra: claimOn("slow")}), change: listing(""),
+			want: want(destroys + "PersistentVolumeClaim/default/data may be pruned"),
+		},
+		"a fix drops a base with a release": {
+			base:   listing(", ../db, gone.yaml").with(files{"db/kustomization.yaml": "resources: [a.yaml]", "db/a.yaml": release("db", "db")}),
+			change: listing(""), want: want(destroys + "HelmRelease/default/db may be pruned"),
+		},
+		"a fix drops one of two claims with one name": {
+			base:   files{extra: claimOn("slow"), "apps/y.yaml": claim("kube-public/data"), appsFile: "a: ["},
+			change: files{extra: "", appsFile: configMap("default/a", "")},
+			want:   want(destroys + "PersistentVolumeClaim/default/data may be pruned"),
+		},
+		"a fix moves its file": {
+			base:   files{extra: claimOn("slow"), appsFile: "a: ["},
+			change: files{extra: "", "apps/db/x.yaml": claimOn("slow"), appsFile: configMap("default/a", "")}, want: want(notZero),
 		},
 		"a fix keeps it": {
 			base: files{extra: claimOn("slow"), appsFile: "a: ["}, change: files{appsFile: configMap("default/a", "")}, want: want(notZero),
