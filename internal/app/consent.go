@@ -51,8 +51,11 @@ func (j *job) questions() (questions []question) {
 		needsFlag := config.Errorf("uninstall needs confirmation, and there is no terminal; add --yes")
 		return []question{{text: "remove Flux from cluster " + s.Cluster.Context, needsFlag: needsFlag}}
 	}
-	if j.rotates {
-		return []question{{text: "replace the Git credential of cluster " + s.Cluster.Context}}
+	if j.rotates != "" && p.Empty() {
+		return nil
+	}
+	if j.rotates != "" {
+		return []question{{text: "replace the " + j.rotates + " of cluster " + s.Cluster.Context}}
 	}
 	if p.Kind == plan.Install || p.Kind == plan.Restore || p.Moves {
 		q := question{text: fmt.Sprintf("install Flux on cluster %s, syncing from %s", s.Cluster.Context, s.Target.Repo)}

@@ -10,7 +10,6 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/app/observe"
 	"github.com/fluxstrap/fluxstrap/internal/app/report"
 	"github.com/fluxstrap/fluxstrap/internal/base/finding"
-	"github.com/fluxstrap/fluxstrap/internal/base/flux"
 	"github.com/fluxstrap/fluxstrap/internal/plan"
 	"github.com/fluxstrap/fluxstrap/internal/step"
 )
@@ -39,8 +38,8 @@ type job struct {
 type command struct {
 	// makePlan observes, plans and checks. It shows the findings and the plan.
 	makePlan func(*job, context.Context) error
-	// rotates says that the job replaces the credential, and does nothing else.
-	rotates bool
+	// rotates is what the job replaces, if it does nothing else.
+	rotates string
 	// review, if set, gets the commit merged where the config asks for a pull request.
 	review func(*job, context.Context) error
 	// finish follows the steps, once the Lease is released.
@@ -72,12 +71,11 @@ func (j *job) run(ctx context.Context) error {
 
 // showWayBack names the command that takes back an upgrade which has failed after its push.
 func (j *job) showWayBack(err error) {
-	u := j.plan.Upgrade
-	isInGit := j.pushed || j.plan.Installed.Version() == u.To
-	if err == nil || !isInGit || !flux.Older(u.From, u.To) || !flux.Has(u.From, flux.StableAPIs) {
-		return
+	version := j.plan.WayBack()
+	isInGit := j.pushed || j.plan.Installed.Version() == j.plan.Upgrade.To
+	if err != nil && isInGit && version != "" {
+		j.progress().Notef("to go back to Flux %s, run with the same config and context: fluxstrap install --rollback", version)
 	}
-	j.progress().Notef("to go back to Flux %s, run with the same config and context: fluxstrap install --rollback", u.From)
 }
 
 // prepare plans, unless the job has a plan.

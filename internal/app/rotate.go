@@ -12,12 +12,11 @@ import (
 
 // Rotate replaces the cluster's credential, or its age key. The old one is removed once the new one has worked.
 func (a *App) Rotate(ctx context.Context, dryRun bool) error {
-	makePlan := func(j *job, ctx context.Context) error { return j.planRotation(ctx, dryRun) }
-	j := &job{App: a, command: command{makePlan: makePlan, rotates: true, finish: (*job).prove}}
+	j := &job{App: a, command: command{rotates: "Git credential", finish: (*job).prove}}
 	if a.Config.RotateSOPS {
-		j.command = command{review: (*job).proposeAlone, finish: (*job).concludeRekey}
-		j.makePlan = func(j *job, ctx context.Context) error { return j.planRekey(ctx, dryRun) }
+		j.command = command{rotates: "age key", review: (*job).proposeAlone, finish: (*job).concludeRekey}
 	}
+	j.makePlan = func(j *job, ctx context.Context) error { return j.planRotation(ctx, dryRun) }
 	if dryRun {
 		if err := j.prepare(ctx); err != nil {
 			return err
@@ -33,31 +32,19 @@ func (j *job) planRotation(ctx context.Context, dryRun bool) (err error) {
 	if err != nil {
 		return err
 	}
-	s := j.observed.State
-	p, err := plan.ForRotate(ctx, j.Config, s, j.Backend.Server(j.observed))
-	if err != nil {
-		return err
-	}
-	if err := j.check(ctx, p, "", preflight.Rotate(j.Config, s, p)); err != nil {
-		return err
-	}
-	j.Out.Plan(p, dryRun)
-	return nil
-}
-
-func (j *job) planRekey(ctx context.Context, dryRun bool) (err error) {
-	if j.observed, err = j.observe(ctx, observe.Request{}); err != nil {
-		return err
+	makePlan, check := plan.ForRotate, preflight.Rotate
+	if j.Config.RotateSOPS {
+		makePlan, check = plan.ForRekey, preflight.Rekey
 	}
 	s := j.observed.State
-	p, err := plan.ForRekey(ctx, j.Config, s, j.Backend.Server(j.observed))
+	p, err := makePlan(ctx, j.Config, s, j.Backend.Server(j.observed))
 	if err != nil {
 		return err
 	}
 	if k := p.Rekey; k != nil {
 		j.Out.Hide([]secret.Value{k.Old.Text, k.New.Text})
 	}
-	if err := j.check(ctx, p, "", preflight.Rekey(j.Config, s, p)); err != nil {
+	if err := j.check(ctx, p, "", check(j.Config, s, p)); err != nil {
 		return err
 	}
 	j.Out.Plan(p, dryRun)

@@ -93,7 +93,9 @@ func rewriteFiles(ctx context.Context, r *request, d *Desired, rewriter *upgrade
 	maps.DeleteFunc(result.Converted, func(file string, _ []string) bool { return d.Edits[file] == nil })
 	d.Conversion.Rewritten = result.Converted
 	if !rewriter.Back {
-		d.Conversion.Revived = revivedFields(apisOf(d.Installed.Objects), before)
+		installed := apisOf(d.Installed.Objects)
+		maps.Copy(installed, upgrade.APIsOf(r.state.Cluster.CRDs.Value)) // Git may be ahead of the cluster
+		d.Conversion.Revived = revivedFields(installed, before)
 	}
 
 	if result.Refused == nil {

@@ -39,7 +39,11 @@ func Preview(
 ) (*model.Tree, finding.List, error) {
 	hasFiles := root.Folder != "" && root.Version != ""
 	if !hasFiles && (root.Instance != nil || model.MentionsInstance(files)) {
-		tree, err := model.FindInstance(ctx, files, root, in, model.Search{})
+		var search model.Search
+		if root.Instance != nil && root.Version != root.Instance.LikelyVersion() { // check --version
+			search.Running = root.Version
+		}
+		tree, err := model.FindInstance(ctx, files, root, in, search)
 		unreadable, isUnreadable := errors.AsType[*model.InstanceError](err)
 		switch {
 		case isUnreadable: // with no keys, only the cluster may be able to read it

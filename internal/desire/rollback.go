@@ -89,7 +89,8 @@ func (w wayBack) restore(ctx context.Context, r *request, d *Desired) (gitrepo.E
 			cannotRead := func(n *neighbour) bool { return n.Inputs[file] && !n.APIs.CanRead(old) }
 			switch {
 			case !isGenerated && !upgrade.IsConversion(old, converted):
-			case !bytes.Equal(d.Base.With(restored).Content(file), converted), slices.ContainsFunc(neighbours, cannotRead):
+			case !bytes.Equal(d.Base.With(restored).Content(file), converted), slices.ContainsFunc(neighbours, cannotRead),
+				isGenerated && !render.SameOptions(old, converted, d.Layout.Namespace):
 				rollback.Kept = append(rollback.Kept, file)
 			default:
 				restored[file] = old
@@ -100,7 +101,7 @@ func (w wayBack) restore(ctx context.Context, r *request, d *Desired) (gitrepo.E
 	if !slices.Contains(rollback.Kept, file) {
 		return restored, rollback, nil
 	}
-	// Its options have changed since, so it is generated for the earlier version with today's options.
+	// Its options have changed, so it is generated for the earlier version with today's options.
 	rollback.Kept = slices.DeleteFunc(rollback.Kept, func(kept string) bool { return kept == file })
 	earlier := *d
 	earlier.Components.Version, earlier.Edits = w.version, gitrepo.Edits{file: {}}

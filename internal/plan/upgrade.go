@@ -166,3 +166,16 @@ func withUpgrade(r *run, p *Plan, w writes) writes {
 	}
 	return w
 }
+
+// WayBack returns the version to which --rollback would go after the run. It is empty if Git has no earlier one
+// that fluxstrap can install.
+func (p *Plan) WayBack() string {
+	version := p.Installed.Version()
+	if version == p.Upgrade.To { // an earlier commit has changed it
+		version = p.Upgrade.From
+	}
+	if p.Installed.Objects == nil || !flux.Older(version, p.Upgrade.To) || !flux.Has(version, flux.StableAPIs) {
+		return ""
+	}
+	return version
+}

@@ -254,11 +254,14 @@ func TestBuildChecks(t *testing.T) {
 			want: "fail build.inputs vars",
 		},
 		"a variable that 2.9 needs": {
-			installed: minimal + "version: 2.8.8", config: "version: 2.9.5", want: "fail build.inputs zone",
-			change: synced(files{
-				path + "/a.yaml": fixture.Child("a", "apps", "postBuild: {substitute: {a: b}}"),
-				"apps/web.yaml":  fixture.Manifest("v1", "ConfigMap", "default/web", "data: {a: 'x${zone}'}"),
-			}),
+			installed: minimal + "version: 2.8.8", config: "version: 2.9.5", want: "fail build.inputs zone", change: unsetZone(""),
+		},
+		"the same when Git has 2.9 already": {
+			installed: minimal, want: "fail build.inputs zone", change: both(unsetZone(""), runs("v2.8.8")),
+		},
+		"the same in a suspended Kustomization": {
+			installed: minimal + "version: 2.8.8", config: "version: 2.9.5", want: "warn build.variables zone",
+			change: unsetZone("suspend: true"),
 		},
 		"an old API version": {
 			change: commit(files{path + "/old.yaml": oldChild}),
@@ -285,4 +288,20 @@ func TestBuildChecks(t *testing.T) {
 			want:   "fail build.decryption age1x",
 		},
 	})
+}
+
+func unsetZone(field string) func(*world) {
+	return synced(files{
+		path + "/a.yaml": fixture.Child("a", "apps", "postBuild: {substitute: {a: b}}", field),
+		"apps/web.yaml":  fixture.Manifest("v1", "ConfigMap", "default/web", "data: {a: 'x${zone}'}"),
+	})
+}
+
+// runs gives the cluster another version than Git has.
+func runs(version string) func(*world) {
+	label := "metadata: {labels: {app.kubernetes.io/version: " + version + "}}"
+	return both(
+		patch("Deployment/flux-system/source-controller", "", label),
+		patch("Deployment/flux-system/kustomize-controller", "", label),
+	)
 }

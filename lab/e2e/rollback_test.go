@@ -30,6 +30,16 @@ func TestARollbackByPullRequestKeepsLaterOptions(t *testing.T) {
 	w.run("install").unchanged()
 }
 
+func TestARollbackKeepsAnOptionThatCameWithTheUpgrade(t *testing.T) {
+	w := newWorld(t).withPublishedReleases()
+	w.install("--version", labrelease.Old, "--verify=false").ok()
+	w.run("install", "--version", labrelease.Default, "--log-level", "debug", "--verify=false").ok()
+
+	w.run("install", "--rollback", "--verify=false").ok()
+	w.hasArgs(flux.Source, "--log-level=debug")
+	w.expect(strings.Contains(w.files()[folder+"gotk-components.yaml"], "Flux Version: "+labrelease.Old), "the earlier Flux")
+}
+
 func TestARollbackToABackupThatAnEarlierVersionWrote(t *testing.T) {
 	w := newWorld(t).withPublishedReleases()
 	w.install("--version", labrelease.Old, "--verify=false").ok()

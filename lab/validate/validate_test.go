@@ -29,7 +29,7 @@ func TestVerdictsAgreeWithTheAPIServer(t *testing.T) {
 			return nil
 		}
 		return []*apiextensionsv1.CustomResourceDefinition{crd}
-	}, nil, "", "")
+	}, nil, validate.FluxVersions{})
 
 	for _, rule := range apirules.All() {
 		for value, want := range map[string]kube.Answer{rule.Valid: kube.Accepted, rule.Invalid: kube.Malformed} {

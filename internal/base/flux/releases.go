@@ -13,8 +13,6 @@ type Trait int
 const (
 	// StableAPIs are the v1 APIs, which fluxstrap needs for an install. Any release can be upgraded.
 	StableAPIs Trait = iota
-	// NoOldBetaAPIs says that the beta versions which have a successor are no longer served.
-	NoOldBetaAPIs
 	// IgnoresBetaPatches says that a Kustomization's patchesStrategicMerge and patchesJson6902 have no effect.
 	IgnoresBetaPatches
 	// ExternalArtifacts are the kinds ExternalArtifact and ArtifactGenerator.
@@ -65,7 +63,7 @@ func Releases() []Release {
 		{5, Range{30, 30}, []Trait{DeletionPolicy}},
 		{6, Range{31, 31}, nil},
 		{7, Range{32, 32}, []Trait{ExternalArtifacts, IgnoreStopsPruning}},
-		{8, Range{33, 33}, []Trait{ExactFiles, Helm4, NoOldBetaAPIs}},
+		{8, Range{33, 33}, []Trait{ExactFiles, Helm4}},
 		{9, Range{33, 34}, []Trait{PostRendersHooks, StrictSubstitution, SSHSignatures}},
 		{10, Range{33, 35}, []Trait{InlineChartSources}},
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -120,6 +121,18 @@ func VersionIn(content []byte) string {
 		return string(match[1])
 	}
 	return ""
+}
+
+// SameOptions reports whether two gotk-components.yaml were generated with the same options, apart from the version.
+func SameOptions(a, b []byte, namespace string) bool {
+	optionsIn := func(content []byte) install.Options {
+		objects, _ := ssautils.ReadObjects(bytes.NewReader(content)) // one that does not parse has no options
+		options := *cmp.Or(ReadComponents(objects, namespace), &install.Options{})
+		options.Version = ""
+		slices.Sort(options.Components)
+		return options
+	}
+	return reflect.DeepEqual(optionsIn(a), optionsIn(b))
 }
 
 // HandEdits returns, as a diff, how objects differ from what the generator gave.

@@ -25,7 +25,7 @@ type Versions struct {
 	Unconverted bool
 }
 
-// Upgrade is a cluster that goes from one version of Flux to a later one.
+// Upgrade is a cluster that goes from one version of Flux to another.
 type Upgrade struct {
 	Versions
 	// Tree is the repository after the upgrade, with its charts.
@@ -40,8 +40,9 @@ type Upgrade struct {
 
 // Effect is a change that touches a cluster.
 type Effect struct {
-	// Since is the first version that has the change.
+	// Since is the first version that has the change. Lost says that the cluster goes back to before it.
 	Since string
+	Lost  bool
 	// Status is Fail if something certainly stops working, and Pass if nothing needs to be done.
 	Status       finding.Status
 	Summary, Fix string
@@ -63,20 +64,25 @@ type change struct {
 	// until is the first version that no longer has the change. It is empty if the change has stayed.
 	until string
 	// after is the oldest version from which an upgrade brings the change. It is empty for any.
-	after        string
+	after string
+	// lost says that the row is about going back to before since.
+	lost         bool
 	status       finding.Status
 	summary, fix string
 	touches      func(*cluster) []Touched
 }
 
 func (c change) comesWith(u Versions) bool {
+	if c.lost {
+		u.From, u.To = u.To, u.From
+	}
 	stays := c.until == "" || flux.Older(u.To, c.until)
 	return flux.Older(u.From, c.since) && !flux.Older(u.To, c.since) && !flux.Older(u.From, c.after) && stays
 }
 
 // Effects returns the changes of an upgrade that touch its cluster, the oldest first.
 func Effects(u Upgrade) (effects []Effect) {
-	if u.Tree == nil || !flux.Older(u.From, u.To) {
+	if u.Tree == nil || !flux.Older(u.From, u.To) && !flux.Older(u.To, u.From) {
 		return nil
 	}
 	c := newCluster(u)
@@ -84,7 +90,8 @@ func Effects(u Upgrade) (effects []Effect) {
 		if !row.comesWith(u.Versions) {
 			continue
 		}
-		e := Effect{Since: row.since, Status: row.status, Summary: row.summary, Fix: row.fix, Touched: row.touches(c)}
+		e := Effect{Since: row.since, Lost: row.lost, Status: row.status, Summary: row.summary, Fix: row.fix}
+		e.Touched = row.touches(c)
 		isCertain := func(t Touched) bool { return !t.Unsure && !t.Encrypted && !isOn(t.Object, "spec.suspend") }
 		if e.Status == finding.Fail && !slices.ContainsFunc(e.Touched, isCertain) {
 			e.Status = finding.Warn

@@ -105,6 +105,8 @@ func samples() map[string][]sample {
 		return manifest("rbac.authorization.k8s.io/v1", "RoleBinding", "tokens",
 			"roleRef: {kind: "+kind+", name: "+role+"}\nsubjects: [{kind: ServiceAccount, name: "+account+"}]")
 	}
+	decrypting := fluxObject("kustomize*/v1", "Kustomization", "decryption: {provider: sops, serviceAccountName: tenant}")
+	tenant := fluxObject("kustomize*/v1", "Kustomization", "postBuild: {substitute: {a: b}}")
 	hooks := scan.Rendering{HasDeleteHooks: true}
 	root := fluxObject("kustomize*/v1", "Kustomization", "prune: true, path: ./cluster, sourceRef: {kind: GitRepository, name: flux-system}")
 	root = strings.Replace(root, "name: it", "name: flux-system", 1)
@@ -125,6 +127,7 @@ func samples() map[string][]sample {
 		"signs in to a cloud": {
 			{live: imageRepository(ecr), before: "--aws-autologin-for-ecr"},
 			{live: imageRepository(ecr)},
+			{live: imageRepository("image: public.ecr.cloud.test/app"), before: "--aws-autologin-for-ecr"},
 			{live: imageRepository("provider: aws, " + ecr), before: "--aws-autologin-for-ecr"},
 		},
 		"commit template": {
@@ -156,6 +159,16 @@ func samples() map[string][]sample {
 			{manifests: bucket},
 			{manifests: bucket + grant + bind(flux.Source, "Role", "tokens"), before: identity},
 			{manifests: bucket + bind(flux.Source, "ClusterRole", "edit"), before: identity},
+			{manifests: decrypting + bind(flux.Kustomize, "ClusterRole", "cluster-admin"), before: identity},
+		},
+		"only with the gate": {
+			{manifests: decrypting}, {manifests: decrypting + controller(flux.Kustomize, "", identity)}, {manifests: release("")},
+		},
+		"cannot be checked": {
+			{live: tenant},
+			{live: fluxObject("kustomize*/v1", "Kustomization", "")},
+			{live: tenant, manifests: controller(flux.Kustomize, "", "--feature-gates=StrictPostBuildSubstitutions=false")},
+			{manifests: strings.Replace(root, "prune: true", "postBuild: {substitute: {a: b}}, prune: true", 1)},
 		},
 		"TLS and proxy keys": {
 			{manifests: provider("") + secret("caFile: c")},
@@ -184,6 +197,9 @@ func TestEachChangeTouchesOnlyWhatItShould(t *testing.T) {
 			continue
 		}
 		statusOf := func(s sample, from, to string) finding.Status {
+			if row.lost {
+				from, to = to, from
+			}
 			effects := s.effects(t, from, to)
 			if i := slices.IndexFunc(effects, func(e Effect) bool { return e.Summary == row.summary }); i >= 0 {
 				return effects[i].Status

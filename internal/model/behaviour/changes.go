@@ -15,7 +15,7 @@ const (
 // changes is the table, by version. Two more are rules of their own, because they also apply outside an upgrade:
 // an option that a controller lacks, and a variable that nothing sets.
 func changes() []change {
-	const helm3 = "add --feature-gates=" + flux.Helm3Gate + "=true to helm-controller"
+	helm3 := addGate(flux.Helm3Gate+"=true", flux.Helm)
 	const convert = "fluxstrap install converts the files in its commit; for a pull request, run flux migrate -f ."
 	return []change{{
 		since: "v2.2.0", status: finding.Warn, touches: withoutDriftDetection,
@@ -50,7 +50,7 @@ func changes() []change {
 	}, {
 		since: "v2.8.0", status: finding.Warn, touches: withHelm4Defaults,
 		summary: "Helm 4 waits until every object of a release is ready, and installs new releases with server-side apply",
-		fix:     "to keep the old behaviour, " + helm3 + ", or set spec.waitStrategy.name to legacy",
+		fix:     "to keep the old behaviour, set spec.waitStrategy.name to legacy, or " + helm3,
 	}, {
 		since: "v2.8.0", status: finding.Warn, touches: withoutHistory,
 		summary: "the status of v2beta1 is not read, so helm-controller runs one `helm upgrade` for each of these",
@@ -66,6 +66,11 @@ func changes() []change {
 	}, {
 		since: "v2.9.0", status: finding.Warn, touches: lastServedBy(8), fix: convert,
 		summary: "the API version v1beta2 of the image and notification kinds is gone",
+	}, {
+		since: "v2.9.0", status: finding.Warn, touches: withUnseenVariables,
+		summary: "a variable that nothing sets fails the build, and the files of these Kustomizations cannot be checked",
+		fix: "run fluxstrap check --version on their repositories; or, to keep the old behaviour, " +
+			addGate(flux.StrictGate+"=false", flux.Kustomize),
 	}, {
 		since: sinceHooksPatched, status: finding.Warn, touches: withPatchedHooks,
 		summary: "post-renderers also patch the hooks of a chart",
@@ -94,9 +99,19 @@ func changes() []change {
 		since: "v2.10.0", status: finding.Pass, touches: withOption(flux.GateFlag(flux.ObjectIdentityGate)),
 		summary: "object identity is always on, so you can remove the gate " + flux.ObjectIdentityGate,
 	}, {
+		since: "v2.10.0", lost: true, status: finding.Fail, touches: withoutIdentityGate,
+		summary: "an object can sign in as its own ServiceAccount only with the gate " + flux.ObjectIdentityGate,
+		fix:     addGate(flux.ObjectIdentityGate+"=true", "NAME"),
+	}, {
 		since: "v2.10.0", status: finding.Pass, touches: withOption("--sops-vault-configmap"),
 		summary: "annotations of the ServiceAccount replace --sops-vault-configmap, which still works",
 	}}
+}
+
+// addGate says when to add it, because a controller exits on a gate of a later release.
+func addGate(gate, controller string) string {
+	return "add --feature-gates=" + gate + " in the commit that changes the version, as with controllers." +
+		controller + ".args in the config"
 }
 
 func withOption(option string) func(*cluster) []Touched {

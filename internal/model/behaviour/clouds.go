@@ -41,9 +41,14 @@ func relyingOnAutologin(c *cluster) (touched []Touched) {
 		"aws": "--aws-autologin-for-ecr", "azure": "--azure-autologin-for-acr", "gcp": "--gcp-autologin-for-gcr",
 	}
 	for _, o := range c.of("ImageRepository") {
+		host := registryOf(o)
+		if usesCloud(o) || strings.HasPrefix(host, "public.") {
+			continue
+		}
 		for cloud, flag := range flags {
-			if !usesCloud(o) && c.Before(flux.ImageReflector).Bool(flag, false) && cloudRegistries[cloud].MatchString(registryOf(o)) {
-				touched = append(touched, Touched{Object: o, Cause: "spec", Note: "provider: " + cloud})
+			if c.Before(flux.ImageReflector).Bool(flag, false) && cloudRegistries[cloud].MatchString(host) {
+				// Google's hosts have many public images, which need no login.
+				touched = append(touched, Touched{Object: o, Cause: "spec", Note: "provider: " + cloud, Unsure: cloud == "gcp"})
 			}
 		}
 	}

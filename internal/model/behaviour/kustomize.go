@@ -8,6 +8,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/types"
+
+	"github.com/fluxstrap/fluxstrap/internal/base/flux"
+	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 )
 
 func componentsBesideGenerators(c *cluster) (touched []Touched) {
@@ -39,6 +42,24 @@ func skippedObjects(c *cluster) (touched []Touched) {
 			if b.Kustomization.Spec.Prune && isSkipped && !strings.EqualFold(marks[prefix+"prune"], "disabled") {
 				touched = append(touched, Touched{Object: o})
 			}
+		}
+	}
+	return touched
+}
+
+// withUnseenVariables returns the Kustomizations that substitute in files which no build has seen in full.
+func withUnseenVariables(c *cluster) (touched []Touched) {
+	wasStrict := c.Before(flux.Kustomize).Gate(flux.StrictGate, false)
+	if wasStrict || !c.Tree.Flux.Arguments(flux.Kustomize).Gate(flux.StrictGate, true) {
+		return nil
+	}
+	isSeen := map[scan.Ref]bool{}
+	for _, b := range c.Tree.AllBuilds() {
+		isSeen[b.Ref()] = isSeen[b.Ref()] || !b.SourceUnknown && !b.Partial
+	}
+	for _, o := range c.of("Kustomization") {
+		if has(o, "spec.postBuild") && !isSeen[o.Ref()] {
+			touched = append(touched, Touched{Object: o, Cause: "spec.postBuild"})
 		}
 	}
 	return touched

@@ -12,21 +12,53 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 )
 
-// withoutTokenPermission leaves out kustomize-controller and helm-controller, which are cluster administrators.
-func withoutTokenPermission(c *cluster) (touched []Touched) {
-	for _, o := range c.of("GitRepository", "OCIRepository", "Bucket", "ImageRepository", "Provider") {
+// An identity is an object that signs in to a cloud or a cluster as its own ServiceAccount.
+type identity struct {
+	Touched
+	controller string
+}
+
+func identities(c *cluster) (found []identity) {
+	for _, o := range c.of("GitRepository", "OCIRepository", "Bucket", "ImageRepository", "Provider", "Kustomization", "HelmRelease") {
 		kind, _ := flux.KindOf(o.GroupVersionKind().GroupKind())
-		before := c.Before(kind.Owner)
-		signsIn := usesCloud(o) ||
-			slices.Contains([]string{"azureeventhub", "azuredevops", "googlepubsub"}, o.Field("spec.type"))
-		asItself := has(o, "spec.serviceAccountName") || before["--default-service-account"] != ""
-		if !signsIn || !asItself || has(o, "spec.secretRef") || !before.Gate(flux.ObjectIdentityGate, false) {
+		signsIn := !has(o, "spec.secretRef") && (usesCloud(o) ||
+			slices.Contains([]string{"azureeventhub", "azuredevops", "googlepubsub"}, o.Field("spec.type")))
+		use := Touched{Object: o}
+		switch {
+		case signsIn && (has(o, "spec.serviceAccountName") || c.Before(kind.Owner)["--default-service-account"] != ""):
+			use.Cause = "spec.serviceAccountName"
+		case has(o, "spec.decryption.serviceAccountName"):
+			use.Cause = "spec.decryption.serviceAccountName"
+		case has(o, "spec.kubeConfig.configMapRef"): // only that ConfigMap says whether it has one
+			use.Cause, use.Unsure = "spec.kubeConfig.configMapRef", true
+		default:
 			continue
 		}
-		if granted, unknown := c.mayCreateTokens(kind.Owner, o.GetNamespace()); !granted {
-			// The Flux Operator writes the role itself.
-			unsure := unknown || c.Tree.Flux.Instance != nil
-			touched = append(touched, Touched{Object: o, Cause: "spec.serviceAccountName", Unsure: unsure})
+		found = append(found, identity{use, kind.Owner})
+	}
+	return found
+}
+
+func withoutIdentityGate(c *cluster) (touched []Touched) {
+	for _, id := range identities(c) {
+		if !c.Tree.Flux.Arguments(id.controller).Gate(flux.ObjectIdentityGate, false) {
+			id.Note = "its controller is " + id.controller
+			touched = append(touched, id.Touched)
+		}
+	}
+	return touched
+}
+
+func withoutTokenPermission(c *cluster) (touched []Touched) {
+	byOperator := c.Tree.Flux.Instance != nil // it writes the roles itself, and makes two controllers administrators
+	for _, id := range identities(c) {
+		isAdmin := byOperator && (id.controller == flux.Kustomize || id.controller == flux.Helm)
+		if isAdmin || !c.Before(id.controller).Gate(flux.ObjectIdentityGate, false) {
+			continue
+		}
+		if granted, unknown := c.mayCreateTokens(id.controller, id.GetNamespace()); !granted {
+			id.Unsure = id.Unsure || unknown || byOperator
+			touched = append(touched, id.Touched)
 		}
 	}
 	return touched

@@ -162,14 +162,34 @@ func (i *Instance) NewestVersion() string {
 	return cmp.Or(firstOfNewestMinor(allowed), i.LikelyVersion())
 }
 
+// OldestVersion returns the oldest version that the operator may select.
+func (i *Instance) OldestVersion() string {
+	allowed, err := semver.NewConstraint(cmp.Or(i.Spec.Distribution.Version, "2.x"))
+	for minor := uint64(0); err == nil && minor <= most; minor++ {
+		if version := firstIn(allowed, minor); version != "" {
+			return version
+		}
+	}
+	return flux.OldestVersion
+}
+
+// most is the number of minor releases, and of patches in each, that are tried against a range.
+const most = 30
+
 // firstOfNewestMinor tries the versions in turn, because a range does not tell its bounds. It is empty if none fits.
 func firstOfNewestMinor(allowed *semver.Constraints) string {
-	const most = 30 // of minor releases, and of patches in each
 	for minor := uint64(most); minor > 0; minor-- {
-		for patch := range uint64(most) {
-			if version := semver.New(2, minor, patch, "", ""); allowed.Check(version) {
-				return "v" + version.String()
-			}
+		if version := firstIn(allowed, minor); version != "" {
+			return version
+		}
+	}
+	return ""
+}
+
+func firstIn(allowed *semver.Constraints, minor uint64) string {
+	for patch := range uint64(most) {
+		if version := semver.New(2, minor, patch, "", ""); allowed.Check(version) {
+			return "v" + version.String()
 		}
 	}
 	return ""

@@ -118,17 +118,21 @@ func unknownBuiltIn(o scan.Object) Verdict {
 
 // judgeByFluxType stands in for Flux's CRDs where the repository does not contain them, as under the Flux Operator.
 // The Go types are those of flux.DefaultVersion. They have the fields and their types, but no enums or patterns.
-func judgeByFluxType(o scan.Object, fluxVersion, newestFlux string) (v Verdict) {
+func judgeByFluxType(o scan.Object, versions FluxVersions) (v Verdict) {
 	kind, _ := flux.KindOf(o.GroupVersionKind().GroupKind())
-	if version := o.GroupVersionKind().Version; version != kind.Version() {
-		if strings.Contains(version, "beta") && flux.Has(fluxVersion, flux.NoOldBetaAPIs) {
-			return Verdict{Version: "Flux 2.8 and later serve " + kind.Kind + " at " + kind.Version()}
+	if last, isRemoved := flux.LastServedBy(o.GetAPIVersion()); isRemoved {
+		if gone := (flux.Release{Minor: last + 1}).Version(); !flux.Older(versions.Likely, gone) {
+			v.Version = fmt.Sprintf("Flux 2.%d and later do not serve it; use %s", last+1, kind.Version())
+			v.VersionCertain = versions.Oldest != "" && !flux.Older(versions.Oldest, gone)
+			return v
 		}
+	}
+	if o.GroupVersionKind().Version != kind.Version() {
 		return Verdict{NoSchema: true}
 	}
 	object := newFluxObject(kind.Kind)
-	isNewerForm := o.Field("spec.chart.kind") != "" && flux.Has(newestFlux, flux.InlineChartSources)
-	if object == nil || isNewerForm || flux.NewerThanKnown(fluxVersion) {
+	isNewerForm := o.Field("spec.chart.kind") != "" && flux.Has(versions.Newest, flux.InlineChartSources)
+	if object == nil || isNewerForm || flux.NewerThanKnown(versions.Likely) {
 		return Verdict{NoSchema: true}
 	}
 	v.Rejected = slices.Concat(decodeStrictly(o.Unstructured, object))

@@ -30,20 +30,23 @@ type Verdict struct {
 type Validator struct {
 	crdsOf      func(schema.GroupKind) []*apiextensionsv1.CustomResourceDefinition
 	definitions scan.Definitions
-	// fluxVersion is the cluster's, and newestFlux the newest that it may have.
-	fluxVersion, newestFlux string
+	flux        FluxVersions
 
 	kinds   map[schema.GroupVersionKind]*customKind
 	builtIn builtIns
 }
 
+// FluxVersions are those that a cluster may have. They differ for the range of a FluxInstance.
+// Oldest is empty unless a FluxInstance says it.
+type FluxVersions struct{ Oldest, Likely, Newest string }
+
 // New returns a Validator for a cluster with these CRDs.
 func New(
 	crdsOf func(schema.GroupKind) []*apiextensionsv1.CustomResourceDefinition, definitions scan.Definitions,
-	fluxVersion, newestFlux string,
+	flux FluxVersions,
 ) *Validator {
 	return &Validator{
-		crdsOf: crdsOf, definitions: definitions, fluxVersion: fluxVersion, newestFlux: newestFlux,
+		crdsOf: crdsOf, definitions: definitions, flux: flux,
 		kinds: map[schema.GroupVersionKind]*customKind{}, builtIn: newBuiltIns(),
 	}
 }
@@ -61,7 +64,7 @@ func (val *Validator) Judge(whole scan.Object) (v Verdict) {
 	case val.kinds[gvk] != nil:
 		v = val.kinds[gvk].judge(o, gaps)
 	case o.IsFluxKind():
-		v = judgeByFluxType(o, val.fluxVersion, val.newestFlux)
+		v = judgeByFluxType(o, val.flux)
 	case scan.IsBuiltIn(gvk.Group):
 		v = val.builtIn.judge(o, gaps)
 	default:

@@ -26,7 +26,7 @@ func validatorWith(t testing.TB, manifest string) *Validator {
 			return nil
 		}
 		return []*apiextensionsv1.CustomResourceDefinition{crd}
-	}, nil, "", "")
+	}, nil, FluxVersions{})
 }
 
 // expect judges an object, in which ${X} is hidden. An empty want means no problem.

@@ -14,23 +14,26 @@ func (Catalog) Behaviour() Rule {
 }
 
 func changedBehaviour(p *Pass) (findings finding.List) {
-	u := p.Versions
-	if !flux.Older(u.From, u.To) {
-		return nil
-	}
 	for _, e := range p.Effects {
+		when := "from"
+		if e.Lost {
+			when = "before"
+		}
 		var lines []string
 		for _, t := range e.Touched {
 			lines = append(lines, describeTouched(p, t))
 		}
-		f := finding.FluxBehaviour.Isf(e.Status, "from Flux %s, %s", strings.TrimSuffix(e.Since[1:], ".0"), e.Summary).
+		f := finding.FluxBehaviour.Isf(e.Status, "%s Flux %s, %s", when, strings.TrimSuffix(e.Since[1:], ".0"), e.Summary).
 			With(first(p, 10, lines)...).Fixf("%s", e.Fix)
 		if at := e.Touched[0]; at.File != "" {
 			f = f.At(at.File, p.Field(at.Object, at.Cause).Line)
 		}
 		findings = append(findings, f)
 	}
+	u := p.Versions
 	switch {
+	case !flux.Older(u.From, u.To):
+		return findings
 	case flux.OlderMinor(flux.NewestKnown(), u.To):
 		findings = append(findings, finding.FluxBehaviour.
 			Unknownf("fluxstrap does not know the flags, the feature gates or the changes of behaviour after Flux 2.%d",

@@ -90,7 +90,11 @@ func crdsOf(p *Pass, kind schema.GroupKind) []*apiextensionsv1.CustomResourceDef
 
 func newValidator(p *Pass) *validate.Validator {
 	crds := func(kind schema.GroupKind) []*apiextensionsv1.CustomResourceDefinition { return crdsOf(p, kind) }
-	return validate.New(crds, p.Definitions, p.Tree.Flux.Version, p.Tree.Flux.NewestVersion())
+	versions := validate.FluxVersions{Likely: p.Tree.Flux.Version, Newest: p.Tree.Flux.NewestVersion()}
+	if instance := p.Tree.Flux.Instance; instance != nil {
+		versions.Oldest = instance.OldestVersion()
+	}
+	return validate.New(crds, p.Definitions, versions)
 }
 
 // isJudged leaves out the objects that Flux does not apply, and those that are encrypted as a whole.

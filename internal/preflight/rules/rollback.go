@@ -29,12 +29,15 @@ func rollback(p *Pass) finding.List {
 			Passf("install --force --rollback-to, with this run's backup, gives Flux back to the operator"))
 	case tool != "":
 		return one(finding.FluxRollback.Passf("the takeover from %s cannot be taken back", tool))
-	case !flux.Older(from, to) || p.Plan.Installed.Objects == nil:
+	case !flux.Older(from, to):
 		return nil
-	case !flux.Has(from, flux.StableAPIs):
+	case p.Plan.Installed.Objects == nil:
+		return one(finding.FluxRollback.Passf("this upgrade cannot be taken back, because Git has no files of Flux %s", from))
+	case p.Plan.WayBack() == "":
 		return one(finding.FluxRollback.Passf("this upgrade cannot be taken back, because Flux %s is too old", from))
 	}
-	return one(finding.FluxRollback.Passf("install --rollback goes back to Flux %s", from).With(irreversible(p, from, to)...))
+	return one(finding.FluxRollback.Passf("install --rollback goes back to Flux %s", p.Plan.WayBack()).
+		With(irreversible(p, from, to)...))
 }
 
 // irreversible lists what an upgrade leaves behind.

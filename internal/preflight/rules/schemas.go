@@ -84,7 +84,8 @@ func describeVerdict(p *Pass, b scan.Build, o scan.Object, v validate.Verdict) (
 	}
 	// The conversion of an upgrade says more about the files that it could not convert.
 	refused := slices.ContainsFunc(p.Notes, func(f finding.Finding) bool { return f.ID == finding.BuildAPIVersions })
-	if v.Version != "" && (!refused || !o.IsFluxKind()) {
+	onlyAsked := p.Versions.Unconverted && !v.VersionCertain // flux.behaviour lists these
+	if v.Version != "" && (!refused && !onlyAsked || !o.IsFluxKind()) {
 		certainty, fix := Possible, "change its apiVersion, and any fields that differ in the new version"
 		if v.VersionCertain {
 			certainty = Certain

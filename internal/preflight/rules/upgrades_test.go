@@ -2,6 +2,7 @@ package rules_test
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 
@@ -55,5 +56,28 @@ func TestUpgradesInFiles(t *testing.T) {
 			config: asks("v2.9.5"), want: []string{"fail|build.variables|UNSET"},
 		},
 		"a HelmRelease with its own OCIRepository": {change: fluxAt(10).with(files{"apps/web.yaml": inline})},
+	})
+}
+
+func TestUpgradesOfAFluxInstance(t *testing.T) {
+	at := func(version string) files {
+		return files{components: "", syncFile: "", "cluster/flux.yaml": instance("cluster", ", distribution: {version: "+version+"}")}
+	}
+	old := files{extra: manifest("source.toolkit.fluxcd.io/v1beta2", "HelmRepository", "default/a", "spec: {url: 'https://a.test'}")}
+	alert := files{extra: manifest("notification.toolkit.fluxcd.io/v1beta2", "Provider", "default/a", "spec: {type: generic}")}
+	unset := files{apps: kustomization("apps", "postBuild: {substitute: {a: b}}"), appsFile: configMap("default/a", "a: 'x${UNSET}'")}
+	newest := config.Config{Release: config.Release{Version: "v2.9.5"}}
+	with := func(base, more files) files {
+		maps.Copy(base, more)
+		return base
+	}
+	table(t, map[string]row{
+		"its range loses an API version": {base: with(at("2.7.x"), old), change: at("2.9.x"), want: want("fail build.api-versions|2.8 and later")},
+		"its range may have it":          {change: with(at("2.x"), old), want: want("warn build.api-versions")},
+		"its range has it":               {change: with(at("2.8.x"), alert)},
+		"a version that lacks it is asked for": {
+			change: with(at("2.7.x"), old), config: newest, want: want("warn flux.behaviour|v1beta2"),
+		},
+		"a strict version is asked for": {change: with(at("2.8.x"), unset), config: newest, want: want("fail build.variables|UNSET")},
 	})
 }

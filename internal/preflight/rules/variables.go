@@ -59,11 +59,12 @@ func variables(p *Pass) (findings finding.List) {
 
 // strictUpgrade finds the Kustomizations that work today, and that Flux 2.9 would stop.
 func strictUpgrade(p *Pass) (findings finding.List) {
-	if !p.HasCluster() || p.Tree.Root.Err != nil {
+	turnsStrict := !flux.Has(p.Versions.From, flux.StrictSubstitution) && flux.Has(p.Versions.To, flux.StrictSubstitution)
+	if p.Command != Install || !turnsStrict || !p.HasCluster() || p.Tree.Root.Err != nil {
 		return nil
 	}
 	for _, b := range p.Tree.Children {
-		if b.Err != nil && len(b.Unset) > 0 && turnsStrict(p) && existsInCluster(p, b.Ref()) {
+		if b.Err != nil && len(b.Unset) > 0 && !b.Kustomization.Spec.Suspend && existsInCluster(p, b.Ref()) {
 			findings = append(findings, finding.BuildInputs.Failf("the upgrade would break %s: "+
 				"from Flux 2.9, a variable that nothing sets is an error", b.Ref()).
 				With("unset: "+strings.Join(b.UnsetNames(), ", ")).At(b.Unset[0].File, 0).
@@ -71,10 +72,4 @@ func strictUpgrade(p *Pass) (findings finding.List) {
 		}
 	}
 	return findings
-}
-
-func turnsStrict(p *Pass) bool {
-	have := p.Plan.Installed.Components
-	return have != nil && !flux.Has(have.Version, flux.StrictSubstitution) &&
-		flux.Has(p.Plan.Components.Version, flux.StrictSubstitution)
 }
