@@ -40,8 +40,21 @@ func diffOf(d model.Difference, secrets *secret.Masker) string {
 			was[key] = secret.Mask
 		}
 	}
-	diff := udiff.Unified("a/"+d.Name, "b/"+d.Name, secrets.Mask(asText(before)), secrets.Mask(asText(after)))
-	return strings.Join(cleanAll([]string{diff}), "\n")
+	was, now := maskBoth(asText(before), asText(after), secrets)
+	return strings.Join(cleanAll([]string{udiff.Unified("a/"+d.Name, "b/"+d.Name, was, now)}), "\n")
+}
+
+// maskBoth marks each line that differs only in a masked value, so that the diff still shows it.
+func maskBoth(before, after string, secrets *secret.Masker) (was, now string) {
+	was = secrets.Mask(before)
+	oldLines, oldMasked := strings.Split(before, "\n"), strings.Split(was, "\n")
+	lines, masked := strings.Split(after, "\n"), strings.Split(secrets.Mask(after), "\n")
+	for i, line := range lines {
+		if masked[i] != line && !slices.Contains(oldLines, line) && slices.Contains(oldMasked, masked[i]) {
+			masked[i] += " (changed)"
+		}
+	}
+	return was, strings.Join(masked, "\n")
 }
 
 func secretData(o *unstructured.Unstructured, field string) map[string]any {

@@ -40,10 +40,10 @@ func TestADiffShowsNoLineOfALongValue(t *testing.T) {
 	object := func(password string) *unstructured.Unstructured {
 		value := strings.Repeat("a=b\n", 9) + "password=" + password + "\n"
 		secrets.Hide(secret.Value(value))
-		return &unstructured.Unstructured{Object: map[string]any{"data": map[string]any{"env": value, "id": password[:1]}}}
+		return &unstructured.Unstructured{Object: map[string]any{"data": map[string]any{"env": value}}}
 	}
 	diff := diffOf(model.Difference{Before: object("hunter"), After: object("gatherer")}, secrets)
-	if strings.Contains(diff, "password") || !strings.Contains(diff, "+  id: g") {
+	if strings.Contains(diff, "password") || !strings.Contains(diff, "*** (changed)") {
 		t.Errorf("got:\n%s", diff)
 	}
 }

@@ -25,15 +25,15 @@ const longestSuffix = 10
 func standIns(onLookup func()) template.FuncMap {
 	const random = "random"
 	type certificate struct{ Cert, Key string }
-	calls := 0
+	var calls [longestSuffix + 1]int // by length, so that a new name does not change a short password
 	filled := func(letters string) func(int) (string, error) {
 		return func(count int) (string, error) {
 			if count <= 0 || count > longestSuffix {
 				return repeat(count, letters[:1])
 			}
-			calls++
+			calls[count]++
 			suffix := make([]byte, count)
-			for i, rest := 0, calls; i < count; i, rest = i+1, rest/len(letters) {
+			for i, rest := 0, calls[count]; i < count; i, rest = i+1, rest/len(letters) {
 				suffix[i] = letters[rest%len(letters)]
 			}
 			return string(suffix), nil

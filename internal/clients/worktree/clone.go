@@ -50,3 +50,13 @@ func (s *storage) EncodedObject(kind plumbing.ObjectType, hash plumbing.Hash) (p
 	}
 	return found, err
 }
+
+// HashesWithPrefix is what go-git looks for in a storage, to resolve a short hash.
+func (s *storage) HashesWithPrefix(prefix []byte) ([]plumbing.Hash, error) {
+	hashes, err := s.Storage.HashesWithPrefix(prefix)
+	for _, other := range s.alternates {
+		more, otherErr := other.HashesWithPrefix(prefix)
+		hashes, err = append(hashes, more...), errors.Join(err, otherErr)
+	}
+	return hashes, err
+}

@@ -42,7 +42,8 @@ func TestTheHistoryOfABranchInACloneThatSharesItsObjects(t *testing.T) {
 		clone --shared first second
 		-C second switch -c change HEAD~1
 		-C second commit --allow-empty -m ours`)
-	for base, want := range map[string]string{"main": "ours, behind", "main~1": "ours", "HEAD": ""} {
+	_, main := open(t, filepath.Join(dir, "second"), "main")
+	for base, want := range map[string]string{"main": "ours, behind", main.Hash[:8]: "ours, behind", "main~1": "ours", "HEAD": ""} {
 		tree, commit := open(t, filepath.Join(dir, "second"), base)
 		history, err := tree.Since(commit)
 		got := strings.TrimSpace(strings.Join(history.Messages, ""))

@@ -249,6 +249,15 @@ func TestWhatAChangeDoesInsideCharts(t *testing.T) {
 
 func TestOnlyNewFaultsFail(t *testing.T) {
 	wrong := func(name string) string { return configMap("default/"+name, "a: 1") }
+	lost := func(name string) string { return kustomization(name, "sourceRef: {kind: GitRepository, name: gone}") }
+	sealed := func(name string) string {
+		return manifest("v1", "Secret", "default/"+name, "data: {a: "+ciphertext+"}"+sopsFields)
+	}
+	marked := func(name string) string {
+		return manifest("v1", "ConfigMap", "default/"+name, `data:
+  image: web:1 # {"$imagepolicy": "default:gone"}`) + manifest("image.toolkit.fluxcd.io/v1", "ImageUpdateAutomation",
+			"default/"+name, "spec: {interval: 1h, sourceRef: {kind: GitRepository, name: flux-system, namespace: flux-system}}")
+	}
 	const many = "70001, 70002, 70003, 70004, 70005, 70006, 70007, "
 	onPorts := func(numbers string) files {
 		return inApps(service("default/a", "ports: ["+regexp.MustCompile(`\d+`).ReplaceAllString(numbers, "{name: p$0, port: $0}")+"]"))
@@ -266,6 +275,18 @@ func TestOnlyNewFaultsFail(t *testing.T) {
 		"an old fault, in another file": {
 			base: files{extra: wrong("x")}, change: files{extra: "", "apps/y.yaml": wrong("x")}, want: want("warn build.schema"),
 		},
+		"the first of two files is corrected": {
+			base:   files{extra: lost("x"), "apps/y.yaml": lost("y")},
+			change: files{extra: ""}, want: want("warn build.reference", "fail plan.deletes"),
+		},
+		"one of two encrypted Secrets is removed": {
+			base: files{extra: sealed("x"), "apps/y.yaml": sealed("y")}, change: files{extra: ""},
+			want: want("warn build.decryption", "warn plan.deletes"),
+		},
+		"an old mistake is copied to another file": {
+			base: files{extra: marked("x")}, change: files{"apps/y.yaml": marked("y")}, strict: true,
+			want: want("warn build.reference|@apps/x.yaml", "fail build.reference|@apps/y.yaml"),
+		},
 		"one of two is corrected": {base: onPorts("70001, 70002"), change: onPorts("70001"), want: want("warn build.schema")},
 		"a new one after many old ones": {
 			base: onPorts(many + "70008, 80"), change: onPorts(many + "80, 70009"), want: want("fail build.schema"),
@@ -279,5 +300,17 @@ func TestOnlyNewFaultsFail(t *testing.T) {
 		},
 		"an old variable": {base: unset, change: files{"README.md": "text"}, want: want("warn build.variables")},
 		"a new warning":   {base: withChart(nil), change: withChart(nil, "values: {replica: 2}"), strict: true, want: want("fail build.values")},
+	})
+}
+
+func TestChartAddresses(t *testing.T) {
+	inRegistry := func(path string) files {
+		return inApps(strings.Replace(release("web", "web"), "https://charts.test", "'oci://registry.test/"+path+"', type: oci", 1))
+	}
+	table(t, map[string]row{
+		"the name for the helm CLI":      {change: inApps(release("web", "acme/web")), want: want("warn build.chart|write web")},
+		"a URL that ends in the chart":   {change: inRegistry("charts/web"), want: want("warn build.chart|charts/web/web")},
+		"an owner with the chart's name": {change: inRegistry("web")},
+		"a URL of a folder":              {change: inRegistry("acme/charts")},
 	})
 }

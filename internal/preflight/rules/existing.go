@@ -210,6 +210,8 @@ var number = regexp.MustCompile(`-?\d+`)
 
 // isTypo reports whether two names differ by one or two letters. Names that differ only in a number do not.
 func isTypo(a, b string) bool {
-	return number.ReplaceAllString(a, "") != number.ReplaceAllString(b, "") &&
-		levenshtein.Distance(a, b, nil) <= min(2, len(a)/4)
+	sorted := func(name string) []rune { return slices.Sorted(slices.Values([]rune(name))) }
+	distance := levenshtein.Distance(a, b, nil)
+	isSwap := distance == 2 && len(a) > 4 && slices.Equal(sorted(a), sorted(b))
+	return number.ReplaceAllString(a, "") != number.ReplaceAllString(b, "") && (distance <= min(2, len(a)/4) || isSwap)
 }

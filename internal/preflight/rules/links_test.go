@@ -187,7 +187,13 @@ func TestMistakenNamespaces(t *testing.T) {
 			change: created.with(inApps(release("w", "w", "targetNamespace: monitorng"))),
 			want:   want("warn start.inputs|HelmRelease default/w|did you mean monitoring?"),
 		},
-		"another number": {change: inApps(namespace("team-1"), configMap("team-2/a", ""))},
+		"two letters of default are swapped": {
+			change: inApps(configMap("defualt/a", "")), want: want("warn start.inputs|did you mean default?"),
+		},
+		"another name, beside an empty namespace": {
+			change: inApps(namespace("shop"), configMap("store/a", "")), want: want("warn start.inputs|shop, which is empty"),
+		},
+		"another number": {change: inApps(namespace("team-1"), configMap("team-1/a", ""), configMap("team-2/a", ""))},
 	})
 }
 

@@ -1,9 +1,13 @@
 package rules
 
 import (
+	"path"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/fluxstrap/fluxstrap/internal/base/finding"
+	"github.com/fluxstrap/fluxstrap/internal/base/kube"
 	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 )
 
@@ -41,7 +45,7 @@ func namespaceUses(p *Pass, e *existing) (uses []namespaceUse) {
 	return uses
 }
 
-// mistakenNamespaces warns of each missing namespace that has a similar name, or a file that nothing lists.
+// mistakenNamespaces warns of each missing namespace that seems to mean another, or has a file that nothing lists.
 // It also returns their names.
 func mistakenNamespaces(p *Pass) (findings finding.List, reported []string) {
 	e := whatExists(p)
@@ -61,9 +65,8 @@ func mistakenNamespaces(p *Pass) (findings finding.List, reported []string) {
 		needing, t := uniqueRefs(users[use.name]), target{kindNamespace, "", use.name}
 		delete(users, use.name)
 		fix := files.fixFor(t)
-		similar := func(other target) bool { return isTypo(use.name, other.name) }
-		if i := slices.IndexFunc(e.byKind[kindNamespace], similar); i >= 0 && fix == "" {
-			fix = "correct the name; did you mean " + e.byKind[kindNamespace][i].name + "?"
+		if meant := namespaceMeantBy(p, e, use); meant != "" && fix == "" {
+			fix = "correct the name; did you mean " + meant + "?"
 		}
 		if fix == "" {
 			continue
@@ -74,4 +77,29 @@ func mistakenNamespaces(p *Pass) (findings finding.List, reported []string) {
 			With("it is needed by "+names(p, 3, needing)).At(at.File, at.Line).Fixf("%s", fix))
 	}
 	return findings, reported
+}
+
+// namespaceMeantBy returns a namespace with a similar name, or else the one that is created in a folder above
+// and is left empty.
+func namespaceMeantBy(p *Pass, e *existing, use namespaceUse) string {
+	known := []string{metav1.NamespaceDefault, metav1.NamespaceSystem, p.Tree.Root.Ref().Namespace}
+	for _, other := range e.byKind[kindNamespace] {
+		known = append(known, other.name)
+	}
+	if i := slices.IndexFunc(known, func(name string) bool { return isTypo(use.name, name) }); i >= 0 {
+		return known[i]
+	}
+	file := p.Field(use.in, use.field).File
+	empty := kube.Where(e.byKind[kindNamespace], func(other target) bool {
+		isInIt := func(o scan.Object) bool {
+			return o.GetNamespace() == other.name || o.Field("spec.targetNamespace") == other.name
+		}
+		folder := path.Dir(e.objects[other].File)
+		return folder != "." && slices.Contains([]string{path.Dir(file), path.Dir(path.Dir(file))}, folder) &&
+			!slices.ContainsFunc(e.all, isInIt)
+	})
+	if len(empty) != 1 || e.incomplete {
+		return ""
+	}
+	return empty[0].name + ", which is empty"
 }
