@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/kube"
 	"github.com/fluxstrap/fluxstrap/internal/clients/gitrepo"
+	"github.com/fluxstrap/fluxstrap/internal/manifests/render"
 	"github.com/fluxstrap/fluxstrap/internal/model"
 	"github.com/fluxstrap/fluxstrap/internal/model/prereq"
 	"github.com/fluxstrap/fluxstrap/internal/model/scan"
@@ -24,16 +26,18 @@ var (
 // must accept it, and so must the others through which Flux will get the prerequisite.
 func verifyPrerequisite(ctx context.Context, r *request, d *Desired, tree *model.Tree, q *prereq.Prerequisite) error {
 	objects := prereq.TreeOf(tree.Builds())
-	source := d.Source
+	sources := []*kube.Source{d.Source, q.ChartSource}
 	if release := objects.HelmRelease(q.Prerequisite.Release()); q.Path == "" && release != nil {
-		source = objects.SourceOfObject(tree.Builds(), *release, d.Source)
-	} else if build := tree.BuildOf(q.Path); build != nil {
-		source = objects.SourceOf(build.Kustomization, d.Source)
+		sources = append(sources, objects.SourceOfObject(tree.Builds(), *release, d.Source))
 	}
-	if q.Path != "" && source != nil && source.Kind == sourcev1.OCIRepositoryKind && source.Spec.Verification != nil {
-		return fmt.Errorf("OCIRepository %s/%s verifies an artifact; %w", source.Namespace, source.Name, ErrOtherSignature)
+	if q.Path != "" {
+		sources = sourcesOfFolder(tree, objects, d.Source, q.Path)
+		if i := slices.IndexFunc(sources, verifiesArtifact); i >= 0 {
+			name := sources[i].Namespace + "/" + sources[i].Name
+			return fmt.Errorf("OCIRepository %s verifies an artifact; %w", name, ErrOtherSignature)
+		}
+		sources = append(sources, d.Source)
 	}
-	sources := []*kube.Source{d.Source, q.ChartSource, source}
 	if live := r.state.Install.GitSource(); kube.HasVerified(live) { // an untrusted commit may have removed spec.verify
 		sources = append(sources, live)
 	}
@@ -43,6 +47,27 @@ func verifyPrerequisite(ctx context.Context, r *request, d *Desired, tree *model
 		}
 	}
 	return nil
+}
+
+// sourcesOfFolder returns the sources of the Kustomizations that read a folder, or else the root's.
+func sourcesOfFolder(tree *model.Tree, objects prereq.Tree, root *kube.Source, dir string) (sources []*kube.Source) {
+	isInside := func(file string) bool { return model.Within(file, dir) }
+	for _, b := range tree.Builds() {
+		// An artifact that has one of this repository's folders is probably made from it.
+		own := render.Path(b.Kustomization)
+		isPackaged := b.SourceUnknown && own != "." && model.Within(dir, own)
+		if isPackaged || slices.ContainsFunc(b.Inputs, isInside) {
+			sources = append(sources, objects.SourceOf(b.Kustomization, root))
+		}
+	}
+	if sources == nil {
+		return []*kube.Source{root}
+	}
+	return sources
+}
+
+func verifiesArtifact(source *kube.Source) bool {
+	return source != nil && source.Kind == sourcev1.OCIRepositoryKind && source.Spec.Verification != nil
 }
 
 // verifyHead returns nil if a source, which may be nil, accepts the last commit of the branch.

@@ -51,7 +51,34 @@ func GuardedAuthor(ctx context.Context, live kube.Reader, s *state.State) gitrep
 			author = author.GuardedBy(keyringOf(ctx, lookup, source))
 		}
 	}
-	return author
+	return author.GuardedBy(keyringsOfOtherClusters(ctx, s, nil)...)
+}
+
+// keyringsOfOtherClusters has one for each cluster that verifies the branch, as its files in Git say.
+// Only keys that the config gives to a Secret of the same name are known.
+func keyringsOfOtherClusters(ctx context.Context, s *state.State, given model.Given) (keyrings []gitrepo.Keyring) {
+	head := s.Repo.Head.Value
+	if !s.Author.Signs() || s.Repo.Head.Err != nil || head == nil {
+		return nil
+	}
+	roots, _ := model.Roots(head) // the run's own build reports files that cannot be read
+	for _, root := range roots {
+		tree, err := model.Load(ctx, head, root, model.Inputs{RootOnly: true, Lenient: true})
+		if err != nil || root.Path() == cmp.Or(s.Target.Path, ".") || !kube.VerifiesCommits(tree.Source) {
+			continue
+		}
+		source := tree.Source
+		isSameRepo := s.Target.Is(source.Spec.URL) || model.SameName(source.Spec.URL, s.Target.Repo.HTTPS())
+		if !isSameRepo || render.Pin(source) != "" || render.Branch(source) != s.Target.Branch {
+			continue
+		}
+		keyring := gitrepo.UnknownKeyring()
+		if keys := given[scan.SignersOf(source)]; keys != nil {
+			keyring = gitrepo.NewKeyring(keys)
+		}
+		keyrings = append(keyrings, keyring)
+	}
+	return keyrings
 }
 
 // otherSourcesOfBranch lists the live sources, beside the root's, that fetch the target's branch.
@@ -68,7 +95,7 @@ func otherSourcesOfBranch(s *state.State) []*kube.Source {
 // trustOf keeps the run from getting an untrusted commit into the cluster: by signing on top of it,
 // or by applying its objects directly. It returns the author for the commit.
 func trustOf(ctx context.Context, r *run, p *Plan) (author gitrepo.Author, trust Trust) {
-	author = p.Commit.Author
+	author = p.Commit.Author.GuardedBy(keyringsOfOtherClusters(ctx, r.state, p.Given)...)
 	keysOf := func(source *kube.Source) gitrepo.Keyring {
 		keys, err := keysBeforeAndAfter(ctx, r, p, source)
 		trust.Unreadable = cmp.Or(err, trust.Unreadable)

@@ -48,7 +48,9 @@ func Rotate(cfg *config.Config, s *state.State, p *plan.Plan) finding.List {
 
 // Rekey checks that the cluster syncs, and that the user may make the writes for a new age key.
 func Rekey(cfg *config.Config, s *state.State, p *plan.Plan) finding.List {
-	needed := []finding.ID{finding.ClusterPermissions, finding.RepoPush, finding.RepoProtected, finding.RepoPullRequest}
+	needed := []finding.ID{
+		finding.ClusterPermissions, finding.RepoPush, finding.RepoProtected, finding.RepoPullRequest, finding.SyncSignature,
+	}
 	isNeeded := func(rule rules.Rule) bool {
 		return slices.ContainsFunc(rule.IDs, func(id finding.ID) bool { return slices.Contains(needed, id) })
 	}

@@ -57,6 +57,14 @@ func TestPrerequisites(t *testing.T) {
 		"labels: {status: deployed}}}"
 	denied := apierrors.NewForbidden(schema.GroupResource{}, "agent", errors.New("admission webhook denied the request"))
 	fromSecret := files{path + "/network.yaml": networkRelease(inGit, "valuesFrom: [{kind: Secret, name: values}]")}
+	fromSource := func(kind, spec string) func(*world) {
+		reader := fixture.Manifest("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "flux-system/infra",
+			"spec: {interval: 1h, prune: true, path: ./infra, sourceRef: {kind: "+kind+", name: other}}")
+		return commit(files{
+			path + "/infra.yaml": reader + fixture.Manifest("source.toolkit.fluxcd.io/v1", kind, "flux-system/other", "spec: {"+spec+"}"),
+			"infra/cni/a.yaml":   fixture.ConfigMap("a"),
+		})
+	}
 	supplied := maps.Clone(fromSecret)
 	supplied["bootstrap/values.yaml"] = "{apiVersion: v1, kind: Secret, metadata: {name: values, namespace: kube-system}, " +
 		"stringData: {values.yaml: 'a: b'}}"
@@ -110,6 +118,22 @@ func TestPrerequisites(t *testing.T) {
 		"values from an earlier folder": {
 			change: cold(supplied), config: withHelm + "prerequisites: [{path: bootstrap}, {helmRelease: kube-system/cilium}]",
 			want: "pass prerequisite.chart",
+		},
+		"a part of a folder from a signed artifact": {
+			change: fromSource("OCIRepository", "url: 'oci://registry.test/fleet', verify: {provider: cosign}"),
+			config: "prerequisites: [{path: infra/cni}]", want: "fail prerequisite.source verifies an artifact",
+		},
+		"a part of a folder from a source that verifies a tag": {
+			change: fromSource("GitRepository", "url: '"+fixture.SSHURL+"', ref: {branch: main}, verify: {mode: Tag, secretRef: {name: keys}}"),
+			config: "prerequisites: [{path: infra/cni}]", want: "fail prerequisite.source verifies a tag",
+		},
+		"the same from an artifact that is not signed": {
+			change: fromSource("OCIRepository", "url: 'oci://registry.test/fleet'"), config: "prerequisites: [{path: infra/cni}]",
+		},
+		"a FluxInstance whose source verifies a tag": {
+			change: both(hasOperator, commit(files{path + "/instance.yaml": describingInstance(`, kustomize: {patches: [{
+  target: {kind: GitRepository}, patch: '[{"op": "add", "path": "/spec/verify", "value": {"mode": "Tag", "secretRef": {"name": "a"}}}]'}]}`)})),
+			config: "profile: auto", want: "fail prerequisite.source verifies a tag",
 		},
 		"a folder that does not exist": {config: "prerequisites: [{path: nowhere}]", want: "fail prerequisite.source nowhere"},
 		"the CRDs of a chart that has none": {

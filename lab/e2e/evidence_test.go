@@ -7,6 +7,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/fluxstrap/fluxstrap/lab/cluster"
 	"github.com/fluxstrap/fluxstrap/lab/githost"
 	"github.com/fluxstrap/fluxstrap/lab/traffic"
 )
@@ -66,6 +67,11 @@ func TestAnUntrustedCommitStaysOutOfTheCluster(t *testing.T) {
 		w.run("verify").named("sync.fetch", "signature")
 		w.run("rotate").named("sync.fetch", "signature")
 		w.expect(w.head() == head && w.get(workload("forged")) == nil, "no commit, and nothing forged in the cluster")
+	})
+	w.step("nor does a run on another cluster of the branch", func(w *world) {
+		edge := w.onCluster(cluster.Options{})
+		edge.install("--path", "clusters/edge").refused("sync.signature", w.head()[:7])
+		edge.with("FLUXSTRAP_SSH_SIGNING_KEY_FILE=").install("--path", "clusters/edge", "--dry-run").ok()
 	})
 	w.step("no repair applies it, also if it turns the verification off", func(w *world) {
 		const patches = folder + "fluxstrap-signed-commits.yaml"

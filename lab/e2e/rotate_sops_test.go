@@ -46,8 +46,14 @@ func TestRotateTheAgeKey(t *testing.T) {
 	before, rotate := secrets(), []string{"rotate", "--sops", "--sops-age-key-file", newFile, "--yes"}
 
 	w.run(append(rotate, "--dry-run")...).ok().wroteNothing().plans("update", "apps/two.yaml")
+	const verifying = "clusters/prod/flux-system/gotk-sync.yaml"
+	signingKey, _ := w.sshKey("signing")
+	w.commit(files{verifying: strings.NewReplacer(path, "clusters/prod", "  url:", "  verify: {secretRef: {name: keys}}\n  url:").
+		Replace(w.files()[folder+"gotk-sync.yaml"])})
+	w.with("FLUXSTRAP_SSH_SIGNING_KEY_FILE=" + signingKey).run(rotate...).refused("sync.signature")
+	w.commit(nil, verifying)
 	_, err := os.Stat(newFile)
-	w.expect(err != nil, "no key file after a dry run")
+	w.expect(err != nil, "no key file after a dry run and a refusal")
 	w.killAtEveryWrite(rotate...)
 	t.Log(w.text(rotate...).ok().says("Nothing to change.").stdout)
 

@@ -12,7 +12,13 @@ import (
 )
 
 // Keyring is the public keys with which a source verifies commits. The zero Keyring trusts nobody.
-type Keyring struct{ openPGP, ssh []string }
+type Keyring struct {
+	openPGP, ssh []string
+	isUnknown    bool
+}
+
+// UnknownKeyring stands for keys that only another cluster has. It rejects only a commit with no signature.
+func UnknownKeyring() Keyring { return Keyring{isUnknown: true} }
 
 // NewKeyring takes the keys from the data of Secrets. Like source-controller 1.9, it knows an SSH key by its name.
 func NewKeyring(secrets ...map[string]string) (k Keyring) {
@@ -29,6 +35,9 @@ func NewKeyring(secrets ...map[string]string) (k Keyring) {
 }
 
 func (k Keyring) verifies(signed string, payload []byte) bool {
+	if k.isUnknown {
+		return signed != ""
+	}
 	verify, keys := signature.VerifyPGPSignature, k.openPGP
 	if signature.IsSSHSignature(signed) {
 		verify, keys = signature.VerifySSHSignature, k.ssh

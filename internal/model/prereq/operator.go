@@ -65,6 +65,7 @@ func (s *Sequence) AddInstance(ctx context.Context, described scan.Object, again
 	s.Done = append(s.Done, q)
 	if operator.IsInstance(described.Unstructured) {
 		s.claim(ctx, q, described.Unstructured)
+		q.Err = s.verifyWrites(ctx, q)
 		return
 	}
 	q.HelmRelease, q.Subject = Name(described), "HelmRelease "+Name(described)

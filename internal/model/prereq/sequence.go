@@ -77,6 +77,11 @@ func (s *Sequence) completeFolder(ctx context.Context, q *Prerequisite) error {
 			return Unreadable(o)
 		}
 	}
+	return s.verifyWrites(ctx, q)
+}
+
+// verifyWrites verifies the commit only if one of its objects is to be applied.
+func (s *Sequence) verifyWrites(ctx context.Context, q *Prerequisite) error {
 	if s.RendersAll || !slices.ContainsFunc(q.Objects, func(o Object) bool { return o.Writable }) {
 		return nil
 	}
