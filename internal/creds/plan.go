@@ -81,6 +81,8 @@ type Plan struct {
 	NewDeployToken string
 	// NewHostKeys says that known_hosts is written. HostKeyChanged says that it had other keys for this host.
 	NewHostKeys, HostKeyChanged bool
+	// LacksHostKey says that known_hosts has no key for the host, and that none could be found.
+	LacksHostKey bool
 
 	// Before is the Secret now. During has both credentials, and After only the new one. Nil means no write.
 	Before, During, After *corev1.Secret

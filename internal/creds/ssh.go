@@ -121,6 +121,9 @@ func (p *Plan) decideHostKeys(c state.Credential, entries map[string][]byte) {
 	}
 	hosts := c.HostKeys.Value
 	known, _, err := fluxknownhosts.New(present)
+	if c.HostKeys.Err != nil && c.Key != nil { // any key shows whether the host is listed
+		p.LacksHostKey = err != nil || knownhosts.IsHostUnknown(known(hosts.Address, &net.TCPAddr{}, c.Key.PublicKey()))
+	}
 	if c.Test == nil || len(hosts.Keys) == 0 {
 		return
 	}

@@ -56,6 +56,10 @@ func TestARootThatWaitsForItself(t *testing.T) {
 	}
 	inGit := commit(files{path + "/settings.yaml": settings("STAGE: lab")})
 	used := commit(files{path + "/uses.yaml": fixture.Manifest("v1", "ConfigMap", "default/uses", "data: {a: '${STAGE}'}")})
+	cycle := commit(files{
+		path + "/apps.yaml": fixture.Child("a", "a", "dependsOn: [{name: b}]") + fixture.Child("b", "b", "dependsOn: [{name: a}]"),
+		"a/a.yaml":          fixture.ConfigMap("a"), "b/b.yaml": fixture.ConfigMap("b"),
+	})
 	const deadlock = "fail start.deadlock "
 	table(t, install, map[string]row{
 		"a ConfigMap that only it creates": {change: both(substitutes("false"), inGit), want: deadlock + "kubectl"},
@@ -67,6 +71,10 @@ func TestARootThatWaitsForItself(t *testing.T) {
 		},
 		"an optional one":              {change: both(substitutes("true"), inGit)},
 		"an optional one that it uses": {change: both(substitutes("true"), inGit, used), want: deadlock + "STAGE"},
+		"two children that it waits for depend on each other": {
+			change: both(commit(fixture.Patched("Kustomization", "/spec/wait", "true")), cycle), want: "fail build.cycle",
+		},
+		"it does not wait for them": {change: cycle, want: "warn build.cycle"},
 		"a child that it waits for depends on it": {
 			change: both(commit(fixture.Patched("Kustomization", "/spec/wait", "true")), commit(files{
 				path + "/apps.yaml": fixture.Child("apps", "apps", "dependsOn: [{name: flux-system}]"),

@@ -167,6 +167,13 @@ func TestRepositoryChecks(t *testing.T) {
 			change: func(w *world) { w.HostKeys.Value.Scanned = true },
 			want:   "warn credential.host-key SHA256:",
 		},
+		"a host that the cluster knows, and that cannot be reached from here": {
+			installed: minimal, change: func(w *world) { w.HostKeys.Value.Keys, w.HostKeys.Err = nil, errOffline },
+		},
+		"a new host that cannot be reached": {
+			installed: minimal, want: "fail credential.host-key --ssh-hostname",
+			change: func(w *world) { w.HostKeys = state.Of(state.HostKeys{Address: "git.internal:22"}, errOffline) },
+		},
 		"no host key at all": {
 			change: func(w *world) { w.HostKeys.Err = errOffline },
 			want:   "fail credential.host-key --ssh-hostname",

@@ -133,6 +133,14 @@ func (n *node) awaited() []*node {
 	return nodes
 }
 
+// awaitedOfOthers does not go on from a need that an object which the cluster already has could meet.
+func (n *node) awaitedOfOthers() []*node {
+	if n.need != nil && n.need.Kind < Health {
+		return nil
+	}
+	return n.awaited()
+}
+
 // search returns the nodes that are not done and can be reached from start, nearest first, and for each
 // the node before it. They include start only if it is on a cycle.
 func search(start *node, next func(*node) []*node) (found []*node, previous map[*node]*node) {

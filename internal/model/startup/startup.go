@@ -62,6 +62,8 @@ type Wait struct {
 	File     string
 	Need     Need
 	Provider scan.Ref
+	// HoldsRoot says that the root Kustomization cannot become ready before this need is met.
+	HoldsRoot bool
 }
 
 // Deadlock is a cycle of waits. The first is the cause.
@@ -116,7 +118,10 @@ func Predict(tree *scan.Result, files scan.Files, given Given) Outcome {
 		// A CRD that no name points to is more likely to come from outside than from one of many charts.
 		fromOutside := cause.need.Kind <= Credential || cause.need.anywhere && len(cause.edges) > 1
 		if !fromOutside {
-			outcome.Deadlocks = append(outcome.Deadlocks, deadlockAt(cause))
+			waits := deadlockAt(cause)
+			awaited, _ := search(m.kustomizations[0].ready, (*node).awaitedOfOthers)
+			waits[0].HoldsRoot = slices.Contains(awaited, cause)
+			outcome.Deadlocks = append(outcome.Deadlocks, waits)
 		}
 		for _, n := range m.assume(cause) {
 			m.outside[n] = fromOutside
@@ -201,7 +206,7 @@ func deadlockAt(cause *node) (waits Deadlock) {
 			continue
 		}
 		user, provider := cycle[(i+len(cycle)-1)%len(cycle)], cycle[(i+1)%len(cycle)]
-		waits = append(waits, Wait{user.actor.ref, user.fileFor(n), *n.need, provider.actor.ref})
+		waits = append(waits, Wait{Who: user.actor.ref, File: user.fileFor(n), Need: *n.need, Provider: provider.actor.ref})
 	}
 	return waits
 }

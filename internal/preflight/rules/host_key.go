@@ -18,7 +18,7 @@ func hostKey(p *Pass) finding.List {
 	switch {
 	case c.Auth != config.DeployKey:
 		return nil
-	case err != nil && c.Current.Key == nil:
+	case err != nil && (c.Current.Key == nil || c.LacksHostKey):
 		return one(finding.CredentialHostKey.
 			Failf("the SSH host could not be reached, and its key is neither published nor in your known_hosts").
 			With(err.Error()).

@@ -222,5 +222,5 @@ func stopsFirstSync(p *Pass, waits startup.Deadlock) bool {
 	root := p.Tree.Root.Ref()
 	needsObject := func(w startup.Wait) bool { return w.Need.Kind < startup.Health }
 	return seesAllObjects(p) && !existsInCluster(p, root) && !slices.ContainsFunc(waits, needsObject) &&
-		slices.ContainsFunc(waits, func(w startup.Wait) bool { return w.Who == root })
+		slices.ContainsFunc(waits, func(w startup.Wait) bool { return w.Who == root || w.HoldsRoot })
 }
