@@ -60,6 +60,11 @@ func TestCheckFindsTheConfigsThatInitWrote(t *testing.T) {
 	w.run("check", 0, both, "allowed")
 	w.run("check --path clusters/production", 0, "allowed")
 
+	w.write("configs/production.yml", "")
+	w.write("configs/fluxstrap.yaml", "repo: acme/fleet\nallow: [build.child]\nclusters: [{name: production}, {name: dev}]\n")
+	w.run("check --path clusters/production", 0, "allowed")
+	w.write("configs/fluxstrap.yaml", "repo: acme/fleet\npath: clusters/production\nallow: [build.child]\n")
+
 	w.run("init edge.yaml --path clusters/edge", 0)
 	w.run("check", 0, both, "Not checked: clusters/edge.")
 	w.run("init pathless.yaml", 0)

@@ -50,7 +50,7 @@ func exists(file string) bool {
 }
 
 // Recognise returns those of the files that are configs, whatever their names are. It knows a config by the
-// comments that init writes. In the given folders, and beside the schema, it also knows one by its keys.
+// comments that init writes. In the given folders, beside the schema and by the default name, its keys count too.
 func Recognise(files []string, folders ...string) (configs []string) {
 	for _, file := range files {
 		if filepath.Base(file) == SchemaFile {
@@ -61,7 +61,9 @@ func Recognise(files []string, folders ...string) (configs []string) {
 		if extension := filepath.Ext(file); extension != ".yaml" && extension != ".yml" {
 			continue
 		}
-		if ownComment.Match(startOf(file)) || slices.Contains(folders, filepath.Dir(file)) && hasOwnKeys(file) {
+		name := filepath.Base(file)
+		isLikely := name == DefaultFile || name == otherSpelling || slices.Contains(folders, filepath.Dir(file))
+		if ownComment.Match(startOf(file)) || isLikely && hasOwnKeys(file) {
 			configs = append(configs, file)
 		}
 	}
@@ -119,6 +121,12 @@ func topKeys(file string) map[string]bool {
 func LoadAll(file string, others []string, flags *pflag.FlagSet) (*Config, error) {
 	others = slices.DeleteFunc(slices.Clone(others), func(other string) bool { return isSameFile(file, other) })
 	given, _ := layered("", &yaml.Node{}, flags) // Load reports the problems
+	if name := clusterAt(given.Path, append([]string{file}, others...)); name != "" && len(given.ClusterNames) == 0 {
+		given.ClusterNames = []string{name}
+		if err := flags.Set("cluster-name", name); err != nil {
+			return given, err
+		}
+	}
 	if given.Path != "" || len(given.ClusterNames) > 0 {
 		others = slices.DeleteFunc(others, func(other string) bool { return !describes(other, given) })
 		if len(others) > 0 && !describes(file, given) {
@@ -166,15 +174,35 @@ func isSameFile(a, b string) bool {
 	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
 }
 
-// describes reports whether a file has the path, or one of the cluster names, that the command line gives.
-func describes(file string, given *Config) bool {
-	var keys struct {
-		Path     string
-		Clusters []struct{ Name string }
-	}
+// An outline has the keys that say which clusters a config describes.
+type outline struct {
+	Path     string
+	Clusters []struct{ Name, Path string }
+}
+
+func outlineOf(file string) (keys outline) {
 	if root, err := parse(file); err == nil {
 		_ = root.Decode(&keys) // Load reports a value of the wrong type
 	}
+	return keys
+}
+
+// clusterAt returns the name of the cluster that has a path in the fleet of one of the files, or nothing.
+func clusterAt(path string, files []string) string {
+	for _, file := range files {
+		keys := outlineOf(file)
+		for _, cluster := range keys.Clusters {
+			if own, _ := CleanPath(cmp.Or(cluster.Path, keys.Path, "clusters/"+cluster.Name)); path != "" && own == path {
+				return cluster.Name
+			}
+		}
+	}
+	return ""
+}
+
+// describes reports whether a file has the path, or one of the cluster names, that the command line gives.
+func describes(file string, given *Config) bool {
+	keys := outlineOf(file)
 	for _, cluster := range keys.Clusters {
 		if slices.Contains(given.ClusterNames, cluster.Name) {
 			return true

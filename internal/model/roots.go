@@ -128,7 +128,7 @@ func rootsIn(files Files, file string) ([]Root, error) {
 		}
 		return []Root{bootstrapped(files, file, content)}, nil
 	}
-	for _, words := range [][]string{{operator.Kind, "instance"}, {"sync"}} {
+	for _, words := range [][]string{{operator.Kind, "instance:", `"instance"`}, {"sync:", `"sync"`}} {
 		if found, err := scan.Mentions(files, file, words...); !found {
 			return nil, err
 		}

@@ -172,15 +172,19 @@ func chartFiles(tree Files, dir string) (files []*archive.BufferedFile, err erro
 	folder := fstest.MapFS{}
 	for _, name := range tree.Paths() {
 		if relative, inside := strings.CutPrefix("/"+name, path.Clean("/"+dir+"/")+"/"); inside || dir == "" {
-			content, err := tree.Read(name)
-			if err != nil {
-				return nil, err
-			}
-			content = bytes.TrimPrefix(content, []byte("\ufeff"))
-			folder[strings.TrimPrefix(relative, "/")] = &fstest.MapFile{Data: content}
+			folder[strings.TrimPrefix(relative, "/")] = &fstest.MapFile{} // only a file that is needed is read
 		}
 	}
-	ignoreFile, _ := folder.ReadFile(ignore.HelmIgnore) // a chart need not have one
+	read := func(name string) ([]byte, error) {
+		content, err := tree.Read(path.Join(dir, name))
+		return bytes.TrimPrefix(content, []byte("\ufeff")), err
+	}
+	var ignoreFile []byte
+	if folder[ignore.HelmIgnore] != nil {
+		if ignoreFile, err = read(ignore.HelmIgnore); err != nil {
+			return nil, err
+		}
+	}
 	rules, err := ignore.Parse(bytes.NewReader(ignoreFile))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path.Join(dir, ignore.HelmIgnore), err)
@@ -194,7 +198,9 @@ func chartFiles(tree Files, dir string) (files []*archive.BufferedFile, err erro
 		case rules.Ignore(name, info) && entry.IsDir():
 			return fs.SkipDir
 		case !rules.Ignore(name, info) && !entry.IsDir():
-			files = append(files, &archive.BufferedFile{Name: name, Data: folder[name].Data})
+			content, err := read(name)
+			files = append(files, &archive.BufferedFile{Name: name, Data: content})
+			return err
 		}
 		return nil
 	})

@@ -5,6 +5,9 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/fluxstrap/fluxstrap/internal/base/flux"
+	"github.com/fluxstrap/fluxstrap/internal/preflight"
 )
 
 func chartFile(name string) string { return "{apiVersion: v2, name: " + name + ", version: 1.0.0}" }
@@ -313,4 +316,25 @@ func TestChartAddresses(t *testing.T) {
 		"an owner with the chart's name": {change: inRegistry("web")},
 		"a URL of a folder":              {change: inRegistry("acme/charts")},
 	})
+}
+
+func TestAFileThatHelmIgnoresIsNotRead(t *testing.T) {
+	clone, targets := row{change: withChart(files{"web/.helmignore": "assets/", "web/assets/large.bin": "x"})}.clone(t)
+	clone.Files = tooLarge{clone.Files.(files), "web/assets/large.bin"}
+	report, err := preflight.Check(t.Context(), targets[0], clone)
+	if err != nil || report.Findings.Err() != nil {
+		t.Errorf("got %v and %v", err, report.Findings.Err())
+	}
+}
+
+type tooLarge struct {
+	files
+	name string
+}
+
+func (f tooLarge) Read(name string) ([]byte, error) {
+	if name == f.name {
+		return nil, flux.ErrLimit
+	}
+	return f.files.Read(name)
 }
