@@ -43,7 +43,7 @@ func (a *App) Check(ctx context.Context, tree *worktree.Tree, options CheckOptio
 		if err != nil {
 			return config.Errorf("--base: %w", err)
 		}
-		clone.Base = &model.Base{Files: commit, Commit: commit.Hash}
+		clone.Base = baseOf(tree, commit)
 		clone.Base.History = sync.OnceValues(func() (model.History, error) {
 			since, err := tree.Since(commit)
 			return model.History(since), err
@@ -87,6 +87,17 @@ func (a *App) Check(ctx context.Context, tree *worktree.Tree, options CheckOptio
 		out.End(ctx, judge(out, t))
 	}
 	return report.ErrMembers
+}
+
+func baseOf(tree *worktree.Tree, commit *worktree.Commit) *model.Base {
+	parent := func() *model.Base {
+		earlier, err := tree.Commit(commit.Hash + "^")
+		if err != nil { // it is the first commit, or the clone is shallow
+			return nil
+		}
+		return baseOf(tree, earlier)
+	}
+	return &model.Base{Files: commit, Commit: commit.Hash, Parent: parent}
 }
 
 // writePatch writes the patch that protects the data of all the targets, if there is one.

@@ -5,13 +5,13 @@ import (
 	"cmp"
 	"errors"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	"sigs.k8s.io/kustomize/api/konfig"
-	"sigs.k8s.io/kustomize/api/types"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/flux"
 	"github.com/fluxstrap/fluxstrap/internal/base/kube"
@@ -20,28 +20,21 @@ import (
 	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 )
 
-// droppedFromBrokenBuilds finds the data that a fix removes from a Kustomization which did not build before.
-// With no build to compare, it goes by the manifests that the Kustomization's path leads to.
+// droppedFromBrokenBuilds finds the data that a change removes from a Kustomization which does not build in the base.
+// With no earlier build to compare, it goes by the manifests that the Kustomization's path leads to.
 func droppedFromBrokenBuilds(before, after *Tree) (deletions []impact.Deletion) {
 	for _, b := range before.Builds() {
 		if b.Err == nil || !b.Kustomization.Spec.Prune {
 			continue
 		}
-		dir, others := render.Path(b.Kustomization), []scan.Object(nil)
-		was := manifestsFrom(before.Files, dir)
-		for _, next := range after.Builds() {
-			if next.Ref() == b.Ref() {
-				dir = render.Path(next.Kustomization)
-			} else {
-				others = append(others, next.Objects...)
-			}
-		}
-		now := manifestsFrom(after.Files, dir)
-		moved := slices.Concat(without(now, was, placeOf), without(others, before.Objects(), scan.Object.Ref))
-		for _, o := range without(was, now, placeOf) {
+		next := cmp.Or(after.buildNamed(b.Ref()), &b)
+		staying := slices.Concat(next.Objects, manifestsFrom(after.Files, render.Path(next.Kustomization)))
+		for _, o := range manifestsFrom(before.Files, render.Path(b.Kustomization)) {
 			id := o.Ref().ID()
-			hasData := impact.HoldsData(id.GroupKind, o.Unstructured) || o.GetKind() == helmv2.HelmReleaseKind
-			if hasData && !slices.ContainsFunc(moved, func(other scan.Object) bool { return mayBeSame(o, other) }) {
+			hasData := impact.HoldsData(id.GroupKind, o.Unstructured) || o.GetKind() == helmv2.HelmReleaseKind || scan.IsKustomization(o)
+			stays := slices.ContainsFunc(staying, func(other scan.Object) bool { return mayBeSame(o, other) })
+			if hasData && !stays && !impact.HasPruneDisabled(o.Unstructured) {
+				staying = append(staying, o) // a patch may name it again
 				deletions = append(deletions,
 					impact.Deletion{ID: id, Object: o.Unstructured, Data: true, Cause: impact.Pruned, By: b.Ref().ID()})
 			}
@@ -50,68 +43,84 @@ func droppedFromBrokenBuilds(before, after *Tree) (deletions []impact.Deletion) 
 	return deletions
 }
 
-// placeOf identifies a manifest. One with no namespace gets it from an overlay, for which its folder stands.
-func placeOf(o scan.Object) scan.Ref {
-	ref := o.Ref()
-	ref.Namespace = cmp.Or(ref.Namespace, path.Dir(o.File)+"/")
-	return ref
-}
-
+// mayBeSame allows for a manifest that gets its namespace from an overlay.
 func mayBeSame(a, b scan.Object) bool {
 	one, other := a.Ref(), b.Ref()
 	one.Namespace, other.Namespace = cmp.Or(one.Namespace, other.Namespace), cmp.Or(other.Namespace, one.Namespace)
 	return one == other
 }
 
-func without(objects, others []scan.Object, key func(scan.Object) scan.Ref) []scan.Object {
-	isOther := map[scan.Ref]bool{}
-	for _, o := range others {
-		isOther[key(o)] = true
+// changedBrokenBuilds returns the Kustomizations that build in neither commit, and whose files differ.
+func changedBrokenBuilds(before, after *Tree) (unknown []impact.Unknown) {
+	isSame := func(was, now string) bool {
+		return was == now && bytes.Equal(readWithinLimits(before.Files, was), readWithinLimits(after.Files, now))
 	}
-	return kube.Where(objects, func(o scan.Object) bool { return !isOther[key(o)] })
+	for _, b := range before.Builds() {
+		next := after.buildNamed(b.Ref())
+		if b.Err == nil || next == nil || next.Err == nil {
+			continue
+		}
+		was, now := yamlFrom(before.Files, render.Path(b.Kustomization)), yamlFrom(after.Files, render.Path(next.Kustomization))
+		if !slices.EqualFunc(was, now, isSame) {
+			unknown = append(unknown, impact.Unknown{In: b.Ref().ID(), What: "its files, which do not build"})
+		}
+	}
+	return unknown
 }
 
 // manifestsFrom returns the objects in the files that a folder leads to, up to the first fault in each.
 func manifestsFrom(files Files, dir string) (objects []scan.Object) {
-	paths := files.Paths()
-	for entries, i := []string{dir}, 0; i < len(entries); i++ { // The list grows while it is read.
-		for _, next := range entriesOf(files, paths, entries[i]) {
-			if !slices.Contains(entries, next) {
-				entries = append(entries, next)
-			}
-		}
-		// Only a path that is listed is read, so that no entry can lead out of the repository.
-		if extension := path.Ext(entries[i]); (extension == ".yaml" || extension == ".yml") && slices.Contains(paths, entries[i]) {
-			found, _ := ssautils.ReadObjects(bytes.NewReader(readWithinLimits(files, entries[i])))
-			for _, o := range found {
-				objects = append(objects, scan.Object{Unstructured: o, File: entries[i]})
-			}
+	for _, file := range yamlFrom(files, dir) {
+		found, _ := ssautils.ReadObjects(bytes.NewReader(readWithinLimits(files, file)))
+		for _, o := range found {
+			objects = append(objects, scan.Object{Unstructured: o, File: file})
 		}
 	}
 	return objects
 }
 
-// entriesOf returns what the kustomization file of a folder lists. If it has none that parses, that is all in it.
+// yamlFrom returns the YAML files that a folder leads to.
+func yamlFrom(files Files, dir string) []string {
+	paths, entries, reached := files.Paths(), []string{dir}, map[string]bool{dir: true}
+	for i := 0; i < len(entries); i++ { // The list grows while it is read.
+		for _, next := range entriesOf(files, paths, entries[i]) {
+			if !reached[next] {
+				entries, reached[next] = append(entries, next), true
+			}
+		}
+	}
+	return kube.Where(paths, func(file string) bool {
+		return reached[file] && (path.Ext(file) == ".yaml" || path.Ext(file) == ".yml")
+	})
+}
+
+// wordOrComment finds the paths in a kustomization file, which may be the one that does not parse.
+var wordOrComment = regexp.MustCompile(`#.*|[\w./-]+`)
+
+// entriesOf returns the kustomization file of a folder, and what it names. If it has none, that is all in the folder.
 func entriesOf(files Files, paths []string, dir string) (entries []string) {
 	prefix := strings.TrimPrefix(dir+"/", "./")
 	for _, file := range paths {
-		rest, isInside := strings.CutPrefix(file, prefix)
-		if !isInside {
-			continue
+		if rest, isInside := strings.CutPrefix(file, prefix); isInside {
+			child, _, _ := strings.Cut(rest, "/")
+			entries = append(entries, prefix+child)
 		}
-		var k types.Kustomization
-		if slices.Contains(konfig.RecognizedKustomizationFileNames(), rest) && k.Unmarshal(readWithinLimits(files, file)) == nil {
-			k.FixKustomization()
-			entries = nil
-			for _, listed := range slices.Concat(k.Resources, k.Components) {
-				entries = append(entries, path.Join(dir, listed))
-			}
-			return entries
-		}
-		child, _, _ := strings.Cut(rest, "/")
-		entries = append(entries, prefix+child)
 	}
-	return entries
+	i := slices.IndexFunc(entries, isKustomizationFile)
+	if i < 0 {
+		return entries
+	}
+	named := []string{entries[i]}
+	for _, word := range wordOrComment.FindAllString(string(readWithinLimits(files, entries[i])), -1) {
+		if !strings.HasPrefix(word, "#") {
+			named = append(named, path.Join(dir, word))
+		}
+	}
+	return named
+}
+
+func isKustomizationFile(file string) bool {
+	return slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(file))
 }
 
 // readWithinLimits returns nil for a file that cannot be read. The build has reported why.

@@ -27,6 +27,8 @@ type Change struct {
 	Deletions   []Deletion
 	Rejections  []impact.Rejection
 	Unknown     []impact.Unknown
+	// Outdated are the builds of earlier commits that stand for those which fail in the base.
+	Outdated []scan.Build
 	// Truncated and Behind are as in History.
 	Truncated, Behind bool
 }
@@ -44,6 +46,8 @@ type Base struct {
 	Commit string
 	// History is called only if something is deleted.
 	History func() (History, error)
+	// Parent returns the commit before this one, or nil if the clone has none. It may be nil itself.
+	Parent func() *Base
 }
 
 // Compare loads a repository for a cluster that has applied an earlier Tree, and has nothing else.
@@ -61,8 +65,10 @@ func Compare(
 	}
 	now := versionsOf(after, before)
 	change := &Change{Base: base.Commit, BaseFiles: base.Files, Differences: differences(versionsOf(before, after), now)}
+	change.Outdated = kube.Where(before.Builds(), func(b scan.Build) bool { return b.EarlierCommit != "" })
 	predicted := impact.Predict(ctx, cluster, after.State())
-	change.Rejections, change.Unknown = predicted.Rejections, slices.Concat(predicted.Unknown, newRootSource(before, after))
+	change.Rejections = predicted.Rejections
+	change.Unknown = slices.Concat(predicted.Unknown, newRootSource(before, after), changedBrokenBuilds(before, after))
 	deletions := slices.DeleteFunc(predicted.Deletions, func(d impact.Deletion) bool {
 		replacement, found := now[scan.WithoutHash(d.ID)]
 		return found && replacement.GetName() != d.ID.Name && d.Via == nil

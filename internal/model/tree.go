@@ -48,6 +48,8 @@ type Inputs struct {
 	RootOnly bool
 	// Lenient lets a build succeed in spite of a variable that nothing sets.
 	Lenient bool
+	// LastBuilds take the place of builds that fail. See Tree.LastBuilds.
+	LastBuilds map[scan.Ref]scan.Build
 	// Cache spares a command the builds that it has done already, for any commit or cluster. It may be nil.
 	Cache *scan.Cache
 
@@ -126,7 +128,7 @@ func Load(ctx context.Context, files Files, root Root, in Inputs) (*Tree, error)
 	options := scan.Options{
 		Root: root.Kustomization, Source: root.Source, SameRepo: in.SameRepo, RootOnly: in.RootOnly,
 		Live: in.Running, LiveSources: in.Sources, Decrypt: in.decrypt, Keys: in.keys,
-		BetaPatches: !flux.Has(root.Version, flux.IgnoresBetaPatches), Cache: in.Cache,
+		BetaPatches: !flux.Has(root.Version, flux.IgnoresBetaPatches), Cache: in.Cache, LastBuilds: in.LastBuilds,
 	}
 	guessed := root.Version == "" || root.Instance != nil && root.Instance.MayBeOlder() && root.Version == root.Instance.LikelyVersion()
 	strictRelease := !guessed && flux.Has(root.Version, flux.StrictSubstitution)

@@ -8,6 +8,7 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/finding"
+	"github.com/fluxstrap/fluxstrap/internal/base/flux"
 	"github.com/fluxstrap/fluxstrap/internal/base/secret"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/desire"
@@ -67,7 +68,7 @@ func Check(ctx context.Context, target Target, clone Clone) (report Report, err 
 		verbose := *target.Config
 		verbose.Verbose = true
 		base, whole := &rules.Pass{Command: rules.Check, Config: &verbose}, findings
-		if base.Tree, err = loadBase(ctx, target, clone, false); err != nil {
+		if base.Tree, err = loadBase(ctx, target, clone, clone.inputs(target)); err != nil {
 			return Report{}, err
 		}
 		if slices.ContainsFunc(findings, func(f finding.Finding) bool { return isFault(f) && f.IsShortened() }) {
@@ -102,7 +103,7 @@ func (c Clone) inputs(target Target) model.Inputs {
 
 // load gives a Pass its Tree and its Change. It returns the values from Secrets in both commits.
 func load(ctx context.Context, pass *rules.Pass, target Target, clone Clone) (secrets []secret.Value, err error) {
-	asked := target.askedVersion()
+	given, asked := target.Config.Version, target.askedVersion()
 	installed := target.Root.Version
 	target.Root.Version = cmp.Or(asked, installed)
 	if target.Root.Instance != nil && !target.Config.InFile("version") { // it is only a question, so it has an effect
@@ -115,6 +116,10 @@ func load(ctx context.Context, pass *rules.Pass, target Target, clone Clone) (se
 		pass.Tree, err = loadFiles(ctx, target, clone, nil, &pass.Notes)
 	} else {
 		before, pass.Tree, pass.Change, err = compare(ctx, target, clone, &pass.Notes)
+	}
+	if cfg := target.Config; !cfg.InFile("version") && flux.Older(cmp.Or(given, installed), installed) {
+		pass.Notes = append(pass.Notes, finding.FluxBehaviour.
+			Unknownf("--version %s was not used, because the files have the newer Flux %s", given, installed))
 	}
 	if pass.Tree != nil {
 		earlier := cmp.Or(before, pass.Tree)
@@ -130,13 +135,27 @@ func load(ctx context.Context, pass *rules.Pass, target Target, clone Clone) (se
 func compare(
 	ctx context.Context, target Target, clone Clone, notes *finding.List,
 ) (before, after *model.Tree, change *model.Change, err error) {
-	before, err = loadBase(ctx, target, clone, true) // a cluster still has the objects of a build that has started to fail
-	if err != nil {
+	in := clone.inputs(target)
+	in.Lenient = true // a cluster still has the objects of a build that has started to fail
+	load := func(running []*kustomizev1.Kustomization) (*model.Tree, error) {
+		return loadFiles(ctx, target, clone, running, notes)
+	}
+	compareWith := func(lastBuilds map[scan.Ref]scan.Build) (err error) {
+		in.LastBuilds = lastBuilds
+		if before, err = loadBase(ctx, target, clone, in); err == nil {
+			after, change, err = model.Compare(ctx, *clone.Base, before, load)
+		}
+		return err
+	}
+	if err := compareWith(nil); err != nil {
 		return nil, nil, nil, err
 	}
-	after, change, err = model.Compare(ctx, *clone.Base, before, func(running []*kustomizev1.Kustomization) (*model.Tree, error) {
-		return loadFiles(ctx, target, clone, running, notes)
+	lastBuilds, err := before.LastBuilds(after, clone.Base, func(earlier *model.Base) (*model.Tree, error) {
+		return loadBase(ctx, target, Clone{Base: earlier}, in)
 	})
+	if err == nil && len(lastBuilds) > 0 {
+		err = compareWith(lastBuilds)
+	}
 	return before, after, change, err
 }
 
@@ -152,9 +171,8 @@ func loadFiles(
 	return tree.WithCharts(ctx, clone.Charts)
 }
 
-func loadBase(ctx context.Context, target Target, clone Clone, lenient bool) (*model.Tree, error) {
-	in, root, cfg := clone.inputs(target), target.Root, target.Config
-	in.Lenient = lenient
+func loadBase(ctx context.Context, target Target, clone Clone, in model.Inputs) (*model.Tree, error) {
+	root, cfg := target.Root, target.Config
 	if target.Before != nil { // the files of the base say what was installed, whatever the config says now
 		root, cfg = *target.Before, &config.Config{}
 	}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/flux"
 	"github.com/fluxstrap/fluxstrap/internal/base/kube"
@@ -111,6 +112,9 @@ func (a *applied) applyBuild(b scan.Build, operatorRuns bool) {
 	inventory := map[object.ObjMetadata]string{}
 	a.inventories[owner] = inventory
 	for _, o := range slices.Concat(b.Objects, a.partsOf(b.Kustomization, b)) {
+		if cannotExist(o) {
+			continue
+		}
 		live := withOwnMetadata(o.Unstructured)
 		live.SetLabels(labels.Merge(live.GetLabels(), ownerLabels(owner)))
 		if a.definitions[live.GroupVersionKind().GroupKind()] != nil && !a.definitions.IsNamespaced(o) {
@@ -125,7 +129,7 @@ func (a *applied) applyBuild(b scan.Build, operatorRuns bool) {
 			withoutMarks(live)
 			a.doubtful[id] = true
 		}
-		if b.Kustomization.Spec.Suspend && hasPruneDisabled(live) { // the mark may be newer than the suspension
+		if b.Kustomization.Spec.Suspend && HasPruneDisabled(live) { // the mark may be newer than the suspension
 			withoutMarks(live)
 			a.doubtful[id] = true
 		}
@@ -138,6 +142,13 @@ func (a *applied) applyBuild(b scan.Build, operatorRuns bool) {
 		o.Unstructured = live
 		a.add(o)
 	}
+}
+
+// cannotExist reports whether the API server rejects the name of a claim, a volume or a Namespace.
+func cannotExist(o scan.Object) bool {
+	kind := o.GroupVersionKind().GroupKind()
+	return slices.Contains([]schema.GroupKind{claimKind, volumeKind, namespaceKind}, kind) &&
+		!o.Encrypted && !scan.IsPlaceholder(o.GetName()) && len(validation.IsDNS1123Subdomain(o.GetName())) > 0
 }
 
 // withOwnMetadata returns a copy that shares everything but its metadata.

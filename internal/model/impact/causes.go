@@ -129,12 +129,12 @@ func (p *prediction) mayDelete(k *kustomization, live *unstructured.Unstructured
 	if p.isDeletableBy(k, p.appliedLastBy(k, live)) {
 		return true
 	}
-	if hasPruneDisabled(live) && survivesApply(live, pruneKey) {
+	if HasPruneDisabled(live) && survivesApply(live, pruneKey) {
 		return false
 	}
 	return slices.ContainsFunc(k.specs, func(s *spec) bool {
 		manifest := s.update(live)
-		return manifest != nil && !hasPruneDisabled(manifest)
+		return manifest != nil && !HasPruneDisabled(manifest)
 	})
 }
 
@@ -147,7 +147,7 @@ func (p *prediction) appliedLastBy(k *kustomization, live *unstructured.Unstruct
 		return live
 	case p.before.imagined != nil:
 		return p.before.imagined.copies[ownedID{k.id, id}]
-	case isIgnored(live), hasPruneDisabled(live) && survivesApply(live, pruneKey):
+	case isIgnored(live), HasPruneDisabled(live) && survivesApply(live, pruneKey):
 		return live
 	}
 	unmarked := &unstructured.Unstructured{} // the commit with its copy is not known

@@ -155,7 +155,7 @@ func (p *prediction) staysDeletable(k *kustomization, live *unstructured.Unstruc
 			return manifest == nil && !s.mayTakeOverAnything()
 		}
 		forgets := !s.Spec.Prune && s.mayDrop(id)
-		protects := manifest != nil && hasPruneDisabled(manifest)
+		protects := manifest != nil && HasPruneDisabled(manifest)
 		return !forgets && !protects
 	})
 }

@@ -49,7 +49,8 @@ func isIgnored(obj *unstructured.Unstructured) bool {
 	return ssautil.AnyInMetadata(obj, marks)
 }
 
-func hasPruneDisabled(obj *unstructured.Unstructured) bool {
+// HasPruneDisabled reports whether a label or an annotation tells kustomize-controller not to prune an object.
+func HasPruneDisabled(obj *unstructured.Unstructured) bool {
 	return ssautil.AnyInMetadata(obj, map[string]string{pruneKey: kustomizev1.DisabledValue})
 }
 

@@ -20,6 +20,8 @@ func (p Protection) Reaches(trees []*model.Tree) error {
 			i := slices.IndexFunc(b.Objects, func(o scan.Object) bool { return isNamedBy(p.Object, o) })
 			switch {
 			case i < 0:
+			case b.EarlierCommit != "":
+				return fmt.Errorf("%s does not build, so first repair it with a change that deletes nothing", b.Ref())
 			case b.Kustomization.Spec.Suspend:
 				return fmt.Errorf("%s is suspended, so resume it first", b.Ref())
 			case kube.IsIgnoredByFlux(b.Objects[i].Unstructured):

@@ -97,6 +97,8 @@ type Options struct {
 	// LiveSources lists GitRepositories in the cluster. It is used only for Result.Live and Result.FromLive,
 	// and only where no build yields a GitRepository of the same name.
 	LiveSources []*sourcev1.GitRepository
+	// LastBuilds take the place of builds that fail, because a cluster keeps what it applied last.
+	LastBuilds map[Ref]Build
 	// Cache has the builds of earlier scans, and gets those of this one. It may be nil.
 	Cache *Cache
 }
@@ -159,6 +161,8 @@ type Build struct {
 	Unset []Unset
 	// Secrets are the values that come from Secrets, and what substitution makes of them. A failed build has them too.
 	Secrets []secret.Value
+	// EarlierCommit is set in a build from Options.LastBuilds.
+	EarlierCommit string
 
 	templates templates
 }

@@ -238,6 +238,10 @@ func (s *scanner) finish(ctx context.Context, b *Build, out compiled, encrypted 
 			b.Objects[i].Unstructured = labelled
 		}
 	}
+	if last, found := s.opts.LastBuilds[b.Ref()]; found && b.Err != nil {
+		last.Kustomization, last.File, last.Objects = ks, b.File, slices.Clone(last.Objects)
+		*b = last
+	}
 	// Even if it fails: what needs its objects has no fault of its own.
 	if !s.inLivePhase {
 		s.catalog.add(b.Objects)

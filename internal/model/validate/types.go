@@ -120,14 +120,16 @@ func unknownBuiltIn(o scan.Object) Verdict {
 // The Go types are those of flux.DefaultVersion. They have the fields and their types, but no enums or patterns.
 func judgeByFluxType(o scan.Object, versions FluxVersions) (v Verdict) {
 	kind, _ := flux.KindOf(o.GroupVersionKind().GroupKind())
-	if last, isRemoved := flux.LastServedBy(o.GetAPIVersion()); isRemoved {
-		if gone := (flux.Release{Minor: last + 1}).Version(); !flux.Older(versions.Likely, gone) {
-			v.Version = fmt.Sprintf("Flux 2.%d and later do not serve it; use %s", last+1, kind.Version())
-			v.VersionCertain = versions.Oldest != "" && !flux.Older(versions.Oldest, gone)
-			return v
-		}
-	}
-	if o.GroupVersionKind().Version != kind.Version() {
+	last, isRemoved := flux.LastServedBy(o.GetAPIVersion())
+	switch gone, version := (flux.Release{Minor: last + 1}).Version(), o.GroupVersionKind().Version; {
+	case version == kind.Version():
+	case isRemoved && !flux.Older(versions.Likely, gone):
+		v.Version = fmt.Sprintf("Flux 2.%d and later do not serve it; use %s", last+1, kind.Version())
+		v.VersionCertain = versions.Oldest != "" && !flux.Older(versions.Oldest, gone)
+		return v
+	case !isRemoved && strings.Contains(version, "beta"):
+		return Verdict{Version: "no known Flux serves " + kind.Kind + " at that version; use " + kind.Version()}
+	default:
 		return Verdict{NoSchema: true}
 	}
 	object := newFluxObject(kind.Kind)

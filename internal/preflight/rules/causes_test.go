@@ -321,3 +321,37 @@ func TestHooksWithData(t *testing.T) {
 		"it is only temporary":    upgraded(always+", helm.sh/hook-delete-policy: 'before-hook-creation,hook-succeeded'", "", zero),
 	})
 }
+
+func TestABaseThatDoesNotBuild(t *testing.T) {
+	const list, fault = "apps/kustomization.yaml", "a: ["
+	fixed := func(earlier, base, change files, findings ...string) row {
+		base[appsFile], change[appsFile] = fault, configMap("default/a", "a: b")
+		return row{earlier: earlier, base: base, change: change, want: findings}
+	}
+	child := func() files { return files{extra: kustomization("db"), "db/a.yaml": claimOn("slow")} }
+	inNamespace := func(name string) files {
+		return files{list: "{namespace: " + name + ", resources: [a.yaml, x.yaml]}", extra: claimOn("slow")}
+	}
+	const kept = "kustomize.toolkit.fluxcd.io/prune: disabled"
+	table(t, map[string]row{
+		"the commit that broke it is reverted": fixed(files{}, files{extra: release("web", "web")}, files{extra: ""}, zero),
+		"that commit also dropped a claim": fixed(files{extra: claimOn("slow")}, files{}, files{},
+			destroys+"PersistentVolumeClaim/default/data|compared with commit abcdef0"),
+		"it dropped a Kustomization with its files": fixed(child(), files{}, files{},
+			destroys+"PersistentVolumeClaim/default/data", "warn plan.deletes"),
+		"the fix changes the namespace": fixed(inNamespace("default"), inNamespace("default"), inNamespace("kube-public"),
+			destroys+"PersistentVolumeClaim/default/data", "warn plan.deletes"),
+		"a new Kustomization that never built is removed": {
+			earlier: files{}, base: files{extra: kustomization("db")}, change: files{extra: ""},
+			want: want("warn plan.deletes|1 object"),
+		},
+		"it stays broken, and changes": {
+			base: files{appsFile: fault}, change: files{extra: configMap("default/b", "")}, want: want(notZero, "warn build.child"),
+		},
+		"with no history, a Kustomization is dropped": fixed(nil, child(), files{extra: ""}, destroys+"Kustomization/flux-system/db"),
+		"with no history, a marked claim is dropped":  fixed(nil, files{extra: annotated(claimOn("slow"), kept)}, files{extra: ""}, notZero),
+		"with no history, the list did not parse": fixed(nil, files{list: "resources: [a.yaml", extra: claimOn("slow")},
+			files{list: "resources: [a.yaml]"}, notZero),
+		"a name that the API server rejects is corrected": edited(claim("default/Data_1"), claim("default/data-1"), zero),
+	})
+}

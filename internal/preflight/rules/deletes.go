@@ -61,6 +61,10 @@ func deletedByChange(change *model.Change) (findings finding.List) {
 	refuse := func(f finding.Finding, deletions []impact.Deletion, fix string) {
 		f = f.With(lines(deletions)...).With("If that is intended, add this to the message of a commit:").
 			With(model.TrailersFor(deletions)...)
+		for _, b := range change.Outdated {
+			f = f.With(fmt.Sprintf("%s does not build in the base, so it is compared with commit %.7s.",
+				b.Ref(), b.EarlierCommit))
+		}
 		if change.Behind {
 			f = f.With("The base has commits that your branch lacks, and what they added counts as deleted. " +
 				"Rebase your branch, or merge the base into it, and check again.")

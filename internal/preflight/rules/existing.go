@@ -210,6 +210,9 @@ var number = regexp.MustCompile(`-?\d+`)
 
 // isTypo reports whether two names differ by one or two letters. Names that differ only in a number do not.
 func isTypo(a, b string) bool {
+	if strings.HasSuffix(a, "-system") && strings.HasSuffix(b, "-system") { // so many have it that it says nothing
+		a, b = strings.TrimSuffix(a, "-system"), strings.TrimSuffix(b, "-system")
+	}
 	sorted := func(name string) []rune { return slices.Sorted(slices.Values([]rune(name))) }
 	distance := levenshtein.Distance(a, b, nil)
 	isSwap := distance == 2 && len(a) > 4 && slices.Equal(sorted(a), sorted(b))

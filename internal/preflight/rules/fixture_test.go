@@ -138,8 +138,10 @@ func fleet() files {
 type row struct {
 	// base is a change that both commits have. If it is set, the commits are compared.
 	base, change files
-	config       config.Config
-	strict       bool
+	// earlier is the commit before the base, as a change of the fleet. If it is nil, the clone has none.
+	earlier files
+	config  config.Config
+	strict  bool
 	// message is that of a commit since the base.
 	message string
 	// want has each warning and failure, and any other findings that the row is about. An entry is a status,
@@ -160,6 +162,9 @@ func (r row) clone(t *testing.T) (preflight.Clone, []preflight.Target) {
 	if err == nil && r.base != nil {
 		history := func() (model.History, error) { return model.History{Messages: []string{r.message}}, nil }
 		clone.Base = &model.Base{Files: fleet().with(r.base), Commit: "0123456789", History: history}
+		if r.earlier != nil {
+			clone.Base.Parent = func() *model.Base { return &model.Base{Files: fleet().with(r.earlier), Commit: "abcdef0123"} }
+		}
 		before, err = model.Roots(clone.Base)
 	}
 	if err != nil {

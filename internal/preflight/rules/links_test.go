@@ -190,10 +190,8 @@ func TestMistakenNamespaces(t *testing.T) {
 		"two letters of default are swapped": {
 			change: inApps(configMap("defualt/a", "")), want: want("warn start.inputs|did you mean default?"),
 		},
-		"another name, beside an empty namespace": {
-			change: inApps(namespace("shop"), configMap("store/a", "")), want: want("warn start.inputs|shop, which is empty"),
-		},
-		"another number": {change: inApps(namespace("team-1"), configMap("team-1/a", ""), configMap("team-2/a", ""))},
+		"another name with the same ending": {change: inApps(configMap("kuma-system/a", ""))},
+		"another number":                    {change: inApps(namespace("team-1"), configMap("team-2/a", ""))},
 	})
 }
 

@@ -1,13 +1,11 @@
 package rules
 
 import (
-	"path"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/finding"
-	"github.com/fluxstrap/fluxstrap/internal/base/kube"
 	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 )
 
@@ -79,8 +77,7 @@ func mistakenNamespaces(p *Pass) (findings finding.List, reported []string) {
 	return findings, reported
 }
 
-// namespaceMeantBy returns a namespace with a similar name, or else the one that is created in a folder above
-// and is left empty.
+// namespaceMeantBy returns a namespace with a similar name, or nothing.
 func namespaceMeantBy(p *Pass, e *existing, use namespaceUse) string {
 	known := []string{metav1.NamespaceDefault, metav1.NamespaceSystem, p.Tree.Root.Ref().Namespace}
 	for _, other := range e.byKind[kindNamespace] {
@@ -89,17 +86,5 @@ func namespaceMeantBy(p *Pass, e *existing, use namespaceUse) string {
 	if i := slices.IndexFunc(known, func(name string) bool { return isTypo(use.name, name) }); i >= 0 {
 		return known[i]
 	}
-	file := p.Field(use.in, use.field).File
-	empty := kube.Where(e.byKind[kindNamespace], func(other target) bool {
-		isInIt := func(o scan.Object) bool {
-			return o.GetNamespace() == other.name || o.Field("spec.targetNamespace") == other.name
-		}
-		folder := path.Dir(e.objects[other].File)
-		return folder != "." && slices.Contains([]string{path.Dir(file), path.Dir(path.Dir(file))}, folder) &&
-			!slices.ContainsFunc(e.all, isInIt)
-	})
-	if len(empty) != 1 || e.incomplete {
-		return ""
-	}
-	return empty[0].name + ", which is empty"
+	return ""
 }

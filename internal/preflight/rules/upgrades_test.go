@@ -74,7 +74,15 @@ func TestUpgradesOfAFluxInstance(t *testing.T) {
 	table(t, map[string]row{
 		"its range loses an API version": {base: with(at("2.7.x"), old), change: at("2.9.x"), want: want("fail build.api-versions|2.8 and later")},
 		"its range may have it":          {change: with(at("2.x"), old), want: want("warn build.api-versions")},
-		"its range has it":               {change: with(at("2.8.x"), alert)},
+		"no release has it": {
+			change: with(at("2.x"), files{extra: strings.Replace(old[extra], "v1beta2", "v1beta3", 1)}),
+			want:   want("warn build.api-versions|no known Flux"),
+		},
+		"an older version is asked for": {
+			change: at("2.9.x"), config: config.Config{Release: config.Release{Version: "v2.8.0"}},
+			want: want("unknown flux.behaviour|was not used"),
+		},
+		"its range has it": {change: with(at("2.8.x"), alert)},
 		"a version that lacks it is asked for": {
 			change: with(at("2.7.x"), old), config: newest, want: want("warn flux.behaviour|v1beta2"),
 		},
