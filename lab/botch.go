@@ -41,15 +41,17 @@ func (l *Lab) Botch(ctx context.Context, c *cluster.Cluster, repo *githost.Repo,
 	documents := slices.DeleteFunc(strings.Split(string(export), "\n---\n"), func(document string) bool {
 		return strings.Contains(document, "\n  name: helmcharts.source.toolkit.fluxcd.io\n")
 	})
-	if err := c.Apply(ctx, strings.Join(documents, "\n---\n")+fmt.Sprintf(handMadeSync, repo.HTTPSURL(), "./"+path)); err != nil {
+	if err := c.Apply(ctx,
+		strings.Join(documents, "\n---\n")+fmt.Sprintf(handMadeSync, repo.HTTPSURL(), "./"+path)); err != nil {
 		return err
 	}
-	return wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
-		var pods corev1.PodList
-		err := c.Client.List(ctx, &pods, client.InNamespace("flux-system"))
-		crashing := slices.ContainsFunc(pods.Items, func(p corev1.Pod) bool {
-			return len(p.Status.ContainerStatuses) > 0 && p.Status.ContainerStatuses[0].RestartCount >= 2
+	return wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, time.Minute, true,
+		func(ctx context.Context) (bool, error) {
+			var pods corev1.PodList
+			err := c.Client.List(ctx, &pods, client.InNamespace("flux-system"))
+			crashing := slices.ContainsFunc(pods.Items, func(p corev1.Pod) bool {
+				return len(p.Status.ContainerStatuses) > 0 && p.Status.ContainerStatuses[0].RestartCount >= 2
+			})
+			return crashing && slices.ContainsFunc(pods.Items, func(p corev1.Pod) bool { return p.Spec.NodeName == "" }), err
 		})
-		return crashing && slices.ContainsFunc(pods.Items, func(p corev1.Pod) bool { return p.Spec.NodeName == "" }), err
-	})
 }

@@ -31,9 +31,11 @@ func (c *cli) check() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&options.Base, "base", "", "also show what is added, changed and deleted since this commit")
 	flags.BoolVar(&options.Diff, "diff", false, "with --base, show how each object changes, with Secrets masked")
-	flags.StringVar(&options.Protect, "protect", "", "with --base, write a patch to this file that keeps the data which the change would delete")
+	flags.StringVar(&options.Protect, "protect", "",
+		"with --base, write a patch to this file that keeps the data which the change would delete")
 	flags.BoolVar(&options.Fetch, "fetch", false, "download the Helm charts that are not in the cache")
-	flags.StringVar(&options.ChartCache, "chart-cache", "", "folder for charts (default: fluxstrap/charts in your cache folder)")
+	flags.StringVar(&options.ChartCache, "chart-cache", "",
+		"folder for charts (default: fluxstrap/charts in your cache folder)")
 	flags.BoolVar(&options.Strict, "strict", false, "treat warnings as failures")
 	named := flags.StringP("config", "f", "", "config file (default: every config in the repository)")
 	config.AddFlags(cmd, "path", "branch", "namespace", "cluster-name", "version", "allow", "output", "verbose")

@@ -21,7 +21,8 @@ func (c *cli) initialise() *cobra.Command {
   fluxstrap init staging.yaml --layout --path clusters/staging --sops-age-key-file staging.agekey`,
 		Args: cobra.MaximumNArgs(1),
 	}
-	layout := cmd.Flags().Bool("layout", false, "also write a starter repository, with a base and an overlay for the cluster")
+	layout := cmd.Flags().Bool("layout", false,
+		"also write a starter repository, with a base and an overlay for the cluster")
 	options := []string{
 		"Sizing", "version", "manifests", "Components", "Sync", "auth", "token-auth", "sops-age-key-file",
 		"Key", "Creation", "Review", "Proof",

@@ -24,7 +24,8 @@ func main() {
 	log.SetOutput(io.Discard) // Helm logs values there
 	klog.SetLogger(logr.Discard())
 	ctrllog.SetLogger(logr.Discard())
-	// A URL must mean here what it will mean in the cluster. With a HostName in ~/.ssh/config, go-git would even drop its port.
+	// A URL must mean here what it will mean in the cluster.
+	// With a HostName in ~/.ssh/config, go-git would even drop its port.
 	gitssh.DefaultSSHConfig = nil
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

@@ -22,7 +22,8 @@ func (c *cli) man() *cobra.Command {
 			root := cmd.Root()
 			root.DisableAutoGenTag = true
 			root.Long += "\n\n" + generalHelp
-			return doc.GenManTree(root, &doc.GenManHeader{Source: "fluxstrap " + ownVersion(), Manual: "fluxstrap manual"}, args[0])
+			return doc.GenManTree(root,
+				&doc.GenManHeader{Source: "fluxstrap " + ownVersion(), Manual: "fluxstrap manual"}, args[0])
 		},
 	}
 }

@@ -42,7 +42,8 @@ func run(ctx context.Context, args []string, streams report.Streams) int {
 	return c.exitCode
 }
 
-// askedOutput finds the form of the result in a command line that cobra gave up on, perhaps before it came to that flag.
+// askedOutput finds the form of the result in a command line that cobra gave up on,
+// perhaps before it came to that flag.
 func askedOutput(args []string) config.Output {
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.ParseErrorsAllowlist.UnknownFlags = true

@@ -31,5 +31,6 @@ func (c *cli) rotate() *cobra.Command {
 	c.single(cmd, options, func(ctx context.Context, a *app.App) error {
 		return a.Rotate(ctx, *dryRun)
 	})
-	return showFirst(cmd, "context", "config", "ssh-key-algorithm", "sops", "sops-age-key-file", "dry-run", "yes", "output")
+	return showFirst(cmd, "context", "config", "ssh-key-algorithm", "sops", "sops-age-key-file", "dry-run",
+		"yes", "output")
 }

@@ -20,10 +20,12 @@ func (c *cli) uninstall() *cobra.Command {
 	}
 	var options plan.Removal
 	cmd.Flags().BoolVar(&options.Files, "remove-files", false, "also remove Flux's folder from Git")
-	cmd.Flags().BoolVar(&options.Namespace, "remove-namespace", false, "also delete Flux's namespace, with everything in it")
+	cmd.Flags().BoolVar(&options.Namespace, "remove-namespace", false,
+		"also delete Flux's namespace, with everything in it")
 	dryRun := cmd.Flags().Bool("dry-run", false, "show what would be removed, and change nothing")
-	c.single(cmd, []string{"Commit", "secret-name", "allow", "force", "yes", "timeout"}, func(ctx context.Context, a *app.App) error {
-		return a.Uninstall(ctx, options, *dryRun)
-	})
+	c.single(cmd, []string{"Commit", "secret-name", "allow", "force", "yes", "timeout"},
+		func(ctx context.Context, a *app.App) error {
+			return a.Uninstall(ctx, options, *dryRun)
+		})
 	return showFirst(cmd, "context", "config", "dry-run", "remove-files", "remove-namespace", "yes", "output")
 }

@@ -24,7 +24,8 @@ type CheckOptions struct {
 	Strict, Fetch, Diff       bool
 }
 
-// Check judges the files of a repository on disk. It reads no cluster or token, and uses the network only to fetch charts.
+// Check judges the files of a repository on disk. It reads no cluster or token,
+// and uses the network only to fetch charts.
 func (a *App) Check(ctx context.Context, tree *worktree.Tree, options CheckOptions) error {
 	a.Out.Public(tree.Paths()...)
 	clone := preflight.Clone{Files: tree, URLs: tree.Remotes(), Strict: options.Strict, Cache: &scan.Cache{}}
@@ -101,7 +102,9 @@ func baseOf(tree *worktree.Tree, commit *worktree.Commit) *model.Base {
 }
 
 // writePatch writes the patch that protects the data of all the targets, if there is one.
-func writePatch(ctx context.Context, targets []preflight.Target, clone preflight.Clone, file string) (finding.List, error) {
+func writePatch(
+	ctx context.Context, targets []preflight.Target, clone preflight.Clone, file string,
+) (finding.List, error) {
 	patch, explanation, err := preflight.Protect(ctx, targets, clone, file)
 	if err != nil || patch == "" {
 		return finding.List{explanation}, err

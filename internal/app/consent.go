@@ -77,7 +77,8 @@ func (j *job) questions() (questions []question) {
 		questions = append(questions, q)
 	}
 	if p.Operator != nil && p.Operator.Handover != nil {
-		questions = append(questions, question{text: "hand the Flux of cluster " + s.Cluster.Context + " over to the Flux Operator"})
+		questions = append(questions,
+			question{text: "hand the Flux of cluster " + s.Cluster.Context + " over to the Flux Operator"})
 	}
 	if losses := j.removedByFile(); cfg.Found && losses != nil {
 		text := fmt.Sprintf("remove %s from cluster %s", strings.Join(losses, ", "), s.Cluster.Context)

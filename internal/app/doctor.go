@@ -131,7 +131,8 @@ func (a *App) showDiagnosis(
 	findings := withCommits(ctx, o, d.Findings(o.State.Install.RootOrDefault(), blocking))
 	if d.Unread != nil {
 		findings = append(findings, finding.SyncTree.
-			Unknownf("a cause may be hidden, because these could not be listed in all namespaces: %s", strings.Join(d.Unread, ", ")))
+			Unknownf("a cause may be hidden, because these could not be listed in all namespaces: %s",
+				strings.Join(d.Unread, ", ")))
 	}
 	a.Out.Tree(d)
 	a.Out.Findings(findings)

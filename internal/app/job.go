@@ -46,7 +46,8 @@ type command struct {
 	finish func(*job, context.Context, *step.Run) error
 }
 
-// run is the loop of every command that writes: plan, ask, write, and plan again if something else has changed meanwhile.
+// run is the loop of every command that writes: plan, ask, write,
+// and plan again if something else has changed meanwhile.
 func (j *job) run(ctx context.Context) error {
 	for range maxPlans {
 		if err := j.prepare(ctx); err != nil {
@@ -74,7 +75,8 @@ func (j *job) showWayBack(err error) {
 	version := j.plan.WayBack()
 	isInGit := j.pushed || j.plan.Installed.Version() == j.plan.Upgrade.To
 	if err != nil && isInGit && version != "" {
-		j.progress().Notef("to go back to Flux %s, run with the same config and context: fluxstrap install --rollback", version)
+		j.progress().Notef("to go back to Flux %s, run with the same config and context: fluxstrap install --rollback",
+			version)
 	}
 }
 

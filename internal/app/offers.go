@@ -28,7 +28,8 @@ func (a *App) Profiles(ctx context.Context) error {
 	return nil
 }
 
-// Images lists what a closed network must mirror. It needs neither the cluster nor the repository, but uses both if it can.
+// Images lists what a closed network must mirror. It needs neither the cluster nor the repository,
+// but uses both if it can.
 func (a *App) Images(ctx context.Context) error {
 	_, want, pods, err := a.sketch(ctx, true)
 	if err != nil {

@@ -31,7 +31,9 @@ type Cluster struct {
 
 // split takes the named keys out of a mapping.
 func split(mapping *yaml.Node, keys ...string) (taken, rest *yaml.Node) {
-	taken, rest = &yaml.Node{Kind: yaml.MappingNode, Tag: "!!map", Line: mapping.Line}, &yaml.Node{Kind: yaml.MappingNode, Tag: "!!map"}
+	taken, rest = &yaml.Node{
+		Kind: yaml.MappingNode, Tag: "!!map", Line: mapping.Line,
+	}, &yaml.Node{Kind: yaml.MappingNode, Tag: "!!map"}
 	for name, value := range pairs(mapping) {
 		to := rest
 		if slices.Contains(keys, name.Value) {
@@ -64,7 +66,8 @@ func (c *Config) loadFleet(listed, shared *yaml.Node, flags *pflag.FlagSet) []er
 		cfg, problems := layered(c.File, inherit(shared, own), flags)
 		w.problems = append(w.problems, problems...)
 
-		cfg.HasFeatures, cfg.Context, cfg.Path = true, cmp.Or(cfg.Context, member.Name), cmp.Or(cfg.Path, "clusters/"+member.Name)
+		cfg.HasFeatures, cfg.Context, cfg.Path = true, cmp.Or(cfg.Context, member.Name), cmp.Or(cfg.Path,
+			"clusters/"+member.Name)
 		c.Fleet = append(c.Fleet, Cluster{member, cfg})
 	}
 	if w.problems != nil {
@@ -78,7 +81,8 @@ func (w *walker) member(node *yaml.Node, path string) (m Member) {
 	switch {
 	case node.Decode(&m) != nil: // the walk has said why
 	case len(validation.IsValidLabelValue(m.Name)) > 0, m.Name == "" && w.problems == nil:
-		w.rejectf(node, path, "a name has up to 63 letters, digits, dashes, dots and underscores; for a context such as %q, use the key context", m.Name)
+		w.rejectf(node, path, "a name has up to 63 letters, digits, dashes, dots and underscores; "+
+			"for a context such as %q, use the key context", m.Name)
 	case m.Name != "" && slices.ContainsFunc(w.Fleet, func(other Cluster) bool { return other.Name == m.Name }):
 		w.rejectf(node, path, "%s is listed twice", m.Name)
 	case m.Wave < 0:
@@ -108,20 +112,25 @@ func (c *Config) selectClusters() (problems []error) {
 	}
 	for _, name := range c.ClusterNames {
 		if !slices.Contains(all, name) {
-			problems = append(problems, fmt.Errorf("%s: %s has no cluster %q; it has: %s", c.Origin("cluster-name"), c.File, name, strings.Join(all, ", ")))
+			problems = append(problems,
+				fmt.Errorf("%s: %s has no cluster %q; it has: %s", c.Origin("cluster-name"), c.File, name, strings.Join(all, ", ")))
 		}
 	}
-	c.Fleet = slices.DeleteFunc(c.Fleet, func(m Cluster) bool { return len(c.ClusterNames) > 0 && !slices.Contains(c.ClusterNames, m.Name) })
+	c.Fleet = slices.DeleteFunc(c.Fleet,
+		func(m Cluster) bool { return len(c.ClusterNames) > 0 && !slices.Contains(c.ClusterNames, m.Name) })
 	slices.SortStableFunc(c.Fleet, func(a, b Cluster) int { return cmp.Compare(a.Wave, b.Wave) })
 
 	for _, flag := range []string{"context", "path"} {
 		if c.origins[flag].layer > fromFile && len(c.Fleet) > 1 {
-			return append(problems, fmt.Errorf("%s would apply to every cluster in %s; choose one with --cluster-name", c.Origin(flag), c.File))
+			return append(problems,
+				fmt.Errorf("%s would apply to every cluster in %s; choose one with --cluster-name", c.Origin(flag), c.File))
 		}
 	}
 	for i, m := range c.Fleet {
-		if j := slices.IndexFunc(c.Fleet, func(o Cluster) bool { return o.Context == m.Context && o.Namespace == m.Namespace }); j < i {
-			problems = append(problems, fmt.Errorf("%s: clusters %s and %s have the same context, %s", c.File, c.Fleet[j].Name, m.Name, m.Context))
+		if j := slices.IndexFunc(c.Fleet,
+			func(o Cluster) bool { return o.Context == m.Context && o.Namespace == m.Namespace }); j < i {
+			problems = append(problems,
+				fmt.Errorf("%s: clusters %s and %s have the same context, %s", c.File, c.Fleet[j].Name, m.Name, m.Context))
 		}
 	}
 	return problems

@@ -119,7 +119,8 @@ func (c *Config) overlay(o Option, flag *pflag.Flag) error {
 		return nil
 	}
 	if from.layer == fromFlag && o.Type == reflect.TypeFor[secret.Value]() {
-		c.Warnings = append(c.Warnings, fmt.Sprintf("other users of this machine can read --%s; set %s instead", o.Flag, o.Variable()))
+		c.Warnings = append(c.Warnings,
+			fmt.Sprintf("other users of this machine can read --%s; set %s instead", o.Flag, o.Variable()))
 	}
 
 	value := reflect.New(o.Type)

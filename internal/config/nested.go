@@ -25,7 +25,8 @@ func keysOf(t reflect.Type) []key {
 	var keys []key
 	for _, field := range reflect.VisibleFields(t) {
 		if name, _, _ := strings.Cut(field.Tag.Get("yaml"), ","); name != "" && name != "-" {
-			keys = append(keys, key{name, field.Tag.Get("help"), choices(field.Tag.Get("choices")), field.Tag.Get("required") != "", field})
+			keys = append(keys,
+				key{name, field.Tag.Get("help"), choices(field.Tag.Get("choices")), field.Tag.Get("required") != "", field})
 		}
 	}
 	return keys

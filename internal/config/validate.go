@@ -135,7 +135,8 @@ func CleanPath(folder string) (string, error) {
 	}
 	for part := range strings.SplitSeq(clean, "/") {
 		// A closing colon marks a URL, or a Windows drive that a shell put before /clusters.
-		if part == ".." || strings.HasSuffix(part, ":") || strings.EqualFold(part, ".git") || strings.ContainsFunc(part, unicode.IsControl) {
+		if part == ".." || strings.HasSuffix(part, ":") || strings.EqualFold(part, ".git") ||
+			strings.ContainsFunc(part, unicode.IsControl) {
 			return "", fmt.Errorf("%q is not a folder inside the repository", folder)
 		}
 	}
@@ -156,7 +157,8 @@ func (v *validator) synonyms() {
 			v.Profile = ""
 		}
 	}
-	if v.SSHSigningPassphrase != "" && (v.SSHSigningPassword == "" || v.outranks("ssh-signing-passphrase", "ssh-signing-password")) {
+	if v.SSHSigningPassphrase != "" &&
+		(v.SSHSigningPassword == "" || v.outranks("ssh-signing-passphrase", "ssh-signing-password")) {
 		v.SSHSigningPassword = v.SSHSigningPassphrase
 	}
 	if v.Force && v.origins["force"].layer != fromFlag {
@@ -170,7 +172,8 @@ func (v *validator) synonyms() {
 }
 
 func (v *validator) combinations() {
-	if missing := flux.Without(flux.Core(), slices.Concat(v.Controllers, v.Extra)); v.Controllers != nil && len(missing) > 0 {
+	if missing := flux.Without(flux.Core(), slices.Concat(v.Controllers, v.Extra)); v.Controllers != nil &&
+		len(missing) > 0 {
 		v.rejectf("components", "Flux cannot sync without %s; add it to the list", strings.Join(missing, " and "))
 	}
 	if v.RegistryCreds != "" && (v.ImagePullSecret == "" || !strings.Contains(v.RegistryCreds.Reveal(), ":")) {
@@ -198,6 +201,7 @@ func (v *validator) combinations() {
 		v.rejectf("team", "a personal repository has no teams")
 	}
 	if v.NoReconcile && (v.Probe == BranchProbe || v.Probe == PassiveProbe) {
-		v.rejectf("no-reconcile", "needs the commit probe, because the %s probe does not commit to the cluster's branch", v.Probe)
+		v.rejectf("no-reconcile",
+			"needs the commit probe, because the %s probe does not commit to the cluster's branch", v.Probe)
 	}
 }

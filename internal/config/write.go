@@ -61,7 +61,9 @@ func marshalEntry(name string, value any) ([]byte, error) {
 		return nil, err
 	}
 	quoteSpaced(&node)
-	return yaml.Marshal(&yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{{Kind: yaml.ScalarNode, Value: name}, &node}})
+	return yaml.Marshal(&yaml.Node{
+		Kind: yaml.MappingNode, Content: []*yaml.Node{{Kind: yaml.ScalarNode, Value: name}, &node},
+	})
 }
 
 // quoteSpaced quotes text that is written as `|+`, which would take in the blank line before the next option.

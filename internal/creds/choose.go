@@ -67,7 +67,8 @@ func For(ctx context.Context, host Host, need Need) (Plan, finding.Notes, error)
 	c.noteEffects(p, request)
 	switch {
 	case p.Awaited == nil:
-	case !p.Awaited.Made && !errors.Is(host.TryKey(ctx, c.Source.Spec.URL, p.Pair, p.KnownHosts()), gitrepo.ErrKeyRejected):
+	case !p.Awaited.Made &&
+		!errors.Is(host.TryKey(ctx, c.Source.Spec.URL, p.Pair, p.KnownHosts()), gitrepo.ErrKeyRejected):
 		p.Awaited = nil // if the host cannot be reached from here, the cluster will test the key
 	case c.State.Repo.AuthMethod == state.WithClusterKey:
 		p.Awaited.Writes = true

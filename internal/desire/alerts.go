@@ -12,7 +12,8 @@ import (
 )
 
 // coverNamespaces lets the alerts see each namespace that the tree uses. A namespace that they cover already stays.
-// Lockdown permits none but Flux's own, and an Alert in a tenant's namespace would show the chat's address to the tenant.
+// Lockdown permits none but Flux's own, and an Alert in a tenant's namespace would show the chat's address to the
+// tenant.
 func coverNamespaces(ctx context.Context, r *request, d *Desired) error {
 	if d.Setup.Alerts == nil {
 		return nil

@@ -68,7 +68,8 @@ func planHandover(ctx context.Context, r *request, d *Desired) error {
 	}
 	for _, o := range d.Tree.Root.Objects {
 		component := o.GetLabels()[flux.ComponentLabel]
-		isVital := o.IsFluxKind() || slices.Contains([]string{"Namespace", "CustomResourceDefinition", "Deployment"}, o.GetKind())
+		isVital := o.IsFluxKind() ||
+			slices.Contains([]string{"Namespace", "CustomResourceDefinition", "Deployment"}, o.GetKind())
 		if !isGenerated(d, o) || !isVital || component != "" && !slices.Contains(d.Choice.Components, component) {
 			continue
 		}
@@ -191,7 +192,8 @@ func lostInSpec(built scan.Object, next runtime.Object) []string {
 func lostOptions(installed install.Options, instance *operator.Instance) (lost []string) {
 	defaults, spec := render.DefaultComponents(installed.Namespace), instance.Spec
 	patches := func(text string) bool {
-		return slices.ContainsFunc(spec.Kustomize.Patches, func(p kustomize.Patch) bool { return strings.Contains(p.Patch, text) })
+		return slices.ContainsFunc(spec.Kustomize.Patches,
+			func(p kustomize.Patch) bool { return strings.Contains(p.Patch, text) })
 	}
 	if installed.Registry != defaults.Registry && installed.Registry != spec.Distribution.Registry {
 		lost = append(lost, "the registry "+installed.Registry+": set distribution.registry")

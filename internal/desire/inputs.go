@@ -242,7 +242,8 @@ func noteLeftovers(ctx context.Context, r *request, d *Desired) {
 func decryptingWith(tree *model.Tree, keys scan.Ref) (lines []string) {
 	for _, b := range tree.Builds() {
 		k := b.Kustomization
-		if d := k.Spec.Decryption; d != nil && d.SecretRef != nil && keys == scan.RefTo("Secret", k.Namespace, d.SecretRef.Name) {
+		if d := k.Spec.Decryption; d != nil && d.SecretRef != nil &&
+			keys == scan.RefTo("Secret", k.Namespace, d.SecretRef.Name) {
 			lines = append(lines, "keep it for now: Kustomization "+k.Name+" decrypts with it")
 		}
 	}

@@ -31,7 +31,9 @@ func instanceFaults(cfg *config.Config, tree *model.Tree, layout render.Layout) 
 			Failf("the FluxInstance in %s is in namespace %q, not %s", file, instance.Namespace, layout.Namespace).
 			Fixf("set its namespace, or specify that one with --namespace")}
 	case render.Path(root) != layout.Path:
-		findings = finding.List{followsOther(file, "sync.path", "path "+render.Dotted(render.Path(root)), render.Dotted(layout.Path))}
+		findings = finding.List{
+			followsOther(file, "sync.path", "path "+render.Dotted(render.Path(root)), render.Dotted(layout.Path)),
+		}
 	}
 	return append(findings, optionsOfInstance(cfg, tree, source)...)
 }
@@ -117,7 +119,8 @@ func instanceFields() []instanceField {
 func optionsOfInstance(cfg *config.Config, tree *model.Tree, source *kube.Source) (findings finding.List) {
 	file, readsGit := tree.Flux.InstanceFile, source.Kind == sourcev1.GitRepositoryKind
 	refuse := func(option, field string) {
-		f := finding.OperatorOption.Failf("%s has no effect, because the FluxInstance in %s describes Flux", cfg.Origin(option), file).
+		f := finding.OperatorOption.
+			Failf("%s has no effect, because the FluxInstance in %s describes Flux", cfg.Origin(option), file).
 			Fixf("remove that option, and set %s in the FluxInstance", field)
 		if field == "" {
 			f = f.Fixf("remove that option, and add the Receiver, Provider or Alert to the repository")
@@ -143,7 +146,8 @@ func optionsOfInstance(cfg *config.Config, tree *model.Tree, source *kube.Source
 	}
 	if own := prereq.TreeOf(tree.Builds()).OfChart(operator.Name); own != nil && cfg.OperatorChart != "" {
 		findings = append(findings, finding.OperatorOption.
-			Failf("%s has no effect, because the HelmRelease in %s installs the operator", cfg.Origin("operator-chart"), own.File).
+			Failf("%s has no effect, because the HelmRelease in %s installs the operator",
+				cfg.Origin("operator-chart"), own.File).
 			Fixf("remove that option, and change the source of that HelmRelease"))
 	}
 	return findings

@@ -62,7 +62,8 @@ func addKeys(ctx context.Context, r *request, d *Desired) error {
 	return nil
 }
 
-// givenKeys reads the keys from the files and the environment variables. None need be set if the cluster has one stored.
+// givenKeys reads the keys from the files and the environment variables.
+// None need be set if the cluster has one stored.
 func givenKeys(r *request, d *Desired, stored bool) ([]sops.Key, error) {
 	var keys []sops.Key
 	named := d.Setup.SOPS

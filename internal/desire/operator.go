@@ -57,7 +57,8 @@ func readLiveInstance(ctx context.Context, r *request, d *Desired) *operator.Ins
 
 // runByOperator reports whether the operator applied any of Flux's objects in the cluster.
 func runByOperator(s *state.State) bool {
-	return slices.ContainsFunc(s.Cluster.Parts.Value, func(o *unstructured.Unstructured) bool { return operator.Manages(o) })
+	return slices.ContainsFunc(s.Cluster.Parts.Value,
+		func(o *unstructured.Unstructured) bool { return operator.Manages(o) })
 }
 
 // noticeOperator lets the commands that do not install know that the operator runs this Flux.

@@ -79,7 +79,9 @@ func previewFiles(
 		return nil, nil, err
 	}
 	recorded, _ := layout.Recorded(head) // install reports a header that does not parse
-	setup := render.Setup{Features: cfg.Features, Size: recorded.Size, Platform: recorded.Platform, Namespace: layout.Namespace}
+	setup := render.Setup{
+		Features: cfg.Features, Size: recorded.Size, Platform: recorded.Platform, Namespace: layout.Namespace,
+	}
 	if !cfg.HasFeatures {
 		setup.Features = recorded.Features
 	}

@@ -65,7 +65,8 @@ func WithNewAgeKey(ctx context.Context, cfg *config.Config, s *state.State, sour
 	old := keysToReplace(ctx, r, &d, keys, given)
 	switch {
 	case len(old) > 1:
-		return refuse(finding.RotateSOPS.Failf("the cluster decrypts with %d age keys, and rotate replaces only one", len(old)).
+		return refuse(finding.RotateSOPS.
+			Failf("the cluster decrypts with %d age keys, and rotate replaces only one", len(old)).
 			Fixf("encrypt all files for one of them first, with sops updatekeys"))
 	case old == nil && given != nil && slices.ContainsFunc(keys, func(k StoredKey) bool { return k.ID == given[0].ID }):
 		d.Note(finding.RotateSOPS.
@@ -87,7 +88,8 @@ func WithNewAgeKey(ctx context.Context, cfg *config.Config, s *state.State, sour
 		return d, err
 	}
 	d.Rekey = k
-	obstacles, err := rekeyFiles(ctx, r, &d, kube.Where(keys, func(stored StoredKey) bool { return stored.ID == k.Old.ID }))
+	obstacles, err := rekeyFiles(ctx, r, &d,
+		kube.Where(keys, func(stored StoredKey) bool { return stored.ID == k.Old.ID }))
 	if obstacles != nil {
 		return refuse(finding.RotateSOPS.Failf("the age key %s cannot be replaced safely", k.Old.ID).
 			With(finding.First(20, obstacles)...).
@@ -103,7 +105,8 @@ func keysToReplace(ctx context.Context, r *request, d *Desired, keys []StoredKey
 	for _, k := range keys {
 		live, _ := r.Cluster.Object(ctx, corev1.SchemeGroupVersion.WithKind("Secret"), k.Secret.Namespace, k.Secret.Name)
 		isMarked := live != nil && live.GetAnnotations()[kube.ReplacedKeyAnnotation] == k.ID
-		if (isMarked || k.Files != nil && k.Secret.Namespace == d.Layout.Namespace) && !sops.Has(given, k.ID) && !sops.Has(old, k.ID) {
+		if (isMarked || k.Files != nil && k.Secret.Namespace == d.Layout.Namespace) && !sops.Has(given, k.ID) &&
+			!sops.Has(old, k.ID) {
 			old = append(old, k.Key)
 		}
 	}

@@ -81,7 +81,8 @@ func start(cfg *config.Config, s *state.State, sources Sources) (*request, Desir
 	var err error
 	d.Installed, err = findInstalled(s, d.Layout)
 	if err != nil {
-		d.Note(finding.BuildRoot.Failf("%v", err).Fixf("correct the file, or make it empty so that fluxstrap writes it again"))
+		d.Note(finding.BuildRoot.Failf("%v", err).
+			Fixf("correct the file, or make it empty so that fluxstrap writes it again"))
 	}
 	d.Components = *cmp.Or(d.Installed.Components, new(render.DefaultComponents(d.Layout.Namespace)))
 	d.Choice = sizing.Choice{Components: d.Components.Components, Size: d.Installed.Size}

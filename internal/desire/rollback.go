@@ -50,7 +50,8 @@ func rollBack(ctx context.Context, cfg *config.Config, s *state.State, sources S
 		return d, err
 	}
 	if way.instance != nil && d.Operator == nil {
-		d.Note(finding.FluxRollback.Failf("the kustomization file of %s would not list the saved FluxInstance", d.Layout.Path).
+		d.Note(finding.FluxRollback.
+			Failf("the kustomization file of %s would not list the saved FluxInstance", d.Layout.Path).
 			Fixf("add the FluxInstance from the backup to the repository yourself, and run fluxstrap install --force"))
 	}
 	maps.Copy(restored, d.Edits)

@@ -90,7 +90,8 @@ func findWayBack(ctx context.Context, r *request, d *Desired) (wayBack, error) {
 func noEarlierFlux(r *request, first *gitrepo.Snapshot) finding.Finding {
 	if r.cfg.RollbackTo != "" {
 		return finding.FluxRollback.
-			Failf("%s is from before commit %.7s, which added Flux's files, or from another branch", r.cfg.RollbackTo, first.Commit()).
+			Failf("%s is from before commit %.7s, which added Flux's files, or from another branch", r.cfg.RollbackTo,
+				first.Commit()).
 			Fixf("name a later backup; a takeover from Helm cannot be taken back")
 	}
 	return finding.FluxRollback.Failf("Flux has had the same version since commit %.7s added its files", first.Commit()).

@@ -31,7 +31,8 @@ func droppedFromBrokenBuilds(before, after *Tree) (deletions []impact.Deletion) 
 		staying := slices.Concat(next.Objects, manifestsFrom(after.Files, render.Path(next.Kustomization)))
 		for _, o := range manifestsFrom(before.Files, render.Path(b.Kustomization)) {
 			id := o.Ref().ID()
-			hasData := impact.HoldsData(id.GroupKind, o.Unstructured) || o.GetKind() == helmv2.HelmReleaseKind || scan.IsKustomization(o)
+			hasData := impact.HoldsData(id.GroupKind, o.Unstructured) || o.GetKind() == helmv2.HelmReleaseKind ||
+				scan.IsKustomization(o)
 			stays := slices.ContainsFunc(staying, func(other scan.Object) bool { return mayBeSame(o, other) })
 			if hasData && !stays && !impact.HasPruneDisabled(o.Unstructured) {
 				staying = append(staying, o) // a patch may name it again
@@ -60,7 +61,8 @@ func changedBrokenBuilds(before, after *Tree) (unknown []impact.Unknown) {
 		if b.Err == nil || next == nil || next.Err == nil {
 			continue
 		}
-		was, now := yamlFrom(before.Files, render.Path(b.Kustomization)), yamlFrom(after.Files, render.Path(next.Kustomization))
+		was := yamlFrom(before.Files, render.Path(b.Kustomization))
+		now := yamlFrom(after.Files, render.Path(next.Kustomization))
 		if !slices.EqualFunc(was, now, isSame) {
 			unknown = append(unknown, impact.Unknown{In: b.Ref().ID(), What: "its files, which do not build"})
 		}

@@ -82,7 +82,8 @@ func Compare(
 	approvals := approvalsIn(history.Messages)
 	change.Truncated, change.Behind = history.Truncated, history.Behind
 	for _, d := range deletions {
-		change.Deletions = append(change.Deletions, Deletion{d, !d.Stays() && before.needsToSync(d.Object), approvals.cover(d)})
+		change.Deletions = append(change.Deletions,
+			Deletion{d, !d.Stays() && before.needsToSync(d.Object), approvals.cover(d)})
 	}
 	return after, change, err
 }

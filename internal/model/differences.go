@@ -59,7 +59,8 @@ func versionsOf(tree, other *Tree) versions {
 		}
 	}
 	for _, r := range tree.Releases {
-		if !slices.ContainsFunc(other.Releases, func(o scan.Rendering) bool { return !o.IsRendered() && o.Ref() == r.Ref() }) {
+		if !slices.ContainsFunc(other.Releases,
+			func(o scan.Rendering) bool { return !o.IsRendered() && o.Ref() == r.Ref() }) {
 			add(slices.Concat(r.CRDs, r.Objects), ssautils.FmtUnstructured(r.Unstructured))
 		}
 	}
@@ -72,7 +73,9 @@ func differences(old, now versions) (all []Difference) {
 	both := maps.Clone(old)
 	maps.Copy(both, now)
 	for id, v := range both {
-		d := Difference{ssautils.FmtUnstructured(v.Unstructured), v.release, Changed, old[id].Unstructured, now[id].Unstructured}
+		d := Difference{
+			ssautils.FmtUnstructured(v.Unstructured), v.release, Changed, old[id].Unstructured, now[id].Unstructured,
+		}
 		switch {
 		case d.Before == nil:
 			d.Action = Added

@@ -130,7 +130,8 @@ func Load(ctx context.Context, files Files, root Root, in Inputs) (*Tree, error)
 		Live: in.Running, LiveSources: in.Sources, Decrypt: in.decrypt, Keys: in.keys,
 		BetaPatches: !flux.Has(root.Version, flux.IgnoresBetaPatches), Cache: in.Cache, LastBuilds: in.LastBuilds,
 	}
-	guessed := root.Version == "" || root.Instance != nil && root.Instance.MayBeOlder() && root.Version == root.Instance.LikelyVersion()
+	guessed := root.Version == "" ||
+		root.Instance != nil && root.Instance.MayBeOlder() && root.Version == root.Instance.LikelyVersion()
 	strictRelease := !guessed && flux.Has(root.Version, flux.StrictSubstitution)
 	options.Strict = !in.Lenient && t.Flux.Arguments(flux.Kustomize).Gate(flux.StrictGate, strictRelease)
 	if in.Live != nil {

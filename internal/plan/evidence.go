@@ -38,7 +38,8 @@ type Evidence struct {
 	Undecryptable []model.Undecryptable
 	// WebhooksErr is why the repository's webhooks could not be listed.
 	WebhooksErr error
-	// Webhook is for doctor, and nil if the cluster has no Receiver of fluxstrap's. Its value is nil if the Git host lacks it.
+	// Webhook is for doctor, and nil if the cluster has no Receiver of fluxstrap's.
+	// Its value is nil if the Git host lacks it.
 	Webhook *state.Observed[*forge.Hook]
 	// UnusedKeys are for doctor.
 	UnusedKeys []desire.StoredKey

@@ -145,7 +145,8 @@ func (p *Plan) Notifications() (names []string) {
 	for _, name := range []string{render.AlertsName, render.WebhookName, render.CommitStatusName} {
 		// An upgrade only moves their API version, and a namespace more is no reason to write to people.
 		isChanged := slices.ContainsFunc(p.Changed(), func(o *Object) bool {
-			return o.GetName() == name && (o.Action == Create || o.isInput || o.GetKind() == "Provider" && p.Upgrade.From == p.Upgrade.To)
+			return o.GetName() == name &&
+				(o.Action == Create || o.isInput || o.GetKind() == "Provider" && p.Upgrade.From == p.Upgrade.To)
 		})
 		if isChanged || name == render.WebhookName && p.addsWebhook {
 			names = append(names, name)

@@ -44,7 +44,8 @@ func (p *Plan) InstallsPrerequisites() bool {
 func comparePrerequisites(ctx context.Context, r *run, p *Plan) (prerequisites []*Prerequisite) {
 	// Flux's namespace is created with the inputs if the Flux Operator is to run there.
 	isInput := func(o prereq.Object) bool {
-		return o.Live == nil && render.Find(unwrap(p.Inputs), o.GetKind(), o.GetName()) != nil && ssautils.IsNamespace(o.Unstructured)
+		return o.Live == nil && render.Find(unwrap(p.Inputs), o.GetKind(), o.GetName()) != nil &&
+			ssautils.IsNamespace(o.Unstructured)
 	}
 	for _, wanted := range p.Desired.Prerequisites {
 		q := &Prerequisite{Prerequisite: wanted}

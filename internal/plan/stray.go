@@ -78,7 +78,8 @@ func comparePinnedSource(ctx context.Context, r *run, p *Plan) (differing []*Obj
 	}
 	in := desire.InputsOf(&p.Desired, r.state, r.Cluster)
 	in.RootOnly = true
-	tree, err := model.Load(ctx, p.Base, model.Root{Kustomization: p.Root, Source: p.Source, Version: p.Components.Version}, in)
+	tree, err := model.Load(ctx, p.Base,
+		model.Root{Kustomization: p.Root, Source: p.Source, Version: p.Components.Version}, in)
 	if err != nil {
 		return nil, err
 	}

@@ -99,7 +99,9 @@ func liveInstance(ctx context.Context, r *run, p *Plan, part *unstructured.Unstr
 }
 
 // findOwners looks for a HelmRelease that has installed Flux, and for what applies the FluxInstance.
-func findOwners(r *run, p *Plan, instance *unstructured.Unstructured, installed []*unstructured.Unstructured) (owners []*unstructured.Unstructured) {
+func findOwners(
+	r *run, p *Plan, instance *unstructured.Unstructured, installed []*unstructured.Unstructured,
+) (owners []*unstructured.Unstructured) {
 	for _, owner := range r.state.Cluster.Objects.Value {
 		group := owner.GroupVersionKind().Group
 		owns := func(o *unstructured.Unstructured) bool {
@@ -127,11 +129,15 @@ func dropsInstance(p *Plan, k *unstructured.Unstructured) bool {
 
 // findRecords lists Helm's records of the releases that the objects belong to.
 // While one exists, `helm uninstall` deletes Flux's CRDs, and every Flux object with them.
-func findRecords(ctx context.Context, r *run, p *Plan, installed []*unstructured.Unstructured) (all []*unstructured.Unstructured) {
+func findRecords(
+	ctx context.Context, r *run, p *Plan, installed []*unstructured.Unstructured,
+) (all []*unstructured.Unstructured) {
 	var releases []types.NamespacedName
 	for _, o := range installed {
 		notes := o.GetAnnotations()
-		release := types.NamespacedName{Namespace: notes[kube.HelmNamespaceAnnotation], Name: notes[kube.HelmReleaseAnnotation]}
+		release := types.NamespacedName{
+			Namespace: notes[kube.HelmNamespaceAnnotation], Name: notes[kube.HelmReleaseAnnotation],
+		}
 		if release.Name != "" && !slices.Contains(releases, release) {
 			releases = append(releases, release)
 		}

@@ -139,7 +139,8 @@ func trustOf(ctx context.Context, r *run, p *Plan) (author gitrepo.Author, trust
 func keysBeforeAndAfter(ctx context.Context, r *run, p *Plan, source *kube.Source) (gitrepo.Keyring, error) {
 	signers := scan.SignersOf(source)
 	now, found, err := model.Inputs{Live: r.Cluster}.Lookup(ctx, signers)
-	if inGit := render.Find(p.Wanted(), signers.Kind, signers.Name); !found && inGit != nil && r.state.Install.GitSource() == nil {
+	if inGit := render.Find(p.Wanted(), signers.Kind, signers.Name); !found && inGit != nil &&
+		r.state.Install.GitSource() == nil {
 		now = scan.Data(inGit)
 	}
 	return gitrepo.NewKeyring(now, p.Given[signers]), err

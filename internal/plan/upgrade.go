@@ -71,7 +71,9 @@ func upgradeOf(ctx context.Context, r *run, p *Plan) (u Upgrade) {
 	rewrites := len(p.Conversion.Rewritten) > 0 && len(r.state.Install.Deployments) > 0
 	u.StopsFlux = u.StopsFlux || tooOld || unfinished || rewrites
 	u.Stalled, u.Outside = findOutside(ctx, r, p, u.Migrations)
-	u.Versions = behaviour.Versions{From: cmp.Or(r.state.Install.Version(), p.Installed.Version()), To: p.Components.Version}
+	u.Versions = behaviour.Versions{
+		From: cmp.Or(r.state.Install.Version(), p.Installed.Version()), To: p.Components.Version,
+	}
 	return u
 }
 
@@ -102,7 +104,8 @@ func liveCRD(r *run, name string) *apiextensionsv1.CustomResourceDefinition {
 	if crd := r.state.Cluster.CRD(name); crd != nil {
 		return crd
 	}
-	parts := kube.Where(r.state.Cluster.Parts.Value, func(o *unstructured.Unstructured) bool { return o.GetName() == name })
+	parts := kube.Where(r.state.Cluster.Parts.Value,
+		func(o *unstructured.Unstructured) bool { return o.GetName() == name })
 	return kube.Named(kube.AllAs[apiextensionsv1.CustomResourceDefinition](parts, "CustomResourceDefinition"), name)
 }
 

@@ -127,7 +127,9 @@ func load(ctx context.Context, pass *rules.Pass, target Target, clone Clone) (se
 		if asked != "" {
 			pass.Versions = behaviour.Versions{From: installed, To: asked, Unconverted: true}
 		}
-		pass.Effects = behaviour.Effects(behaviour.Upgrade{Versions: pass.Versions, Tree: pass.Tree, Before: earlier.Flux.Arguments})
+		pass.Effects = behaviour.Effects(behaviour.Upgrade{
+			Versions: pass.Versions, Tree: pass.Tree, Before: earlier.Flux.Arguments,
+		})
 	}
 	return append(before.Secrets(), pass.Tree.Secrets()...), err
 }

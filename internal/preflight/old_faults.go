@@ -18,7 +18,8 @@ type fault struct {
 	summary, detail string
 }
 
-// faultsOf returns the summary of a finding, and then each detail. It leaves out the name of a file that may have moved.
+// faultsOf returns the summary of a finding, and then each detail.
+// It leaves out the name of a file that may have moved.
 func faultsOf(f finding.Finding, file string) (faults []fault) {
 	lasting := func(text string) string {
 		return incidental.ReplaceAllString(strings.ReplaceAll(text, file, ""), "$1")

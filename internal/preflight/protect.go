@@ -173,7 +173,8 @@ func (p *protector) explain(protections []protect.Protection, file string) findi
 			notes = append(notes, protection.Note)
 		}
 	}
-	return finding.PlanProtect.Passf("%s has a patch for %.7s, after which the change deletes no data", file, p.clone.Base.Commit).
+	return finding.PlanProtect.
+		Passf("%s has a patch for %.7s, after which the change deletes no data", file, p.clone.Base.Commit).
 		With(lines...).With(notes...).
 		With("Apply it to that commit with git apply, in the top folder of the clone, and merge it.",
 			"Wait until Flux has applied it. Then rebase your change.")

@@ -106,7 +106,8 @@ func (t Target) skipped(files model.Files) *finding.Finding {
 	case model.HasFolder(files, root.Path()):
 		return nil
 	case t.Removed:
-		f = finding.PlanStalls.Warnf("%s is gone: a cluster that still follows it stops syncing, and deletes nothing", folder).
+		f = finding.PlanStalls.
+			Warnf("%s is gone: a cluster that still follows it stops syncing, and deletes nothing", folder).
 			Fixf("if the folder has moved, run install with the new --path and --allow %s", finding.SyncTarget)
 	case root.File == "" && !t.Named:
 		f = finding.BuildUnknown.Unknownf("not checked: %s does not exist yet; install creates it", folder)

@@ -58,7 +58,9 @@ func (p Pods) room(choice Choice, need placement.Resources) *Room {
 		}
 	}
 	percent := func(part, whole int64) int64 { return min(999, (100*part+whole-1)/max(whole, 1)) }
-	verdicts := map[placement.Verdict]string{placement.Fits: "yes", placement.Depends: "maybe", placement.Evicts: "evicts", placement.Stuck: "no"}
+	verdicts := map[placement.Verdict]string{
+		placement.Fits: "yes", placement.Depends: "maybe", placement.Evicts: "evicts", placement.Stuck: "no",
+	}
 	room := &Room{verdicts[result.Verdict], percent(need.CPU, free.CPU), percent(need.Memory, free.Memory)}
 	if choice.Size == config.Large && !Holds(result.Nodes, render.LargeMemoryGiB<<30) {
 		room.Verdict = "no"

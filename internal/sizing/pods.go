@@ -83,7 +83,8 @@ func (p Pods) Workloads(choice Choice) []placement.Workload {
 	var workloads []placement.Workload
 	// The dry run of a Deployment that is not valid names the fault.
 	for _, deployment := range kube.AllAs[appsv1.Deployment](p.Objects, "Deployment") {
-		if slices.Contains(gone, deployment.Labels[flux.ComponentLabel]) || len(deployment.Spec.Template.Spec.Containers) == 0 {
+		if slices.Contains(gone, deployment.Labels[flux.ComponentLabel]) ||
+			len(deployment.Spec.Template.Spec.Containers) == 0 {
 			continue
 		}
 		if shrinks {
@@ -156,5 +157,6 @@ func Replicas(w placement.Workload) int32 { return *cmp.Or(w.Deployment.Spec.Rep
 // Holds reports whether one of the open nodes, if there are any, has that much memory in all.
 func Holds(nodes []placement.NodeFit, memory int64) bool {
 	open := slices.DeleteFunc(slices.Clone(nodes), func(n placement.NodeFit) bool { return n.Barrier != "" })
-	return len(open) == 0 || slices.ContainsFunc(open, func(n placement.NodeFit) bool { return n.Allocatable.Memory >= memory })
+	return len(open) == 0 ||
+		slices.ContainsFunc(open, func(n placement.NodeFit) bool { return n.Allocatable.Memory >= memory })
 }

@@ -92,7 +92,8 @@ func (i Instance) await(starting string, wait func(context.Context, *Run) error)
 // ReconcileInstance asks the operator to apply Flux again.
 func ReconcileInstance(namespace string) Step {
 	now := time.Now().Format(time.RFC3339Nano)
-	return annotateInstance(namespace, "reconcile", "asked the operator to reconcile", meta.ReconcileRequestAnnotation, now)
+	return annotateInstance(namespace, "reconcile", "asked the operator to reconcile",
+		meta.ReconcileRequestAnnotation, now)
 }
 
 // SuspendInstance keeps the operator from restoring Flux, and from removing it when the instance is deleted.

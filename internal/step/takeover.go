@@ -49,7 +49,9 @@ func RemoveMarks(tool string, objects []Marked) Step {
 	}
 	subject := "the labels and annotations of " + tool + " from " + finding.Count(len(objects), "object")
 	return Step{
-		Changes:     []Change{{Action: "remove", Subject: subject, Details: slices.Compact(slices.Sorted(slices.Values(keys)))}},
+		Changes: []Change{
+			{Action: "remove", Subject: subject, Details: slices.Compact(slices.Sorted(slices.Values(keys)))},
+		},
 		Permissions: needed,
 		Done:        "removed " + subject,
 		Do: func(ctx context.Context, r *Run) error {

@@ -31,7 +31,8 @@ func (p *probe) proveAlert(ctx context.Context) finding.Finding {
 	source := kube.New(sourcev1.GroupVersion.WithKind(sourcev1.GitRepositoryKind), p.root.Namespace, name)
 	source.SetLabels(map[string]string{flux.ManagedByLabel: kube.Manager, testAlertLabel: "true"})
 	source.Object["spec"] = map[string]any{
-		"url": "https://git.invalid/test", "interval": "24h", "secretRef": map[string]any{"name": "this-is-only-a-test-from-fluxstrap"},
+		"url": "https://git.invalid/test", "interval": "24h",
+		"secretRef": map[string]any{"name": "this-is-only-a-test-from-fluxstrap"},
 	}
 	if err := p.Kube.Create(ctx, source); err != nil {
 		return finding.NotifyAlert.Unknownf("no test alert was sent: %v", err)
@@ -52,7 +53,8 @@ func (p *probe) proveAlert(ctx context.Context) finding.Finding {
 		p.within(ctx, sendTime, isRefused)
 	}
 	// Kubernetes drops the events of an object that has had many, so a refusal may be only in the log.
-	if hasFailed, _ := p.isLogged(ctx, "failed to send notification", name, render.AlertsName); hasFailed && refusal == "" {
+	if hasFailed, _ := p.isLogged(ctx, "failed to send notification", name, render.AlertsName); hasFailed &&
+		refusal == "" {
 		refusal = "notification-controller's log has the reason"
 	}
 	switch {
@@ -60,7 +62,8 @@ func (p *probe) proveAlert(ctx context.Context) finding.Finding {
 		return finding.NotifyAlert.Failf("the chat service did not take the test alert").With(refusal).
 			Fixf("correct the address in the variable that alerts.addressVariable names, and run fluxstrap install")
 	case isSent:
-		return finding.NotifyAlert.Passf("a test alert about GitRepository %s was sent, and the chat service did not refuse it", name)
+		return finding.NotifyAlert.
+			Passf("a test alert about GitRepository %s was sent, and the chat service did not refuse it", name)
 	case !seesLog:
 		return finding.NotifyAlert.
 			Unknownf("the result of the test alert cannot be seen, because notification-controller's log shows nothing").
@@ -105,7 +108,8 @@ func (p *probe) removeTestAlerts(ctx context.Context) {
 func (p *probe) isLogged(ctx context.Context, phrases ...string) (found, seesLog bool) {
 	state, _ := p.watcher.State()
 	isQuiet := flux.ArgumentsOf(kube.Named(state.Deployments, flux.Notification))["--log-level"] == "error"
-	for _, pod := range kube.Where(state.Pods, func(pod *corev1.Pod) bool { return pod.Labels["app"] == flux.Notification }) {
+	for _, pod := range kube.Where(state.Pods,
+		func(pod *corev1.Pod) bool { return pod.Labels["app"] == flux.Notification }) {
 		lines, _ := p.Kube.Log(ctx, pod, "manager", false, 500)
 		seesLog = seesLog || len(lines) > 0 && !isQuiet
 		found = found || slices.ContainsFunc(lines, func(line string) bool {

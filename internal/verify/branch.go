@@ -93,8 +93,10 @@ func (p *probe) branchSource(commit string) *sourcev1.GitRepository {
 // branchRoot applies with the root's service account, since under lockdown one with none may do nothing.
 func (p *probe) branchRoot() *kustomizev1.Kustomization {
 	return &kustomizev1.Kustomization{ObjectMeta: p.objectMeta(p.root), Spec: kustomizev1.KustomizationSpec{
-		SourceRef: kustomizev1.CrossNamespaceSourceReference{Kind: sourcev1.GitRepositoryKind, Namespace: p.root.Spec.SourceRef.Namespace, Name: p.name},
-		Prune:     true, ServiceAccountName: p.root.Spec.ServiceAccountName, Interval: metav1.Duration{Duration: time.Hour},
+		SourceRef: kustomizev1.CrossNamespaceSourceReference{
+			Kind: sourcev1.GitRepositoryKind, Namespace: p.root.Spec.SourceRef.Namespace, Name: p.name,
+		},
+		Prune: true, ServiceAccountName: p.root.Spec.ServiceAccountName, Interval: metav1.Duration{Duration: time.Hour},
 	}}
 }
 
@@ -109,11 +111,13 @@ func (p *probe) clearBranch(ctx context.Context) error {
 		return err
 	}
 	gone := func(actor string, done func(diagnose.State) bool) error {
-		return p.watcher.Wait(ctx, diagnose.Hop{Name: "prune the probe", Actor: actor, Check: func(state diagnose.State) diagnose.Status {
-			return diagnose.Status{Done: done(state), Seen: p.name + " is still being deleted"}
-		}})
+		return p.watcher.Wait(ctx,
+			diagnose.Hop{Name: "prune the probe", Actor: actor, Check: func(state diagnose.State) diagnose.Status {
+				return diagnose.Status{Done: done(state), Seen: p.name + " is still being deleted"}
+			}})
 	}
-	err := gone(flux.Kustomize, func(s diagnose.State) bool { return kube.Named(s.Kustomizations, p.name) == nil && p.arrived() == nil })
+	err := gone(flux.Kustomize,
+		func(s diagnose.State) bool { return kube.Named(s.Kustomizations, p.name) == nil && p.arrived() == nil })
 	if err == nil {
 		err = p.deleteSourceAndBranch(ctx)
 	}

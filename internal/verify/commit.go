@@ -33,7 +33,8 @@ func (p *probe) commit(ctx context.Context) (err error) {
 		added, err = p.addProbe(head)
 		return added, err
 	})
-	remove := p.change(removeSubject, func(head *gitrepo.Snapshot) (gitrepo.Edits, error) { return p.removeProbe(head, before, added) })
+	remove := p.change(removeSubject,
+		func(head *gitrepo.Snapshot) (gitrepo.Edits, error) { return p.removeProbe(head, before, added) })
 
 	removed := false
 	defer func() {
@@ -119,7 +120,8 @@ func (p *probe) removeProbe(head, before *gitrepo.Snapshot, added gitrepo.Edits)
 	folder.Remove(render.ProbeEntry(p.name))
 	edits, err := folder.Edits()
 	list := render.Kustomization(head, p.layout.Dir())
-	if err == nil && edits[list] != nil && bytes.Equal(head.Content(list), added[list]) && p.layout.Strays(before, p.name, time.Now()) == nil {
+	if err == nil && edits[list] != nil && bytes.Equal(head.Content(list), added[list]) &&
+		p.layout.Strays(before, p.name, time.Now()) == nil {
 		edits[list] = before.Content(list)
 	}
 	return edits, err
@@ -148,7 +150,8 @@ func (p *probe) awaitPrune(ctx context.Context, revision string) error {
 	const prune = "kustomize.toolkit.fluxcd.io/prune"
 	p.Progress.Startf("waiting for the probe to be pruned")
 	left := p.arrived()
-	kept := left != nil && (!p.root.Spec.Prune || left.Labels[prune] == kustomizev1.DisabledValue || left.Annotations[prune] == kustomizev1.DisabledValue)
+	kept := left != nil && (!p.root.Spec.Prune || left.Labels[prune] == kustomizev1.DisabledValue ||
+		left.Annotations[prune] == kustomizev1.DisabledValue)
 
 	hop := p.watcher.ApplyHop("prune the probe", p.sync, revision)
 	applied := hop.Check

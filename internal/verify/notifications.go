@@ -114,7 +114,8 @@ func (p *probe) awaitWebhook(ctx context.Context, before *kube.Source) bool {
 	return false
 }
 
-// refusalOf returns why an Alert could not send something about an object, after a time. It is empty if it has not said so.
+// refusalOf returns why an Alert could not send something about an object, after a time.
+// It is empty if it has not said so.
 func (p *probe) refusalOf(alert, about string, since time.Time) string {
 	state, _ := p.watcher.State()
 	for _, e := range state.Events {
@@ -146,5 +147,6 @@ func (p *probe) proveStatus(ctx context.Context) finding.Finding {
 	}
 	return finding.NotifyStatus.Failf("the probe's commit %.7s has no status on the Git host", p.pushed).
 		With(cmp.Or(refusal, "notification-controller reports no error, so it may not get the controllers' events")).
-		Fixf("check that the token in commitStatus.tokenVariable can set statuses, and that the cluster can reach the host's API")
+		Fixf("check that the token in commitStatus.tokenVariable can set statuses, " +
+			"and that the cluster can reach the host's API")
 }

@@ -159,7 +159,8 @@ func (p *probe) passive(ctx context.Context, hops *diagnose.Timings) error {
 func (p *probe) arrived() *corev1.ConfigMap {
 	configMaps, _ := p.configMaps.Items() // the right to watch them was checked; a stale list only delays the wait
 	for _, c := range configMaps {
-		byFlux := slices.ContainsFunc(c.ManagedFields, func(m metav1.ManagedFieldsEntry) bool { return m.Manager == flux.Kustomize })
+		byFlux := slices.ContainsFunc(c.ManagedFields,
+			func(m metav1.ManagedFieldsEntry) bool { return m.Manager == flux.Kustomize })
 		if c.Labels[render.ProbeLabel] == p.nonce && byFlux {
 			return c
 		}

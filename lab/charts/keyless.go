@@ -193,10 +193,13 @@ func (s *Sigstore) pushBundle(ctx context.Context, repository *remote.Repository
 	const mediaType, payloadType = "application/vnd.dev.sigstore.bundle.v0.3+json", "application/vnd.in-toto+json"
 	statement := fmt.Appendf(nil, `{"_type":"https://in-toto.io/Statement/v1","subject":[{"digest":{"sha256":%q}}],`+
 		`"predicateType":"https://sigstore.dev/cosign/sign/v1","predicate":{}}`, manifest.Digest.Encoded())
-	signed := sign(s.signer, fmt.Appendf(nil, "DSSEv1 %d %s %d %s", len(payloadType), payloadType, len(statement), statement))
-	envelope := fmt.Appendf(nil, `{"payload":%q,"payloadType":%q,"signatures":[{"sig":%q}]}`, encode(statement), payloadType, signed)
-	body := fmt.Appendf(nil, `{"apiVersion":"0.0.1","kind":"dsse","spec":{"envelopeHash":{"algorithm":"sha256","value":"%x"},`+
-		`"payloadHash":{"algorithm":"sha256","value":"%x"},"signatures":[{"signature":%q,"verifier":%q}]}}`,
+	signed := sign(s.signer,
+		fmt.Appendf(nil, "DSSEv1 %d %s %d %s", len(payloadType), payloadType, len(statement), statement))
+	envelope := fmt.Appendf(nil, `{"payload":%q,"payloadType":%q,"signatures":[{"sig":%q}]}`, encode(statement),
+		payloadType, signed)
+	body := fmt.Appendf(nil,
+		`{"apiVersion":"0.0.1","kind":"dsse","spec":{"envelopeHash":{"algorithm":"sha256","value":"%x"},`+
+			`"payloadHash":{"algorithm":"sha256","value":"%x"},"signatures":[{"signature":%q,"verifier":%q}]}}`,
 		sha256.Sum256(envelope), sha256.Sum256(statement), signed, encode(certificatePEM(s.certificate)))
 	entry, err := s.provenLogEntry(ctx, body)
 	if err != nil {
@@ -216,7 +219,8 @@ func (s *Sigstore) pushBundle(ctx context.Context, repository *remote.Repository
 
 // logEntry returns the first entry of the transparency log, and the log's signature of it.
 func (s *Sigstore) logEntry(body []byte) (entry []byte, promise string) {
-	entry = fmt.Appendf(nil, `{"body":%q,"integratedTime":%d,"logID":"%x","logIndex":0}`, encode(body), s.signedAt.Unix(), s.logID)
+	entry = fmt.Appendf(nil, `{"body":%q,"integratedTime":%d,"logID":"%x","logIndex":0}`, encode(body),
+		s.signedAt.Unix(), s.logID)
 	return entry, sign(s.key, entry)
 }
 

@@ -115,7 +115,8 @@ func (s *Server) serveIndex(w http.ResponseWriter, _ *http.Request) {
 	for chart, versions := range s.index {
 		text += "  " + chart + ":\n"
 		for _, version := range versions {
-			text += fmt.Sprintf("    - {apiVersion: v2, name: %s, version: %s, urls: [archives/%[1]s-%[2]s.tgz]}\n", chart, version)
+			text += fmt.Sprintf("    - {apiVersion: v2, name: %s, version: %s, urls: [archives/%[1]s-%[2]s.tgz]}\n",
+				chart, version)
 		}
 	}
 	_, _ = w.Write([]byte(text)) // The client reports a short answer.

@@ -39,7 +39,8 @@ func (c *Cluster) Apply(ctx context.Context, manifests string) error {
 func (c *Cluster) applyOnceServed(ctx context.Context, object *unstructured.Unstructured) error {
 	deadline := time.After(10 * time.Second)
 	for {
-		err := c.Client.Apply(ctx, client.ApplyConfigurationFromUnstructured(object), client.FieldOwner("lab"), client.ForceOwnership)
+		err := c.Client.Apply(ctx, client.ApplyConfigurationFromUnstructured(object), client.FieldOwner("lab"),
+			client.ForceOwnership)
 		if !meta.IsNoMatchError(err) && !apierrors.IsNotFound(err) {
 			return err
 		}

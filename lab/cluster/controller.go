@@ -109,8 +109,11 @@ func (p *pod) servesArtifacts() bool { return p.imageName() == sourceController 
 // spec turns the pod's container into a process that acts as the pod's ServiceAccount.
 func (p *pod) spec(ctx context.Context, variables map[string]string, listening ports) (process.Spec, error) {
 	c := p.kubelet.cluster
-	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(30 * 24 * 3600))}}
-	token, err := c.Clientset.CoreV1().ServiceAccounts(p.object.Namespace).CreateToken(ctx, p.object.Spec.ServiceAccountName, request, metav1.CreateOptions{})
+	request := &authenticationv1.TokenRequest{
+		Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(30 * 24 * 3600))},
+	}
+	token, err := c.Clientset.CoreV1().ServiceAccounts(p.object.Namespace).CreateToken(ctx,
+		p.object.Spec.ServiceAccountName, request, metav1.CreateOptions{})
 	if err != nil {
 		return process.Spec{}, fmt.Errorf("get the ServiceAccount's token: %w", err)
 	}
@@ -139,10 +142,12 @@ func (p *pod) spec(ctx context.Context, variables map[string]string, listening p
 	case sourceController:
 		args = append(args, "--storage-path="+data, "--storage-addr="+loopback.Addr(listening.service))
 	case notificationController:
-		args = append(args, "--events-addr="+loopback.Addr(listening.service), "--receiverAddr="+loopback.Addr(listening.webhooks))
+		args = append(args, "--events-addr="+loopback.Addr(listening.service),
+			"--receiverAddr="+loopback.Addr(listening.webhooks))
 	}
 	env = append([]string{lazyGC, "PATH=" + linkGPG(home)}, env...)
-	env = append(env, "KUBECONFIG="+kubeconfig, "HOME="+home, "TMPDIR="+home, "TUF_ROOT="+filepath.Join(home, "tuf"), "NO_PROXY=", "no_proxy=")
+	env = append(env, "KUBECONFIG="+kubeconfig, "HOME="+home, "TMPDIR="+home, "TUF_ROOT="+filepath.Join(home, "tuf"),
+		"NO_PROXY=", "no_proxy=")
 	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"} {
 		env = append(env, name+"="+p.kubelet.egress.URL())
 	}

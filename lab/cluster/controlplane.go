@@ -96,7 +96,9 @@ func (c *Cluster) apiServerArgs(etcd *Etcd, port int, tokens string) []string {
 }
 
 func (c *Cluster) spec(program string, args []string) process.Spec {
-	return process.Spec{Path: program, Args: args, Env: []string{lazyGC}, Log: filepath.Join(c.dir, filepath.Base(program)+".log")}
+	return process.Spec{
+		Path: program, Args: args, Env: []string{lazyGC}, Log: filepath.Join(c.dir, filepath.Base(program)+".log"),
+	}
 }
 
 // startControllers runs the controller manager and the scheduler, and waits until both hold their Lease.

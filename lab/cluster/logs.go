@@ -38,7 +38,8 @@ func (k *kubelet) logHandler() http.Handler {
 		case file != "":
 			_, _ = io.WriteString(w, process.Tail(file, lines)) // It fails only if the client has gone.
 		case previous:
-			http.Error(w, fmt.Sprintf("previous terminated container %q in pod %q not found", r.PathValue("container"), r.PathValue("pod")), http.StatusBadRequest)
+			http.Error(w, fmt.Sprintf("previous terminated container %q in pod %q not found", r.PathValue("container"),
+				r.PathValue("pod")), http.StatusBadRequest)
 		}
 	})
 	return mux

@@ -21,7 +21,8 @@ func (c *Cluster) CutEgress(cut bool) { c.kubelet.setCut(&c.kubelet.egressCut, c
 // CutStorage keeps kustomize-controller from downloading artifacts, or with false lets it again.
 func (c *Cluster) CutStorage(cut bool) { c.kubelet.setCut(&c.kubelet.storageCut, cut) }
 
-// Reroute leads the real controllers' connections for one loopback port to another, past a relay that is meant for the workstation.
+// Reroute leads the real controllers' connections for one loopback port to another,
+// past a relay that is meant for the workstation.
 func (c *Cluster) Reroute(from, to int) {
 	c.kubelet.mu.Lock()
 	defer c.kubelet.mu.Unlock()

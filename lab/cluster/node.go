@@ -50,7 +50,9 @@ const fillerImage = "filler"
 // SmallBusyNode returns a node with 1 CPU, of which system pods have requested 750m.
 func SmallBusyNode() Node {
 	system := func(name, cpu, memory string) Filler {
-		return Filler{Name: name, Namespace: metav1.NamespaceSystem, CPU: cpu, Memory: memory, PriorityClass: "system-node-critical"}
+		return Filler{
+			Name: name, Namespace: metav1.NamespaceSystem, CPU: cpu, Memory: memory, PriorityClass: "system-node-critical",
+		}
 	}
 	return Node{Name: "n1", CPU: "1", Memory: "2Gi", Fillers: []Filler{
 		system("network", "300m", "256Mi"),
@@ -65,7 +67,9 @@ func (c *Cluster) AddNode(ctx context.Context, node Node) error {
 	if err != nil {
 		return fmt.Errorf("add node %s: %w", node.Name, err)
 	}
-	labels := map[string]string{corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64", corev1.LabelHostname: node.Name}
+	labels := map[string]string{
+		corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64", corev1.LabelHostname: node.Name,
+	}
 	maps.Copy(labels, node.Labels)
 	if err := c.Client.Create(ctx, &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: labels},
@@ -126,7 +130,9 @@ func (n Node) status(kubeletPort int) (corev1.NodeStatus, error) {
 
 // AddFiller puts a pod on a node, without asking the scheduler.
 func (c *Cluster) AddFiller(ctx context.Context, node string, filler Filler) error {
-	requests, err := quantities(map[corev1.ResourceName]string{corev1.ResourceCPU: filler.CPU, corev1.ResourceMemory: filler.Memory})
+	requests, err := quantities(map[corev1.ResourceName]string{
+		corev1.ResourceCPU: filler.CPU, corev1.ResourceMemory: filler.Memory,
+	})
 	if err != nil {
 		return fmt.Errorf("add pod %s: %w", filler.Name, err)
 	}

@@ -15,7 +15,8 @@ import (
 	"github.com/fluxstrap/fluxstrap/lab/tools"
 )
 
-// Pace makes pods start and stop as slowly as they do on a real node. docs/development/lab.md lists all that it changes.
+// Pace makes pods start and stop as slowly as they do on a real node.
+// docs/development/lab.md lists all that it changes.
 type Pace struct {
 	// Pull is the time that one image takes. A node pulls one image at a time, and keeps it.
 	Pull time.Duration

@@ -91,13 +91,16 @@ func waiting(reason, message string) corev1.ContainerState {
 
 // crashed reports that the container has exited and waits for its restart.
 func (p *pod) crashed(ctx context.Context, reason string, exitCode int, backOff time.Duration) {
-	p.lastExit = &corev1.ContainerStateTerminated{Reason: reason, ExitCode: int32(exitCode), StartedAt: metav1.Now(), FinishedAt: metav1.Now()}
+	p.lastExit = &corev1.ContainerStateTerminated{
+		Reason: reason, ExitCode: int32(exitCode), StartedAt: metav1.Now(), FinishedAt: metav1.Now(),
+	}
 	p.kubelet.mu.Lock()
 	p.previousLog = p.log
 	p.kubelet.mu.Unlock()
 	container := p.object.Spec.Containers[0].Name
 	p.warn(ctx, "BackOff", fmt.Sprintf("Back-off restarting failed container %s in pod %s", container, p.object.Name))
-	p.report(ctx, waiting("CrashLoopBackOff", fmt.Sprintf("back-off %s restarting failed container=%s pod=%s", backOff, container, p.object.Name)), false)
+	p.report(ctx, waiting("CrashLoopBackOff",
+		fmt.Sprintf("back-off %s restarting failed container=%s pod=%s", backOff, container, p.object.Name)), false)
 }
 
 // report writes the pod's status.

@@ -105,7 +105,8 @@ func isWrite(r *http.Request) bool {
 	case r.URL.Query().Has("dryRun"):
 		return false
 	// These two groups hold only reviews, which are questions sent by POST.
-	case strings.HasPrefix(r.URL.Path, "/apis/authorization.k8s.io/"), strings.HasPrefix(r.URL.Path, "/apis/authentication.k8s.io/"):
+	case strings.HasPrefix(r.URL.Path, "/apis/authorization.k8s.io/"),
+		strings.HasPrefix(r.URL.Path, "/apis/authentication.k8s.io/"):
 		return false
 	case r.Method == http.MethodDelete:
 		return !isDryDelete(r)

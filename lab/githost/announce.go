@@ -75,7 +75,8 @@ func (r *Repo) announce(ctx context.Context) error {
 	if r.announced = heads; !wasEmpty && !slices.Contains(moves.NewCommitIDs, plumbing.ZeroHash.String()) {
 		return nil
 	}
-	// Gitea leaves it to a queue to note that a repository is no longer empty, and to close a deleted branch's pull requests.
+	// Gitea leaves it to a queue to note that a repository is no longer empty,
+	// and to close a deleted branch's pull requests.
 	return r.host.gitea.tell(ctx, "manager/flush-queues", struct{ Timeout time.Duration }{time.Minute})
 }
 

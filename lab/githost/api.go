@@ -111,7 +111,8 @@ func onRepo(need permission, serve endpoint) endpoint {
 		if refused := c.host.authorize(c.caller, state, need); refused != nil {
 			return refused
 		}
-		if rest, ok := strings.CutPrefix(c.r.URL.RequestURI(), "/repos/"+c.r.PathValue("owner")+"/"+c.r.PathValue("repo")); moved && ok {
+		if rest, ok := strings.CutPrefix(c.r.URL.RequestURI(),
+			"/repos/"+c.r.PathValue("owner")+"/"+c.r.PathValue("repo")); moved && ok {
 			return c.redirect(fmt.Sprintf("/repositories/%d%s", c.repo.id, rest))
 		}
 		// An edit may be the one that ends the archiving, so editRepo decides for itself.

@@ -66,7 +66,9 @@ type grantedJSON struct {
 }
 
 func (g Grant) granted() grantedJSON {
-	return grantedJSON{Read.String(), g.Contents.String(), g.PullRequests.String(), g.Administration.String(), g.Webhooks.String()}
+	return grantedJSON{
+		Read.String(), g.Contents.String(), g.PullRequests.String(), g.Administration.String(), g.Webhooks.String(),
+	}
 }
 
 func (c *call) sendInstallation(app *App) {

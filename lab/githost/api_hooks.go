@@ -71,7 +71,8 @@ func createHook(c *call) error {
 func deleteHook(c *call) error {
 	c.host.mu.Lock()
 	defer c.host.mu.Unlock()
-	c.repo.hooks = slices.DeleteFunc(c.repo.hooks, func(hook Hook) bool { return strconv.Itoa(hook.ID) == c.r.PathValue("hook") })
+	c.repo.hooks = slices.DeleteFunc(c.repo.hooks,
+		func(hook Hook) bool { return strconv.Itoa(hook.ID) == c.r.PathValue("hook") })
 	c.w.WriteHeader(http.StatusNoContent)
 	return nil
 }

@@ -34,7 +34,8 @@ type sideJSON struct {
 
 func (c *call) pullJSON(pull PullRequest) pullJSON {
 	p := pullJSON{
-		Number: pull.Number, URL: fmt.Sprintf("https://%s/%s/pull/%d", c.r.Host, c.repo.FullName(), pull.Number), State: Closed,
+		Number: pull.Number, URL: fmt.Sprintf("https://%s/%s/pull/%d", c.r.Host, c.repo.FullName(), pull.Number),
+		State: Closed,
 		Title: pull.Title, Body: pull.Body, Head: sideJSON{Ref: pull.Head, SHA: pull.HeadSHA}, Base: sideJSON{Ref: pull.Base},
 	}
 	p.Head.Repo.ID, p.Base.Repo.ID = c.repo.id, c.repo.id
@@ -95,7 +96,8 @@ func createPull(c *call) error {
 		return err
 	}
 	pull, err := c.repo.OpenPullRequest(c.r.Context(), PullRequest{
-		Title: body.Title, Body: *cmp.Or(body.Body, new("")), Head: strings.TrimPrefix(body.Head, c.repo.Owner()+":"), Base: body.Base,
+		Title: body.Title, Body: *cmp.Or(body.Body, new("")), Head: strings.TrimPrefix(body.Head, c.repo.Owner()+":"),
+		Base: body.Base,
 	})
 	if err == nil {
 		c.sendPull(http.StatusCreated, pull)
@@ -125,7 +127,8 @@ func editPull(c *call) error {
 	if body.State != nil && pull.State == Merged {
 		return invalidPull("state", "state cannot be changed. The pull request has been merged.")
 	}
-	pull, err = c.repo.editPullRequest(c.r.Context(), pull.Number, gitea.EditPullRequestOption{Title: body.Title, Body: body.Body, State: body.State})
+	pull, err = c.repo.editPullRequest(c.r.Context(), pull.Number,
+		gitea.EditPullRequestOption{Title: body.Title, Body: body.Body, State: body.State})
 	if err == nil {
 		c.sendPull(http.StatusOK, pull)
 	}

@@ -68,8 +68,9 @@ func (c *call) sendRepo(code int, permissions *permissionsJSON) error {
 	}
 	page := "https://" + c.r.Host + "/" + fullName
 	c.send(code, repoJSON{
-		ID: c.repo.id, Name: state.name, FullName: fullName, Owner: c.host.account(state.owner), Description: state.description,
-		Private: state.private, Visibility: visibility, Archived: state.archived, DefaultBranch: branch,
+		ID: c.repo.id, Name: state.name, FullName: fullName, Owner: c.host.account(state.owner),
+		Description: state.description,
+		Private:     state.private, Visibility: visibility, Archived: state.archived, DefaultBranch: branch,
 		HTMLURL: page, CloneURL: page + ".git", SSHURL: c.repo.SSHURL() + ".git", Permissions: permissions,
 		CustomProperties: map[string][]string{"teams": {"platform", "payments"}},
 	})
@@ -160,13 +161,16 @@ func editRepo(c *call) error {
 	ctx := c.r.Context()
 	if body.DefaultBranch != "" {
 		if _, err := c.repo.Head(ctx, body.DefaultBranch); err != nil {
-			return invalid("Validation Failed", "Repository", "default_branch", "The branch "+body.DefaultBranch+" was not found.")
+			return invalid("Validation Failed", "Repository", "default_branch",
+				"The branch "+body.DefaultBranch+" was not found.")
 		}
 		if err := c.repo.setDefaultBranch(ctx, body.DefaultBranch); err != nil {
 			return err
 		}
 	}
-	if err := c.repo.edit(ctx, gitea.EditRepoOption{Name: body.Name, Description: body.Description, Private: body.private(), Archived: body.Archived}); err != nil {
+	if err := c.repo.edit(ctx, gitea.EditRepoOption{
+		Name: body.Name, Description: body.Description, Private: body.private(), Archived: body.Archived,
+	}); err != nil {
 		return err
 	}
 	return getRepo(c)

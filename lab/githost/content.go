@@ -204,7 +204,9 @@ func (r *Repo) commitObject(sha plumbing.Hash) (*object.Commit, error) {
 // git runs git in the bare repository, without the user's settings.
 func (r *Repo) git(ctx context.Context, stdin string, args ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, "git", args...)
-	cmd.Env = []string{"GIT_DIR=" + r.dir(), "GIT_CONFIG_NOSYSTEM=1", "HOME=" + r.host.gitea.dir, "PATH=" + os.Getenv("PATH")}
+	cmd.Env = []string{
+		"GIT_DIR=" + r.dir(), "GIT_CONFIG_NOSYSTEM=1", "HOME=" + r.host.gitea.dir, "PATH=" + os.Getenv("PATH"),
+	}
 	cmd.Stdin = strings.NewReader(stdin)
 	out, err := process.Output(cmd)
 	return strings.TrimSpace(string(out)), err

@@ -51,7 +51,8 @@ func (r *Repo) serveGit(w http.ResponseWriter, request *http.Request, service st
 func (h *Host) authorizeGit(r *http.Request, repo *Repo, push bool) *refusal {
 	c, valid := h.identify(r)
 	if !valid {
-		return refuse(http.StatusUnauthorized, "Invalid username or token. Password authentication is not supported for Git operations.")
+		return refuse(http.StatusUnauthorized,
+			"Invalid username or token. Password authentication is not supported for Git operations.")
 	}
 	need := permission{contents, Read}
 	if push {

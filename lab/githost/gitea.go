@@ -60,7 +60,9 @@ func StartGitea(ctx context.Context, program, dir string) (*Gitea, error) {
 		return nil, err
 	}
 	prepare := func() (process.Spec, error) {
-		return process.Spec{Path: program, Args: g.args("web"), Env: g.env(), Log: filepath.Join(dir, "gitea.log")}, g.configure()
+		return process.Spec{
+			Path: program, Args: g.args("web"), Env: g.env(), Log: filepath.Join(dir, "gitea.log"),
+		}, g.configure()
 	}
 	var err error
 	g.process, err = process.Serve(ctx, prepare, func(ctx context.Context) error {
@@ -90,7 +92,8 @@ func (g *Gitea) env() []string {
 
 // call makes requests of Gitea's API. The SDK binds a context to a client, so each call gets its own.
 func (g *Gitea) call(ctx context.Context, doing string, requests func(*gitea.Client) error) error {
-	client, err := gitea.NewClient(g.url(), gitea.SetToken(g.token), gitea.SetContext(ctx), gitea.SetGiteaVersion(tools.GiteaVersion))
+	client, err := gitea.NewClient(g.url(), gitea.SetToken(g.token), gitea.SetContext(ctx),
+		gitea.SetGiteaVersion(tools.GiteaVersion))
 	if err == nil {
 		err = requests(client)
 	}
@@ -131,7 +134,8 @@ func (g *Gitea) initialise(ctx context.Context) error {
 	if _, err := run("migrate"); err != nil {
 		return err
 	}
-	out, err := run("admin", "user", "create", "--admin", "--username", giteaAdmin, "--email", giteaAdmin+"@"+loopback.Domain,
+	out, err := run("admin", "user", "create", "--admin", "--username", giteaAdmin, "--email",
+		giteaAdmin+"@"+loopback.Domain,
 		"--random-password", "--must-change-password=false", "--access-token", "--access-token-scopes", "all")
 	if err != nil {
 		return err
@@ -178,7 +182,8 @@ func (g *Gitea) configure() error {
 	for _, key := range g.hostKeys {
 		keyFiles = append(keyFiles, filepath.Join(g.dir, key.Type()))
 	}
-	config := fmt.Sprintf(giteaConfig, account.Username, os.Geteuid() == 0, g.dir, loopback.IP, g.httpPort, g.sshPort, strings.Join(keyFiles, ","), g.hookToken)
+	config := fmt.Sprintf(giteaConfig, account.Username, os.Geteuid() == 0, g.dir, loopback.IP, g.httpPort, g.sshPort,
+		strings.Join(keyFiles, ","), g.hookToken)
 	if err := os.WriteFile(g.configFile(), []byte(config), 0o600); err != nil {
 		return fmt.Errorf("write Gitea's settings: %w", err)
 	}

@@ -141,7 +141,8 @@ func (h *Host) NewGiteaTeam(ctx context.Context, name string, access Access) err
 	}
 	return h.gitea.call(ctx, "create team "+name, func(api *gitea.Client) error {
 		_, _, err := api.CreateTeam(h.Org, gitea.CreateTeamOption{
-			Name: name, Permission: gitea.AccessMode(access.String()), UnitsMap: map[string]string{string(gitea.RepoUnitCode): access.String()},
+			Name: name, Permission: gitea.AccessMode(access.String()),
+			UnitsMap: map[string]string{string(gitea.RepoUnitCode): access.String()},
 		})
 		return err
 	})

@@ -23,7 +23,8 @@ const releasesPath = "/fluxcd/flux2/releases"
 
 // Host is one Git host, with tokens, owners and repositories that no other host shares.
 type Host struct {
-	// Recorder holds the requests made over HTTPS. API calls that change something, and pushes, are writes; minting an App's token is not.
+	// Recorder holds the requests made over HTTPS. API calls that change something, and pushes,
+	// are writes; minting an App's token is not.
 	// SSH goes straight to Gitea and is not recorded; nor is anything done through this package's methods.
 	traffic.Recorder
 
@@ -136,7 +137,8 @@ func (h *Host) DisableDeployKeys(disable bool) { h.keysDisabled.Store(disable) }
 func (h *Host) BlockActionsPulls(block bool) { h.pullsBlocked.Store(block) }
 
 func isWrite(r *http.Request) bool {
-	return r.Method != http.MethodGet && r.Method != http.MethodHead && !strings.HasSuffix(r.URL.Path, "/git-upload-pack") &&
+	return r.Method != http.MethodGet && r.Method != http.MethodHead &&
+		!strings.HasSuffix(r.URL.Path, "/git-upload-pack") &&
 		!strings.HasSuffix(r.URL.Path, "/access_tokens")
 }
 

@@ -29,7 +29,8 @@ func (r *Repo) Keys(ctx context.Context) ([]Key, error) {
 	var keys []Key
 	err := r.host.gitea.call(ctx, "list deploy keys", func(api *gitea.Client) error {
 		for page := 1; ; page++ {
-			listed, _, err := api.ListDeployKeys(r.Owner(), r.Name(), gitea.ListDeployKeysOptions{ListOptions: gitea.ListOptions{Page: page, PageSize: giteaPage}})
+			listed, _, err := api.ListDeployKeys(r.Owner(), r.Name(),
+				gitea.ListDeployKeysOptions{ListOptions: gitea.ListOptions{Page: page, PageSize: giteaPage}})
 			for _, key := range listed {
 				keys = append(keys, r.keyFrom(key))
 			}
@@ -63,7 +64,8 @@ func (r *Repo) AddKey(ctx context.Context, key Key) (Key, error) {
 	err = r.host.gitea.call(ctx, "add a deploy key", func(api *gitea.Client) (err error) {
 		// Gitea wants titles to be unique and GitHub does not, so each gets a suffix that keyFrom takes off.
 		title := key.Title + " " + ssh.FingerprintSHA256(public)
-		created, _, err = api.CreateDeployKey(r.Owner(), r.Name(), gitea.CreateKeyOption{Title: title, Key: authorizedKey(public), ReadOnly: key.ReadOnly})
+		created, _, err = api.CreateDeployKey(r.Owner(), r.Name(),
+			gitea.CreateKeyOption{Title: title, Key: authorizedKey(public), ReadOnly: key.ReadOnly})
 		return err
 	})
 	if err != nil {

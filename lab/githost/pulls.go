@@ -64,7 +64,9 @@ func (r *Repo) PullRequests(ctx context.Context) ([]PullRequest, error) {
 	err := r.host.gitea.call(ctx, "list pull requests", func(api *gitea.Client) error {
 		for page := 1; ; page++ {
 			listed, _, err := api.ListRepoPullRequests(r.Owner(), r.Name(),
-				gitea.ListPullRequestsOptions{ListOptions: gitea.ListOptions{Page: page, PageSize: giteaPage}, State: gitea.StateAll})
+				gitea.ListPullRequestsOptions{
+					ListOptions: gitea.ListOptions{Page: page, PageSize: giteaPage}, State: gitea.StateAll,
+				})
 			for _, p := range listed {
 				pulls = append(pulls, pullFrom(p))
 			}
@@ -96,7 +98,8 @@ func (r *Repo) OpenPullRequest(ctx context.Context, pull PullRequest) (PullReque
 	if err != nil {
 		return pull, err
 	}
-	if slices.ContainsFunc(pulls, func(p PullRequest) bool { return p.State == Open && p.Head == pull.Head && p.Base == pull.Base }) {
+	if slices.ContainsFunc(pulls,
+		func(p PullRequest) bool { return p.State == Open && p.Head == pull.Head && p.Base == pull.Base }) {
 		return pull, invalidPull("", fmt.Sprintf("A pull request already exists for %s:%s.", r.Owner(), pull.Head))
 	}
 	for field, branch := range map[string]string{"head": pull.Head, "base": pull.Base} {
@@ -104,11 +107,13 @@ func (r *Repo) OpenPullRequest(ctx context.Context, pull PullRequest) (PullReque
 			return pull, invalidPull(field, field+" invalid")
 		}
 	}
-	if ahead, err := r.git(ctx, "", "rev-list", "refs/heads/"+pull.Base+"..refs/heads/"+pull.Head); err == nil && ahead == "" {
+	if ahead, err := r.git(ctx, "", "rev-list", "refs/heads/"+pull.Base+"..refs/heads/"+pull.Head); err == nil &&
+		ahead == "" {
 		return pull, invalidPull("", fmt.Sprintf("No commits between %s and %s", pull.Base, pull.Head))
 	}
 	err = r.host.gitea.call(ctx, "open a pull request", func(api *gitea.Client) error {
-		made, _, err := api.CreatePullRequest(r.Owner(), r.Name(), gitea.CreatePullRequestOption{Title: pull.Title, Body: pull.Body, Head: pull.Head, Base: pull.Base})
+		made, _, err := api.CreatePullRequest(r.Owner(), r.Name(),
+			gitea.CreatePullRequestOption{Title: pull.Title, Body: pull.Body, Head: pull.Head, Base: pull.Base})
 		if err == nil {
 			pull = pullFrom(made)
 		}
@@ -117,7 +122,9 @@ func (r *Repo) OpenPullRequest(ctx context.Context, pull PullRequest) (PullReque
 	return pull, err
 }
 
-func (r *Repo) editPullRequest(ctx context.Context, number int, edit gitea.EditPullRequestOption) (pull PullRequest, err error) {
+func (r *Repo) editPullRequest(
+	ctx context.Context, number int, edit gitea.EditPullRequestOption,
+) (pull PullRequest, err error) {
 	err = r.host.gitea.call(ctx, fmt.Sprintf("edit pull request %d", number), func(api *gitea.Client) error {
 		edited, _, err := api.EditPullRequest(r.Owner(), r.Name(), int64(number), edit)
 		if err == nil {
@@ -137,24 +144,25 @@ func (r *Repo) ClosePullRequest(ctx context.Context, number int) error {
 // Merge has Gitea merge a pull request, as a person would, also into a protected branch. Its branch stays.
 func (r *Repo) Merge(ctx context.Context, number int, style MergeStyle) error {
 	var answer string
-	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
-		pull, err := r.pullRequest(ctx, number)
-		if err != nil {
-			return false, err
-		}
-		if pull.State != Open {
-			return false, fmt.Errorf("it is %s", pull.State)
-		}
-		// Gitea answers alike for a conflict and while it is still looking for one.
-		_, err = r.git(ctx, "", "merge-tree", "--write-tree", "refs/heads/"+pull.Base, "refs/heads/"+pull.Head)
-		if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == 1 {
-			return false, ErrConflict
-		}
-		var status int
-		status, answer, err = r.host.gitea.post(ctx, fmt.Sprintf("/api/v1/repos/%s/pulls/%d/merge", r.FullName(), number),
-			gitea.MergePullRequestOption{Style: gitea.MergeStyle(style)})
-		return status == http.StatusOK, err
-	})
+	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, time.Minute, true,
+		func(ctx context.Context) (bool, error) {
+			pull, err := r.pullRequest(ctx, number)
+			if err != nil {
+				return false, err
+			}
+			if pull.State != Open {
+				return false, fmt.Errorf("it is %s", pull.State)
+			}
+			// Gitea answers alike for a conflict and while it is still looking for one.
+			_, err = r.git(ctx, "", "merge-tree", "--write-tree", "refs/heads/"+pull.Base, "refs/heads/"+pull.Head)
+			if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == 1 {
+				return false, ErrConflict
+			}
+			var status int
+			status, answer, err = r.host.gitea.post(ctx, fmt.Sprintf("/api/v1/repos/%s/pulls/%d/merge", r.FullName(), number),
+				gitea.MergePullRequestOption{Style: gitea.MergeStyle(style)})
+			return status == http.StatusOK, err
+		})
 	if err != nil {
 		return fmt.Errorf("merge pull request %d: %w %s", number, err, answer)
 	}

@@ -62,7 +62,8 @@ func (c caller) notAccessible() *refusal {
 }
 
 func (h *Host) ssoRequired() *refusal {
-	r := refuse(http.StatusForbidden, "Resource protected by organization SAML enforcement. You must grant your token access to this organization.")
+	r := refuse(http.StatusForbidden,
+		"Resource protected by organization SAML enforcement. You must grant your token access to this organization.")
 	r.sso = "required; url=" + h.URL() + "/orgs/" + h.Org + "/sso?authorization_request=lab"
 	return r
 }

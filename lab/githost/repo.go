@@ -30,7 +30,8 @@ type Repo struct {
 	host *Host
 	id   int64
 
-	// announced holds the branches as Gitea knows them. Once anything has needed that, the repository is followed: each push is announced.
+	// announced holds the branches as Gitea knows them.
+	// Once anything has needed that, the repository is followed: each push is announced.
 	announcing sync.Mutex
 	announced  map[string]plumbing.Hash
 	followed   atomic.Bool
@@ -64,7 +65,8 @@ func (h *Host) CreateRepo(ctx context.Context, options RepoOptions) (*Repo, erro
 	}
 	branch := cmp.Or(options.DefaultBranch, "main")
 	repo, err := h.addRepo(ctx, owner, gitea.CreateRepoOption{
-		Name: cmp.Or(options.Name, "fleet"), Description: options.Description, Private: !options.Public, DefaultBranch: branch,
+		Name: cmp.Or(options.Name, "fleet"), Description: options.Description, Private: !options.Public,
+		DefaultBranch: branch,
 	})
 	if err != nil {
 		return nil, err

@@ -28,7 +28,9 @@ func newestFrom(ctx context.Context, published string) (files, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range []string{"source-controller", "kustomize-controller", "helm-controller", "notification-controller"} {
+	for _, name := range []string{
+		"source-controller", "kustomize-controller", "helm-controller", "notification-controller",
+	} {
 		source, err := tools.NewestModule.Source(ctx, "github.com/fluxcd/"+name)
 		if err != nil {
 			return nil, err

@@ -64,13 +64,14 @@ func Ensure(ctx context.Context, set *tools.Set) (map[string]Release, error) {
 		Default: func() (files, error) { return fromCLI(ctx, set.Flux) },
 		Next:    func() (files, error) { return fromSource(ctx) },
 	} {
-		dir, err := set.Cache.Entry(ctx, "release-"+version+"-"+layout, "Packing the manifests of Flux "+version, func(dir string) error {
-			content, err := produce()
-			if err != nil {
-				return err
-			}
-			return content.pack(dir)
-		})
+		dir, err := set.Cache.Entry(ctx, "release-"+version+"-"+layout, "Packing the manifests of Flux "+version,
+			func(dir string) error {
+				content, err := produce()
+				if err != nil {
+					return err
+				}
+				return content.pack(dir)
+			})
 		if err != nil {
 			return nil, err
 		}

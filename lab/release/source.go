@@ -33,7 +33,8 @@ func fromSource(ctx context.Context) (files, error) {
 		if err != nil {
 			return nil, err
 		}
-		if content[name+".yaml"], err = buildController(name, filepath.Join(flux2, "manifests", "bases", name), source); err != nil {
+		if content[name+".yaml"], err = buildController(name, filepath.Join(flux2, "manifests", "bases", name),
+			source); err != nil {
 			return nil, err
 		}
 	}

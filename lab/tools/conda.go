@@ -47,13 +47,15 @@ func (c Cache) installer(ctx context.Context, releases string) (string, error) {
 			return path, nil
 		}
 	}
-	dir, err := c.Entry(ctx, "micromamba-"+micromambaVersion, "Fetching micromamba "+micromambaVersion, func(dir string) error {
-		platform, err := condaPlatform()
-		if err != nil {
-			return err
-		}
-		return downloadProgram(ctx, releases+"/download/"+micromambaVersion+"/micromamba-"+platform, filepath.Join(dir, "micromamba"))
-	})
+	dir, err := c.Entry(ctx, "micromamba-"+micromambaVersion, "Fetching micromamba "+micromambaVersion,
+		func(dir string) error {
+			platform, err := condaPlatform()
+			if err != nil {
+				return err
+			}
+			return downloadProgram(ctx, releases+"/download/"+micromambaVersion+"/micromamba-"+platform,
+				filepath.Join(dir, "micromamba"))
+		})
 	if err != nil {
 		return "", err
 	}

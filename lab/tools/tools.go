@@ -72,7 +72,8 @@ func (s *Set) build(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	flux, err := s.Cache.goTools(ctx, FluxModule, "Building source-controller and kustomize-controller (about 7 minutes on two cores)")
+	flux, err := s.Cache.goTools(ctx, FluxModule,
+		"Building source-controller and kustomize-controller (about 7 minutes on two cores)")
 	if err != nil {
 		return err
 	}

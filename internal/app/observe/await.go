@@ -53,7 +53,8 @@ func awaitNode(ctx context.Context, api *cluster.Client, cfg *config.Config) err
 		lacksNetwork := func(node *corev1.Node) bool {
 			return placement.MissingNetwork(node) != "" && !reserved(node, tolerated)
 		}
-		return canStartPod(nodes, tolerated, autoscaled) || cfg.Prerequisites != nil && slices.ContainsFunc(nodes, lacksNetwork)
+		return canStartPod(nodes, tolerated, autoscaled) ||
+			cfg.Prerequisites != nil && slices.ContainsFunc(nodes, lacksNetwork)
 	})
 	if err != nil {
 		return errors.Join(errNoNode, err)

@@ -24,7 +24,10 @@ func findJob(streams Streams) *job {
 	if os.Getenv("GITHUB_ACTIONS") != "true" || streams.Err != os.Stderr {
 		return nil
 	}
-	return &job{workspace: os.Getenv("GITHUB_WORKSPACE"), summary: os.Getenv("GITHUB_STEP_SUMMARY"), outputs: os.Getenv("GITHUB_OUTPUT")}
+	return &job{
+		workspace: os.Getenv("GITHUB_WORKSPACE"), summary: os.Getenv("GITHUB_STEP_SUMMARY"),
+		outputs: os.Getenv("GITHUB_OUTPUT"),
+	}
 }
 
 // The runner reads both streams, and obeys a line that contains oldCommand anywhere, or has "::"
@@ -42,7 +45,8 @@ func defuse(text string) string {
 func (p *Printer) tellJob(r *Result) {
 	annotations := p.job.annotations(r)
 	if err := errors.Join(p.job.addSummary(r), appendTo(p.job.outputs, r.outputs())); err != nil {
-		annotations = append(annotations, annotation{level: "warning", title: "fluxstrap", text: clean("cannot report to the job: " + err.Error())})
+		annotations = append(annotations,
+			annotation{level: "warning", title: "fluxstrap", text: clean("cannot report to the job: " + err.Error())})
 	}
 	for _, a := range annotations {
 		_, _ = fmt.Fprintln(p.Err, a) // there is nowhere to report a closed stream
@@ -101,7 +105,8 @@ func (j *job) annotations(result *Result) (all []annotation) {
 // placeInFile matches the start of a config's error: our own form, and the YAML library's.
 var placeInFile = regexp.MustCompile(`^(.+?)(?::|: yaml: line )(\d+): `)
 
-// place returns the file and line that an error starts with, if the file is in the workspace. GitHub wants the path from there.
+// place returns the file and line that an error starts with, if the file is in the workspace.
+// GitHub wants the path from there.
 func (j *job) place(text string) (file, line string) {
 	match := placeInFile.FindStringSubmatch(text)
 	if match == nil {

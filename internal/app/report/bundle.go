@@ -49,7 +49,9 @@ func (p *Printer) Bundle(file string, state diagnose.State, logs map[string][]st
 	packed := tar.NewWriter(zipped)
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		text := files[name]
-		err := packed.WriteHeader(&tar.Header{Name: "fluxstrap-bundle/" + name, Mode: 0o600, Size: int64(len(text)), ModTime: time.Now()})
+		err := packed.WriteHeader(&tar.Header{
+			Name: "fluxstrap-bundle/" + name, Mode: 0o600, Size: int64(len(text)), ModTime: time.Now(),
+		})
 		if err == nil {
 			_, err = packed.Write([]byte(text))
 		}

@@ -76,7 +76,8 @@ func (p *Printer) settle(ctx context.Context, err error) {
 	case r.Outcome == Interrupted && len(r.Changes) == 0:
 		r.Message = "Interrupted. Nothing was changed."
 	case r.Outcome == Interrupted:
-		r.Message = "Interrupted after these changes: " + strings.Join(r.Changes, "; ") + ". Run the same command again to finish."
+		r.Message = "Interrupted after these changes: " + strings.Join(r.Changes, "; ") +
+			". Run the same command again to finish."
 	}
 }
 

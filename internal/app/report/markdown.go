@@ -64,7 +64,9 @@ func (t *Target) markdown() string {
 		return ""
 	}
 	var parts []string
-	for _, part := range [][2]string{{"Cluster", t.Context}, {"Repository", t.Repository}, {"Branch", t.Branch}, {"Path", t.Path}, {"Flux", t.Flux}} {
+	for _, part := range [][2]string{
+		{"Cluster", t.Context}, {"Repository", t.Repository}, {"Branch", t.Branch}, {"Path", t.Path}, {"Flux", t.Flux},
+	} {
 		if part[1] != "" {
 			parts = append(parts, part[0]+" "+code(part[1]))
 		}

@@ -76,7 +76,9 @@ func ReleaseOf(fluxVersion string) Release {
 		return releases[minor]
 	}
 	newest := releases[len(releases)-1]
-	return Release{Minor: minor, Kubernetes: Range{newest.Kubernetes.Oldest, newest.Kubernetes.First + minor - newest.Minor}}
+	return Release{
+		Minor: minor, Kubernetes: Range{newest.Kubernetes.Oldest, newest.Kubernetes.First + minor - newest.Minor},
+	}
 }
 
 // Version returns the release's first version.

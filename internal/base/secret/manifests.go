@@ -35,7 +35,8 @@ func maskValues(document string) string {
 	for line := range strings.Lines(document) {
 		text := strings.TrimLeft(line, " \t")
 		indent := len(line) - len(text)
-		inside := indent > masking || indent == masking && strings.HasPrefix(text, "-") || strings.HasPrefix(text, "#") || strings.TrimSpace(text) == ""
+		inside := indent > masking || indent == masking && strings.HasPrefix(text, "-") || strings.HasPrefix(text, "#") ||
+			strings.TrimSpace(text) == ""
 		if masking >= 0 && inside {
 			continue
 		}

@@ -32,7 +32,8 @@ type tagSignature struct {
 }
 
 func (s tagSignature) verify(manifest digest.Digest, by signer) error {
-	// source-controller 1.9 does not compare the digests, and so accepts a signature that was copied from another artifact.
+	// source-controller 1.9 does not compare the digests, and so accepts a signature that was copied from another
+	// artifact.
 	var claim struct {
 		Critical struct {
 			Image struct {

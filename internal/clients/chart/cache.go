@@ -62,7 +62,8 @@ func (c *Client) remote(ctx context.Context, o Origin) (*helmchart.Chart, string
 }
 
 func (c *Cache) get(o Origin, download func() (packaged, error)) (packaged, error) {
-	name := fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q %+v %q", o.URL, o.Chart, o.Version, o.Artifact, o.MediaType)))
+	name := fmt.Sprintf("%x",
+		sha256.Sum256(fmt.Appendf(nil, "%q %q %q %+v %q", o.URL, o.Chart, o.Version, o.Artifact, o.MediaType)))
 	file := filepath.Join(c.Dir, name)
 	var stored packaged
 	var found bool

@@ -33,7 +33,9 @@ type connection struct {
 
 func (c *Client) connect(namespace string) connection {
 	// The config has worked for the run's other clients.
-	return connection{c.Cluster, namespace, memory.NewMemCacheClient(discovery.NewDiscoveryClientForConfigOrDie(c.Cluster))}
+	return connection{
+		c.Cluster, namespace, memory.NewMemCacheClient(discovery.NewDiscoveryClientForConfigOrDie(c.Cluster)),
+	}
 }
 
 func (c connection) ToRESTConfig() (*rest.Config, error) { return rest.CopyConfig(c.config), nil }
@@ -62,7 +64,9 @@ func readCapabilities(cfg *action.Configuration) error {
 	if err != nil {
 		return err
 	}
-	cfg.Capabilities.KubeVersion = common.KubeVersion{Version: version.GitVersion, Major: version.Major, Minor: version.Minor}
+	cfg.Capabilities.KubeVersion = common.KubeVersion{
+		Version: version.GitVersion, Major: version.Major, Minor: version.Minor,
+	}
 	cfg.Capabilities.APIVersions, err = action.GetVersionSet(client)
 	return err
 }

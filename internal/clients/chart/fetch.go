@@ -71,7 +71,8 @@ func (c *Client) fromRepository(ctx context.Context, o Origin) (packaged, error)
 	}
 	address, err := url.Parse(chosen.URLs[0])
 	if err != nil {
-		return packaged{}, fmt.Errorf("the index of %s has an address for chart %s that is not valid", printable(base), o.Chart)
+		return packaged{}, fmt.Errorf("the index of %s has an address for chart %s that is not valid",
+			printable(base), o.Chart)
 	}
 	if !address.IsAbs() {
 		address = base.JoinPath("/").ResolveReference(address)

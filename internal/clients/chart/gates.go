@@ -22,7 +22,8 @@ func GatesOf(fluxVersion string, controller *appsv1.Deployment) Gates {
 	return Gates{
 		UseHelm3Defaults:           arguments.Gate(flux.Helm3Gate, false) || !flux.Has(fluxVersion, flux.Helm4),
 		DisableChartDigestTracking: arguments.Gate("DisableChartDigestTracking", false),
-		LeavesHooksUnpatched:       !flux.Has(fluxVersion, flux.PostRendersHooks) && !flux.HelmControllerPatchesHooks(version),
-		RejectsExternalSchemas:     flux.HelmControllerRejectsExternalSchemas(version),
+		LeavesHooksUnpatched: !flux.Has(fluxVersion, flux.PostRendersHooks) &&
+			!flux.HelmControllerPatchesHooks(version),
+		RejectsExternalSchemas: flux.HelmControllerRejectsExternalSchemas(version),
 	}
 }

@@ -160,8 +160,11 @@ func (c *Client) openRegistry(ctx context.Context, url string, access Access) (*
 	if err != nil {
 		return nil, err
 	}
-	repository.PlainHTTP = access.PlainHTTP || access.MayBePlainHTTP && !servesTLS(ctx, client, repository.Reference.Host())
-	repository.Client = &auth.Client{Client: client, Cache: auth.NewCache(), Credential: auth.StaticCredential(host, login)}
+	repository.PlainHTTP = access.PlainHTTP ||
+		access.MayBePlainHTTP && !servesTLS(ctx, client, repository.Reference.Host())
+	repository.Client = &auth.Client{
+		Client: client, Cache: auth.NewCache(), Credential: auth.StaticCredential(host, login),
+	}
 	return repository, nil
 }
 

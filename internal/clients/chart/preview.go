@@ -75,7 +75,9 @@ func (p *Previewer) Preview(ctx context.Context, r Release, cluster Cluster) (*P
 }
 
 // preview renders a release, whose chart is nil if it has not been loaded. If that fails, it tries with all APIs.
-func (p *Previewer) preview(ctx context.Context, r Release, chart *helmchart.Chart, cluster Cluster, all []string) *Preview {
+func (p *Previewer) preview(
+	ctx context.Context, r Release, chart *helmchart.Chart, cluster Cluster, all []string,
+) *Preview {
 	out := p.render(ctx, r, chart, cluster)
 	if out.Rendered != nil && out.Err != nil && !errors.Is(out.Err, flux.ErrLimit) {
 		cluster.APIs = all

@@ -69,7 +69,9 @@ func newDryRun() *action.Configuration {
 	return cfg
 }
 
-func renderChart(ctx context.Context, cfg *action.Configuration, r Release, chart *helmchart.Chart) (out *Rendered, err error) {
+func renderChart(
+	ctx context.Context, cfg *action.Configuration, r Release, chart *helmchart.Chart,
+) (out *Rendered, err error) {
 	out = &Rendered{Release: r, Chart: chart.Name() + " " + chart.Metadata.Version, loaded: chart}
 	if err := out.readCRDs(); err != nil {
 		return nil, err
@@ -125,13 +127,15 @@ func (r *Rendered) readRelease(release *helmrelease.Release) (err error) {
 	}
 	r.Objects, err = parse("the rendered chart", []byte(release.Manifest))
 	r.HasDeleteHooks = slices.ContainsFunc(release.Hooks, func(hook *helmrelease.Hook) bool {
-		return slices.Contains(hook.Events, helmrelease.HookPreDelete) || slices.Contains(hook.Events, helmrelease.HookPostDelete)
+		return slices.Contains(hook.Events, helmrelease.HookPreDelete) ||
+			slices.Contains(hook.Events, helmrelease.HookPostDelete)
 	})
 	if err != nil || r.GetInstall().DisableHooks {
 		return err
 	}
 	for _, hook := range release.Hooks {
-		if slices.Contains(hook.Events, helmrelease.HookPreInstall) || slices.Contains(hook.Events, helmrelease.HookPostInstall) {
+		if slices.Contains(hook.Events, helmrelease.HookPreInstall) ||
+			slices.Contains(hook.Events, helmrelease.HookPostInstall) {
 			objects, err := parse(hook.Path, []byte(hook.Manifest))
 			if err != nil {
 				return err

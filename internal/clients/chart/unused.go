@@ -108,7 +108,8 @@ func (r reading) mayRead(path []string, isNearMiss bool) bool {
 		return true
 	}
 	// A template that takes the whole parent may pass on any key, as it does for labels and resources.
-	return len(path) > 1 && mentions(r.chart, "."+parent, " ", ")", "}", "|") && (!isNearMiss || mentions(r.chart, "."+key))
+	return len(path) > 1 && mentions(r.chart, "."+parent, " ", ")", "}", "|") &&
+		(!isNearMiss || mentions(r.chart, "."+key))
 }
 
 // mentions reports whether a template contains a text, followed by one of the endings or else by the end of a name.

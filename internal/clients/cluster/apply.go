@@ -59,9 +59,11 @@ func (c *Client) applyAll(ctx context.Context, objects []*unstructured.Unstructu
 
 func (c *Client) apply(ctx context.Context, object *unstructured.Unstructured) error {
 	// Discovery learns of a new CRD a moment after it is established.
-	err := retry.OnError(wait.Backoff{Steps: 8, Duration: 50 * time.Millisecond, Factor: 2}, meta.IsNoMatchError, func() error {
-		return c.Client.Apply(ctx, client.ApplyConfigurationFromUnstructured(object.DeepCopy()), client.FieldOwner(kube.ManagerFor(object)), client.ForceOwnership)
-	})
+	err := retry.OnError(wait.Backoff{Steps: 8, Duration: 50 * time.Millisecond, Factor: 2}, meta.IsNoMatchError,
+		func() error {
+			return c.Client.Apply(ctx, client.ApplyConfigurationFromUnstructured(object.DeepCopy()),
+				client.FieldOwner(kube.ManagerFor(object)), client.ForceOwnership)
+		})
 	if err != nil {
 		return fmt.Errorf("applying %s: %w", ssautils.FmtUnstructured(object), err)
 	}
@@ -75,7 +77,8 @@ func (c *Client) awaitEstablished(ctx context.Context, count int) error {
 	}
 	return Until(ctx, c, CRDs(kube.PartOfFlux), func(live []*definition) bool {
 		return len(live) >= count && !slices.ContainsFunc(live, func(d *definition) bool {
-			return !apihelpers.IsCRDConditionTrue(&apiextensionsv1.CustomResourceDefinition{Status: d.Status}, apiextensionsv1.Established)
+			return !apihelpers.IsCRDConditionTrue(&apiextensionsv1.CustomResourceDefinition{Status: d.Status},
+				apiextensionsv1.Established)
 		})
 	})
 }

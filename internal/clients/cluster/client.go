@@ -109,7 +109,8 @@ func Connect(access Access) (*Client, error) {
 		return nil, err
 	}
 	scheme := runtime.NewScheme()
-	builder := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme, sourcev1.AddToScheme, kustomizev1.AddToScheme)
+	builder := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme, sourcev1.AddToScheme,
+		kustomizev1.AddToScheme)
 	if err := builder.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
@@ -131,7 +132,8 @@ func loadConfig(flags *genericclioptions.ConfigFlags) (*rest.Config, string, err
 
 	config, err := loader.ClientConfig()
 	// With nothing to go on, client-go falls back on an address that no cluster has had for years.
-	if clientcmd.IsEmptyConfig(err) || err == nil && config.Host == clientcmd.ClusterDefaults.Server && *flags.APIServer == "" {
+	if clientcmd.IsEmptyConfig(err) ||
+		err == nil && config.Host == clientcmd.ClusterDefaults.Server && *flags.APIServer == "" {
 		if contexts == "" {
 			return nil, "", errors.New("no kubeconfig was found")
 		}

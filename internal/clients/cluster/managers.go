@@ -43,7 +43,9 @@ func (c *Client) RemoveFields(ctx context.Context, object *unstructured.Unstruct
 }
 
 // rewrite patches the live object's managedFields, unless someone else wrote in between.
-func (c *Client) rewrite(ctx context.Context, object *unstructured.Unstructured, edit func(*unstructured.Unstructured) ([]ssa.JSONPatch, error)) error {
+func (c *Client) rewrite(
+	ctx context.Context, object *unstructured.Unstructured, edit func(*unstructured.Unstructured) ([]ssa.JSONPatch, error),
+) error {
 	err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 		live, err := c.Live(ctx, object)
 		if err != nil || live == nil {

@@ -32,14 +32,18 @@ type Conversion func(*unstructured.Unstructured) (*unstructured.Unstructured, er
 
 // Migrate prepares the objects of a CRD for its next definition, which may lack the versions that they use.
 // It can be repeated after an interruption at any point.
-func (c *Client) Migrate(ctx context.Context, next *apiextensionsv1.CustomResourceDefinition, convert Conversion) error {
+func (c *Client) Migrate(
+	ctx context.Context, next *apiextensionsv1.CustomResourceDefinition, convert Conversion,
+) error {
 	if err := c.migrate(ctx, next, convert); err != nil {
 		return fmt.Errorf("migrating %s: %w", next.Name, err)
 	}
 	return nil
 }
 
-func (c *Client) migrate(ctx context.Context, next *apiextensionsv1.CustomResourceDefinition, convert Conversion) error {
+func (c *Client) migrate(
+	ctx context.Context, next *apiextensionsv1.CustomResourceDefinition, convert Conversion,
+) error {
 	// The CRD is read again, because a running Flux may have replaced it since the plan was made.
 	crd, err := Get[apiextensionsv1.CustomResourceDefinition](ctx, c, "", next.Name)
 	if err != nil || crd == nil {

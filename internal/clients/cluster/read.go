@@ -81,7 +81,9 @@ func (c *Client) EachPod(ctx context.Context, visit func(*corev1.Pod)) error {
 	return each(ctx, c.typed.CoreV1().Pods("").List, "status.phase!=Succeeded,status.phase!=Failed", visit)
 }
 
-func each[L, T runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (L, error), fields string, visit func(T)) error {
+func each[L, T runtime.Object](
+	ctx context.Context, list func(context.Context, metav1.ListOptions) (L, error), fields string, visit func(T),
+) error {
 	pages := pager.New(func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) { return list(ctx, o) })
 	pages.PageSize = 250     // a decoded page is several times its size, and the garbage collector doubles that
 	pages.PageBufferSize = 0 // the next page loads while this one is read, and no more is held

@@ -20,7 +20,8 @@ import (
 // Remove deletes objects. One that is gone already is not an error.
 func (c *Client) Remove(ctx context.Context, objects []*unstructured.Unstructured) error {
 	return kube.ForEach(objects, func(_ int, object *unstructured.Unstructured) error {
-		if err := c.Delete(ctx, object, client.PropagationPolicy(metav1.DeletePropagationBackground)); err != nil && !kube.IsAbsent(err) {
+		if err := c.Delete(ctx, object, client.PropagationPolicy(metav1.DeletePropagationBackground)); err != nil &&
+			!kube.IsAbsent(err) {
 			return fmt.Errorf("deleting %s: %w", ssautils.FmtUnstructured(object), err)
 		}
 		return nil
@@ -49,18 +50,19 @@ func (c *Client) Stop(ctx context.Context, deployments []*unstructured.Unstructu
 	var left string
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	err := Until(ctx, c, Selection{Resource: Resource("", "pods"), Namespace: deployments[0].GetNamespace()}, func(pods []*corev1.Pod) bool {
-		left = ""
-		for _, d := range deployments {
-			selector, _, _ := unstructured.NestedStringMap(d.Object, "spec", "selector", "matchLabels")
-			for _, pod := range pods {
-				if len(selector) > 0 && labels.SelectorFromSet(selector).Matches(labels.Set(pod.Labels)) {
-					left = pod.Name
+	err := Until(ctx, c, Selection{Resource: Resource("", "pods"), Namespace: deployments[0].GetNamespace()},
+		func(pods []*corev1.Pod) bool {
+			left = ""
+			for _, d := range deployments {
+				selector, _, _ := unstructured.NestedStringMap(d.Object, "spec", "selector", "matchLabels")
+				for _, pod := range pods {
+					if len(selector) > 0 && labels.SelectorFromSet(selector).Matches(labels.Set(pod.Labels)) {
+						left = pod.Name
+					}
 				}
 			}
-		}
-		return left == ""
-	})
+			return left == ""
+		})
 	if errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("pod %s still exists %s after its Deployment was deleted; "+
 			"check its node and kube-controller-manager", left, patience)

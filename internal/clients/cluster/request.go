@@ -25,23 +25,28 @@ type Request struct {
 // Reconcile asks for a fresh fetch or apply of a Flux object.
 func (c *Client) Reconcile(ctx context.Context, kind string, key types.NamespacedName) (Request, error) {
 	token := time.Now().Format(time.RFC3339Nano)
-	version, err := c.merge(ctx, kind, key, fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}}}`, fluxmeta.ReconcileRequestAnnotation, token))
+	version, err := c.merge(ctx, kind, key,
+		fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}}}`, fluxmeta.ReconcileRequestAnnotation, token))
 	return Request{Token: token, ResourceVersion: version}, err
 }
 
 // Suspend suspends a Kustomization, in a way that kube.SuspendedByFluxstrap recognises.
 func (c *Client) Suspend(ctx context.Context, key types.NamespacedName) error {
-	_, err := c.merge(ctx, kustomizev1.KustomizationKind, key, `{"metadata":{"annotations":{"`+kube.SuspendedAnnotation+`":"true"}},"spec":{"suspend":true}}`)
+	_, err := c.merge(ctx, kustomizev1.KustomizationKind, key,
+		`{"metadata":{"annotations":{"`+kube.SuspendedAnnotation+`":"true"}},"spec":{"suspend":true}}`)
 	return err
 }
 
 // Resume undoes Suspend.
 func (c *Client) Resume(ctx context.Context, key types.NamespacedName) error {
-	_, err := c.merge(ctx, kustomizev1.KustomizationKind, key, `{"metadata":{"annotations":{"`+kube.SuspendedAnnotation+`":null}},"spec":{"suspend":null}}`)
+	_, err := c.merge(ctx, kustomizev1.KustomizationKind, key,
+		`{"metadata":{"annotations":{"`+kube.SuspendedAnnotation+`":null}},"spec":{"suspend":null}}`)
 	return err
 }
 
-func (c *Client) merge(ctx context.Context, kind string, key types.NamespacedName, patch string) (resourceVersion string, err error) {
+func (c *Client) merge(
+	ctx context.Context, kind string, key types.NamespacedName, patch string,
+) (resourceVersion string, err error) {
 	options := metav1.PatchOptions{FieldManager: kube.Manager}
 	var patched *unstructured.Unstructured
 	err = c.atServedVersion(ctx, FluxResource(kind), func(served schema.GroupVersionResource) (err error) {

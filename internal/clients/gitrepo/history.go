@@ -30,7 +30,8 @@ func (r *Remote) Parent(ctx context.Context, s *Snapshot) (*Snapshot, error) {
 	parent := commit.ParentHashes[0]
 	for r.store.HasEncodedObject(parent) != nil {
 		if r.depth >= maxDepth {
-			return nil, fmt.Errorf("the history of branch %s %w: only the last %d commits are read", s.Branch, flux.ErrLimit, maxDepth)
+			return nil, fmt.Errorf("the history of branch %s %w: only the last %d commits are read", s.Branch,
+				flux.ErrLimit, maxDepth)
 		}
 		r.depth = 8 * max(r.depth, 1)
 		err := r.uploadPack(ctx, func(ctx context.Context, c connection[transport.UploadPackSession]) error {

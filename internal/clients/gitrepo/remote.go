@@ -141,7 +141,9 @@ func defaultBranch(head *plumbing.Reference, branches []string) string {
 	return "main"
 }
 
-func (r *Remote) download(ctx context.Context, c connection[transport.UploadPackSession], commit plumbing.Hash, depth int) error {
+func (r *Remote) download(
+	ctx context.Context, c connection[transport.UploadPackSession], commit plumbing.Hash, depth int,
+) error {
 	request := packp.NewUploadPackRequestFromCapabilities(c.refs.Capabilities)
 	request.Wants = []plumbing.Hash{commit}
 	request.Depth = packp.DepthCommits(depth)

@@ -11,7 +11,8 @@ import (
 
 var releaseTag = regexp.MustCompile(`^v\d+\.\d+\.\d+$`)
 
-// latest follows the redirect from /latest to /tag/VERSION. Unlike GitHub's API, that page has no rate limit by address.
+// latest follows the redirect from /latest to /tag/VERSION.
+// Unlike GitHub's API, that page has no rate limit by address.
 func (s Source) latest(ctx context.Context) (string, error) {
 	if s.local() {
 		return "", errors.New("a local archive or folder does not say which version is the latest")

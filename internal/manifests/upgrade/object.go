@@ -134,7 +134,8 @@ func IsConversion(before, after []byte) bool {
 	}
 	isNew := func(comment []byte) bool { return !bytes.Contains(before, bytes.TrimSpace(comment)) }
 	was := meaningOf(before)
-	return was != nil && !slices.ContainsFunc(comments.FindAll(after, -1), isNew) && reflect.DeepEqual(was, meaningOf(after))
+	return was != nil && !slices.ContainsFunc(comments.FindAll(after, -1), isNew) &&
+		reflect.DeepEqual(was, meaningOf(after))
 }
 
 // IsDefault reports whether a field that Lost lists has the value that this release's API server gives it.

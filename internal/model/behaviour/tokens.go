@@ -19,7 +19,10 @@ type identity struct {
 }
 
 func identities(c *cluster) (found []identity) {
-	for _, o := range c.of("GitRepository", "OCIRepository", "Bucket", "ImageRepository", "Provider", "Kustomization", "HelmRelease") {
+	kinds := []string{
+		"GitRepository", "OCIRepository", "Bucket", "ImageRepository", "Provider", "Kustomization", "HelmRelease",
+	}
+	for _, o := range c.of(kinds...) {
 		kind, _ := flux.KindOf(o.GroupVersionKind().GroupKind())
 		signsIn := !has(o, "spec.secretRef") && (usesCloud(o) ||
 			slices.Contains([]string{"azureeventhub", "azuredevops", "googlepubsub"}, o.Field("spec.type")))
@@ -64,7 +67,8 @@ func withoutTokenPermission(c *cluster) (touched []Touched) {
 	return touched
 }
 
-// mayCreateTokens follows the bindings of a controller in a namespace. Unknown says that the files lack one of its roles.
+// mayCreateTokens follows the bindings of a controller in a namespace.
+// Unknown says that the files lack one of its roles.
 func (c *cluster) mayCreateTokens(controller, namespace string) (granted, unknown bool) {
 	isController := func(s rbacv1.Subject) bool {
 		return s.Name == controller || s.Kind == rbacv1.GroupKind && strings.HasPrefix(s.Name, "system:serviceaccounts")

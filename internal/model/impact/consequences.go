@@ -121,7 +121,9 @@ func (p *prediction) dependentCauses(ctx context.Context, owner *candidate) ([]*
 // ownersOf has nil for an owner that is not deleted.
 func (p *prediction) ownersOf(live *unstructured.Unstructured) (owners []*candidate) {
 	for _, ref := range live.GetOwnerReferences() {
-		id := object.ObjMetadata{GroupKind: schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind(), Name: ref.Name}
+		id := object.ObjMetadata{
+			GroupKind: schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind(), Name: ref.Name,
+		}
 		clusterWide := p.byID[id]
 		id.Namespace = live.GetNamespace()
 		owners = append(owners, cmp.Or(p.byID[id], clusterWide))

@@ -84,7 +84,8 @@ func inventoryOf(live *unstructured.Unstructured) (objects []scan.Object, err er
 		if err != nil {
 			return nil, err
 		}
-		objects = append(objects, scan.Object{Unstructured: kube.New(id.GroupKind.WithVersion(ref.Version), id.Namespace, id.Name)})
+		objects = append(objects,
+			scan.Object{Unstructured: kube.New(id.GroupKind.WithVersion(ref.Version), id.Namespace, id.Name)})
 	}
 	return objects, nil
 }

@@ -89,7 +89,8 @@ func chainsTo(chain []*overlay, parents map[string][]*overlay) (chains [][]*over
 	return chains
 }
 
-// namingOf says how a Kustomization and its overlays name objects, as in ", as shop/prod-*". It is empty if they do not.
+// namingOf says how a Kustomization and its overlays name objects, as in ", as shop/prod-*".
+// It is empty if they do not.
 func (x *index) namingOf(ks *kustomizev1.Kustomization, chain []*overlay) string {
 	namespace, prefix, suffix := ks.Spec.TargetNamespace, ks.Spec.NamePrefix, ks.Spec.NameSuffix
 	namers := x.withComponents(nil, componentsOf(ks), chain)

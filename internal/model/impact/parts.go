@@ -101,7 +101,8 @@ func (x *index) partsOfGaps(ks *kustomizev1.Kustomization, b scan.Build) (parts 
 // brokenBuild is the part of a Kustomization that does not build. Its cluster still has what it applied before.
 const brokenBuild = "what it applied before its build broke"
 
-// revision matches what selects a version in the address of a remote base, so that an update is not taken for a removal.
+// revision matches what selects a version in the address of a remote base,
+// so that an update is not taken for a removal.
 var revision = regexp.MustCompile(`\?.*|/(v?\d+(\.\d+)+[^/]*|[a-z-]*v?\d+\.\d+[^/]*|[0-9a-f]{40}|main|master|latest)\b|-v?\d+(\.\d+)+`)
 
 // variablesOf returns what Git has of the variables of a Kustomization.

@@ -191,7 +191,8 @@ func (p *prediction) uninstallCauses(ctx context.Context, parent *candidate) (ca
 	if !slices.Contains(suspended, false) && !stays {
 		return nil, nil
 	}
-	if _, isRemote, _ := unstructured.NestedFieldNoCopy(live.Object, "spec", "kubeConfig"); isRemote && !keepsEverything(hr) {
+	if _, isRemote, _ := unstructured.NestedFieldNoCopy(live.Object, "spec", "kubeConfig"); isRemote &&
+		!keepsEverything(hr) {
 		parent.Data, parent.Takes = true, "its objects in another cluster"
 		return nil, nil
 	}

@@ -150,7 +150,8 @@ func (p *prediction) rejectionOf(ctx context.Context, u update) validate.Rejecti
 		changes := !reflect.DeepEqual(u.live.Object["spec"], u.manifest.Object["spec"])
 		isCustom := !scan.IsBuiltIn(u.id().GroupKind.Group)
 		if u.force && changes && byRules.Field == "" && isCustom && HoldsData(u.id().GroupKind, u.live) {
-			p.Unknown = append(p.Unknown, Unknown{u.id(), "its spec, which is applied with force, and which a webhook may reject"})
+			p.Unknown = append(p.Unknown,
+				Unknown{u.id(), "its spec, which is applied with force, and which a webhook may reject"})
 		}
 		return byRules
 	}

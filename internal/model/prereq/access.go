@@ -33,7 +33,8 @@ func isCloudProvider(provider string) bool {
 	return provider != "" && provider != sourcev1.GenericOCIProvider
 }
 
-// accessByURL finds the HelmRepository of a chart's dependency. With none, the dependency is fetched with no credential.
+// accessByURL finds the HelmRepository of a chart's dependency.
+// With none, the dependency is fetched with no credential.
 func (r *Resolver) accessByURL(ctx context.Context, namespace, url string) (access chart.Access) {
 	o := r.find(func(o scan.Object) bool {
 		return o.GetKind() == sourcev1.HelmRepositoryKind && o.GetNamespace() == namespace &&
@@ -49,7 +50,9 @@ func (r *Resolver) accessByURL(ctx context.Context, namespace, url string) (acce
 }
 
 // Access reads a source's Secrets. Any of the references may be nil.
-func (r *Resolver) Access(ctx context.Context, namespace string, refs ...*meta.LocalObjectReference) (chart.Access, error) {
+func (r *Resolver) Access(
+	ctx context.Context, namespace string, refs ...*meta.LocalObjectReference,
+) (chart.Access, error) {
 	var a chart.Access
 	for _, name := range refs {
 		if name == nil {

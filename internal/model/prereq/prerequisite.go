@@ -105,7 +105,8 @@ func NewObjects(prerequisites []*Prerequisite) (objects []*unstructured.Unstruct
 	return objects
 }
 
-// MayBringNetwork reports whether a prerequisite may be a network plugin. Such a plugin has a pod on the host's network.
+// MayBringNetwork reports whether a prerequisite may be a network plugin.
+// Such a plugin has a pod on the host's network.
 func (q *Prerequisite) MayBringNetwork() bool {
 	onHostNetwork := func(o Object) bool {
 		on, _, _ := unstructured.NestedBool(o.Object, "spec", "template", "spec", "hostNetwork")

@@ -31,7 +31,9 @@ type Resolver struct {
 	IsScanned func(*kube.Source) bool
 	// Lookup and Live read what the tree does not have. Live returns nil for an object that does not exist.
 	Lookup scan.Lookup
-	Live   func(ctx context.Context, kind schema.GroupVersionKind, namespace, name string) (*unstructured.Unstructured, error)
+	Live   func(
+		ctx context.Context, kind schema.GroupVersionKind, namespace, name string,
+	) (*unstructured.Unstructured, error)
 
 	// Anonymous leaves out every credential, proxy and signature of a source.
 	Anonymous bool
@@ -119,7 +121,8 @@ func unsupported(source scan.Ref) error {
 func (r *Resolver) ofArtifact(ctx context.Context, repository *sourcev1.OCIRepository) (o chart.Origin, err error) {
 	spec := repository.Spec
 	o = chart.Origin{
-		URL: spec.URL, Artifact: cmp.Or(spec.Reference, &sourcev1.OCIRepositoryRef{}), MediaType: repository.GetLayerMediaType(),
+		URL: spec.URL, Artifact: cmp.Or(spec.Reference, &sourcev1.OCIRepositoryRef{}),
+		MediaType: repository.GetLayerMediaType(),
 	}
 	if r.Anonymous {
 		o.Access.MayBePlainHTTP = spec.Insecure
@@ -136,7 +139,9 @@ func (r *Resolver) ofArtifact(ctx context.Context, repository *sourcev1.OCIRepos
 }
 
 // ofChart follows a HelmChart, which is in the namespace of its source.
-func (r *Resolver) ofChart(ctx context.Context, source scan.Ref, spec sourcev1.HelmChartSpec) (o chart.Origin, err error) {
+func (r *Resolver) ofChart(
+	ctx context.Context, source scan.Ref, spec sourcev1.HelmChartSpec,
+) (o chart.Origin, err error) {
 	o = chart.Origin{
 		Chart: spec.Chart, Version: spec.Version,
 		ValuesFiles: spec.ValuesFiles, IgnoreMissingValuesFiles: spec.IgnoreMissingValuesFiles,

@@ -28,7 +28,9 @@ func (p Protection) is(other Protection) bool {
 }
 
 func orphan(k scan.Ref) Protection {
-	return Protection{k, "deletionPolicy: Orphan", "", edit.Field{Path: []string{"spec", "deletionPolicy"}, Value: "Orphan"}}
+	return Protection{
+		k, "deletionPolicy: Orphan", "", edit.Field{Path: []string{"spec", "deletionPolicy"}, Value: "Orphan"},
+	}
 }
 
 func stopPruning(k scan.Ref) Protection {
@@ -38,13 +40,17 @@ func stopPruning(k scan.Ref) Protection {
 
 func annotate(o scan.Ref) Protection {
 	const key = "kustomize.toolkit.fluxcd.io/prune"
-	return Protection{o, key + ": disabled", "", edit.Field{Path: []string{"metadata", "annotations", key}, Value: "disabled"}}
+	return Protection{
+		o, key + ": disabled", "", edit.Field{Path: []string{"metadata", "annotations", key}, Value: "disabled"},
+	}
 }
 
 func annotateMembers(set scan.Ref) Protection {
 	const note = "While it is set, the operator leaves every object of that ResourceSet."
 	path := []string{"spec", "commonMetadata", "annotations", operator.PruneAnnotation}
-	return Protection{set, operator.PruneAnnotation + ": disabled on its objects", note, edit.Field{Path: path, Value: "disabled"}}
+	return Protection{
+		set, operator.PruneAnnotation + ": disabled on its objects", note, edit.Field{Path: path, Value: "disabled"},
+	}
 }
 
 const keepRenderer = `
@@ -64,7 +70,8 @@ const keepRenderer = `
 // keep marks the objects of some kinds in a release, or all of its objects if no kind is given.
 func keep(release scan.Ref, kinds []string) Protection {
 	what, target := "every object", "name: .*"
-	note := "A new release adopts a kept object only if it has the same name. Delete the others when you no longer need them."
+	note := "A new release adopts a kept object only if it has the same name. " +
+		"Delete the others when you no longer need them."
 	if len(kinds) > 0 {
 		what, target = strings.Join(kinds, " and "), "kind: "+strconv.Quote(strings.Join(kinds, "|"))
 	}

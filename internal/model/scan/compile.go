@@ -203,7 +203,8 @@ func (e *export) object(dir string, res *resource.Resource) (Object, error) {
 	if err != nil {
 		return Object{}, fmt.Errorf("read the origin of %s: %w", res.CurId(), err)
 	}
-	if err := errors.Join(res.PipeE(kyaml.ClearAnnotation(originKey)), kyaml.ClearEmptyAnnotations(&res.RNode)); err != nil {
+	if err := errors.Join(res.PipeE(kyaml.ClearAnnotation(originKey)),
+		kyaml.ClearEmptyAnnotations(&res.RNode)); err != nil {
 		return Object{}, fmt.Errorf("remove the origin of %s: %w", res.CurId(), err)
 	}
 	obj := Object{File: e.artifact.origin(name)}

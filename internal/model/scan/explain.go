@@ -21,12 +21,14 @@ func (e *export) explain(dir string, err error) error {
 		return inFile
 	}
 	if e.escaped {
-		return fmt.Errorf("build %s: %s or a kustomization above it lists a path outside the repository", dir, e.artifact.origin(e.entered))
+		return fmt.Errorf("build %s: %s or a kustomization above it lists a path outside the repository", dir,
+			e.artifact.origin(e.entered))
 	}
 	if why := e.artifact.whyAbsent(e.last); e.last != "" && why != "" && e.generated[e.last] == nil {
 		if folder, _, inline := strings.Cut(e.last, ": "); inline {
 			// kustomize takes inline YAML that does not parse for a file's name.
-			return fmt.Errorf("build %s: a kustomization in %s holds inline YAML that is not a Kubernetes object", dir, path.Dir(folder))
+			return fmt.Errorf("build %s: a kustomization in %s holds inline YAML that is not a Kubernetes object", dir,
+				path.Dir(folder))
 		}
 		if listed := e.listedBy[e.last]; listed.file != "" {
 			line := LineOf(e.content(listed.file), listed.entry)

@@ -106,7 +106,8 @@ func OwnSource(release Object) *unstructured.Unstructured {
 	if release.Field("spec.chart.kind") != sourcev1.OCIRepositoryKind {
 		return nil
 	}
-	source := kube.New(sourcev1.GroupVersion.WithKind(sourcev1.OCIRepositoryKind), release.GetNamespace(), release.GetName())
+	source := kube.New(sourcev1.GroupVersion.WithKind(sourcev1.OCIRepositoryKind), release.GetNamespace(),
+		release.GetName())
 	source.Object["spec"], _, _ = unstructured.NestedFieldNoCopy(release.Object, "spec", "chart", "spec")
 	return source
 }

@@ -109,7 +109,9 @@ func (f listing) noteSealed(entry string) {
 
 //nolint:staticcheck // kustomize still reads its deprecated fields, so they can name URLs too.
 func (f listing) dropRemotes(k *types.Kustomization) {
-	for _, list := range []*[]string{&k.Resources, &k.Components, &k.Crds, &k.Configurations, &k.Generators, &k.Transformers, &k.Validators} {
+	for _, list := range []*[]string{
+		&k.Resources, &k.Components, &k.Crds, &k.Configurations, &k.Generators, &k.Transformers, &k.Validators,
+	} {
 		for i, entry := range *list {
 			if remote.MatchString(entry) && f.artifact.hasFile(f.resolve(entry)) {
 				(*list)[i] = "./" + entry // a file that only looks like a Git address
@@ -132,8 +134,10 @@ func (f listing) dropRemotes(k *types.Kustomization) {
 	for _, list := range []*[]types.Patch{&k.Patches, &k.PatchesJson6902} {
 		*list = slices.DeleteFunc(*list, func(p types.Patch) bool { return f.unavailable(p.Path) })
 	}
-	k.PatchesStrategicMerge = slices.DeleteFunc(k.PatchesStrategicMerge, func(p types.PatchStrategicMerge) bool { return f.unavailable(string(p)) })
-	k.Replacements = slices.DeleteFunc(k.Replacements, func(r types.ReplacementField) bool { return f.unavailable(r.Path) })
+	k.PatchesStrategicMerge = slices.DeleteFunc(k.PatchesStrategicMerge,
+		func(p types.PatchStrategicMerge) bool { return f.unavailable(string(p)) })
+	k.Replacements = slices.DeleteFunc(k.Replacements,
+		func(r types.ReplacementField) bool { return f.unavailable(r.Path) })
 	for i := range k.ConfigMapGenerator {
 		f.dropRemoteSources(&k.ConfigMapGenerator[i].KvPairSources)
 	}
@@ -253,15 +257,18 @@ func (f listing) loosen(k *types.Kustomization) {
 	}
 	k.Patches, k.PatchesStrategicMerge, k.Replacements, k.Vars, k.Replicas = patches, nil, nil, nil, nil
 	amends := func(g types.GeneratorArgs) bool { return g.Behavior == "merge" || g.Behavior == "replace" }
-	k.ConfigMapGenerator = slices.DeleteFunc(k.ConfigMapGenerator, func(g types.ConfigMapArgs) bool { return amends(g.GeneratorArgs) })
-	k.SecretGenerator = slices.DeleteFunc(k.SecretGenerator, func(g types.SecretArgs) bool { return amends(g.GeneratorArgs) })
+	k.ConfigMapGenerator = slices.DeleteFunc(k.ConfigMapGenerator,
+		func(g types.ConfigMapArgs) bool { return amends(g.GeneratorArgs) })
+	k.SecretGenerator = slices.DeleteFunc(k.SecretGenerator,
+		func(g types.SecretArgs) bool { return amends(g.GeneratorArgs) })
 }
 
 func targeted(documents []*resource.Resource) []types.Patch {
 	var patches []types.Patch
 	for _, doc := range documents {
 		if text, err := doc.AsYAML(); err == nil {
-			id := resid.NewResIdWithNamespace(doc.GetGvk(), regexp.QuoteMeta(doc.GetName()), regexp.QuoteMeta(doc.GetNamespace()))
+			id := resid.NewResIdWithNamespace(doc.GetGvk(), regexp.QuoteMeta(doc.GetName()),
+				regexp.QuoteMeta(doc.GetNamespace()))
 			patches = append(patches, types.Patch{Patch: string(text), Target: &types.Selector{ResId: id}})
 		}
 	}

@@ -57,7 +57,9 @@ func RefOfID(id object.ObjMetadata) Ref {
 
 // ID returns the reference in the form that an inventory has.
 func (r Ref) ID() object.ObjMetadata {
-	return object.ObjMetadata{GroupKind: schema.GroupKind{Group: r.Group, Kind: r.Kind}, Namespace: r.Namespace, Name: r.Name}
+	return object.ObjMetadata{
+		GroupKind: schema.GroupKind{Group: r.Group, Kind: r.Kind}, Namespace: r.Namespace, Name: r.Name,
+	}
 }
 
 // String returns the reference as "Kind namespace/name".

@@ -52,7 +52,8 @@ func (s *scanner) artifactOf(ctx context.Context, b *Build, ref Ref) (*artifact,
 		return s.generatedArtifact(ctx, b, ref, obj)
 	}
 	name, _, _ := unstructured.NestedString(obj.Object, "spec", "secretRef", "name")
-	isRootSecret := ref.Namespace == s.source.Namespace && s.source.Spec.SecretRef != nil && s.source.Spec.SecretRef.Name == name
+	isRootSecret := ref.Namespace == s.source.Namespace && s.source.Spec.SecretRef != nil &&
+		s.source.Spec.SecretRef.Name == name
 	if name != "" && !isRootSecret {
 		s.require(ctx, b, RefTo(kindSecret, ref.Namespace, name))
 	}
@@ -100,7 +101,8 @@ func RevisionOf(repo *sourcev1.GitRepository) string {
 
 // checkout returns one artifact for all sources that filter the repository alike.
 func (s *scanner) checkout(spec *sourcev1.GitRepositorySpec) (*artifact, error) {
-	key := fmt.Sprintf("%q %q %v %t", ptr.Deref(spec.Ignore, ""), spec.SparseCheckout, spec.Include, spec.RecurseSubmodules)
+	key := fmt.Sprintf("%q %q %v %t", ptr.Deref(spec.Ignore, ""), spec.SparseCheckout, spec.Include,
+		spec.RecurseSubmodules)
 	if s.artifacts[key] == nil {
 		a, err := s.repository.filtered(spec)
 		if err != nil {
@@ -130,7 +132,8 @@ func (s *scanner) generatedArtifact(ctx context.Context, b *Build, ref Ref, obj 
 		return nil, err
 	}
 	spec := generator.Spec
-	output := spec.OutputArtifacts[slices.IndexFunc(spec.OutputArtifacts, func(o watcherv1.OutputArtifact) bool { return o.Name == ref.Name })]
+	output := spec.OutputArtifacts[slices.IndexFunc(spec.OutputArtifacts,
+		func(o watcherv1.OutputArtifact) bool { return o.Name == ref.Name })]
 	origins := map[string]string{}
 	for _, op := range output.Copy {
 		alias, pattern, _ := strings.Cut(strings.TrimPrefix(op.From, "@"), "/")
@@ -142,7 +145,8 @@ func (s *scanner) generatedArtifact(ctx context.Context, b *Build, ref Ref, obj 
 				return nil, err
 			}
 		}
-		simple := len(op.Exclude) == 0 && (op.Strategy == "" || op.Strategy == watcherv1.OverwriteStrategy) && spec.PathPattern == ""
+		simple := len(op.Exclude) == 0 && (op.Strategy == "" || op.Strategy == watcherv1.OverwriteStrategy) &&
+			spec.PathPattern == ""
 		if from == nil || !simple || !from.copyTo(origins, pattern, strings.TrimPrefix(op.To, "@artifact")) {
 			b.doubt(fmt.Sprintf("it reads %s, whose copy from %s cannot be followed", ref, op.From))
 			return nil, nil
@@ -150,7 +154,9 @@ func (s *scanner) generatedArtifact(ctx context.Context, b *Build, ref Ref, obj 
 	}
 	key := fmt.Sprintf("%q", origins)
 	if s.artifacts[key] == nil {
-		s.artifacts[key] = &artifact{files: s.repository.files, paths: slices.Sorted(maps.Keys(origins)), ignore: s.repository.ignore, origins: origins}
+		s.artifacts[key] = &artifact{
+			files: s.repository.files, paths: slices.Sorted(maps.Keys(origins)), ignore: s.repository.ignore, origins: origins,
+		}
 	}
 	return s.artifacts[key], nil
 }

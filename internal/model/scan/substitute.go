@@ -83,7 +83,8 @@ func (sub substitution) apply(ctx context.Context, b *Build) {
 	}
 	b.templates.variables = knownValues(sub.variables)
 	for i, obj := range b.Objects {
-		if obj.GetLabels()[substituteKey] == kustomize.DisabledValue || obj.GetAnnotations()[substituteKey] == kustomize.DisabledValue {
+		if obj.GetLabels()[substituteKey] == kustomize.DisabledValue ||
+			obj.GetAnnotations()[substituteKey] == kustomize.DisabledValue {
 			continue
 		}
 		// The first goes through in any case, for Flux to check the variables' names.

@@ -110,7 +110,8 @@ func adopt[T any, P interface {
 	DeepCopy() *T
 }](objects []Object, kind schema.GroupVersionKind, given P) *T {
 	for _, obj := range objects {
-		if obj.GroupVersionKind().GroupKind() == kind.GroupKind() && obj.GetName() == given.GetName() && obj.GetNamespace() == given.GetNamespace() {
+		if obj.GroupVersionKind().GroupKind() == kind.GroupKind() && obj.GetName() == given.GetName() &&
+			obj.GetNamespace() == given.GetNamespace() {
 			if own, err := decode[T](obj.Unstructured); err == nil {
 				return own
 			}

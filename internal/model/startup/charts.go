@@ -35,7 +35,8 @@ func (m *model) addChart(r scan.Release) {
 	complete, rendering := false, m.tree.RenderingOf(r.Ref())
 	if rendering != nil {
 		m.creates(install, contentsOf(rendering)...)
-		complete = rendering.Doubt == "" && !slices.ContainsFunc(slices.Concat(rendering.Objects, rendering.Hooks), mayCreateCRDs)
+		complete = rendering.Doubt == "" &&
+			!slices.ContainsFunc(slices.Concat(rendering.Objects, rendering.Hooks), mayCreateCRDs)
 	} else if r.Source == m.tree.SourceRef() && r.Chart != "" {
 		var crds []scan.Ref
 		crds, complete = readCRDs(m.files, path.Join(".", r.Chart))

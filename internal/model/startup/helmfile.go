@@ -20,7 +20,8 @@ var (
 
 func earlyReleases(files scan.Files) (releases []earlyRelease) {
 	for _, file := range files.Paths() {
-		if !strings.Contains(file, "helmfile") || !helmfilePath.MatchString(file) || path.Base(path.Dir(file)) == "templates" {
+		if !strings.Contains(file, "helmfile") || !helmfilePath.MatchString(file) ||
+			path.Base(path.Dir(file)) == "templates" {
 			continue
 		}
 		content, _ := files.Read(file) // Flux does not need this file
@@ -38,7 +39,8 @@ func (m *model) helmfileFor(need *Need, providers []*node) string {
 	project := strings.ReplaceAll(projectOf(need.Ref.Namespace), "-", "")
 	for _, release := range m.early {
 		isProvider := func(step *node) bool { return step.actor.ref.Name == release.name }
-		isNamedAfter := strings.Contains(strings.ReplaceAll(release.name, "-", ""), project) && !addOn.MatchString(release.name)
+		isNamedAfter := strings.Contains(strings.ReplaceAll(release.name, "-", ""), project) &&
+			!addOn.MatchString(release.name)
 		if isNamedAfter || !need.anywhere && slices.ContainsFunc(providers, isProvider) {
 			return release.file
 		}

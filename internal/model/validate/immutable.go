@@ -93,7 +93,9 @@ func immutableFields(kind schema.GroupKind) []immutable {
 // frozen returns the rules for a Secret or ConfigMap that has immutable: true.
 func frozen(text, binary string) []immutable {
 	isFrozen := func(old, _ scan.Object) bool { return old.Object["immutable"] == true }
-	return []immutable{{field: text, only: isFrozen}, {field: binary, only: isFrozen}, {field: "immutable", only: isFrozen}}
+	return []immutable{
+		{field: text, only: isFrozen}, {field: binary, only: isFrozen}, {field: "immutable", only: isFrozen},
+	}
 }
 
 // isStarted leaves out a suspended Job, in whose template some fields can still change.

@@ -24,7 +24,8 @@ func aheadOfMerge(p *Pass) (findings finding.List) {
 		return nil
 	}
 	if steps := append(inputSteps(p), credentialSteps(p)...); len(steps) > 0 {
-		findings = append(findings, finding.SyncAhead.Failf("from the merge on, Flux needs a Secret that the cluster does not have").
+		findings = append(findings, finding.SyncAhead.
+			Failf("from the merge on, Flux needs a Secret that the cluster does not have").
 			With(steps...).Fixf("take these steps, and run again"))
 	}
 	return findings

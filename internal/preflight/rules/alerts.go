@@ -48,7 +48,8 @@ func alertsReach(p *Pass) finding.List {
 	if len(missed) == 0 {
 		return nil
 	}
-	fix := "run fluxstrap install, which covers the namespaces that this repository uses; for any other, add an Alert of your own"
+	fix := "run fluxstrap install, which covers the namespaces that this repository uses; for any other, " +
+		"add an Alert of your own"
 	if isLocked {
 		fix = "lockdown lets an Alert see only its own namespace, so add an Alert and a Provider to each of these"
 	}

@@ -42,7 +42,8 @@ func changedBehaviour(p *Pass) (findings finding.List) {
 		findings = one(finding.FluxBehaviour.
 			Passf("no known change of behaviour from Flux %s to %s touches this cluster", u.From, u.To))
 	}
-	if floor := flux.ReleaseOf(u.To).Kubernetes.Oldest; !p.HasCluster() && floor > flux.ReleaseOf(u.From).Kubernetes.Oldest {
+	if floor := flux.ReleaseOf(u.To).Kubernetes.Oldest; !p.HasCluster() &&
+		floor > flux.ReleaseOf(u.From).Kubernetes.Oldest {
 		findings = append(findings, finding.FluxBehaviour.Passf("Flux %s needs Kubernetes 1.%d or later", u.To, floor))
 	}
 	return findings

@@ -44,7 +44,8 @@ func builds(p *Pass) (findings finding.List) {
 		rootFails := slices.ContainsFunc(findings, func(f finding.Finding) bool { return f.ID == finding.BuildRoot })
 		return slices.Concat(findings, rootBuild(p, rootFails), unknownBuilds(p))
 	}
-	if len(findings.Failures()) == 0 && !slices.ContainsFunc(p.Tree.Builds(), func(b scan.Build) bool { return b.Err != nil }) {
+	if len(findings.Failures()) == 0 &&
+		!slices.ContainsFunc(p.Tree.Builds(), func(b scan.Build) bool { return b.Err != nil }) {
 		findings = append(findings, countBuilds(p))
 	}
 	return findings

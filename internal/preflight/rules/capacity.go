@@ -142,7 +142,8 @@ func missingNetwork(p *Pass, result placement.Result, status finding.Status) (fi
 			lines = append(lines, node.Name+"  is not Ready: "+node.NoNetwork)
 		}
 	}
-	f := finding.CapacityFit.Isf(status, "Flux cannot start, because the cluster has no network plugin").With(finding.First(2, lines)...)
+	f := finding.CapacityFit.Isf(status, "Flux cannot start, because the cluster has no network plugin").
+		With(finding.First(2, lines)...)
 	if len(p.Plan.Setup.Prerequisites) > 0 {
 		f = f.With("none of the prerequisites is one, since none has a pod on the host's network")
 	}

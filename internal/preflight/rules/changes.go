@@ -28,9 +28,11 @@ func changes(p *Pass) finding.List {
 		}
 		lines = append(lines, line)
 	}
-	counts := fmt.Sprintf("since %.7s: %s added, %d changed", c.Base, finding.Count(c.Count(model.Added), "object"), c.Count(model.Changed))
+	counts := fmt.Sprintf("since %.7s: %s added, %d changed", c.Base, finding.Count(c.Count(model.Added), "object"),
+		c.Count(model.Changed))
 	deleted := len(kube.Where(c.Deletions, func(d model.Deletion) bool { return d.Cause != impact.PartRemoved }))
-	isComplete := len(c.Unknown) == 0 && !slices.ContainsFunc(c.Deletions, func(d model.Deletion) bool { return d.Takes != "" })
+	isComplete := len(c.Unknown) == 0 &&
+		!slices.ContainsFunc(c.Deletions, func(d model.Deletion) bool { return d.Takes != "" })
 	switch {
 	case isComplete:
 		counts += fmt.Sprintf(", %d deleted", deleted)

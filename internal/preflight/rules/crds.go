@@ -41,7 +41,8 @@ func absentCRDs(p *Pass) []flux.Kind {
 
 func neededBy(p *Pass, kinds []flux.Kind) (lines []string) {
 	for _, kind := range kinds {
-		users := slices.DeleteFunc(append([]string{kind.Owner}, kind.Watchers...), func(c string) bool { return !slices.Contains(p.Plan.Choice.Components, c) })
+		users := slices.DeleteFunc(append([]string{kind.Owner}, kind.Watchers...),
+			func(c string) bool { return !slices.Contains(p.Plan.Choice.Components, c) })
 		lines = append(lines, fmt.Sprintf("%s, needed by %s", kind.CRD(), strings.Join(users, ", ")))
 	}
 	return lines
@@ -49,7 +50,8 @@ func neededBy(p *Pass, kinds []flux.Kind) (lines []string) {
 
 func crdsPresent(p *Pass) finding.List {
 	absent := absentCRDs(p)
-	unplanned := slices.DeleteFunc(slices.Clone(absent), func(kind flux.Kind) bool { return kube.Named(p.Plan.CRDs(), kind.CRD()) != nil })
+	unplanned := slices.DeleteFunc(slices.Clone(absent),
+		func(kind flux.Kind) bool { return kube.Named(p.Plan.CRDs(), kind.CRD()) != nil })
 	switch {
 	case len(p.Plan.Objects) == 0:
 		return nil
@@ -63,14 +65,16 @@ func crdsPresent(p *Pass) finding.List {
 	case len(p.Cluster.CRDs.Value) == 0:
 		return one(finding.CRDPresent.Passf("all %d CRDs that the controllers need will be installed", len(absent)))
 	case len(absent) > 0:
-		return one(finding.CRDPresent.Passf("%s will be installed", finding.Count(len(absent), "missing or outdated CRD")).With(neededBy(p, absent)...))
+		return one(finding.CRDPresent.Passf("%s will be installed", finding.Count(len(absent), "missing or outdated CRD")).
+			With(neededBy(p, absent)...))
 	}
 	return one(finding.CRDPresent.Passf("all CRDs that the controllers need are installed"))
 }
 
 func crdsInstalled(p *Pass) finding.List {
 	if absent := absentCRDs(p); p.Cluster.CRDs.Err == nil && len(absent) > 0 {
-		return one(finding.CRDPresent.Failf("a controller cannot start without a CRD that is missing or outdated").With(neededBy(p, absent)...).
+		return one(finding.CRDPresent.Failf("a controller cannot start without a CRD that is missing or outdated").
+			With(neededBy(p, absent)...).
 			Fixf("run fluxstrap install to restore it and restart the pod"))
 	}
 	return crdsPresent(p)

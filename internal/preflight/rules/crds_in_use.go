@@ -26,7 +26,8 @@ func crdsInUse(p *Pass) finding.List {
 	}
 	var lost []string
 	for _, o := range p.Cluster.Objects.Value {
-		if kind, _ := flux.KindOf(o.GroupVersionKind().GroupKind()); slices.Contains(p.Plan.Dropped, kind.Owner) && !kube.MadeByFluxstrap(o) {
+		if kind, _ := flux.KindOf(o.GroupVersionKind().GroupKind()); slices.Contains(p.Plan.Dropped, kind.Owner) &&
+			!kube.MadeByFluxstrap(o) {
 			lost = append(lost, ssautils.FmtUnstructured(o))
 		}
 	}

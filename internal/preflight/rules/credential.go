@@ -39,7 +39,8 @@ func credential(p *Pass) finding.List {
 		return one(finding.CredentialUsable.Failf("AWS CodeCommit needs the ID of an SSH key as the user, and not git").
 			Fixf("upload an RSA key to IAM, then use --url ssh://KEY-ID@HOST/PATH with --private-key-file"))
 	case c.Auth == config.NoAuth && needsCredential(p):
-		f := finding.CredentialUsable.Failf("%s is private, so the cluster cannot read it without a credential", p.Target.Repo)
+		f := finding.CredentialUsable.
+			Failf("%s is private, so the cluster cannot read it without a credential", p.Target.Repo)
 		if o := p.Plan.Operator; o != nil && o.File != "" {
 			return one(f.Fixf("set sync.pullSecret in %s; for a deploy key, also change sync.url to an ssh:// address", o.File))
 		}

@@ -129,7 +129,8 @@ func willDelete(deletions []impact.Deletion) string {
 	case certain == 0:
 		return "Flux may delete " + finding.Count(len(deletions), "object")
 	case certain < len(deletions):
-		return fmt.Sprintf("Flux will delete %s, and may delete %d more", finding.Count(certain, "object"), len(deletions)-certain)
+		return fmt.Sprintf("Flux will delete %s, and may delete %d more", finding.Count(certain, "object"),
+			len(deletions)-certain)
 	}
 	return "Flux will delete " + finding.Count(certain, "object")
 }

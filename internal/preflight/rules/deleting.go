@@ -36,7 +36,9 @@ func pendingUninstalls(p *Pass) (findings finding.List) {
 		}
 		// helm-controller notes the storage namespace when it first installs, and uninstalls nothing without one.
 		if r, err := kube.As[helmv2.HelmRelease](o); err == nil && !r.Spec.Suspend && r.Status.StorageNamespace != "" {
-			findings = append(findings, finding.SyncDeleting.Failf("HelmRelease %s/%s was deleted while no controller ran; a new one would uninstall its objects", r.Namespace, r.Name).
+			findings = append(findings, finding.SyncDeleting.
+				Failf("HelmRelease %s/%s was deleted while no controller ran; a new one would uninstall its objects",
+					r.Namespace, r.Name).
 				Fixf(keepFix, r.Namespace, "helmrelease", r.Name))
 		}
 	}
@@ -55,7 +57,8 @@ func pendingPrunes(p *Pass) (findings finding.List) {
 		if err != nil || k.Spec.Suspend || k.Status.Inventory == nil || len(k.Status.Inventory.Entries) == 0 {
 			continue
 		}
-		if policy := k.GetDeletionPolicy(); policy == kustomizev1.DeletionPolicyOrphan || policy == kustomizev1.DeletionPolicyMirrorPrune && !k.Spec.Prune {
+		if policy := k.GetDeletionPolicy(); policy == kustomizev1.DeletionPolicyOrphan ||
+			policy == kustomizev1.DeletionPolicyMirrorPrune && !k.Spec.Prune {
 			continue
 		}
 		var doomed []string
@@ -63,7 +66,9 @@ func pendingPrunes(p *Pass) (findings finding.List) {
 			id, _ := object.ParseObjMetadata(entry.ID) // kustomize-controller wrote it
 			doomed = append(doomed, ssautils.FmtObjMetadata(id))
 		}
-		findings = append(findings, finding.SyncDeleting.Failf("Kustomization %s/%s was deleted while no controller ran; a new one would delete its %s", k.Namespace, k.Name, finding.Count(len(doomed), "object")).
+		findings = append(findings, finding.SyncDeleting.
+			Failf("Kustomization %s/%s was deleted while no controller ran; a new one would delete its %s", k.Namespace, k.Name,
+				finding.Count(len(doomed), "object")).
 			With(finding.First(10, doomed)...).
 			Fixf(keepFix, k.Namespace, "kustomization", k.Name))
 	}

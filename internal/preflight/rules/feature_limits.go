@@ -16,8 +16,10 @@ func featureLimits(p *Pass) (findings finding.List) {
 		findings = append(findings, finding.SyncFetch.Warnf("SSH does not go through an HTTP proxy, "+
 			"so the cluster still needs direct access to the Git host").Fixf("if it has none, use auth: token"))
 	}
-	if p.Config.SignedCommits != nil && p.Config.SSHSigningKeyFile != "" && !flux.Has(p.Plan.Components.Version, flux.SSHSignatures) {
-		findings = append(findings, finding.SyncFollows.Failf("Flux %s cannot verify SSH signatures", p.Plan.Components.Version).Fixf("sign with --gpg-key-ring, or install Flux 2.9"))
+	if p.Config.SignedCommits != nil && p.Config.SSHSigningKeyFile != "" &&
+		!flux.Has(p.Plan.Components.Version, flux.SSHSignatures) {
+		findings = append(findings, finding.SyncFollows.Failf("Flux %s cannot verify SSH signatures",
+			p.Plan.Components.Version).Fixf("sign with --gpg-key-ring, or install Flux 2.9"))
 	}
 	return findings
 }

@@ -27,7 +27,8 @@ func fluxVersion(p *Pass) finding.List {
 		origin = p.Config.Origin("flux-binary")
 	}
 	switch {
-	case p.Plan.Operator != nil && (!p.Plan.Installs() || p.Plan.Operator.Described.Spec.Distribution.Version != strings.TrimPrefix(wanted, "v")):
+	case p.Plan.Operator != nil &&
+		(!p.Plan.Installs() || p.Plan.Operator.Described.Spec.Distribution.Version != strings.TrimPrefix(wanted, "v")):
 		return nil // only the operator knows which version it selects
 	case p.Plan.Rollback != nil:
 		return supported(wanted)

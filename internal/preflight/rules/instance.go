@@ -52,7 +52,8 @@ func suspendedInstance(p *Pass) finding.List {
 	if p.Command == Install && p.Plan.Kind != plan.Update {
 		status = finding.Fail
 	}
-	return one(finding.SyncSuspended.Isf(status, "the FluxInstance is suspended, so the operator does not update or repair Flux").
+	return one(finding.SyncSuspended.
+		Isf(status, "the FluxInstance is suspended, so the operator does not update or repair Flux").
 		Fixf("resume it: kubectl -n %s annotate fluxinstance %s %s-", p.Install.Namespace, operator.InstanceName,
 			operator.ReconcileAnnotation))
 }

@@ -28,7 +28,8 @@ func limitRanges(p *Pass) (findings finding.List) {
 			}
 		}
 		if breaches != nil {
-			findings = append(findings, finding.CapacityLimits.Failf("LimitRange %s would reject the controllers' pods", limits.Name).
+			findings = append(findings, finding.CapacityLimits.
+				Failf("LimitRange %s would reject the controllers' pods", limits.Name).
 				With(finding.First(4, unique(breaches))...).
 				Fixf("change the LimitRange, or patch the controllers' resources to comply with it"))
 		}
@@ -39,7 +40,8 @@ func limitRanges(p *Pass) (findings finding.List) {
 func governed(limitType corev1.LimitType, spec corev1.PodSpec) (all []corev1.ResourceRequirements) {
 	switch pod, options := (&corev1.Pod{Spec: spec}), (helpers.PodResourcesOptions{}); limitType {
 	case corev1.LimitTypePod:
-		all = append(all, corev1.ResourceRequirements{Requests: helpers.PodRequests(pod, options), Limits: helpers.PodLimits(pod, options)})
+		all = append(all,
+			corev1.ResourceRequirements{Requests: helpers.PodRequests(pod, options), Limits: helpers.PodLimits(pod, options)})
 	case corev1.LimitTypeContainer:
 		for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
 			all = append(all, container.Resources)
@@ -60,8 +62,10 @@ func breachesOf(item corev1.LimitRangeItem, resources corev1.ResourceRequirement
 			breaches = append(breaches, fmt.Sprintf("%s limit %s is above the maximum of %s", name, &limit, &most))
 		}
 		ratio, set := item.MaxLimitRequestRatio[name]
-		if request := resources.Requests[name]; set && !request.IsZero() && limit.AsApproximateFloat64() > ratio.AsApproximateFloat64()*request.AsApproximateFloat64()*1.000001 {
-			breaches = append(breaches, fmt.Sprintf("%s limit %s is over %s times the request %s", name, &limit, &ratio, &request))
+		if request := resources.Requests[name]; set && !request.IsZero() &&
+			limit.AsApproximateFloat64() > ratio.AsApproximateFloat64()*request.AsApproximateFloat64()*1.000001 {
+			breaches = append(breaches,
+				fmt.Sprintf("%s limit %s is over %s times the request %s", name, &limit, &ratio, &request))
 		}
 	}
 	return breaches

@@ -62,7 +62,8 @@ func missingTarget(p *Pass, uses []link) finding.Finding {
 	}
 	use := uses[0]
 	at := p.Field(use.from, use.field)
-	return finding.BuildReference.Warnf("%s refers to %s, which nothing in the repository creates", use.from.Ref(), use.to).
+	return finding.BuildReference.
+		Warnf("%s refers to %s, which nothing in the repository creates", use.from.Ref(), use.to).
 		With(first(p, 3, lines)...).At(at.File, at.Line)
 }
 
@@ -121,7 +122,8 @@ func isShortened(a, b string) bool {
 	return strings.HasPrefix(a, b) || strings.HasPrefix(b, a) || strings.HasSuffix(a, b) || strings.HasSuffix(b, a)
 }
 
-// similarElsewhere finds an object in another namespace, if the link's namespace has none of a kind that comes from Git.
+// similarElsewhere finds an object in another namespace, if the link's namespace has none of a kind that comes from
+// Git.
 func (e *existing) similarElsewhere(l link) (target, bool) {
 	t, all := l.to, e.byKind[l.to.kind]
 	isBeside := func(other target) bool { return other.namespace == t.namespace }

@@ -31,7 +31,8 @@ func movedFlux(p *Pass) finding.List {
 	layout := render.Layout{Path: path.Dir(p.Tree.Flux.Folder), Namespace: path.Base(p.Tree.Flux.Folder)}
 	built := p.Tree.Root.Objects
 	// A folder that is not named after Flux's namespace was not written by an install.
-	if !p.HasCluster() && p.Tree.Start.Kustomization.Namespace+p.Tree.Start.Kustomization.Name != layout.Namespace+layout.Namespace {
+	if !p.HasCluster() &&
+		p.Tree.Start.Kustomization.Namespace+p.Tree.Start.Kustomization.Name != layout.Namespace+layout.Namespace {
 		return nil
 	}
 	exists := func(kind, name string) bool {
@@ -60,7 +61,8 @@ func movedFlux(p *Pass) finding.List {
 	if moved == nil {
 		return nil
 	}
-	return one(finding.BuildRoot.Failf("%s moves or renames Flux's own objects", mover(p, layout)).With(finding.First(3, moved)...).
+	return one(finding.BuildRoot.Failf("%s moves or renames Flux's own objects", mover(p, layout)).
+		With(finding.First(3, moved)...).
 		Fixf("move that setting, with your own manifests, to a subfolder that does not include %s", layout.Dir()))
 }
 

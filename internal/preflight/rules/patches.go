@@ -22,7 +22,8 @@ func (Catalog) Patches() Rule {
 func patchesMatch(p *Pass) (findings finding.List) {
 	for _, name := range slices.Sorted(maps.Keys(p.Config.Tuning)) {
 		if !slices.Contains(p.Plan.Choice.Components, name) {
-			findings = append(findings, finding.BuildPatches.Failf("%s is not among the controllers that are installed", p.Config.Origin("controllers."+name)).
+			findings = append(findings, finding.BuildPatches.
+				Failf("%s is not among the controllers that are installed", p.Config.Origin("controllers."+name)).
 				Fixf("add it with componentsExtra or a larger profile, or remove its settings"))
 		}
 	}
@@ -37,8 +38,10 @@ func patchesMatch(p *Pass) (findings finding.List) {
 		}
 	}
 	for i, patch := range p.Config.Patches {
-		if !slices.ContainsFunc(append(objects, p.Plan.Wanted()...), func(o *unstructured.Unstructured) bool { return selects(patch.Target, o) }) {
-			findings = append(findings, finding.BuildPatches.Failf("%s matches none of Flux's objects", p.Config.Origin(fmt.Sprintf("patches[%d].target", i))).
+		if !slices.ContainsFunc(append(objects, p.Plan.Wanted()...),
+			func(o *unstructured.Unstructured) bool { return selects(patch.Target, o) }) {
+			findings = append(findings, finding.BuildPatches.
+				Failf("%s matches none of Flux's objects", p.Config.Origin(fmt.Sprintf("patches[%d].target", i))).
 				Fixf("correct its kind, name or labelSelector; fluxstrap install --dry-run lists the objects"))
 		}
 	}
@@ -51,5 +54,6 @@ func selects(target config.Selector, o *unstructured.Unstructured) bool {
 		return pattern == "" || regexp.MustCompile("^(?:"+pattern+")$").MatchString(text)
 	}
 	selector, _ := labels.Parse(target.LabelSelector)
-	return matches(target.Kind, o.GetKind()) && matches(target.Name, o.GetName()) && selector.Matches(labels.Set(o.GetLabels()))
+	return matches(target.Kind, o.GetKind()) && matches(target.Name, o.GetName()) &&
+		selector.Matches(labels.Set(o.GetLabels()))
 }

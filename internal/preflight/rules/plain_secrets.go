@@ -49,5 +49,6 @@ func isPlainCredential(p *Pass, o scan.Object) bool {
 			keys = append(keys, key)
 		}
 	}
-	return keys != nil && encryptedName.MatchString(path.Base(o.File)) || slices.ContainsFunc(keys, credentialKey.MatchString)
+	return keys != nil && encryptedName.MatchString(path.Base(o.File)) ||
+		slices.ContainsFunc(keys, credentialKey.MatchString)
 }

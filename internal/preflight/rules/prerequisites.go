@@ -54,7 +54,8 @@ func prerequisites(p *Pass) (findings finding.List) {
 
 func rendered(q *plan.Prerequisite) finding.Finding {
 	if q.Release.Origin.Verify != nil {
-		return finding.PrerequisiteChart.Passf("%s renders, with chart %s, which passes spec.verify", q.Subject, q.Release.Chart)
+		return finding.PrerequisiteChart.
+			Passf("%s renders, with chart %s, which passes spec.verify", q.Subject, q.Release.Chart)
 	}
 	return finding.PrerequisiteChart.Passf("%s renders, with chart %s", q.Subject, q.Release.Chart)
 }

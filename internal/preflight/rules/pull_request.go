@@ -16,7 +16,8 @@ func pullRequest(p *Pass) finding.List {
 			Fixf("push a first commit, such as a README; if the branch is protected, " +
 				"a user who may bypass that must push it"))
 	case app != nil && app.Permissions.PullRequests != "write":
-		return one(finding.RepoPullRequest.Isf(p.MissingAccess, "the App may not open pull requests").Fixf("give it the permission Pull requests: read and write, and accept that on its installation"))
+		return one(finding.RepoPullRequest.Isf(p.MissingAccess, "the App may not open pull requests").
+			Fixf("give it the permission Pull requests: read and write, and accept that on its installation"))
 	}
 	proposed := finding.RepoPullRequest.Passf("the commit is proposed for %s, and all else waits for its merge",
 		p.Target.Branch)

@@ -42,7 +42,8 @@ func quotas(p *Pass) (findings finding.List) {
 			}
 		}
 		if excess != nil {
-			findings = append(findings, finding.CapacityQuota.Failf("ResourceQuota %s has no room for the controllers", quota.Name).With(excess...).
+			findings = append(findings, finding.CapacityQuota.
+				Failf("ResourceQuota %s has no room for the controllers", quota.Name).With(excess...).
 				Fixf("increase the quota, use a smaller --profile, or patch the controllers' limits, "+
 					"which are 1 CPU and 1Gi each"))
 		}
@@ -61,7 +62,8 @@ func charge(quota *corev1.ResourceQuota, name corev1.ResourceName, spec corev1.P
 	case isLimit:
 		return helpers.PodLimits(pod, helpers.PodResourcesOptions{})[corev1.ResourceName(limit)]
 	}
-	return helpers.PodRequests(pod, helpers.PodResourcesOptions{})[corev1.ResourceName(strings.TrimPrefix(string(name), "requests."))]
+	requests := helpers.PodRequests(pod, helpers.PodResourcesOptions{})
+	return requests[corev1.ResourceName(strings.TrimPrefix(string(name), "requests."))]
 }
 
 // inScope knows Flux's pods: they request resources, and have no deadline.
@@ -71,13 +73,16 @@ func inScope(quota *corev1.ResourceQuota, pod corev1.PodSpec) bool {
 		scopes = slices.Clone(quota.Spec.ScopeSelector.MatchExpressions)
 	}
 	for _, name := range quota.Spec.Scopes {
-		scopes = append(scopes, corev1.ScopedResourceSelectorRequirement{ScopeName: name, Operator: corev1.ScopeSelectorOpExists})
+		scopes = append(scopes,
+			corev1.ScopedResourceSelectorRequirement{ScopeName: name, Operator: corev1.ScopeSelectorOpExists})
 	}
 	return !slices.ContainsFunc(scopes, func(scope corev1.ScopedResourceSelectorRequirement) bool {
 		if scope.ScopeName != corev1.ResourceQuotaScopePriorityClass {
-			return scope.ScopeName != corev1.ResourceQuotaScopeNotTerminating && scope.ScopeName != corev1.ResourceQuotaScopeNotBestEffort
+			return scope.ScopeName != corev1.ResourceQuotaScopeNotTerminating &&
+				scope.ScopeName != corev1.ResourceQuotaScopeNotBestEffort
 		}
-		matches := slices.Contains(scope.Values, pod.PriorityClassName) || len(scope.Values) == 0 && pod.PriorityClassName != ""
+		matches := slices.Contains(scope.Values, pod.PriorityClassName) ||
+			len(scope.Values) == 0 && pod.PriorityClassName != ""
 		return matches != (scope.Operator == corev1.ScopeSelectorOpIn || scope.Operator == corev1.ScopeSelectorOpExists)
 	})
 }

@@ -128,7 +128,8 @@ func danglingReference(p *Pass, uses []reference, similar string, open bool) fin
 		fix += "; did you mean " + similar + "?"
 	}
 	fix = cmp.Or(unlistedFiles(p).fixFor(targetOf(use.to.Kind, use.to.Namespace, use.to.Name)), fix)
-	return finding.BuildReference.Isf(status, "%s %s, and is named by %s", use.to, verb, finding.Count(len(uses), "object")).
+	return finding.BuildReference.
+		Isf(status, "%s %s, and is named by %s", use.to, verb, finding.Count(len(uses), "object")).
 		With(first(p, 5, lines)...).At(use.file, p.Places.OfField(use.file, use.from, use.field)).Fixf("%s", fix)
 }
 

@@ -67,7 +67,8 @@ func describeRollback(p *Pass) finding.List {
 		for _, commit := range back.Reverted {
 			commits = append(commits, commit[:7])
 		}
-		f = finding.FluxRollback.Passf("the upgrade in commit %s is reverted, and all other changes stay", strings.Join(commits, ", ")).
+		f = finding.FluxRollback.
+			Passf("the upgrade in commit %s is reverted, and all other changes stay", strings.Join(commits, ", ")).
 			With(irreversible(p, version, p.Plan.Installed.Version())...)
 	}
 	for _, file := range back.Kept {
@@ -75,7 +76,8 @@ func describeRollback(p *Pass) finding.List {
 	}
 	findings := one(f)
 	if asked := p.Config.Version; p.Config.InFile("version") && asked != version {
-		findings = append(findings, finding.FluxRollback.Warnf("%s still asks for Flux %s", p.Config.Origin("version"), asked).
+		findings = append(findings, finding.FluxRollback.
+			Warnf("%s still asks for Flux %s", p.Config.Origin("version"), asked).
 			Fixf("set it to %s, or the next install upgrades again", version))
 	}
 	return findings

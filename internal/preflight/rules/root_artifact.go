@@ -23,7 +23,8 @@ func (Catalog) RootArtifact() Rule {
 
 func rootArtifact(p *Pass) finding.List {
 	source := p.Plan.Source
-	const fix = "set FLUXSTRAP_OCI_CREDS to user:password@host for that registry, or list the Secret under secrets in the config"
+	const fix = "set FLUXSTRAP_OCI_CREDS to user:password@host for that registry, " +
+		"or list the Secret under secrets in the config"
 	switch err := p.Plan.ArtifactErr; {
 	case source == nil, cmp.Or(source.Kind, sourcev1.GitRepositoryKind) == sourcev1.GitRepositoryKind:
 		return nil

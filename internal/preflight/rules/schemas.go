@@ -93,14 +93,16 @@ func describeVerdict(p *Pass, b scan.Build, o scan.Object, v validate.Verdict) (
 		if o.IsFluxKind() {
 			fix = "use a version that this Flux serves; `flux migrate -f .` updates old ones"
 		}
-		add(certainty, finding.BuildAPIVersions.Newf("%s has the API version %s", nameOf(o), o.GetAPIVersion()).Fixf("%s", fix),
+		add(certainty, finding.BuildAPIVersions.Newf("%s has the API version %s", nameOf(o), o.GetAPIVersion()).
+			Fixf("%s", fix),
 			scan.Problem{Field: "apiVersion", Text: v.Version})
 		if v.VersionCertain && isServedNow(p, o) { // the run would break it, in any Kustomization
 			findings[len(findings)-1].Status = finding.Fail
 		}
 	}
 	if len(v.Rejected) > 0 {
-		add(Certain, finding.BuildSchema.Newf("the API server rejects %s", nameOf(o)).Fixf("correct %s", fieldsOf(v.Rejected)),
+		add(Certain, finding.BuildSchema.Newf("the API server rejects %s", nameOf(o)).
+			Fixf("correct %s", fieldsOf(v.Rejected)),
 			v.Rejected...)
 	}
 	if len(v.Doubtful) > 0 {

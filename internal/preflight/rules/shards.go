@@ -26,7 +26,8 @@ func shardsInUse(p *Pass) (findings finding.List) {
 			}
 		}
 		if orphans != nil {
-			findings = append(findings, finding.FluxShardInUse.Failf("shard %s still has %s, which no controller would reconcile", shard, finding.Count(len(orphans), "object")).
+			findings = append(findings, finding.FluxShardInUse.
+				Failf("shard %s still has %s, which no controller would reconcile", shard, finding.Count(len(orphans), "object")).
 				With(finding.First(10, orphans)...).
 				Fixf("remove the label %s from them first, or move them to another shard", flux.ShardLabel))
 		}

@@ -43,5 +43,6 @@ func strandedUsers(p *Pass, secretName string) []string {
 			moving = append(moving, ssautils.FmtUnstructured(o.Unstructured))
 		}
 	}
-	return kube.Where(creds.OtherUsers(p.State, p.Plan.Source, secretName), func(user string) bool { return !slices.Contains(moving, user) })
+	return kube.Where(creds.OtherUsers(p.State, p.Plan.Source, secretName),
+		func(user string) bool { return !slices.Contains(moving, user) })
 }

@@ -66,7 +66,8 @@ func stoppedByRun(p *Pass) map[scan.Ref]stop {
 	stopped := map[scan.Ref]stop{}
 	for ref, o := range objects {
 		was, exists := live[ref]
-		if now := after.stop(o, p.Install.Namespace); now.reason != "" && (!exists || now != before.stop(was, p.Install.Namespace)) {
+		if now := after.stop(o, p.Install.Namespace); now.reason != "" &&
+			(!exists || now != before.stop(was, p.Install.Namespace)) {
 			stopped[ref] = now
 		}
 	}
@@ -160,12 +161,17 @@ func (a appliers) stop(o scan.Object, fluxNamespace string) stop {
 	_, blockedField := a.foreignSource(o)
 	account := arguments["--default-service-account"]
 	switch {
-	case !arguments.Bool("--watch-all-namespaces", true) && (o.GetNamespace() != fluxNamespace || source.Namespace != fluxNamespace):
+	case !arguments.Bool("--watch-all-namespaces", true) &&
+		(o.GetNamespace() != fluxNamespace || source.Namespace != fluxNamespace):
 		return stop{reason: "Flux would watch only namespace " + fluxNamespace}
 	case blockedField != "":
-		return stop{"its source is in namespace " + source.Namespace + ", and references across namespaces would be blocked", true}
+		return stop{
+			"its source is in namespace " + source.Namespace + ", and references across namespaces would be blocked", true,
+		}
 	case account != "" && o.Field("spec.serviceAccountName") == "" && o.Field("spec.kubeConfig.secretRef.name") == "":
-		return stop{reason: "it sets no serviceAccountName, so it would have only the permissions of ServiceAccount " + account}
+		return stop{
+			reason: "it sets no serviceAccountName, so it would have only the permissions of ServiceAccount " + account,
+		}
 	}
 	return stop{}
 }

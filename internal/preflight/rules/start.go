@@ -17,7 +17,10 @@ import (
 // Start says whether an empty cluster would converge, and whether this cluster can apply its root Kustomization.
 func (Catalog) Start() Rule {
 	return Rule{
-		IDs:   []finding.ID{finding.StartOrder, finding.StartDeadlock, finding.BuildCycle, finding.StartDelay, finding.StartInputs, finding.BuildKinds, finding.BuildUnknown},
+		IDs: []finding.ID{
+			finding.StartOrder, finding.StartDeadlock, finding.BuildCycle, finding.StartDelay,
+			finding.StartInputs, finding.BuildKinds, finding.BuildUnknown,
+		},
 		Needs: Tree,
 		Run:   start,
 	}
@@ -129,7 +132,8 @@ func cycle(p *Pass, waits startup.Deadlock, status finding.Status) finding.Findi
 		members = append(members, w.Who.Name)
 		lines = append(lines, fmt.Sprintf("%s depends on %s, in %s", w.Who, w.Provider.Name, Place{w.File, lineOf(p, w)}))
 	}
-	f := finding.BuildCycle.Isf(status, "dependency cycle: %s → %s", strings.Join(members, " → "), members[0]).With(lines...)
+	f := finding.BuildCycle.Isf(status, "dependency cycle: %s → %s", strings.Join(members, " → "), members[0]).
+		With(lines...)
 	if waits[0].Who.Kind == p.Tree.Root.Ref().Kind {
 		f = f.With("while the cycle exists, no Kustomization with the same source reacts to a new commit before its interval")
 	}

@@ -63,7 +63,8 @@ func stuckControllers(p *Pass) (findings finding.List) {
 		var lines []string
 		var asked, worked time.Time
 		isBusy := false
-		for _, o := range kube.Where(p.Cluster.Objects.Value, func(o *unstructured.Unstructured) bool { return serves(d, o) }) {
+		for _, o := range kube.Where(p.Cluster.Objects.Value,
+			func(o *unstructured.Unstructured) bool { return serves(d, o) }) {
 			r, err := kube.As[reconciled](o)
 			if err != nil || r.Spec.Suspend || r.Spec.Type == "oci" || r.DeletionTimestamp != nil {
 				continue
@@ -97,7 +98,8 @@ func serves(d *appsv1.Deployment, o *unstructured.Unstructured) bool {
 	arguments := flux.ArgumentsOf(d)
 	selector, err := labels.Parse(arguments["--watch-label-selector"])
 	hasStatus := !slices.Contains([]string{"", "Alert", "Provider", "ExternalArtifact"}, kind.Kind)
-	return hasStatus && kind.Owner == flux.ControllerOf(d.Name) && err == nil && selector.Matches(labels.Set(o.GetLabels())) &&
+	return hasStatus && kind.Owner == flux.ControllerOf(d.Name) && err == nil &&
+		selector.Matches(labels.Set(o.GetLabels())) &&
 		(o.GetNamespace() == d.Namespace || arguments.Bool("--watch-all-namespaces", true))
 }
 
@@ -118,7 +120,8 @@ func (r *reconciled) isAtWork(kind string, silent time.Duration) bool {
 
 // overdue describes what an object has waited for too long, and says when that was written. It is empty for nothing.
 func (r *reconciled) overdue(o *unstructured.Unstructured, now time.Time) (what string, written time.Time) {
-	if request := r.Annotations[fluxmeta.ReconcileRequestAnnotation]; request != "" && request != r.Status.LastHandledReconcileAt {
+	if request := r.Annotations[fluxmeta.ReconcileRequestAnnotation]; request != "" &&
+		request != r.Status.LastHandledReconcileAt {
 		written = lastWrite(o, "metadata", "annotations", fluxmeta.ReconcileRequestAnnotation)
 		dated, err := time.Parse(time.RFC3339Nano, request)
 		if err != nil {

@@ -54,7 +54,9 @@ func SumUpUnknown(p *Pass, findings finding.List) finding.List {
 	isUnknown := func(f finding.Finding) bool { return f.ID == finding.BuildUnknown }
 	others, unknowns := slices.DeleteFunc(slices.Clone(findings), isUnknown), kube.Where(findings, isUnknown)
 	var parts, details []string
-	for _, u := range []unknown{otherSource, partialBuild, uncachedChart, unreadChart, doubtfulChart, hiddenValues, noSchema, unseenReference} {
+	for _, u := range []unknown{
+		otherSource, partialBuild, uncachedChart, unreadChart, doubtfulChart, hiddenValues, noSchema, unseenReference,
+	} {
 		var lines []string
 		for _, f := range unknowns {
 			if f.Summary == string(u) {

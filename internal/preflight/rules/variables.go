@@ -41,7 +41,8 @@ func variables(p *Pass) (findings finding.List) {
 		effect := "Flux replaces it with an empty string; from Flux 2.9, the build fails"
 		var places []string
 		for _, u := range uses[name] {
-			places = append(places, Place{u.file, p.Places.OfText(u.file, "${"+name)}.String()+" (Kustomization "+u.Ref().Name+")")
+			places = append(places,
+				Place{u.file, p.Places.OfText(u.file, "${"+name)}.String()+" (Kustomization "+u.Ref().Name+")")
 			if u.Err != nil && status != finding.Fail {
 				status, effect = p.Severity(u.Build, Certain), "the build fails"
 			}

@@ -16,7 +16,8 @@ func (Catalog) Webhook() Rule {
 
 func webhook(p *Pass) finding.List {
 	err, status := p.Plan.Evidence.WebhooksErr, p.MissingAccess
-	if !slices.ContainsFunc(p.Plan.Changed(), func(o *plan.Object) bool { return o.GetName() == render.WebhookName }) || !forge.Denied(err) {
+	if !slices.ContainsFunc(p.Plan.Changed(), func(o *plan.Object) bool { return o.GetName() == render.WebhookName }) ||
+		!forge.Denied(err) {
 		status = finding.Unknown
 	}
 	if err == nil {
@@ -38,7 +39,8 @@ func webhookWorks(p *Pass) finding.List {
 	case hook.Err != nil:
 		return one(finding.NotifyWebhook.Unknownf("the webhook was not checked: %v", hook.Err))
 	case hook.Value == nil:
-		return one(finding.NotifyWebhook.Warnf("the repository has no webhook for this cluster, so a push waits for the interval").
+		return one(finding.NotifyWebhook.
+			Warnf("the repository has no webhook for this cluster, so a push waits for the interval").
 			Fixf("run fluxstrap install with your config, which registers it"))
 	case hook.Value.Failure != "":
 		return one(finding.NotifyWebhook.Warnf("the Git host cannot deliver the webhook, so a push waits for the interval").

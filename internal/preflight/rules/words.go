@@ -138,6 +138,7 @@ func unknownChanges(p *Pass, id finding.ID, changes []impact.Unknown) finding.Li
 	for _, change := range changes {
 		lines = append(lines, change.String())
 	}
-	return one(id.Unknownf("it is not known what Flux changes or deletes in %s", finding.Count(len(lines), "changed part")).
+	return one(id.
+		Unknownf("it is not known what Flux changes or deletes in %s", finding.Count(len(lines), "changed part")).
 		With(first(p, 10, lines)...))
 }

@@ -77,7 +77,8 @@ func separatesReplicas(term corev1.PodAffinityTerm, d *appsv1.Deployment) bool {
 // modelled. Such a thing can only rule nodes out, so a refusal stays true.
 func hasOtherConstraints(d *appsv1.Deployment) bool {
 	spec := &d.Spec.Template.Spec
-	if a := spec.Affinity; a != nil && a.PodAffinity != nil && len(a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 {
+	if a := spec.Affinity; a != nil && a.PodAffinity != nil &&
+		len(a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 {
 		return true
 	}
 	for name := range defaultedRequests(spec) {

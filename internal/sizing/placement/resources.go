@@ -31,7 +31,8 @@ func defaultedRequests(spec *corev1.PodSpec) corev1.ResourceList {
 	}
 	if pod.Spec.Resources != nil {
 		// A pod-level limit stands in only for what no container requests.
-		requestLimits(pod.Spec.Resources, resourcehelper.AggregateContainerRequests(pod, resourcehelper.PodResourcesOptions{}))
+		requestLimits(pod.Spec.Resources,
+			resourcehelper.AggregateContainerRequests(pod, resourcehelper.PodResourcesOptions{}))
 	}
 	return resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
 }

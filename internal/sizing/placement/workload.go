@@ -69,11 +69,16 @@ func newWorkload(in Workload, index int) *workload {
 		affinity: nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: *spec}),
 		// The DefaultTolerationSeconds admission plugin adds these two to every pod.
 		tolerations: append(slices.Clone(spec.Tolerations),
-			corev1.Toleration{Key: corev1.TaintNodeNotReady, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute},
-			corev1.Toleration{Key: corev1.TaintNodeUnreachable, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute}),
-		onePerNode: slices.ContainsFunc(antiAffinity(spec), func(t corev1.PodAffinityTerm) bool { return separatesReplicas(t, d) }),
-		replicas:   int(max(0, ptr.Deref(d.Spec.Replicas, 1))),
-		recreate:   d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType,
+			corev1.Toleration{
+				Key: corev1.TaintNodeNotReady, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute,
+			},
+			corev1.Toleration{
+				Key: corev1.TaintNodeUnreachable, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute,
+			}),
+		onePerNode: slices.ContainsFunc(antiAffinity(spec),
+			func(t corev1.PodAffinityTerm) bool { return separatesReplicas(t, d) }),
+		replicas: int(max(0, ptr.Deref(d.Spec.Replicas, 1))),
+		recreate: d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType,
 	}
 	rolling := ptr.Deref(d.Spec.Strategy.RollingUpdate, appsv1.RollingUpdateDeployment{})
 	w.unavailable = scaled(rolling.MaxUnavailable, w.replicas, false)
@@ -85,7 +90,8 @@ func newWorkload(in Workload, index int) *workload {
 }
 
 func scaled(bound *intstr.IntOrString, replicas int, roundUp bool) int {
-	n, err := intstr.GetScaledValueFromIntOrPercent(intstr.ValueOrDefault(bound, intstr.FromString("25%")), replicas, roundUp)
+	n, err := intstr.GetScaledValueFromIntOrPercent(intstr.ValueOrDefault(bound, intstr.FromString("25%")),
+		replicas, roundUp)
 	if err != nil || n < 0 {
 		return replicas // the API server rejects it; that is not a lack of room
 	}

@@ -33,7 +33,8 @@ func ControllerCause(s State, name string) []Cause {
 		return cause(name, deploymentGone, finding.ControllerRunning.Failf("%s is not installed: "+
 			"its Deployment does not exist", name).Fixf(repair))
 	case *d.Spec.Replicas == 0:
-		return cause(name, deploymentStopped, finding.ControllerRunning.Failf("%s is stopped: its Deployment is scaled to zero", name).Fixf(repair))
+		return cause(name, deploymentStopped, finding.ControllerRunning.
+			Failf("%s is stopped: its Deployment is scaled to zero", name).Fixf(repair))
 	case d.Status.ObservedGeneration < d.Generation:
 		return controlPlaneCause(s, name, "kube-controller-manager", "the Deployment")
 	}

@@ -129,7 +129,8 @@ func place(f finding.Finding, candidates []scan.Ref, word string, built *model.T
 	for _, ref := range candidates {
 		// The API server drops the namespace of a cluster-scoped object, and a message has no API group.
 		i := slices.IndexFunc(objects, func(o scan.Object) bool {
-			return o.GetKind() == ref.Kind && o.GetName() == ref.Name && (ref.Namespace == "" || o.GetNamespace() == ref.Namespace)
+			return o.GetKind() == ref.Kind && o.GetName() == ref.Name &&
+				(ref.Namespace == "" || o.GetNamespace() == ref.Namespace)
 		})
 		if i < 0 {
 			continue

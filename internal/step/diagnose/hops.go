@@ -32,7 +32,8 @@ func Ready(conditions []metav1.Condition) metav1.Condition {
 func answers(request cluster.Request) func(object metav1.Object, handled string) bool {
 	tokens := map[string]bool{request.Token: true}
 	return func(object metav1.Object, handled string) bool {
-		if order, err := resourceversion.CompareResourceVersion(object.GetResourceVersion(), request.ResourceVersion); err == nil && order > 0 {
+		if order, err := resourceversion.CompareResourceVersion(object.GetResourceVersion(),
+			request.ResourceVersion); err == nil && order > 0 {
 			tokens[object.GetAnnotations()[fluxmeta.ReconcileRequestAnnotation]] = true
 		}
 		return handled != "" && tokens[handled]
@@ -67,7 +68,9 @@ func (w *Watcher) AwaitFetch(ctx context.Context, s Sync, stale ...string) (stri
 	})
 }
 
-func (w *Watcher) awaitFetch(ctx context.Context, s Sync, retry func(context.Context) error, fresh func(*kube.Source) bool) (revision string, err error) {
+func (w *Watcher) awaitFetch(
+	ctx context.Context, s Sync, retry func(context.Context) error, fresh func(*kube.Source) bool,
+) (revision string, err error) {
 	err = w.Wait(ctx, Hop{Name: "fetch", Actor: flux.Source, Retry: retry, Check: func(state State) Status {
 		source := kube.Named(state.Sources, s.Source.Name)
 		if source == nil {
@@ -172,7 +175,8 @@ func (w *Watcher) retry(kind string, key types.NamespacedName) func(context.Cont
 // progress returns the step that a Kustomization is at, or else its result.
 func progress(k *kustomizev1.Kustomization) string {
 	ready := Ready(k.Status.Conditions)
-	if step := meta.FindStatusCondition(k.Status.Conditions, fluxmeta.ReconcilingCondition); step != nil && ready.Status == metav1.ConditionUnknown {
+	if step := meta.FindStatusCondition(k.Status.Conditions, fluxmeta.ReconcilingCondition); step != nil &&
+		ready.Status == metav1.ConditionUnknown {
 		return step.Message
 	}
 	return ready.Message

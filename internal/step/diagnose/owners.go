@@ -76,8 +76,12 @@ func (w *Watcher) causeOf(n *trace.Node) Cause {
 	for _, owner := range n.Owners() {
 		candidates = append(candidates, owner.Ref)
 	}
-	rules := map[trace.Prospect]rule{trace.MayPass: workloadStarts, trace.Lasts: workloadFails, trace.Final: workloadBroken}
-	return Cause{Finding: place(f, candidates, n.Cause.Word, w.Built), rule: rules[n.Cause.Prospect], subject: n.Ref.String()}
+	rules := map[trace.Prospect]rule{
+		trace.MayPass: workloadStarts, trace.Lasts: workloadFails, trace.Final: workloadBroken,
+	}
+	return Cause{
+		Finding: place(f, candidates, n.Cause.Word, w.Built), rule: rules[n.Cause.Prospect], subject: n.Ref.String(),
+	}
 }
 
 // Under keeps what is wrong with the Kustomizations and HelmReleases of a name, which may have its namespace.

@@ -169,7 +169,8 @@ func workloadCause(s State, o *unstructured.Unstructured) []Cause {
 	}
 	for _, e := range s.Events {
 		// An event stays after its cause is gone, so it cannot end the wait.
-		if about := e.InvolvedObject; len(pods) == 0 && e.Reason == "FailedCreate" && about.Kind == o.GetKind() && about.Name == name {
+		if about := e.InvolvedObject; len(pods) == 0 && e.Reason == "FailedCreate" && about.Kind == o.GetKind() &&
+			about.Name == name {
 			return cause(name, podDelayed, createCause(s, name, e.Message)[0].Finding)
 		}
 	}
@@ -203,6 +204,7 @@ func InstanceCause(instance *operator.Instance, change string) []Cause {
 	if apimeta.IsStatusConditionTrue(instance.Status.Conditions, meta.StalledCondition) {
 		r = applyInvalid
 	}
-	return cause(operator.Kind, r, finding.OperatorInstance.Failf("the Flux Operator cannot install Flux (%s)", ready.Reason).
+	return cause(operator.Kind, r, finding.OperatorInstance.
+		Failf("the Flux Operator cannot install Flux (%s)", ready.Reason).
 		With(ready.Message).Fixf("correct that in %s, then run again", change))
 }

@@ -47,7 +47,8 @@ func FailedSends(events []*corev1.Event, root *kustomizev1.Kustomization, now ti
 	for _, alert := range slices.Sorted(maps.Keys(last)) {
 		ago := duration.HumanDuration(max(0, now.Sub(kube.LastSeen(last[alert]))))
 		findings = append(findings, finding.NotifyAlert.Warnf("the Provider of Alert %s failed to send, %s ago", alert, ago).
-			With(FailedSend(last[alert])).Fixf("correct its address or token, and test it with fluxstrap verify --notifications"))
+			With(FailedSend(last[alert])).
+			Fixf("correct its address or token, and test it with fluxstrap verify --notifications"))
 	}
 	return findings
 }

@@ -25,7 +25,8 @@ func SourceCause(source *kube.Source, newCredential bool) []Cause {
 		address = &url.URL{}
 	}
 	explain := func(r rule, what, fix string) []Cause {
-		return cause(source.Name+what, r, finding.SyncFetch.Failf("%s", strings.ReplaceAll(what, "HOST", address.Host)).With(message).Fixf("%s", fix))
+		return cause(source.Name+what, r, finding.SyncFetch.Failf("%s", strings.ReplaceAll(what, "HOST", address.Host)).
+			With(message).Fixf("%s", fix))
 	}
 	const repair = "run fluxstrap install to give the cluster a working credential"
 	switch {
@@ -52,7 +53,8 @@ func SourceCause(source *kube.Source, newCredential bool) []Cause {
 	case hostFault.MatchString(message):
 		return explain(fetchFailed, "HOST returns errors or rate-limits the cluster's requests",
 			"try again once the host has recovered")
-	case says(message, "connection refused", "i/o timeout", "deadline exceeded", "unreachable", "no route to host", "connection reset", "socks connect", "Bad Gateway", "EOF"):
+	case says(message, "connection refused", "i/o timeout", "deadline exceeded", "unreachable", "no route to host",
+		"connection reset", "socks connect", "Bad Gateway", "EOF"):
 		return explain(fetchFailed, "the cluster cannot connect to HOST", connectFix(address))
 	case says(message, "failed to get secret"):
 		return explain(secretWrong, "the source's Secret is missing", repair)
@@ -60,15 +62,18 @@ func SourceCause(source *kube.Source, newCredential bool) []Cause {
 		return explain(secretWrong, "the source and its Secret disagree on whether a GitHub App is used",
 			"run fluxstrap install --auth github-app to correct both")
 	case says(message, "could not refresh installation id", "/access_tokens: 40", "/installation: 40"), // an App, in Flux 2.8 and in 2.9
-		says(message, "unable to authenticate", "authentication required", "authorization failed", "repository not found", "Repository not found"):
+		says(message, "unable to authenticate", "authentication required", "authorization failed", "repository not found",
+			"Repository not found"):
 		if newCredential {
-			return explain(newCredentialRejected, "HOST rejects the cluster's new credential", "check that the organisation allows it, and run again")
+			return explain(newCredentialRejected, "HOST rejects the cluster's new credential",
+				"check that the organisation allows it, and run again")
 		}
 		return explain(credentialRejected, "HOST rejects the cluster's credential", repair)
 	case says(message, "signature verification", "unable to verify"):
 		return explain(sourceInvalid, "the source does not accept the signature of the latest commit",
 			"push a commit that one of the keys in spec.verify has signed")
-	case says(message, "couldn't find remote ref"), meta.IsStatusConditionTrue(source.Status.Conditions, fluxmeta.StalledCondition):
+	case says(message, "couldn't find remote ref"),
+		meta.IsStatusConditionTrue(source.Status.Conditions, fluxmeta.StalledCondition):
 		return explain(sourceInvalid, "the branch, tag or commit of the source cannot be fetched",
 			"correct "+source.Kind+" "+source.Name)
 	}
@@ -102,7 +107,8 @@ func KustomizationCause(k *kustomizev1.Kustomization) []Cause {
 	case ready.Reason == fluxmeta.HealthCheckCanceledReason:
 		return nil
 	case ready.Reason == fluxmeta.HealthCheckFailedReason:
-		return cause(name, applyInvalid, finding.SyncHealth.Failf("Kustomization %s waits for an object that is not healthy", name).With(ready.Message).
+		return cause(name, applyInvalid, finding.SyncHealth.
+			Failf("Kustomization %s waits for an object that is not healthy", name).With(ready.Message).
 			Fixf("fix that object; until then, each commit waits for the Kustomization's full timeout"))
 	case isServerFault(ready.Message):
 		return cause(name, applyDelayed, failed.Fixf("check the API server or the webhook in this message"))
@@ -127,10 +133,13 @@ func stuckDownload(k *kustomizev1.Kustomization) []Cause {
 	}
 	// Every try begins with this status, so each has its own age.
 	try := k.Name + Ready(k.Status.Conditions).LastTransitionTime.String()
-	return []Cause{{Finding: noDownload().With(progress(k)), rule: downloadFailed, subject: try, normalFor: 20 * time.Second}}
+	return []Cause{
+		{Finding: noDownload().With(progress(k)), rule: downloadFailed, subject: try, normalFor: 20 * time.Second},
+	}
 }
 
 func noDownload() finding.Finding {
 	return finding.SyncArtifact.Failf("kustomize-controller cannot download the artifact from source-controller").
-		Fixf("check pod networking and DNS in Flux's namespace, --cluster-domain, and that NO_PROXY covers the cluster's domain")
+		Fixf("check pod networking and DNS in Flux's namespace, --cluster-domain, " +
+			"and that NO_PROXY covers the cluster's domain")
 }

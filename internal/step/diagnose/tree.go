@@ -93,7 +93,8 @@ func (s State) newTree(
 	var nodes []*Node
 	for _, k := range kustomizations {
 		node := s.newNode(kustomizev1.KustomizationKind, k, k.Status.Conditions, k.Spec.Suspend, k.GetDependsOn())
-		reads := source != nil && k.Spec.SourceRef.Kind == source.Kind && kube.SourceKey(k).String() == source.Namespace+"/"+source.Name
+		reads := source != nil && k.Spec.SourceRef.Kind == source.Kind &&
+			kube.SourceKey(k).String() == source.Namespace+"/"+source.Name
 		behind := reads && k.Status.LastAttemptedRevision != Revision(source)
 		if node.Health == Healthy && behind {
 			node.Health, node.Message = Progressing, "has not applied the newest commit yet"
@@ -152,10 +153,12 @@ func (s State) newNode(
 // arrange hangs each node under the worst of its dependencies.
 func arrange(nodes []*Node) Tree {
 	order := []Health{Failed, Progressing, Waiting, Suspended, Healthy}
-	slices.SortStableFunc(nodes, func(a, b *Node) int { return slices.Index(order, a.Health) - slices.Index(order, b.Health) })
+	slices.SortStableFunc(nodes,
+		func(a, b *Node) int { return slices.Index(order, a.Health) - slices.Index(order, b.Health) })
 	var tree Tree
 	for _, node := range nodes {
-		i := slices.IndexFunc(nodes, func(n *Node) bool { return n.Kind == node.Kind && slices.Contains(node.dependsOn, n.Name) })
+		i := slices.IndexFunc(nodes,
+			func(n *Node) bool { return n.Kind == node.Kind && slices.Contains(node.dependsOn, n.Name) })
 		switch {
 		case i < 0:
 			tree = append(tree, node)
@@ -227,17 +230,18 @@ func (w *Watcher) Diagnose(ctx context.Context) Diagnosis {
 // Tree waits, if all is set, until every node is ready or one has failed; else only a moment, for those still at work.
 func (w *Watcher) Tree(ctx context.Context, all bool) (d Diagnosis, err error) {
 	current, start := w.watchTree(ctx, all), time.Now()
-	err = w.Wait(ctx, Hop{Name: "make every Kustomization and HelmRelease ready", Actor: flux.Kustomize, Check: func(state State) Status {
-		var unseen error
-		switch d, unseen = current(state); {
-		case !all:
-			return Status{Done: d.Tree.with(Progressing) == nil || time.Since(start) > 2*quietFor}
-		case unseen != nil:
-			return Status{Seen: unseen.Error()}
-		}
-		open := d.Tree.with(Failed, Progressing, Waiting)
-		return Status{Done: open == nil, Seen: "not ready: " + strings.Join(open, ", "), Causes: d.Blocking}
-	}})
+	err = w.Wait(ctx,
+		Hop{Name: "make every Kustomization and HelmRelease ready", Actor: flux.Kustomize, Check: func(state State) Status {
+			var unseen error
+			switch d, unseen = current(state); {
+			case !all:
+				return Status{Done: d.Tree.with(Progressing) == nil || time.Since(start) > 2*quietFor}
+			case unseen != nil:
+				return Status{Seen: unseen.Error()}
+			}
+			open := d.Tree.with(Failed, Progressing, Waiting)
+			return Status{Done: open == nil, Seen: "not ready: " + strings.Join(open, ", "), Causes: d.Blocking}
+		}})
 	return d, err
 }
 

@@ -145,7 +145,8 @@ func (w *Watcher) timedOut(hop Hop, status Status, causes []Cause) error {
 		return &finding.NotSyncing{Cause: causes[0].With(waited)}
 	}
 	f := finding.SyncTimeout.Failf("%s", waited).With("last seen: "+status.Seen).
-		Fixf("read its log (kubectl -n %s logs deploy/%s); if it is only slow, increase --timeout", w.root.Namespace, hop.Actor)
+		Fixf("read its log (kubectl -n %s logs deploy/%s); if it is only slow, increase --timeout",
+			w.root.Namespace, hop.Actor)
 	if strings.HasPrefix(status.Seen, unanswered) {
 		f.Fix += fmt.Sprintf("; if it has stopped working, restart it: kubectl -n %s rollout restart deploy/%s",
 			w.root.Namespace, hop.Actor)

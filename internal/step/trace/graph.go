@@ -83,7 +83,8 @@ func (n *Node) blame(cause *Cause) {
 func (g *graph) addApplier(kind string, o metav1.Object, suspended bool, conditions []metav1.Condition) *Node {
 	n := g.add(flux.GroupOf(kind), kind, o, nil)
 	switch ready := meta.FindStatusCondition(conditions, fluxmeta.ReadyCondition); {
-	case suspended || ready == nil || ready.Status != metav1.ConditionFalse || ready.ObservedGeneration != o.GetGeneration():
+	case suspended || ready == nil || ready.Status != metav1.ConditionFalse ||
+		ready.ObservedGeneration != o.GetGeneration():
 	case ready.Reason == fluxmeta.DependencyNotReadyReason && !strings.Contains(ready.Message, "not found"):
 		n.Problem = "waits: " + ready.Message
 	case g.AwaitsRefetch != nil && g.AwaitsRefetch(*ready):

@@ -88,7 +88,8 @@ func (g *graph) containerCause(pod *corev1.Pod, c corev1.ContainerStatus) *Cause
 	case probe != nil && c.State.Running != nil && g.hasHadTime(pod, c):
 		return &Cause{
 			Summary: "runs, but container " + c.Name + " fails its probe", Details: []string{probe.Message}, Word: "Probe:",
-			Fix: fmt.Sprintf("check the probe's port and path, and the log: kubectl -n %s logs %s -c %s", pod.Namespace, pod.Name, c.Name),
+			Fix: fmt.Sprintf("check the probe's port and path, and the log: kubectl -n %s logs %s -c %s", pod.Namespace,
+				pod.Name, c.Name),
 		}
 	}
 	return nil

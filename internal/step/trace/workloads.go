@@ -46,7 +46,8 @@ func (g *graph) addWorkloads() {
 		g.addWorkload(appsv1.GroupName, "Deployment", d, refusal)
 	}
 	for _, s := range g.StatefulSets {
-		g.addWorkload(appsv1.GroupName, "StatefulSet", s, g.refusalIf(s, s.Status.Replicas < *cmp.Or(s.Spec.Replicas, new(int32(1)))))
+		g.addWorkload(appsv1.GroupName, "StatefulSet", s,
+			g.refusalIf(s, s.Status.Replicas < *cmp.Or(s.Spec.Replicas, new(int32(1)))))
 	}
 	for _, d := range g.DaemonSets {
 		lacksPods := d.Status.CurrentNumberScheduled < d.Status.DesiredNumberScheduled
@@ -158,7 +159,8 @@ func mounts(pod *corev1.Pod, claim *corev1.PersistentVolumeClaim) bool {
 // lastWarning returns the newest warning that has one of the reasons, or whose message starts with one.
 func (g *graph) lastWarning(o metav1.Object, starts ...string) *corev1.Event {
 	for _, e := range slices.Backward(g.events[o.GetUID()]) {
-		if slices.ContainsFunc(starts, func(start string) bool { return e.Reason == start || strings.HasPrefix(e.Message, start) }) {
+		if slices.ContainsFunc(starts,
+			func(start string) bool { return e.Reason == start || strings.HasPrefix(e.Message, start) }) {
 			return e
 		}
 	}

@@ -87,7 +87,9 @@ type checkBench struct {
 }
 
 // measureCheck shows a line for each comparison. It runs the two commands in turn, in the opposite order each time.
-func measureCheck(ctx context.Context, fluxstrap, baseline string, chosen []comparison, pairs int, show func(line string)) (err error) {
+func measureCheck(
+	ctx context.Context, fluxstrap, baseline string, chosen []comparison, pairs int, show func(line string),
+) (err error) {
 	set, err := tools.Ensure(ctx, os.Stderr)
 	if err != nil {
 		return err

@@ -37,8 +37,9 @@ func (b checkBench) addReleases(ctx context.Context, dir string, count int) erro
 	defer server.Close()
 
 	files := map[string]string{
-		filepath.Join(b.dir, "index.yaml"):               index,
-		filepath.Join(dir, clusterPath, "releases.yaml"): kustomization("releases", "releases", "  targetNamespace: default\n"),
+		filepath.Join(b.dir, "index.yaml"): index,
+		filepath.Join(dir, clusterPath, "releases.yaml"): kustomization("releases", "releases",
+			"  targetNamespace: default\n"),
 		filepath.Join(dir, "releases", "source.yaml"): "{apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmRepository, " +
 			"metadata: {name: charts}, spec: {url: '" + server.URL + "'}}",
 	}

@@ -42,7 +42,8 @@ func (b *bench) measure(ctx context.Context, group []row) (map[step][]sample, er
 				continue
 			}
 			steps := []step{{job: j}}
-			if again := (step{j, true}); slices.ContainsFunc(group, func(r row) bool { return r.ours == again || r.theirs == again }) {
+			if again := (step{j, true}); slices.ContainsFunc(group,
+				func(r row) bool { return r.ours == again || r.theirs == again }) {
 				steps = append(steps, again)
 			}
 			for _, s := range steps {

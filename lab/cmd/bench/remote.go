@@ -24,7 +24,8 @@ type remote struct {
 	source string
 }
 
-// remote returns a repository that holds no Flux and has no keys. A large one is put back to that state, not made again.
+// remote returns a repository that holds no Flux and has no keys.
+// A large one is put back to that state, not made again.
 func (b *bench) remote(ctx context.Context, s shape) (r *remote, err error) {
 	if r := b.remotes[s]; r != nil {
 		return r, r.reset(ctx)
@@ -73,7 +74,9 @@ func (r *remote) reset(ctx context.Context) error {
 func (r *remote) git(ctx context.Context, stdin io.Reader, args ...string) error {
 	cmd := exec.CommandContext(ctx, "git", args...)
 	cmd.Dir, cmd.Stdin = r.source, stdin
-	cmd.Env = []string{"GIT_CONFIG_NOSYSTEM=1", "GIT_SSL_CAINFO=" + r.host.CAFile, "HOME=" + r.source, "PATH=" + os.Getenv("PATH")}
+	cmd.Env = []string{
+		"GIT_CONFIG_NOSYSTEM=1", "GIT_SSL_CAINFO=" + r.host.CAFile, "HOME=" + r.source, "PATH=" + os.Getenv("PATH"),
+	}
 	_, err := process.Output(cmd)
 	return err
 }
@@ -85,7 +88,8 @@ func (s shape) history() io.Reader {
 	random := rand.New(rand.NewPCG(1, 1))
 	var stream bytes.Buffer
 	for commit := range s.commits {
-		fmt.Fprintf(&stream, "commit refs/heads/main\ncommitter Someone Else <someone@lab.test> %d +0000\ndata 7\nRelease\n", 1_700_000_000+600*commit)
+		fmt.Fprintf(&stream, "commit refs/heads/main\ncommitter Someone Else <someone@lab.test> %d +0000\ndata 7\nRelease\n",
+			1_700_000_000+600*commit)
 		first, count := 0, s.files
 		if commit > 0 {
 			first, count = perCommit*random.IntN(s.files/perCommit), perCommit
@@ -93,7 +97,8 @@ func (s shape) history() io.Reader {
 		for file := first; file < first+count; file++ {
 			folder := file / perFolder
 			content := fmt.Sprintf(deployment, folder, file, random.Uint64(), random.Uint64(), random.Uint64(), random.Uint64())
-			fmt.Fprintf(&stream, "M 100644 inline apps/team-%d/app-%d/service-%d.yaml\ndata %d\n%s\n", folder/40, folder, file, len(content), content)
+			fmt.Fprintf(&stream, "M 100644 inline apps/team-%d/app-%d/service-%d.yaml\ndata %d\n%s\n", folder/40, folder, file,
+				len(content), content)
 		}
 	}
 	return &stream

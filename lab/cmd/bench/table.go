@@ -15,7 +15,8 @@ const header = `| Work | fluxstrap, s | %s, s | Ratio | Goal | Peak MiB | CPU, s
 type sample struct{ seconds, cpu, mebibytes, requests, serial float64 }
 
 func (s sample) String() string {
-	return fmt.Sprintf("%.2f s, %.2f s of CPU, %.0f MiB, %.0f requests, %.0f in series", s.seconds, s.cpu, s.mebibytes, s.requests, s.serial)
+	return fmt.Sprintf("%.2f s, %.2f s of CPU, %.0f MiB, %.0f requests, %.0f in series", s.seconds, s.cpu, s.mebibytes,
+		s.requests, s.serial)
 }
 
 // line returns the row of the table. Its last columns hold fluxstrap's figure, then the other's.

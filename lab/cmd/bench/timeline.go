@@ -65,13 +65,16 @@ func (l *timeline) finish() ([]event, string) {
 			output.WriteString(e.text)
 		}
 	}
-	return slices.SortedStableFunc(slices.Values(l.events), func(a, b event) int { return cmp.Compare(a.start, b.start) }), output.String()
+	return slices.SortedStableFunc(slices.Values(l.events),
+		func(a, b event) int { return cmp.Compare(a.start, b.start) }), output.String()
 }
 
-// serial returns the length of the longest chain of requests in which each was sent after the answer to the one before had arrived.
+// serial returns the length of the longest chain of requests in which each was sent after the answer to the one before
+// had arrived.
 func serial(requests []event, roundTrip time.Duration) (length int) {
 	var free time.Duration
-	for _, r := range slices.SortedFunc(slices.Values(requests), func(a, b event) int { return cmp.Compare(a.end, b.end) }) {
+	for _, r := range slices.SortedFunc(slices.Values(requests),
+		func(a, b event) int { return cmp.Compare(a.end, b.end) }) {
 		if r.start >= free {
 			length, free = length+1, r.end+roundTrip
 		}

@@ -88,11 +88,13 @@ func (t *trial) moveAway() error {
 		}
 	}
 	file := filepath.Join(t.home, "kubeconfig")
-	t.env = append(t.env, "KUBECONFIG="+file, "FLUXSTRAP_MANIFESTS="+strings.Replace(t.host.ReleasesURL, t.host.Hostname, t.hostname, 1))
+	t.env = append(t.env, "KUBECONFIG="+file,
+		"FLUXSTRAP_MANIFESTS="+strings.Replace(t.host.ReleasesURL, t.host.Hostname, t.hostname, 1))
 	return clientcmd.WriteToFile(*kubeconfig, file)
 }
 
-// relay takes an address that ends in a port, and returns one that leads there the long way. From the cluster it stays short.
+// relay takes an address that ends in a port, and returns one that leads there the long way.
+// From the cluster it stays short.
 func (t *trial) relay(address string) (string, error) {
 	start := strings.LastIndex(address, ":") + 1
 	port, err := strconv.Atoi(address[start:])
@@ -128,7 +130,8 @@ func (t *trial) command(s step) (args []string, exitCode int, says string) {
 	if s.flux {
 		args = []string{"bootstrap", "github"}
 	}
-	return append(args, "--owner="+t.repo.Owner(), "--repository="+t.repo.Name(), "--path="+clusterPath, "--components="+components,
+	return append(args, "--owner="+t.repo.Owner(), "--repository="+t.repo.Name(), "--path="+clusterPath,
+		"--components="+components,
 		"--hostname="+t.hostname, "--ssh-hostname="+t.sshHostname, "--ca-file="+t.host.CAFile), exitCode, says
 }
 
@@ -147,12 +150,14 @@ func (t *trial) run(ctx context.Context, s step) (sample, []event, error) {
 
 	events, output := line.finish()
 	if cmd.ProcessState.ExitCode() != exitCode || !strings.Contains(output, says) {
-		return sample{}, events, errors.Join(fmt.Errorf("it should exit with %d and say %q:\n%s", exitCode, says, output), err)
+		return sample{}, events, errors.Join(fmt.Errorf("it should exit with %d and say %q:\n%s", exitCode, says, output),
+			err)
 	}
 	requests := slices.DeleteFunc(slices.Clone(events), func(e event) bool { return !e.request })
 	return sample{
-		seconds: took.Seconds(), cpu: (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds(), mebibytes: peak,
-		requests: float64(len(requests)), serial: float64(serial(requests, t.roundTrip)),
+		seconds: took.Seconds(), cpu: (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds(),
+		mebibytes: peak,
+		requests:  float64(len(requests)), serial: float64(serial(requests, t.roundTrip)),
 	}, events, nil
 }
 

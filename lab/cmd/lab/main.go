@@ -18,7 +18,8 @@ import (
 
 func main() {
 	small := flag.Bool("small", false, "use a node with 1 CPU, of which system pods have requested 750m")
-	envFile := flag.String("env-file", "", "write the export lines to this `file` (default: one in the lab's temporary folder)")
+	envFile := flag.String("env-file", "",
+		"write the export lines to this `file` (default: one in the lab's temporary folder)")
 	pace := flag.Bool("pace", false, "start and stop pods as slowly as a real node, and run the real helm-controller")
 	platform := flag.String("platform", "", fmt.Sprintf("imitate a `platform`, one of %s", cluster.Platforms()))
 	flag.Parse()
@@ -53,7 +54,8 @@ func run(options cluster.Options, envFile string) error {
 	if err != nil {
 		return err
 	}
-	repo, err := host.CreateRepo(ctx, githost.RepoOptions{Name: "fleet", Files: map[string]string{"README.md": "# fleet\n"}})
+	repo, err := host.CreateRepo(ctx,
+		githost.RepoOptions{Name: "fleet", Files: map[string]string{"README.md": "# fleet\n"}})
 	if err != nil {
 		return err
 	}
@@ -71,7 +73,8 @@ func run(options cluster.Options, envFile string) error {
 	defer func() { _ = os.Remove(envFile) }() // Its values are worthless from here on.
 
 	fmt.Printf("The lab is up, with the private repository %s. In another shell:\n\n%s\n", repo.FullName(), lines)
-	fmt.Printf("or, for the same:\n\n. %s\n\nTo clone the repository:\n\n%s\n\nCtrl-C ends the lab.\n", quote(envFile), cloneCommand(host, repo))
+	fmt.Printf("or, for the same:\n\n. %s\n\nTo clone the repository:\n\n%s\n\nCtrl-C ends the lab.\n", quote(envFile),
+		cloneCommand(host, repo))
 	<-ctx.Done()
 	return nil
 }
@@ -90,7 +93,8 @@ func exports(env, toolDirs []string) string {
 // GIT_SSL_CAINFO would beat those settings if the user's shell had it.
 func cloneCommand(host *githost.Host, repo *githost.Repo) string {
 	helper := "!f() { echo username=git; echo password=" + host.Token + "; }; f"
-	return fmt.Sprintf("unset GIT_SSL_CAINFO; git clone -c http.sslCAInfo=%s -c credential.helper= -c credential.helper=%s %s",
+	return fmt.Sprintf("unset GIT_SSL_CAINFO; git clone -c http.sslCAInfo=%s -c credential.helper= -c "+
+		"credential.helper=%s %s",
 		quote(host.CAFile), quote(helper), repo.HTTPSURL())
 }
 

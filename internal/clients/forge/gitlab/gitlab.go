@@ -29,7 +29,9 @@ type client struct {
 // Connect returns the API of a project. With no token it sees only what is public.
 func Connect(base *http.Client, repo config.Repo, credentials forge.Credentials) forge.API {
 	c := &client{http: forge.APIHTTP(base, repo.Host, credentials), repo: repo, project: repo.String()}
-	return forge.API{Settings: c, DeployKeys: c, DeployTokens: c, Webhooks: c, Statuses: c, PullRequests: c, BranchRules: c}
+	return forge.API{
+		Settings: c, DeployKeys: c, DeployTokens: c, Webhooks: c, Statuses: c, PullRequests: c, BranchRules: c,
+	}
 }
 
 // Recognize asks a host whether it is GitLab, and sends no token.
