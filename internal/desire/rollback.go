@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/fluxstrap/fluxstrap/internal/base/finding"
+	"github.com/fluxstrap/fluxstrap/internal/base/flux"
 	"github.com/fluxstrap/fluxstrap/internal/clients/gitrepo"
 	"github.com/fluxstrap/fluxstrap/internal/config"
 	"github.com/fluxstrap/fluxstrap/internal/manifests/render"
@@ -106,6 +107,9 @@ func (w wayBack) restore(ctx context.Context, r *request, d *Desired) (gitrepo.E
 	rollback.Kept = slices.DeleteFunc(rollback.Kept, func(kept string) bool { return kept == file })
 	earlier := *d
 	earlier.Components.Version, earlier.Edits = w.version, gitrepo.Edits{file: {}}
+	if !flux.Has(w.version, flux.ExternalArtifacts) {
+		earlier.Components.Components = flux.Without(earlier.Components.Components, []string{flux.SourceWatcher})
+	}
 	checkHandEdits(ctx, r, &earlier)
 	if err := earlier.Findings.Waive(r.cfg.Allow).Err(); err != nil {
 		return nil, nil, err

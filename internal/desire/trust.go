@@ -50,20 +50,27 @@ func verifyPrerequisite(ctx context.Context, r *request, d *Desired, tree *model
 }
 
 // sourcesOfFolder returns the sources of the Kustomizations that read a folder, or else the root's.
-func sourcesOfFolder(tree *model.Tree, objects prereq.Tree, root *kube.Source, dir string) (sources []*kube.Source) {
-	isInside := func(file string) bool { return model.Within(file, dir) }
+func sourcesOfFolder(tree *model.Tree, objects prereq.Tree, root *kube.Source, dir string) []*kube.Source {
+	var reading, packaging []*kube.Source
 	for _, b := range tree.Builds() {
+		source, own := objects.SourceOf(b.Kustomization, root), render.Path(b.Kustomization)
+		isOtherRepository := source == nil ||
+			source.Kind == sourcev1.GitRepositoryKind && !model.SameName(source.Spec.URL, root.Spec.URL)
+		switch {
+		case slices.ContainsFunc(b.Inputs, func(file string) bool { return model.Within(file, dir) }):
+			reading = append(reading, source)
 		// An artifact that has one of this repository's folders is probably made from it.
-		own := render.Path(b.Kustomization)
-		isPackaged := b.SourceUnknown && own != "." && model.Within(dir, own)
-		if isPackaged || slices.ContainsFunc(b.Inputs, isInside) {
-			sources = append(sources, objects.SourceOf(b.Kustomization, root))
+		case b.SourceUnknown && !isOtherRepository && own != "." && model.Within(dir, own):
+			packaging = append(packaging, source)
 		}
 	}
-	if sources == nil {
-		return []*kube.Source{root}
+	switch {
+	case reading != nil:
+		return reading
+	case packaging != nil:
+		return packaging
 	}
-	return sources
+	return []*kube.Source{root}
 }
 
 func verifiesArtifact(source *kube.Source) bool {

@@ -58,7 +58,7 @@ func changedBrokenBuilds(before, after *Tree) (unknown []impact.Unknown) {
 	}
 	for _, b := range before.Builds() {
 		next := after.buildNamed(b.Ref())
-		if b.Err == nil || next == nil || next.Err == nil {
+		if b.Err == nil && b.EarlierCommit == "" || next == nil || next.Err == nil {
 			continue
 		}
 		was := yamlFrom(before.Files, render.Path(b.Kustomization))

@@ -3,18 +3,19 @@ package model
 import (
 	"slices"
 
+	"github.com/fluxstrap/fluxstrap/internal/manifests/render"
 	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 )
 
 // maxEarlierCommits is how far LastBuilds looks back. docs/check.md states it.
 const maxEarlierCommits = 50
 
-// LastBuilds returns what a cluster still has of the Kustomizations that fail in this Tree, which is that of the base,
-// and that a change repairs or removes. It leaves out one for which the history has no answer.
+// LastBuilds returns what a cluster still has of the Kustomizations that fail in this Tree, which is that of the base.
+// It leaves out one for which the history has no answer, and one that stays broken and has no children.
 func (t *Tree) LastBuilds(after *Tree, base *Base, load func(*Base) (*Tree, error)) (map[scan.Ref]scan.Build, error) {
 	var broken []scan.Ref
 	for _, b := range t.Builds() {
-		if next := after.buildNamed(b.Ref()); b.Err != nil && (next == nil || next.Err == nil) {
+		if next := after.buildNamed(b.Ref()); b.Err != nil && (next == nil || next.Err == nil || t.hidesChildren(b)) {
 			broken = append(broken, b.Ref())
 		}
 	}
@@ -31,34 +32,25 @@ func (t *Tree) LastBuilds(after *Tree, base *Base, load func(*Base) (*Tree, erro
 			return last, err
 		}
 		broken = slices.DeleteFunc(broken, func(ref scan.Ref) bool {
-			if !t.isSettledIn(earlier, ref) {
+			b := earlier.buildNamed(ref)
+			if b == nil && !slices.ContainsFunc(earlier.Builds(), earlier.hidesChildren) {
+				b = &scan.Build{} // it has never applied anything
+			}
+			if b == nil || b.Err != nil {
 				return false
 			}
-			last[ref] = scan.Build{EarlierCommit: base.Commit} // unless that commit has it, it has applied nothing
-			for _, b := range earlier.Builds() {
-				_, isKnown := last[b.Ref()]
-				if isBelow := !isKnown && t.buildNamed(b.Ref()) == nil; b.Err == nil && (b.Ref() == ref || isBelow) {
-					b.EarlierCommit = base.Commit
-					last[b.Ref()] = b
-				}
-			}
+			found := *b
+			found.EarlierCommit = base.Commit
+			last[ref] = found
 			return true
 		})
 	}
 	return last, nil
 }
 
-// isSettledIn reports whether a Kustomization builds in an earlier Tree, or is certainly not part of it.
-func (t *Tree) isSettledIn(earlier *Tree, ref scan.Ref) bool {
-	if b := earlier.buildNamed(ref); b != nil {
-		return b.Err == nil
-	}
-	for _, parent := range t.Builds() { // the first one that applies it is nearer to the root
-		if slices.ContainsFunc(parent.Objects, func(o scan.Object) bool { return o.Ref() == ref }) {
-			return parent.Ref() != ref && t.isSettledIn(earlier, parent.Ref())
-		}
-	}
-	return false
+// hidesChildren reports whether a build fails, and has Kustomizations among its manifests.
+func (t *Tree) hidesChildren(b scan.Build) bool {
+	return b.Err != nil && slices.ContainsFunc(manifestsFrom(t.Files, render.Path(b.Kustomization)), scan.IsKustomization)
 }
 
 // buildNamed returns the build of a Kustomization, or nil.

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"context"
+	"reflect"
 	"slices"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
@@ -51,12 +52,12 @@ func GuardedAuthor(ctx context.Context, live kube.Reader, s *state.State) gitrep
 			author = author.GuardedBy(keyringOf(ctx, lookup, source))
 		}
 	}
-	return author.GuardedBy(keyringsOfOtherClusters(ctx, s, nil)...)
+	return author.GuardedBy(keyringsOfOtherClusters(ctx, s, &desire.Desired{})...)
 }
 
 // keyringsOfOtherClusters has one for each cluster that verifies the branch, as its files in Git say.
-// Only keys that the config gives to a Secret of the same name are known.
-func keyringsOfOtherClusters(ctx context.Context, s *state.State, given model.Given) (keyrings []gitrepo.Keyring) {
+// Its keys are known only if it has the same signedCommits as this run.
+func keyringsOfOtherClusters(ctx context.Context, s *state.State, d *desire.Desired) (keyrings []gitrepo.Keyring) {
 	head := s.Repo.Head.Value
 	if !s.Author.Signs() || s.Repo.Head.Err != nil || head == nil {
 		return nil
@@ -73,7 +74,9 @@ func keyringsOfOtherClusters(ctx context.Context, s *state.State, given model.Gi
 			continue
 		}
 		keyring := gitrepo.UnknownKeyring()
-		if keys := given[scan.SignersOf(source)]; keys != nil {
+		theirs, _ := root.Layout().Recorded(head) // with no header, its keys are not known
+		isSame := reflect.DeepEqual(theirs.Features.SignedCommits, d.Setup.SignedCommits)
+		if keys := d.Given[scan.SignersOf(source)]; keys != nil && isSame {
 			keyring = gitrepo.NewKeyring(keys)
 		}
 		keyrings = append(keyrings, keyring)
@@ -95,7 +98,7 @@ func otherSourcesOfBranch(s *state.State) []*kube.Source {
 // trustOf keeps the run from getting an untrusted commit into the cluster: by signing on top of it,
 // or by applying its objects directly. It returns the author for the commit.
 func trustOf(ctx context.Context, r *run, p *Plan) (author gitrepo.Author, trust Trust) {
-	author = p.Commit.Author.GuardedBy(keyringsOfOtherClusters(ctx, r.state, p.Given)...)
+	author = p.Commit.Author.GuardedBy(keyringsOfOtherClusters(ctx, r.state, &p.Desired)...)
 	keysOf := func(source *kube.Source) gitrepo.Keyring {
 		keys, err := keysBeforeAndAfter(ctx, r, p, source)
 		trust.Unreadable = cmp.Or(err, trust.Unreadable)

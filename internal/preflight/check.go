@@ -3,6 +3,7 @@ package preflight
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
@@ -139,26 +140,25 @@ func compare(
 ) (before, after *model.Tree, change *model.Change, err error) {
 	in := clone.inputs(target)
 	in.Lenient = true // a cluster still has the objects of a build that has started to fail
-	load := func(running []*kustomizev1.Kustomization) (*model.Tree, error) {
+	in.LastBuilds = map[scan.Ref]scan.Build{}
+	loadChange := func(running []*kustomizev1.Kustomization) (*model.Tree, error) {
 		return loadFiles(ctx, target, clone, running, notes)
 	}
-	compareWith := func(lastBuilds map[scan.Ref]scan.Build) (err error) {
-		in.LastBuilds = lastBuilds
-		if before, err = loadBase(ctx, target, clone, in); err == nil {
-			after, change, err = model.Compare(ctx, *clone.Base, before, load)
+	loadEarlier := func(commit *model.Base) (*model.Tree, error) { return loadBase(ctx, target, Clone{Base: commit}, in) }
+	for { // The last build of a Kustomization may have children that fail too.
+		if before, err = loadBase(ctx, target, clone, in); err != nil {
+			return nil, nil, nil, err
 		}
-		return err
+		if after, change, err = model.Compare(ctx, *clone.Base, before, loadChange); err != nil {
+			return nil, nil, nil, err
+		}
+		known := len(in.LastBuilds)
+		found, err := before.LastBuilds(after, clone.Base, loadEarlier)
+		maps.Copy(in.LastBuilds, found)
+		if err != nil || len(in.LastBuilds) == known {
+			return before, after, change, err
+		}
 	}
-	if err := compareWith(nil); err != nil {
-		return nil, nil, nil, err
-	}
-	lastBuilds, err := before.LastBuilds(after, clone.Base, func(earlier *model.Base) (*model.Tree, error) {
-		return loadBase(ctx, target, Clone{Base: earlier}, in)
-	})
-	if err == nil && len(lastBuilds) > 0 {
-		err = compareWith(lastBuilds)
-	}
-	return before, after, change, err
 }
 
 func loadFiles(

@@ -127,7 +127,11 @@ func TestPrerequisites(t *testing.T) {
 			change: fromSource("GitRepository", "url: '"+fixture.SSHURL+"', ref: {branch: main}, verify: {mode: Tag, secretRef: {name: keys}}"),
 			config: "prerequisites: [{path: infra/cni}]", want: "fail prerequisite.source verifies a tag",
 		},
-		"the same from an artifact that is not signed": {
+		"a folder with the same name in another repository": {
+			change: fromSource("GitRepository", "url: 'https://git.test/other/team', verify: {mode: Tag, secretRef: {name: keys}}"),
+			config: "prerequisites: [{path: infra/cni}]",
+		},
+		"an artifact that is not signed": {
 			change: fromSource("OCIRepository", "url: 'oci://registry.test/fleet'"), config: "prerequisites: [{path: infra/cni}]",
 		},
 		"a FluxInstance whose source verifies a tag": {

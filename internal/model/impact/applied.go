@@ -54,6 +54,9 @@ func Apply(s State) Before {
 	operatorRuns := appliesInstance(s.Result, a.charts())
 	stale := staleKustomizations(s.Builds())
 	for _, b := range s.Builds() {
+		if b.EarlierCommit != "" {
+			b.Objects = withoutMoved(b.Objects, s.Builds())
+		}
 		a.applyBuild(b, operatorRuns)
 		ks := b.Kustomization
 		if stale[b.Ref()] {
@@ -79,6 +82,19 @@ func Apply(s State) Before {
 	}
 	before.Releases = a.releases
 	return before
+}
+
+// withoutMoved leaves out the objects that a working Kustomization has taken over from one that no longer builds.
+func withoutMoved(objects []scan.Object, builds []scan.Build) []scan.Object {
+	isTaken := map[scan.Ref]bool{}
+	for _, b := range builds {
+		for _, o := range b.Objects {
+			if b.EarlierCommit == "" && !b.Kustomization.Spec.Suspend && !kube.IsIgnoredByFlux(o.Unstructured) {
+				isTaken[o.Ref()] = true
+			}
+		}
+	}
+	return kube.Where(objects, func(o scan.Object) bool { return !isTaken[o.Ref()] })
 }
 
 // staleKustomizations returns those that Flux does not update, so that the cluster may have an earlier spec.

@@ -345,6 +345,11 @@ func TestABaseThatDoesNotBuild(t *testing.T) {
 			earlier: files{}, base: files{extra: kustomization("db")}, change: files{extra: ""},
 			want: want("warn plan.deletes|1 object"),
 		},
+		"it stays broken, and its child loses a claim": {
+			earlier: child(), base: child().with(files{appsFile: fault}), change: files{"db/a.yaml": configMap("default/b", "")},
+			want: want(destroys+"PersistentVolumeClaim/default/data", "warn build.child"),
+		},
+		"a claim has moved away since": fixed(files{extra: claimOn("slow")}, files{"cluster/x.yaml": claimOn("slow")}, files{}, zero),
 		"it stays broken, and changes": {
 			base: files{appsFile: fault}, change: files{extra: configMap("default/b", "")}, want: want(notZero, "warn build.child"),
 		},
