@@ -73,6 +73,7 @@ func Compare(
 		replacement, found := now[scan.WithoutHash(d.ID)]
 		return found && replacement.GetName() != d.ID.Name && d.Via == nil
 	})
+	change.Differences = withoutHidden(change.Differences, before, after, deletions)
 	markReleasesWithData(deletions)
 	deletions = append(deletions, droppedFromBrokenBuilds(before, after)...)
 	if len(deletions) == 0 {

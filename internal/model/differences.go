@@ -10,6 +10,7 @@ import (
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/fluxstrap/fluxstrap/internal/model/impact"
 	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 )
 
@@ -90,4 +91,27 @@ func differences(old, now versions) (all []Difference) {
 		return cmp.Or(cmp.Compare(a.Release, b.Release), cmp.Compare(a.Name, b.Name))
 	})
 	return all
+}
+
+// withoutHidden leaves out the objects that seem to be removed only because a build above them fails.
+func withoutHidden(all []Difference, before, after *Tree, deletions []impact.Deletion) []Difference {
+	isHidden := map[object.ObjMetadata]bool{}
+	for _, b := range before.Builds() { // a parent comes before its children
+		if next := after.buildNamed(b.Ref()); next != nil && next.Err != nil || next == nil && isHidden[b.Ref().ID()] {
+			for _, o := range b.Objects {
+				isHidden[o.Ref().ID()] = true
+			}
+		}
+	}
+	for _, r := range before.Releases {
+		for _, o := range slices.Concat(r.CRDs, r.Objects) {
+			isHidden[o.Ref().ID()] = isHidden[r.Ref().ID()]
+		}
+	}
+	for _, d := range deletions {
+		delete(isHidden, d.ID)
+	}
+	return slices.DeleteFunc(all, func(d Difference) bool {
+		return d.Action == Removed && isHidden[object.UnstructuredToObjMetadata(d.Before)]
+	})
 }

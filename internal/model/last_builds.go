@@ -36,7 +36,7 @@ func (t *Tree) LastBuilds(after *Tree, base *Base, load func(*Base) (*Tree, erro
 			if b == nil && !slices.ContainsFunc(earlier.Builds(), earlier.hidesChildren) {
 				b = &scan.Build{} // it has never applied anything
 			}
-			if b == nil || b.Err != nil {
+			if b == nil || b.Err != nil || b.SourceUnknown && scan.SourceOf(b.Kustomization).Name == "" {
 				return false
 			}
 			found := *b

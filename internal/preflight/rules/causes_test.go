@@ -349,6 +349,8 @@ func TestABaseThatDoesNotBuild(t *testing.T) {
 			earlier: child(), base: child().with(files{appsFile: fault}), change: files{"db/a.yaml": configMap("default/b", "")},
 			want: want(destroys+"PersistentVolumeClaim/default/data", "warn build.child"),
 		},
+		"its manifest once had no spec": fixed(files{apps: manifest("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "flux-system/apps", "")},
+			files{}, files{}, notZero),
 		"a claim has moved away since": fixed(files{extra: claimOn("slow")}, files{"cluster/x.yaml": claimOn("slow")}, files{}, zero),
 		"it stays broken, and changes": {
 			base: files{appsFile: fault}, change: files{extra: configMap("default/b", "")}, want: want(notZero, "warn build.child"),

@@ -54,7 +54,7 @@ func TestChanges(t *testing.T) {
 			base: files{}, change: files{apps: strings.Replace(kustomization("apps"), `"apps"`, "renamed", 1)},
 			want: want("warn plan.deletes|ConfigMap/default/a may be deleted"),
 		},
-		"a build that fails deletes nothing": {base: files{}, change: files{appsFile: "a: ["}, want: want("fail build.child")},
+		"a build that fails deletes nothing": {base: files{}, change: files{appsFile: "a: ["}, want: want("fail build.child", "pass plan.changes|0 deleted\n\nFix")},
 		"Flux's folder is no longer listed": {
 			base: files{}, change: files{"cluster/kustomization.yaml": "resources: [apps.yaml]"},
 			want: want("fail plan.deletes-flux|Deployment/flux-system/kustomize-controller", "warn plan.deletes|Kustomization/flux-system/apps"),
