@@ -69,7 +69,7 @@ func TestAnUntrustedCommitStaysOutOfTheCluster(t *testing.T) {
 		w.expect(w.head() == head && w.get(workload("forged")) == nil, "no commit, and nothing forged in the cluster")
 	})
 	w.step("nor does a run on another cluster of the branch", func(w *world) {
-		edge := w.onCluster(cluster.Options{})
+		edge := w.onCluster(cluster.Options{}).with("FLUXSTRAP_PROFILE=minimal")
 		edge.install("--path", "clusters/edge").refused("sync.signature", w.head()[:7])
 		edge.with("FLUXSTRAP_SSH_SIGNING_KEY_FILE=").install("--path", "clusters/edge", "--dry-run").ok()
 	})

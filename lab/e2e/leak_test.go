@@ -217,7 +217,7 @@ func (s *leakStory) tell(w *world) {
 		w.cluster.ScriptPods("notification-controller", cluster.Crash(log))
 		w.await("the crash", func() bool { return w.deployment("notification-controller").Status.AvailableReplicas == 0 })
 		s.run(w, "doctor", "--bundle", "bundle.tar.gz").exits(4).says("bad token")
-		w.expect(len(s.holding(`https://chat.example.com/***`)) > 0, "the audit to have read the log in the bundle")
+		w.expect(len(s.holding(`***": EOF`)) > 0, "the audit to have read the log in the bundle")
 	})
 	w.step("uninstall", func(w *world) {
 		s.run(w, "uninstall", "--remove-files", "--yes").ok()
