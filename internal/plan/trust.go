@@ -75,7 +75,7 @@ func keyringsOfOtherClusters(ctx context.Context, s *state.State, d *desire.Desi
 		}
 		keyring := gitrepo.UnknownKeyring()
 		theirs, _ := root.Layout().Recorded(head) // with no header, its keys are not known
-		isSame := reflect.DeepEqual(theirs.Features.SignedCommits, d.Setup.SignedCommits)
+		isSame := reflect.DeepEqual(theirs.SignedCommits, d.Setup.SignedCommits)
 		if keys := d.Given[scan.SignersOf(source)]; keys != nil && isSame {
 			keyring = gitrepo.NewKeyring(keys)
 		}

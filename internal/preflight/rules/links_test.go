@@ -188,7 +188,7 @@ func TestMistakenNamespaces(t *testing.T) {
 			want:   want("warn start.inputs|HelmRelease default/w|did you mean monitoring?"),
 		},
 		"two letters of default are swapped": {
-			change: inApps(configMap("defualt/a", "")), want: want("warn start.inputs|did you mean default?"),
+			change: inApps(configMap("dfeault/a", "")), want: want("warn start.inputs|did you mean default?"),
 		},
 		"another name with the same ending": {change: inApps(configMap("kuma-system/a", ""))},
 		"another number":                    {change: inApps(namespace("team-1"), configMap("team-2/a", ""))},
