@@ -11,6 +11,7 @@ import (
 
 	"github.com/fluxstrap/fluxstrap/internal/base/kube"
 	"github.com/fluxstrap/fluxstrap/internal/model/prereq"
+	"github.com/fluxstrap/fluxstrap/internal/model/scan"
 	"github.com/fluxstrap/fluxstrap/internal/sizing"
 	"github.com/fluxstrap/fluxstrap/internal/step"
 )
@@ -90,6 +91,13 @@ func order(r *run, p *Plan, w writes) (steps step.List) {
 	steps.Add(step.Fetch, step.AwaitFetch(watch(r, p, quiet)), step.PointOfNoReturn())
 	steps.Add(step.Fetch, step.IfOtherRevision(step.ConfirmFiles(p.Commit)))
 	steps.Add(step.Fetch, retireEarly...)
+	// Under lockdown, a kustomize-controller that starts before the root has its ServiceAccount may apply nothing.
+	// So the root gets it as soon as the source has the commit, which keeps Flux from undoing that.
+	if !p.AppliesDirectly() && rootGetsAccount(r, p) {
+		isRoot := func(o *Object) bool { return scan.RefOf(o.Unstructured) == p.Tree.Root.Ref() }
+		steps.Add(step.Fetch, apply(p, "the root Kustomization", isRoot))
+		byFlux = slices.DeleteFunc(byFlux, isRoot)
+	}
 
 	rootExists := kube.Named(r.state.Install.Kustomizations, p.Root.Name) != nil
 	request := rootExists && (!p.Commits() || suspends(r, p))
@@ -100,6 +108,13 @@ func order(r *run, p *Plan, w writes) (steps step.List) {
 	steps.Add(step.Rollout, step.Together(step.ConfirmFiles(p.Commit), confirmObjects))
 	steps.Add(step.Cleanup, slices.Concat(w.retire, w.cleanup)...)
 	return steps
+}
+
+// rootGetsAccount reports whether the running root Kustomization has no ServiceAccount, and the run gives it one.
+func rootGetsAccount(r *run, p *Plan) bool {
+	live := r.state.Install.Root
+	return live != nil && live.Spec.ServiceAccountName == "" && p.Operator == nil && p.Tree != nil &&
+		p.Tree.Root.Kustomization.Spec.ServiceAccountName != ""
 }
 
 const theInputs = "the Secrets and ConfigMaps"

@@ -59,6 +59,7 @@ func TestFromEdgeToProductionAndBack(t *testing.T) {
 	})
 	withVariables.step("production installs, and the controllers run on its arguments", func(w *world) {
 		r := w.install("-f", production, "--verbose").probed("commit").says("DB_PASSWORD", "REGION", "SLACK_ADDRESS", "SOPS_AGE_KEY", "STATUS_TOKEN")
+		r.says("applying the root Kustomization")
 		for _, variable := range planted {
 			_, value, _ := strings.Cut(variable, "=")
 			r.want(!strings.Contains(r.stdout+r.stderr+fmt.Sprint(w.files()), value), "no secret in the output or in Git")
